@@ -1,0 +1,253 @@
+"""Evaluate an expression on rows. No row affects another: statistics come in already learned."""
+
+import operator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from regressax.errors import RegressaxError, unknown
+from regressax.formula.parser import COMPARISONS
+from regressax.formula.tree import Call, Chain, Group, Literal, Name, Node, Unary, children
+from regressax.words import counted
+
+from .bases import State
+from .functions import as_numbers, bind
+from .table import Column
+from .text import odd_one
+from .values import (
+    Array,
+    Basis,
+    Factor,
+    Levels,
+    Logical,
+    Value,
+    as_factor,
+    is_missing,
+    label_of,
+    payload,
+)
+
+Learned = Mapping[str, State]
+"""What each call learned from the data, by the call's text."""
+
+ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
+    "%%": operator.mod,
+    "%/%": operator.floordiv,
+}
+_COMPARE = dict(
+    zip(
+        COMPARISONS,
+        (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge),
+        strict=True,
+    )
+)
+_UNLESS_COLUMNS = {"T": Literal(True), "F": Literal(False), "pi": Literal(np.pi)}
+_MAX_RANGE = 10_000
+
+
+def parts(node: Node) -> list[Node]:
+    """The parts of an expression that get evaluated. Unknown functions are refused here."""
+    if isinstance(node, Call) and node.function != "c":
+        arguments = bind(node)[1]
+        return [arguments["x"]] if node.function == "C" else list(arguments.values())
+    return children(node)
+
+
+def inputs_of(node: Node, header: Collection[str]) -> list[str]:
+    """The names of the columns that an expression reads."""
+    if isinstance(node, Name):
+        return [node.name] if node.name in header or node.name not in _UNLESS_COLUMNS else []
+    return list(dict.fromkeys(name for part in parts(node) for name in inputs_of(part, header)))
+
+
+@contextmanager
+def blaming(node: Node) -> Iterator[None]:
+    """Say which call an error came from, including options of a type that makes no sense."""
+    try:
+        yield
+    except RegressaxError as error:
+        raise RegressaxError(f"In {node.text}: {str(error).rstrip('.')}.") from None
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        raise RegressaxError(
+            f"In {node.text}: an argument has the wrong type or length."
+        ) from error
+
+
+def undefined(node: Node, rows: int) -> RegressaxError:
+    return RegressaxError(
+        f"{node.text} is infinite or undefined in {counted(rows, 'row')}, as after the log of zero "
+        "or of a negative number. Remove those rows, set them to missing, or change the transform."
+    )
+
+
+@dataclass(frozen=True)
+class Scope:
+    columns: Mapping[str, Column]
+    learned: Learned
+    forgiving: bool = False
+    """Give 1 for an undefined result, so that a NaN can only mean a missing input."""
+
+    def rows(self, node: Node, n: int) -> Value:
+        """The value of an expression in each of `n` rows."""
+        with np.errstate(all="ignore"):
+            value = self.value(node)
+        if isinstance(value, tuple):
+            raise RegressaxError(f"{node.text} is a list of constants, not one value per row.")
+        if payload(value).ndim:
+            return value
+        filled = np.full(n, payload(value))
+        if isinstance(value, Factor):
+            return Factor(filled, value.levels)
+        return Logical(filled) if isinstance(value, Logical) else filled
+
+    def flaws(self, node: Node, value: Value) -> tuple[Array, Array] | None:
+        """The rows where a value is missing, and those where it is infinite or undefined."""
+        data = payload(value)
+        with np.errstate(all="ignore"):
+            clean = (
+                data.min(initial=0) >= 0 if isinstance(value, Factor) else np.isfinite(data.sum())
+            )
+        if clean:
+            return None
+        missing = is_missing(replace(self, forgiving=True).rows(node, len(data)))
+        infinite = np.isinf(data).reshape(len(data), -1).any(axis=1)
+        return missing, (is_missing(value) | infinite) & ~missing
+
+    def constant(self, node: Node) -> Any:
+        """The plain Python value of an option, such as a degree or a list of levels."""
+        value = self.value(node)
+        if isinstance(value, tuple):
+            return value
+        if payload(value).ndim:
+            raise RegressaxError(f"{node.text} must be a constant here, not a column.")
+        if isinstance(value, Factor):
+            return value.levels.labels[int(value.codes)] if value.codes >= 0 else None
+        number = float(payload(value))
+        return None if np.isnan(number) else bool(number) if isinstance(value, Logical) else number
+
+    def value(self, node: Node) -> Value | tuple[Any, ...]:
+        match node:
+            case Name(name):
+                if name in self.columns:
+                    return self.columns[name]
+                return self.value(_UNLESS_COLUMNS[name])
+            case Literal(str(text)):
+                return Factor(np.array(0), Levels((label_of(text),), "text"))
+            case Literal(float(number)):
+                return np.array(number)
+            case Literal(truth):
+                return Logical(np.array(truth, dtype=float))
+            case Group(inner):
+                return self.value(inner)
+            case Unary("-" | "+" as sign, operand):
+                return np.asarray(ARITHMETIC[sign](0.0, self.numbers(operand)))
+            case Unary("!", operand):
+                return Logical(np.asarray(1 - np.sign(np.abs(self.numbers(operand)))))
+            case Call("c", arguments):
+                items = [self.constant(item) for _, item in arguments]
+                return tuple(x for item in items for x in (item if type(item) is tuple else [item]))
+            case Call():
+                return self.call(node)
+            case Chain(first, ((":", last),)):
+                start, stop = self.constant(first), self.constant(last)
+                with blaming(node):
+                    if not abs(stop - start) <= _MAX_RANGE:
+                        raise RegressaxError(f"a range holds at most {_MAX_RANGE:,} numbers")
+                    steps = np.arange(int(abs(stop - start)) + 1)
+                    return tuple((start + np.copysign(steps, stop - start)).tolist())
+            case Chain(first, rest) if rest[0][0] not in ("=", "~", ":"):
+                result = self.value(first)
+                for symbol, operand in rest:
+                    result = self.binary(node, first, result, symbol, operand)
+                return result
+        raise RegressaxError(f"{node.text} has no value. To compare, use ==; to multiply, use *.")
+
+    def numbers(self, node: Node) -> Array:
+        return require_numbers(node, self.value(node))
+
+    def call(self, call: Call) -> Value:
+        function, arguments = bind(call)
+        read = self.numbers if function.takes == "numbers" else self.value
+        nodes = {"x": arguments["x"]} if function.learn else arguments
+        values: dict[str, Any] = {name: read(node) for name, node in nodes.items()}
+        with blaming(call):
+            if call.function != "I" and any(isinstance(v, tuple | Basis) for v in values.values()):
+                raise RegressaxError("it needs one value per row")
+            result = function.apply(**values, **self.learned.get(call.text, {}))
+        return self.forgive(result, *values.values()) if function.takes == "numbers" else result
+
+    def binary(self, whole: Node, first: Node, left: Any, symbol: str, operand: Node) -> Value:
+        if symbol == "%in%":
+            wanted = self.constant(operand)
+            with blaming(whole):
+                return _among(left, wanted if isinstance(wanted, tuple) else (wanted,))
+        right = self.value(operand)
+        if symbol in _COMPARE and (isinstance(left, Factor) or isinstance(right, Factor)):
+            with blaming(whole):
+                return _compare_labels(symbol, left, right)
+        a, b = require_numbers(first, left), require_numbers(operand, right)
+        if symbol in ARITHMETIC:
+            return self.forgive(np.asarray(ARITHMETIC[symbol](a, b)), a, b)
+        unsure = np.isnan(a) | np.isnan(b)
+        if symbol in _COMPARE:
+            return Logical(np.where(unsure, np.nan, _COMPARE[symbol](a, b)))
+        decides = float(symbol.startswith("|"))  # one TRUE decides an "or", one FALSE an "and"
+        decided = (np.sign(np.abs(a)) == decides) | (np.sign(np.abs(b)) == decides)
+        return Logical(np.where(decided, decides, np.where(unsure, np.nan, 1 - decides)))
+
+    def forgive(self, result: Any, *inputs: Array) -> Value:
+        result = result if isinstance(result, Basis) else np.asarray(result)
+        if not self.forgiving or not payload(result).ndim:
+            return result  # type: ignore[no-any-return]
+        given = sum(np.isnan(values) for values in inputs) == 0
+        healed = np.where(given & np.isnan(payload(result).T), 1.0, payload(result).T).T
+        return Basis(healed) if isinstance(result, Basis) else healed
+
+
+def require_numbers(node: Node, value: Any) -> Array:
+    if isinstance(value, Factor):
+        if (value.codes < 0).all():
+            return np.full(value.codes.shape, np.nan)
+        raise RegressaxError(
+            f"{node.text} holds text or categories, such as {odd_one(value.present())!r}, where "
+            "numbers are needed. Convert it (see `decimal` and `na_values` in pandas.read_csv, or "
+            f"pandas.to_numeric), or use it as a predictor with factor({node.text})."
+        )
+    if isinstance(value, tuple | Basis):
+        raise RegressaxError(f"{node.text} is not one number per row, so it cannot be used here.")
+    return as_numbers(value)
+
+
+def _among(value: Any, wanted: tuple[Any, ...]) -> Logical:
+    if isinstance(value, tuple | Basis):
+        raise RegressaxError("the left side needs one value per row")
+    if isinstance(value, Factor) or any(isinstance(item, str) for item in wanted):
+        labels = [label_of(item) for item in wanted if item is not None]
+        found = as_factor(value).codes_in(labels) >= 0
+    else:
+        found = np.isin(as_numbers(value), np.array(wanted, dtype=float))
+    return Logical(np.asarray(found | (is_missing(value) & (None in wanted)), dtype=float))
+
+
+def _compare_labels(symbol: str, first: Any, second: Any) -> Logical:
+    if isinstance(first, tuple | Basis) or isinstance(second, tuple | Basis):
+        raise RegressaxError("each side needs one value per row; for a list, use %in%")
+    left, right = as_factor(first), as_factor(second)
+    labels = tuple(dict.fromkeys(left.levels.labels + right.levels.labels))
+    if symbol not in ("==", "!="):
+        ranked = next((side.levels for side in (left, right) if side.levels.ordered), None)
+        if ranked is None or ranked.order != "declared":
+            raise RegressaxError("only numbers and ordered Categoricals have an order to compare")
+        if strays := [label for label in labels if label not in ranked.labels]:
+            raise unknown("level", strays[0], ranked.labels)
+        labels = ranked.labels
+    a, b = left.codes_in(labels), right.codes_in(labels)
+    return Logical(np.where((a < 0) | (b < 0), np.nan, _COMPARE[symbol](a, b)))

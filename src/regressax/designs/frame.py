@@ -1,0 +1,89 @@
+"""The model frame: a formula's variables evaluated on one block's complete rows."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.errors import RegressaxError
+from regressax.formula.terms import Formula
+from regressax.formula.tree import Call, Name, Node
+
+from .evaluate import Learned, Scope, require_numbers
+from .table import Table
+from .values import Array, Factor, Value, as_factor, is_missing
+
+
+class Frame(NamedTuple):
+    complete: Array | None
+    """Which of the block's rows are here; None for all."""
+    values: Mapping[str, Value]
+    y: Array
+    offset: Array | None
+    weights: Array | None
+    cluster: Factor | None
+    undefined: Counter[Node]
+    """Rows, otherwise complete, where a variable is infinite or undefined."""
+
+    @property
+    def target(self) -> Array:
+        """What the design's columns have to explain."""
+        return self.y if self.offset is None else self.y - self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Framer:
+    """All that decides which rows count. It holds no rows, so it can be sent to workers."""
+
+    formula: Formula
+    learned: Learned
+    weights: str | None = None
+    cluster: str | None = None
+
+    @cached_property
+    def numeric(self) -> list[Node]:
+        response, weights = self.formula.response, self.weights
+        return [
+            *([response] if response else []),
+            *self.formula.offsets,
+            *([Name(weights)] if weights else []),
+        ]
+
+    def __call__(self, table: Table) -> Frame:
+        n, scope = len(table), Scope(table.columns, self.learned)
+        nodes = {node.text: node for node in [*self.formula.variables, *self.numeric]}
+        values = {label: scope.rows(node, n) for label, node in nodes.items()}
+        cluster = as_factor(table.columns[self.cluster]) if self.cluster else None
+
+        flaws = {
+            node: f for label, node in nodes.items() if (f := scope.flaws(node, values[label]))
+        }
+        gaps = [missing for missing, _ in flaws.values()]
+        gaps += [] if table.excluded is None else [table.excluded]
+        gaps += [] if cluster is None else [is_missing(cluster)]
+        complete, undefined = None, Counter[Node]()
+        if gaps:
+            complete = ~np.logical_or.reduce(gaps)
+            undefined.update({n: int((bad & complete).sum()) for n, (_, bad) in flaws.items()})
+            complete &= ~np.logical_or.reduce([~complete, *(bad for _, bad in flaws.values())])
+            values = {label: value[complete] for label, value in values.items()}
+            cluster, n = cluster and cluster[complete], int(complete.sum())
+
+        def numbers(node: Node) -> Array:
+            return require_numbers(node, values[node.text])
+
+        response, offsets = self.formula.response, self.formula.offsets
+        if isinstance(response, Call) and response.function == "offset":
+            raise RegressaxError("An offset belongs on the right of ~.")
+        return Frame(
+            complete=complete,
+            values=values,
+            y=numbers(response) if response else np.zeros(n),
+            offset=np.sum([numbers(node) for node in offsets], axis=0) if offsets else None,
+            weights=numbers(Name(self.weights)) if self.weights else None,
+            cluster=cluster,
+            undefined=+undefined,
+        )

@@ -1,0 +1,202 @@
+"""The fixed table of functions that a formula may call. Nothing else can be reached from one."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+
+from regressax.errors import RegressaxError, unknown
+from regressax.formula.tree import Call, Node
+from regressax.words import listing
+
+from . import bases
+from .bases import State
+from .statistics import Numbers
+from .values import Array, Factor, Levels, Logical, as_factor, is_missing, label_of, make_factor
+
+
+@dataclass(frozen=True)
+class Function:
+    """`apply` works row by row. What depends on other rows comes from `learn`, once, at fit time.
+
+    `learn` takes the arguments written in the formula, and returns those that `apply` takes
+    after `x`. Its own `x` is the whole column: `Numbers`, or a callable that finds the levels.
+    """
+
+    apply: Callable[..., Any]
+    learn: Callable[..., State] | None = None
+    takes: Literal["numbers", "levels", "anything"] = "numbers"
+
+
+def _statistic(compute: Callable[[Numbers], float]) -> Function:
+    def learn(x: Numbers, *, na_rm: bool = True) -> State:
+        return {"value": compute(x)}
+
+    return Function(lambda x, value: np.array(value), learn)
+
+
+def _learn_scale(x: Numbers, center: bool | float = True, scale: bool | float = True) -> State:
+    moments = x.moments()
+    center = moments.mean if center is True else float(center)
+    if scale is True:
+        squares = moments.squares + moments.n * (moments.mean - center) ** 2
+        scale = (squares / max(moments.n - 1, 1)) ** 0.5
+    if scale is not False and scale == 0:
+        raise RegressaxError("the values do not vary, so they cannot be scaled; drop this term")
+    return {"center": center, "scale": float(scale or 1)}
+
+
+def _learn_rescale(x: Numbers) -> State:
+    state = _learn_scale(x)
+    return {**state, "scale": 2 * state["scale"]}
+
+
+def _standardise(x: Array, center: float, scale: float) -> Array:
+    return (x - center) / scale
+
+
+def _labels(values: Any) -> list[str]:
+    return [label_of(value) for value in (values if isinstance(values, tuple) else [values])]
+
+
+def _learn_factor(
+    x: Callable[[], tuple[str, ...]],
+    levels: Any = None,
+    labels: Any = None,
+    ordered: bool | None = None,
+) -> State:
+    if levels is None and labels is None:
+        return {"ordered": ordered}
+    found = x()
+    levels = list(found) if levels is None else _labels(levels)
+    labels = levels if labels is None else _labels(labels)
+    if len(set(levels)) < len(levels) or len(labels) != len(levels):
+        raise RegressaxError(f"give each of the levels {listing(levels)} once, and one label each")
+    # Leaving values out is a way to drop rows, and an empty level is harmless. Both is a typo.
+    if (empty := [level for level in levels if level not in found]) and set(found) - set(levels):
+        raise unknown("level", empty[0], found)
+    return {"ordered": ordered, "levels": levels, "labels": labels}
+
+
+def _factor(x: Any, ordered: bool | None, levels: Any = None, labels: Any = None) -> Factor:
+    factor = as_factor(x)
+    ordered = factor.levels.ordered if ordered is None else bool(ordered)
+    if levels is None:
+        return factor.with_levels(ordered=ordered, guessed=False)
+    return make_factor(factor.codes_in(levels), labels, Levels((), "declared", ordered))
+
+
+def _learn_relevel(x: Callable[[], tuple[str, ...]], ref: str | float) -> State:
+    levels = x()
+    if not isinstance(ref, str | bool) and ref in range(1, len(levels) + 1):
+        return {"first": levels[int(ref) - 1]}
+    if label_of(ref) not in levels:
+        raise unknown("level", ref, levels)
+    return {"first": label_of(ref)}
+
+
+def _relevel(x: Any, first: str) -> Factor:
+    factor = as_factor(x)
+    if factor.levels.ordered:
+        raise RegressaxError("an ordered factor has no baseline; use factor(x, ordered = FALSE)")
+    return factor.with_levels(first=first, guessed=False)
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Array | Logical | Factor:
+    condition = as_numbers(test)
+
+    def choose(first: Array, second: Array, missing: float) -> Array:
+        return np.where(np.isnan(condition), missing, np.where(condition != 0, first, second))
+
+    if isinstance(yes, Factor) or isinstance(no, Factor):
+        yes, no = as_factor(yes), as_factor(no)
+        labels = tuple(dict.fromkeys(yes.levels.labels + no.levels.labels))
+        codes = choose(yes.codes_in(labels), no.codes_in(labels), -1)
+        return Factor(codes, Levels(labels, "text"))
+    chosen = choose(as_numbers(yes), as_numbers(no), np.nan)
+    return Logical(chosen) if isinstance(yes, Logical) and isinstance(no, Logical) else chosen
+
+
+def as_numbers(value: Any) -> Array:
+    """A value as float64, so that no arithmetic happens in a type that can overflow."""
+    if isinstance(value, Logical):
+        return value.values
+    if isinstance(value, np.ndarray | np.number):
+        return np.asarray(value, dtype=float)
+    raise RegressaxError("it needs one number per row")
+
+
+def _log(x: Array, base: Array | None = None) -> Array:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _elementwise(ufunc: Callable[[Array], Array]) -> Function:
+    return Function(lambda x: ufunc(x))
+
+
+ELEMENTWISE = ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor")
+
+FUNCTIONS = {
+    "I": Function(lambda x: x, takes="anything"),
+    "offset": Function(lambda x: x),
+    "as.numeric": Function(lambda x: x),
+    "log": Function(_log),
+    **{name: _elementwise(getattr(np, name)) for name in ELEMENTWISE},
+    "pmin": Function(lambda x, y: np.minimum(x, y)),
+    "pmax": Function(lambda x, y: np.maximum(x, y)),
+    "ifelse": Function(_ifelse, takes="anything"),
+    "is.na": Function(lambda x: Logical(is_missing(x).astype(float)), takes="anything"),
+    "mean": _statistic(lambda x: x.moments().mean),
+    "median": _statistic(Numbers.median),
+    "sd": _statistic(lambda x: x.moments().sd),
+    "min": _statistic(lambda x: x.moments().low),
+    "max": _statistic(lambda x: x.moments().high),
+    "center": Function(_standardise, lambda x: _learn_scale(x, scale=False)),
+    "scale": Function(_standardise, _learn_scale),
+    "rescale": Function(_standardise, _learn_rescale),
+    "poly": Function(bases.poly, bases.learn_poly),
+    "ns": Function(bases.ns, bases.learn_ns),
+    "bs": Function(bases.bs, bases.learn_bs),
+    "factor": Function(_factor, _learn_factor, "levels"),
+    "as.factor": Function(_factor, _learn_factor, "levels"),
+    "ordered": Function(
+        _factor,
+        lambda x, levels=None, labels=None: _learn_factor(x, levels, labels, True),
+        "levels",
+    ),
+    "relevel": Function(_relevel, _learn_relevel, "levels"),
+    # The other arguments of C name a coding. They are read as syntax, and never evaluated.
+    "C": Function(_factor, lambda x, contr=None, *, base=None: {"ordered": None}, "levels"),
+}
+_PACKAGES = ("", "base", "stats", "splines", "arm", "datawizard")
+_signature = cache(inspect.signature)
+
+
+def bind(call: Call) -> tuple[Function, dict[str, Node]]:
+    """The function that a call names, and its arguments by parameter, matched as R does."""
+    if call.function not in FUNCTIONS or call.written.rpartition("::")[0] not in _PACKAGES:
+        raise unknown("function", call.written, FUNCTIONS, most=len(FUNCTIONS))
+    function = FUNCTIONS[call.function]
+    parameters = _signature(function.learn or function.apply).parameters
+    bound: dict[str, Node] = {}
+    for keyword, node in call.arguments:
+        if keyword is not None:
+            spelt = keyword.lower().replace(".", "_")
+            matches = [name for name in parameters if name.startswith(spelt)]
+            if len(matches) != 1 or matches[0] in bound:
+                valid = [name.replace("_", ".") for name in parameters if name not in bound]
+                raise unknown(f"or repeated argument in {call.text}", keyword, valid)
+            bound[matches[0]] = node
+    free = [n for n, p in parameters.items() if n not in bound and p.kind is not p.KEYWORD_ONLY]
+    unnamed = [node for keyword, node in call.arguments if keyword is None]
+    bound.update(zip(free, unnamed, strict=False))
+    needed = {name for name, p in parameters.items() if p.default is p.empty}
+    if len(unnamed) > len(free) or not needed <= set(bound):
+        raise RegressaxError(
+            f"{call.text} has the wrong number of arguments. "
+            f"Write it as {call.function}({', '.join(parameters).replace('_', '.')})."
+        )
+    return function, bound

@@ -1,0 +1,210 @@
+"""Learn a recipe from data: first the statistics that calls need, then levels and codings."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regressax.errors import RegressaxError, unknown
+from regressax.formula.tree import Call, Literal, Name, Node
+
+from .bases import State
+from .codings import Coding, Treatment, make_coding
+from .evaluate import Learned, Scope, blaming, inputs_of, parts, require_numbers, undefined
+from .frame import Framer
+from .functions import bind
+from .recipe import Recipe, Variable
+from .source import Pass, Source
+from .statistics import Numbers
+from .survey import Profile, Survey, survey
+from .table import Table
+from .text import refuse_numbers_as_text, warn_of_lookalikes
+from .values import TRUTH, Array, Basis, Levels, as_factor
+
+EVERY_FACTOR = "."
+
+
+class Keep(NamedTuple):
+    """As `contrasts`: an earlier fit's codings, for whichever of its factors are still there."""
+
+    codings: Mapping[str, Coding]
+
+
+def learning_calls(nodes: Iterable[Node]) -> list[Call]:
+    """The calls within some expressions that learn from the data, inner ones first."""
+    calls = {}
+    for node in nodes:
+        calls.update({call.text: call for call in learning_calls(parts(node))})
+        if isinstance(node, Call) and node.function != "c" and bind(node)[0].learn:
+            calls[node.text] = node
+    return list(calls.values())
+
+
+def learn_calls(
+    calls: Iterable[Call], source: Source, header: Collection[str], known: Learned
+) -> Learned:
+    """Add to `known` what each call learns from its whole column, missing values aside."""
+    learned = dict(known)
+    for call in calls:
+        learned[call.text] = _learn_call(call, source, header, dict(learned))
+    return learned
+
+
+def _learn_call(call: Call, source: Source, header: Collection[str], learned: Learned) -> State:
+    function, arguments = bind(call)
+    x = arguments.pop("x")
+    columns, doing = inputs_of(x, header), f"Learning {call.text}"
+    blank = Scope(dict.fromkeys(inputs_of(call, header), np.empty(0)), learned)
+    with blaming(call):
+        options = {k: blank.constant(v) for k, v in arguments.items() if call.function != "C"}
+
+    def levels() -> tuple[str, ...]:
+        found = source.reduce(Pass(doing, partial(_levels, x, learned), Levels.merge, columns))
+        return found.arrange(found.labels)
+
+    numbers = Numbers(source, partial(_present, x, learned), columns, doing)
+    try:
+        with blaming(call):
+            assert function.learn is not None
+            return function.learn(numbers if function.takes == "numbers" else levels, **options)
+    except _Undefined:
+        count = source.reduce(Pass(doing, partial(_undefined, x, learned), int.__add__, columns))
+        raise undefined(x, count) from None
+
+
+class _Undefined(Exception):
+    """One block holds an undefined value. The others have yet to be counted."""
+
+
+def _present(node: Node, learned: Learned, table: Table) -> Array:
+    scope = Scope(table.columns, learned)
+    values = require_numbers(node, scope.rows(node, len(table)))
+    flaws = scope.flaws(node, values)
+    if flaws and flaws[1].any():
+        raise _Undefined
+    return values[~flaws[0]] if flaws else values
+
+
+def _undefined(node: Node, learned: Learned, table: Table) -> int:
+    scope = Scope(table.columns, learned)
+    flaws = scope.flaws(node, scope.rows(node, len(table)))
+    return int(flaws[1].sum()) if flaws else 0
+
+
+def _levels(node: Node, learned: Learned, table: Table) -> Levels:
+    value = Scope(table.columns, learned).rows(node, len(table))
+    if isinstance(value, Basis):
+        raise RegressaxError("it needs one value per row")
+    factor = as_factor(value)
+    if factor.levels.order == "declared":
+        return factor.levels
+    return replace(factor.levels, labels=tuple(factor.present()))
+
+
+def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe, Profile]:
+    found = source.reduce(Pass("Surveying the rows", partial(survey, framer), Survey.merge))
+    for node, rows in found.undefined.items():
+        raise undefined(node, rows)
+    formula, profile = framer.formula, found.profile
+    if not profile.rows:
+        raise _no_rows(framer, source, profile.dropped)
+    if profile.rows == profile.weightless:
+        raise RegressaxError(f"Every weight in {framer.weights!r} is zero. Some must be positive.")
+
+    chosen, fallback = _read_contrasts(contrasts, formula.variables, found)
+    variables = {}
+    for node in formula.variables:
+        label = node.text
+        if label not in found.levels:
+            variables[label] = Variable(node, width=found.widths.get(label, 1))
+            continue
+        levels, used = found.levels[label], found.used[label]
+        if levels.guessed and label not in chosen:
+            refuse_numbers_as_text(label, used)
+        if len(used) < 2:
+            raise RegressaxError(
+                f"{label} has only the level {next(iter(used))!r} in the complete rows, so there "
+                "is nothing to compare. Remove it from the formula, or check how rows were chosen."
+            )
+        labels = levels.arrange(used)
+        warn_of_lookalikes(label, labels)
+        default = fallback or ("polynomial" if levels.ordered else "treatment")
+        with blaming(node):
+            variables[label] = Variable(node, _code(node, labels, chosen.get(label), default))
+    return Recipe(formula, framer.learned, found.inputs, variables), profile
+
+
+def _read_contrasts(
+    contrasts: Any, nodes: Collection[Node], found: Survey
+) -> tuple[dict[str, Any], Any]:
+    """The codings asked for by variable, and the one for all other factors."""
+    if isinstance(contrasts, Keep):
+        written = {node.text for node in nodes if isinstance(node, Call) and node.function == "C"}
+        kept = set(contrasts.codings) & set(found.levels) - written
+        return {label: contrasts.codings[label] for label in kept}, None
+    if contrasts is None or isinstance(contrasts, str):
+        contrasts = {EVERY_FACTOR: contrasts}
+    if not isinstance(contrasts, Mapping):
+        raise RegressaxError("`contrasts` maps factors to codings, as in {'group': 'sum'}.")
+    fallback = contrasts.get(EVERY_FACTOR)
+    if fallback is not None:
+        make_coding(fallback, TRUTH)  # a misspelt name is an error even with no factor to code
+    chosen = {}
+    for key, spec in contrasts.items():
+        if key == EVERY_FACTOR:
+            continue
+        named = [n.text for n in nodes if "".join(str(key).split()) == "".join(n.text.split())]
+        named = named or [n.text for n in nodes if inputs_of(n, found.inputs) == [key]]
+        if not named:
+            raise unknown("factor in `contrasts`", key, found.levels)
+        if not (factors := [label for label in named if label in found.levels]):
+            raise RegressaxError(
+                f"{named[0]} is numeric, so it takes no coding. To treat it as categories, write "
+                f"factor({named[0]}) in the formula."
+            )
+        chosen.update(dict.fromkeys(factors, spec))
+    return chosen, fallback
+
+
+def _code(node: Node, levels: tuple[str, ...], chosen: Any, default: Any) -> Coding:
+    if any(call.function == "C" for call in learning_calls(parts(node))):
+        raise RegressaxError("C() must be the outermost call, or its coding would be lost")
+    written = bind(node)[1] if isinstance(node, Call) and node.function == "C" else {}
+    if len(written) < 2:
+        return make_coding(default if chosen is None else chosen, levels)
+    if chosen is not None:
+        raise RegressaxError("it has a coding both here and in `contrasts`; remove one")
+
+    scheme, base = written.get("contr", Name("treatment")), written.get("base")
+    if isinstance(scheme, Call):  # contr.treatment(3, base = 2)
+        base = dict(scheme.arguments).get("base") or dict(
+            enumerate(v for _, v in scheme.arguments)
+        ).get(1)
+        name = scheme.function
+    else:
+        name = scheme.text.strip('"').rpartition("::")[2]
+    match base:
+        case None:
+            return make_coding(name, levels)
+        case Literal(value) if name.removeprefix("contr.") == "treatment":
+            counted_from_one = isinstance(value, float) and value in range(1, len(levels) + 1)
+            level = levels[int(str(value).partition(".")[0]) - 1] if counted_from_one else value
+            return make_coding(Treatment(level), levels)
+    raise RegressaxError("`base` goes with treatment coding, and is a level or its position")
+
+
+def _no_rows(framer: Framer, source: Source, dropped: int) -> RegressaxError:
+    if not dropped:
+        return RegressaxError("The data has no rows. Check how they were chosen.")
+    gaps = source.reduce(Pass("Counting missing values", _gaps, lambda a, b: a + b))
+    counts = ", ".join(f"{name} in {count:,}" for name, count in gaps.items() if count)
+    return RegressaxError(
+        f"None of the {dropped:,} rows is complete for {framer.formula.text}"
+        f"{f' (missing: {counts})' if counts else ''}. Leave out the emptiest columns."
+    )
+
+
+def _gaps(table: Table) -> Any:
+    return table.to_frame().isna().sum()

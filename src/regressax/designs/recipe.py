@@ -1,0 +1,281 @@
+"""The frozen recipe: all that was learned from the data, and enough to rebuild any row."""
+
+import json
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from regressax.errors import RegressaxError, RegressaxWarning, unknown
+from regressax.formula.terms import MAX_COLUMNS, Formula, read_formula
+from regressax.formula.tree import Node
+from regressax.words import counted
+
+from .codings import SCHEMES, Coding, Treatment, make_coding
+from .evaluate import Learned, Scope, inputs_of, require_numbers, undefined
+from .table import Column, Table, as_frame, read_table
+from .values import Array, Basis, Factor, Levels, Logical, Value, as_factor, is_missing, payload
+
+Input = Levels | Literal["number", "logical"]
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One expression of the formula: a factor with its coding, or `width` numeric columns."""
+
+    node: Node
+    coding: Coding | None = None
+    width: int = 1
+
+    @property
+    def label(self) -> str:
+        return self.node.text
+
+
+class Part(NamedTuple):
+    """A variable within a term. A factor whose margin is absent gets a column for every level."""
+
+    variable: Variable
+    indicators: bool = False
+
+    @property
+    def suffixes(self) -> Sequence[str]:
+        coding, width = self.variable.coding, self.variable.width
+        if coding:
+            return coding.levels if self.indicators else coding.labels
+        return [str(i + 1) for i in range(width)] if width > 1 else [""]
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    parts: tuple[Part, ...]
+    """Empty for the intercept."""
+    columns: range
+
+    @property
+    def label(self) -> str:
+        return ":".join(part.variable.label for part in self.parts) or "(Intercept)"
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(part.variable.label for part in self.parts)
+
+    def build(self, values: Mapping[str, Value]) -> Array:
+        return cross([_piece(part, values[part.variable.label]) for part in self.parts])
+
+    def cells(self) -> Iterator[tuple[int, ...]]:
+        """For each column, which column of each part it multiplies. The first changes fastest."""
+        ranges = [range(len(part.suffixes)) for part in reversed(self.parts)]
+        return (cell[::-1] for cell in product(*ranges))
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How to turn rows into a model's columns. Using it never learns anything."""
+
+    formula: Formula
+    learned: Learned
+    inputs: Mapping[str, Input]
+    """The kind of each column of the data that the formula reads."""
+    variables: Mapping[str, Variable]
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        terms = [Term((), range(1))] if self.formula.intercept else []
+        start = len(terms)
+        for parts in _choose_parts(self.formula, self.variables):
+            width = math.prod(len(part.suffixes) for part in parts)
+            terms.append(Term(parts, range(start, start := start + width)))
+            if start > MAX_COLUMNS:
+                raise too_wide(f"The term {terms[-1].label} has {counted(width, 'column')}")
+        return tuple(terms)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        intercept = "Intercept" if self.formula.plain_intercept else "(Intercept)"
+        names = []
+        for term in self.terms:
+            pieces = [[p.variable.label + s for s in p.suffixes] for p in reversed(term.parts)]
+            names += [":".join(reversed(cell)) or intercept for cell in product(*pieces)]
+        return tuple(names)
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        """The columns of the data that a prediction needs."""
+        return self.inputs_of(*self.formula.variables, *self.formula.offsets)
+
+    @property
+    def codings(self) -> dict[str, Coding]:
+        return {label: v.coding for label, v in self.variables.items() if v.coding}
+
+    def inputs_of(self, *nodes: Node) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for node in nodes for name in inputs_of(node, self.inputs)))
+
+    def recoded(self, scheme: str) -> "Recipe":
+        variables = {
+            label: replace(v, coding=v.coding and make_coding(scheme, v.coding.levels))
+            for label, v in self.variables.items()
+        }
+        return replace(self, variables=variables)
+
+    def build(self, data: Any) -> Array:
+        """The design matrix of new data. A row with a missing value is all NaN."""
+        return self.rows(self.read(data))[0]
+
+    def read(self, data: Any) -> Table:
+        """The predictors in new data, as the kinds of column that they were at fit time."""
+        return self.conform(read_table(as_frame(data), self.predictors))
+
+    def conform(self, table: Table) -> Table:
+        columns = {n: _conform(n, column, self.inputs[n]) for n, column in table.columns.items()}
+        return replace(table, columns=columns)
+
+    def rows(self, table: Table) -> tuple[Array, Array]:
+        """The design matrix and the offset of a table from `read`."""
+        values, missing = self.evaluate(table, [*self.formula.variables, *self.formula.offsets])
+        columns = self.build_columns(values, len(table))
+        columns[:, missing] = np.nan
+        offsets = (require_numbers(node, values[node.text]) for node in self.formula.offsets)
+        return columns.T, sum(offsets, np.zeros(len(table)))
+
+    def evaluate(self, table: Table, nodes: Sequence[Node]) -> tuple[dict[str, Value], Array]:
+        """Some variables' values by label, and the rows where any is missing."""
+        scope, missing = Scope(table.columns, self.learned), np.zeros(len(table), dtype=bool)
+        values = {node.text: scope.rows(node, len(table)) for node in nodes}
+        for node in nodes:
+            if flaws := scope.flaws(node, values[node.text]):
+                if flaws[1].any():
+                    raise undefined(node, int(flaws[1].sum()))
+                missing |= flaws[0]
+        return values, missing
+
+    def build_columns(self, values: Mapping[str, Value], n: int) -> Array:
+        """The design, one column to a row, which is the order that it is built and read in."""
+        columns = np.empty((len(self.columns), n))
+        for term in self.terms:
+            columns[term.columns.start : term.columns.stop] = term.build(values)
+        return columns
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {
+                "formula": self.formula.text,
+                "dot": self.formula.dot,
+                "learned": self.learned,
+                "inputs": {
+                    n: k if isinstance(k, str) else asdict(k) for n, k in self.inputs.items()
+                },
+                "variables": {
+                    label: _coding_record(v.coding) if v.coding else v.width
+                    for label, v in self.variables.items()
+                },
+            }
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Recipe":
+        record = json.loads(text)
+        inputs: dict[str, Input] = {
+            name: Levels.from_record(kind) if type(kind) is dict else kind
+            for name, kind in record["inputs"].items()
+        }
+        header = dict.fromkeys([*record["dot"], *inputs])
+        with warnings.catch_warnings(action="ignore", category=RegressaxWarning):
+            formula = read_formula(record["formula"], header, set(header) - set(record["dot"]))
+        variables = {}
+        for node in formula.variables:
+            saved = record["variables"][node.text]
+            coding = _read_coding(saved) if isinstance(saved, dict) else None
+            variables[node.text] = Variable(node, coding, 1 if coding else saved)
+        return cls(formula, record["learned"], inputs, variables)
+
+
+def cross(pieces: Sequence[Array]) -> Array:
+    """Every product of one row from each piece, with the first piece changing fastest."""
+    result = pieces[0] if pieces else np.ones((1, 1))
+    for piece in pieces[1:]:
+        result = (piece[:, None] * result).reshape(len(piece) * len(result), piece.shape[1])
+    return result
+
+
+def too_wide(cause: str) -> RegressaxError:
+    return RegressaxError(
+        f"{cause}, which takes the design past its limit of {MAX_COLUMNS:,} columns. Leave out "
+        "columns that only identify rows, merge rare levels, or use fewer interactions."
+    )
+
+
+def _piece(part: Part, value: Value) -> Array:
+    """A part's columns, one to a row of the result."""
+    coding = part.variable.coding
+    if isinstance(value, Basis):
+        return value.values.T
+    if coding is None:
+        return np.asarray(payload(value), dtype=float)[None]
+    factor = as_factor(value)
+    codes = factor.codes_in(coding.levels, absent=-2)
+    if codes.min(initial=0) == -2:
+        stray = factor[codes == -2].present()[0]
+        raise unknown(f"level of {part.variable.label}", stray, coding.levels)
+    if part.indicators:
+        return (np.arange(len(coding.levels))[:, None] == codes).astype(float)
+    return coding.values.T.take(codes, axis=1)
+
+
+def _choose_parts(
+    formula: Formula, variables: Mapping[str, Variable]
+) -> Iterator[tuple[Part, ...]]:
+    """R's rule: a factor gets contrasts when the term without it lies within an earlier term."""
+    earlier: set[frozenset[str]] = {frozenset()}
+    stands_for_intercept = not formula.intercept
+    for nodes in formula.terms:
+        labels = frozenset(node.text for node in nodes)
+        parts = []
+        for variable in (variables[node.text] for node in nodes):
+            indicators = False
+            if variable.coding:
+                margin = labels - {variable.label}
+                covered = margin in earlier or any(margin <= term for term in earlier)
+                indicators, stands_for_intercept = stands_for_intercept or not covered, False
+            parts.append(Part(variable, indicators))
+        earlier.add(labels)
+        yield tuple(parts)
+
+
+def _conform(name: str, column: Column, kind: Input) -> Column:
+    if isinstance(kind, Levels):
+        factor = as_factor(column)
+        labels = tuple(dict.fromkeys([*kind.labels, *factor.present()]))
+        if kind.ordered and len(labels) > len(kind.labels):
+            raise unknown(f"level of {name}", labels[-1], kind.labels)
+        return Factor(factor.codes_in(labels), replace(kind, labels=labels))
+    if isinstance(column, Factor) and not is_missing(column).all():
+        raise RegressaxError(
+            f"Column {name!r} held {'numbers' if kind == 'number' else 'True and False'} when the "
+            f"model was fitted, but now holds text such as {column.present()[0]!r}. Convert it."
+        )
+    values = np.full(len(column.codes), np.nan) if isinstance(column, Factor) else payload(column)
+    if kind == "number":
+        return values
+    if not np.isin(values[~np.isnan(values)], (0, 1)).all():
+        raise RegressaxError(f"Column {name!r} held True and False at fit time. Give it those.")
+    return Logical(values.astype(float))
+
+
+def _coding_record(coding: Coding) -> dict[str, Any]:
+    record = {"kind": coding.kind, "levels": coding.levels, "labels": coding.labels}
+    return record if coding.kind in SCHEMES else {**record, "values": coding.values.tolist()}
+
+
+def _read_coding(record: dict[str, Any]) -> Coding:
+    kind, levels, labels = record["kind"], tuple(record["levels"]), tuple(record["labels"])
+    if kind not in SCHEMES:
+        return Coding(kind, levels, labels, np.array(record["values"]))
+    return make_coding(
+        Treatment(*set(levels) - set(labels)) if kind == "treatment" else kind, levels
+    )

@@ -1,0 +1,53 @@
+"""Catch text columns that are not the factors they would be taken for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+from regressax.errors import RegressaxError, warn
+from regressax.words import listing
+
+_DIGITS = r"\d[\d.,'_\u2019\s]*"
+_NUMBER = re.compile(
+    rf"\s*['(<>~]?\s*[-+\u2212]?[$€£¥]?\s*[-+\u2212]?[.,]?{_DIGITS}(?:[eE][-+]?\d+)?\s*[-%$€£¥)]?\s*"
+)
+_MEASURE = re.compile(rf"\s*[-+]?{_DIGITS}[^\W\d]{{1,4}}\s*")
+_PLACEHOLDERS = {"", ".", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
+_FEW = 12  # doses such as "10mg" make a fair factor; many distinct measures do not
+
+
+def refuse_numbers_as_text(variable: str, counts: Mapping[str, float]) -> None:
+    """Numbers that were read as text would silently get one coefficient per value."""
+    labels = [s for s in list(counts)[:2000] if s.strip().casefold() not in _PLACEHOLDERS]
+    numeric = [
+        s for s in labels if _NUMBER.fullmatch(s) or (len(labels) > _FEW and _MEASURE.fullmatch(s))
+    ]
+    if 2 * sum(counts[label] for label in numeric) <= sum(counts[label] for label in labels):
+        return
+    raise RegressaxError(
+        f"{variable} is text that looks like numbers, such as {odd_one(list(counts))!r}. "
+        "If it holds numbers, convert it: see `decimal`, `thousands` and `na_values` in "
+        f"pandas.read_csv, or pandas.to_numeric. If it holds categories, write factor({variable})."
+    )
+
+
+def odd_one(labels: list[str]) -> str:
+    """The value most likely to have kept a column from being read as numbers."""
+    plain = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
+    return next((label for label in labels if not plain.fullmatch(label)), "".join(labels[:1]))
+
+
+def warn_of_lookalikes(variable: str, labels: tuple[str, ...]) -> None:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[" ".join(label.split()).casefold()].append(label)
+    if alike := [label for group in groups.values() if len(group) > 1 for label in group]:
+        warn(
+            f"{variable} has levels that differ only in case or spaces: {listing(alike)}. They "
+            "were kept apart. If they mean the same, clean the column, as with .str.strip()."
+        )
+    if blank := groups.get(""):
+        warn(
+            f"{variable} has the blank level {listing(blank)}, which was kept as a level. "
+            "If it means 'missing', replace it with None."
+        )

@@ -1,0 +1,169 @@
+"""What an expression can evaluate to: numbers, truth values, a factor or a block of columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from regressax.formula.tree import format_number
+
+Array = NDArray[Any]
+Rows = slice | Array
+TRUTH = ("FALSE", "TRUE")
+
+
+@dataclass(frozen=True, eq=False)
+class Logical:
+    """R's three-valued truth: 0, 1, or NaN for missing."""
+
+    values: Array
+
+    def __getitem__(self, rows: Rows) -> "Logical":
+        return Logical(self.values[rows])
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The labels that one block of rows has for a factor, and how all its labels are ordered."""
+
+    labels: tuple[str, ...]
+    order: Literal["declared", "text", "number"]
+    ordered: bool = False
+    first: str | None = None
+    guessed: bool = False
+    """True for bare text, which nobody has said is a factor."""
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Levels":
+        return cls(**{**record, "labels": tuple(record["labels"])})
+
+    def merge(self, other: "Levels") -> "Levels":
+        if self.labels == other.labels or not other.labels:
+            return self
+        if not self.labels:
+            return other
+        labels = tuple(dict.fromkeys(self.labels + other.labels))
+        if self.order != "declared":
+            return replace(self, labels=labels)
+        # Partitions of one table may each declare only the categories that they hold.
+        for whole in (self, other):
+            if len(whole.labels) == len(labels):
+                return whole
+        for key in (str, _numeric_key):
+            if all(list(part.labels) == sorted(part.labels, key=key) for part in (self, other)):
+                return replace(self, labels=tuple(sorted(labels, key=key)))
+        return replace(self, labels=labels)
+
+    def arrange(self, labels: Iterable[str]) -> tuple[str, ...]:
+        """Some of the labels, in the order of the factor's levels."""
+        position = {label: i for i, label in enumerate(self.labels)}
+        keys: dict[str, Any] = {"declared": position.get, "text": collation_key, "number": float}
+        arranged = sorted(labels, key=keys[self.order])
+        return tuple(sorted(arranged, key=lambda label: label != self.first))
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    codes: Array
+    """Positions in `levels.labels`, or -1 for missing."""
+    levels: Levels
+
+    def __getitem__(self, rows: Rows) -> "Factor":
+        return Factor(self.codes[rows], self.levels)
+
+    def with_levels(self, **changes: Any) -> Self:
+        return replace(self, levels=replace(self.levels, **changes))
+
+    def codes_in(self, labels: Sequence[str], absent: int = -1) -> Array:
+        """Each row's position in other `labels`: -1 if missing, `absent` if not among them."""
+        if tuple(labels) == self.levels.labels:
+            return self.codes
+        position = {label: i for i, label in enumerate(labels)}
+        found = [position.get(label, absent) for label in self.levels.labels]
+        return np.array([*found, -1], dtype=np.int32).take(self.codes)
+
+    def present(self) -> list[str]:
+        codes = np.unique(self.codes)
+        return [self.levels.labels[code] for code in codes[codes >= 0]]
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Several columns from one variable, as `poly` and the splines give."""
+
+    values: Array
+    """Rows by columns."""
+
+    def __getitem__(self, rows: Rows) -> "Basis":
+        return Basis(self.values[rows])
+
+
+Value = Array | Logical | Factor | Basis
+
+
+def payload(value: Value) -> Array:
+    """The array that holds a value, whose first axis is the rows."""
+    if isinstance(value, Factor):
+        return value.codes
+    return value.values if isinstance(value, Logical | Basis) else value
+
+
+def is_missing(value: Value) -> Array:
+    if isinstance(value, Factor):
+        return value.codes < 0
+    missing: Array = np.isnan(payload(value))
+    return np.asarray(missing.any(axis=1)) if isinstance(value, Basis) else missing
+
+
+def label_of(value: object) -> str:
+    """The name of the level that a value becomes."""
+    if isinstance(value, bool | np.bool_):
+        return TRUTH[bool(value)]
+    if isinstance(value, float | np.floating):
+        whole = value.is_integer() and abs(value) < 2**53
+        return str(int(value)) if whole else format_number(float(str(value)))
+    return unicodedata.normalize("NFC", str(value))
+
+
+def make_factor(codes: Array, values: Iterable[object], levels: Levels) -> Factor:
+    """A factor whose codes point at `values`. Values that share a label become one level."""
+    spelt = Factor(codes, replace(levels, labels=tuple(map(label_of, values))))
+    labels = tuple(dict.fromkeys(spelt.levels.labels))
+    small = np.min_scalar_type(-len(labels) - 1)
+    return Factor(spelt.codes_in(labels).astype(small), replace(levels, labels=labels))
+
+
+def as_factor(value: Array | Logical | Factor) -> Factor:
+    if isinstance(value, Factor):
+        return value
+    if isinstance(value, Logical):
+        codes = np.where(np.isnan(value.values), -1, value.values).astype(np.int8)
+        return Factor(codes, Levels(TRUTH, "declared"))
+    codes, distinct = pd.factorize(value.ravel())
+    return make_factor(codes.reshape(value.shape), distinct, Levels((), "number"))
+
+
+_PUNCTUATION = "\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_UNDECOMPOSED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "æ": "ae", "œ": "oe"})
+
+
+def collation_key(label: str) -> tuple[object, ...]:
+    """English dictionary order: punctuation, digits, letters; accents and case break ties."""
+    decomposed = unicodedata.normalize("NFKD", label)
+    bare = (
+        c for c in decomposed.casefold().translate(_UNDECOMPOSED) if not unicodedata.combining(c)
+    )
+    primary = [
+        (1 + c.isalpha(), ord(c)) if c.isalnum() else (0, _PUNCTUATION.find(c)) for c in bare
+    ]
+    accents = decomposed.casefold().replace("\u0300", "\u0301\u0301")  # acute before grave
+    return primary, accents, label.swapcase()
+
+
+def _numeric_key(label: str) -> tuple[float, str]:
+    return (float(label) if re.fullmatch(r"-?\d+\.?\d*", label) else np.inf), label

@@ -1,0 +1,1 @@
+"""What R does after `lm`: fit statistics, ANOVA, t tests and diagnostics."""

@@ -1,0 +1,82 @@
+"""Residuals, influence and collinearity."""
+
+import numpy as np
+import pandas as pd
+
+from regressax.designs.matrix import Block
+from regressax.designs.values import Array
+from regressax.errors import RegressaxError, warn
+from regressax.leastsq.covariance import FULL_LEVERAGE
+from regressax.words import listing
+
+from .model import Model
+
+
+def row_measures(model: Model) -> tuple[Array, Array, Array]:
+    """Each complete row's residual, leverage and weight."""
+    design, solution = model.design, model.solution
+    design.table  # noqa: B018 (refuses Dask data)
+
+    def measure(block: Block) -> list[Array]:
+        q, residuals = solution.project(block.columns, block.frame.target)
+        weights = np.ones(len(residuals)) if block.frame.weights is None else block.frame.weights
+        return [np.array([residuals, weights * np.einsum("ij,ij->j", q, q), weights])]
+
+    residuals, leverage, weights = np.hstack(
+        design.reduce("Finding residuals", measure, list.__add__)
+    )
+    return residuals, np.where(leverage > FULL_LEVERAGE, 1, leverage), weights
+
+
+def residual_quartiles(model: Model) -> Array:
+    """The least, quartiles and greatest of the weighted residuals."""
+    residuals, _, weights = row_measures(model)
+    return np.quantile(residuals * np.sqrt(weights), [0, 0.25, 0.5, 0.75, 1])
+
+
+def augment(model: Model) -> pd.DataFrame:
+    solution = model.solution
+    residuals, leverage, weights = row_measures(model)
+    df = solution.df_residual
+    if df and (alone := model.design.index[leverage == 1]).size:
+        warn(
+            f"The rows {listing(alone)} have leverage 1: each has a coefficient to itself, so its "
+            "standardised residual and Cook's distance are undefined (NaN)."
+        )
+    with np.errstate(all="ignore"):
+        free = np.where((leverage < 1) & (weights > 0), 1 - leverage, np.nan)
+        standardised = residuals * np.sqrt(weights / free) / solution.sigma
+        studentised = standardised * np.sqrt((df - 1) / np.maximum(df - standardised**2, 0))
+        columns = {
+            "fitted": model.design.frame.y - residuals,
+            "residual": residuals,
+            "std_residual": standardised,
+            "student_residual": studentised if df > 1 else np.nan,
+            "leverage": leverage,
+            "cooks_d": standardised**2 * leverage / (free * solution.rank),
+        }
+    return pd.DataFrame(columns, model.design.index)
+
+
+def variance_inflation(model: Model) -> pd.DataFrame:
+    """Fox and Monette's generalised factor, which is the usual one for a term of one column."""
+    recipe, solution = model.design.recipe, model.solution
+    if solution.aliased.any():
+        aliased = np.array(recipe.columns)[solution.aliased].tolist()
+        raise RegressaxError(f"Inflation is infinite, as {listing(aliased)} is aliased. Remove it.")
+    if not recipe.formula.intercept:
+        raise RegressaxError("Variance inflation needs a model with an intercept. Add one.")
+    slopes = solution.triangle.rows[1:, 1:-1]
+    inverse = solution.to_coefficients[1:]
+
+    def log_volume(columns: Array) -> float:
+        return float(2 * np.log(np.abs(np.diag(np.linalg.qr(columns, mode="r")))).sum())
+
+    terms = recipe.terms[1:]
+    own = [np.array(term.columns) - 1 for term in terms]
+    gvif = np.exp([log_volume(slopes[:, c]) + log_volume(inverse[c].T) for c in own])
+    df = np.array([len(columns) for columns in own])
+    return pd.DataFrame(
+        {"vif": gvif, "df": df, "se_inflation": gvif ** (1 / (2 * df))},
+        pd.Index([term.label for term in terms], name="term"),
+    )

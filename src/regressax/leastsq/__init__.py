@@ -1,0 +1,1 @@
+"""Least squares on arrays: rows to a triangular factor, and all that follows from that factor."""

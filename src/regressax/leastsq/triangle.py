@@ -1,0 +1,93 @@
+"""Reduce any number of rows to the triangular factor of `[1 X y]`."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from regressax.designs.matrix import Block, Design
+from regressax.designs.values import Array
+from regressax.runtime import Hardware, Kernel
+
+_TILE_ROWS = 512
+_TILES_AT_ONCE = 16
+
+
+class Triangle(NamedTuple):
+    """The factor of `[1 X y]` after taking `shift` from every row.
+
+    Shifting by about the mean keeps all the digits of a column with a large offset, such as a
+    timestamp. The leading constant makes the shift exact to undo, with or without an intercept.
+    """
+
+    r: Array
+    shift: Array
+
+    def shifted(self, shift: Array) -> Array:
+        r = self.r.copy()
+        r[0] += r[0, 0] * (self.shift - shift)
+        return r
+
+    def merge(self, other: "Triangle") -> "Triangle":
+        heavier, lighter = sorted((self, other), key=lambda part: -abs(part.r[0, 0]))
+        stacked = np.vstack([heavier.r, lighter.shifted(heavier.shift)])
+        return Triangle(np.linalg.qr(stacked, mode="r"), heavier.shift)
+
+    @property
+    def rows(self) -> Array:
+        """A few rows with the cross-products of `[X y]`: the means' row, then centred ones."""
+        return self.shifted(np.zeros(1))[:, 1:]
+
+    @property
+    def means(self) -> Array:
+        means: Array = (self.shift + self.r[0] / self.r[0, 0])[1:]
+        return means
+
+
+@Kernel
+def factor_tiles(columns: jax.Array, *, tile: int) -> jax.Array:
+    """The factor of a block given column by column, from the factors of its cache-sized tiles."""
+    width = len(columns)
+    tiles = columns.reshape(width, -1, tile).transpose(1, 2, 0)
+    factors = jnp.linalg.qr(tiles, mode="r")
+    return factors[0] if len(factors) == 1 else jnp.linalg.qr(factors.reshape(-1, width), mode="r")
+
+
+def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardware) -> Triangle:
+    """The factor of rows in memory. `columns` has one column of the design to a row."""
+    width, n = len(columns) + 2, len(y)
+    total = n if weights is None else weights.sum()
+    if not total:
+        return Triangle(np.zeros((width, width)), np.zeros(width))
+    sums = [a.sum(-1) if weights is None else np.einsum("...i,i", a, weights) for a in (columns, y)]
+    shift = np.hstack([0, *sums]) / total
+
+    # Zero rows leave a factor unchanged, so padding to two sizes of block serves every n.
+    tile = max(_TILE_ROWS, 2 ** (2 * width).bit_length())
+    large, dtype = tile * _TILES_AT_ONCE, hardware.dtype
+    factors, start = [], 0
+    while start < n:
+        size = large if n - start >= large else tile
+        rows, used = slice(start, start + size), min(size, n - start)
+        block = np.empty((width, size))
+        block[0], block[:, used:] = 1, 0
+        np.subtract(columns[:, rows], shift[1:-1, None], out=block[1:-1, :used])
+        np.subtract(y[rows], shift[-1], out=block[-1, :used])
+        if weights is not None:
+            block[:, :used] *= np.sqrt(weights[rows])
+        scale = np.ones(width)
+        if dtype == np.float32:
+            scale = np.maximum(np.abs(block).max(axis=1), np.finfo(float).tiny)
+            block = (block / scale[:, None]).astype(dtype)
+        factors.append((factor_tiles(hardware.put(block), tile=tile), scale))
+        start += size
+    stacked = np.vstack([np.asarray(factor) * scale for factor, scale in factors])
+    return Triangle(stacked if len(factors) == 1 else np.linalg.qr(stacked, mode="r"), shift)
+
+
+def triangulate(design: Design, hardware: Hardware) -> Triangle:
+    def summarise(block: Block) -> Triangle:
+        return triangle_of(block.columns, block.frame.target, block.frame.weights, hardware)
+
+    return design.reduce("Fitting", summarise, Triangle.merge)

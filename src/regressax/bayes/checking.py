@@ -1,0 +1,133 @@
+"""Hand draws to ArviZ: as a DataTree, for leave-one-out, and for comparing models."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regressax import progress
+from regressax.designs.values import Array
+from regressax.errors import RegressaxError, check_count, warn
+from regressax.words import counted, listing
+
+from .posterior import Chains
+
+MAX_CELLS = 5 * 10**8
+_BLOCK_CELLS = 2**23
+
+
+def thinned(chains: Chains, ndraws: int | None) -> Array:
+    """Parameters by at most `ndraws` draws, spread evenly over the chains."""
+    total = chains.flat.shape[1]
+    count = total if ndraws is None else min(check_count("ndraws", ndraws), total)
+    return chains.flat[:, np.linspace(0, total - 1, count).round().astype(int)]
+
+
+def require_room(draws: int, rows: int) -> None:
+    if draws * rows > MAX_CELLS:
+        raise RegressaxError(
+            f"{draws:,} draws for {rows:,} rows pass the limit of {MAX_CELLS:,} numbers. Ask for "
+            "fewer draws or rows at a time, or for summaries with .predict()."
+        )
+
+
+def log_likelihood(chains: Chains, rows: slice = slice(None)) -> Array:
+    """Chains by draws by complete rows."""
+    design, b, sigma = chains.task.design, chains.values[..., :-1], chains.values[..., -1:]
+    target = design.frame.target[rows]
+    require_room(sigma.size, len(target))
+    values = {label: value[rows] for label, value in design.frame.values.items()}
+    z = (target - b @ design.recipe.build_columns(values, len(target))) / sigma
+    return np.asarray(-(z**2) / 2 - np.log(sigma * np.sqrt(2 * np.pi)))
+
+
+def data_tree(chains: Chains, **groups: Mapping[str, Array]) -> Any:
+    """Coefficients share one variable, `b`, as a variable's name could not hold theirs."""
+    from arviz_base import from_dict
+
+    parameters = {"b": chains.values[..., :-1].copy(), "sigma": chains.values[..., -1].copy()}
+    stats = {"sample_stats": {k: v.copy() for k, v in chains.stats.items()}} if chains.stats else {}
+    return from_dict(
+        {"posterior": parameters, **stats, **groups},
+        sample_dims=["chain", "draw"],
+        coords={"coefficient": chains.task.names[:-1]},
+        dims={"b": ["coefficient"], "y": ["row"]},
+        check_conventions=False,
+    )
+
+
+def loo(chains: Chains) -> Any:
+    """ArviZ's Pareto-smoothed leave-one-out, a block of rows at a time."""
+    import arviz_stats
+    import xarray as xr
+    from arviz_stats.base import array_stats
+
+    if chains.task.settings.prior_only:
+        raise RegressaxError("Leave-one-out needs a posterior. Refit without sample_prior='only'.")
+    design, total = chains.task.design, chains.flat.shape[1]
+    if total < 100:
+        raise RegressaxError("Leave-one-out needs at least 100 draws. Refit with more.")
+    n, step = len(design.frame.y), max(2, _BLOCK_CELLS // total)
+    efficiency = (
+        float(np.mean(array_stats.ess(np.moveaxis(chains.values, -1, 0), method="mean"))) / total
+    )
+    pointwise, penalty = [], 0.0
+    with (
+        progress.bar("Leaving out each row", n, "row") as bar,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for start in range(0, n, step):
+            tree = data_tree(
+                chains, log_likelihood={"y": log_likelihood(chains, slice(start, start + step))}
+            )
+            part = arviz_stats.loo(tree, pointwise=True, reff=efficiency)
+            pointwise.append([part.elpd_i.to_numpy(), part.pareto_k.to_numpy()])
+            penalty += float(part.p)
+            bar.update(part.n_data_points)
+
+    elpd, k = (xr.DataArray(values, {"row": np.arange(n)}) for values in np.hstack(pointwise))
+    totals = {"elpd": float(elpd.sum()), "se": float(np.sqrt(n) * elpd.std()), "p": penalty}
+    doubtful = bool((k > part.good_k).any())
+    return replace(
+        part, **totals, n_data_points=n, warning=doubtful, elpd_i=elpd, pareto_k=k, log_weights=None
+    )
+
+
+def warn_of_influence(result: Any, index: pd.Index) -> None:
+    if len(rows := index[(result.pareto_k > result.good_k).to_numpy()]):
+        warn(
+            f"Pareto k is above {result.good_k:.2g} for {counted(len(rows), 'row')} "
+            f"({listing(rows)}). They sway the fit too much for this estimate to be reliable; "
+            "look at them, or compare by lm's .cross_validate()."
+        )
+
+
+def compare(results: Mapping[str, Any]) -> pd.DataFrame:
+    """ArviZ's ranking and stacking weights, beside the totals before it rounds them."""
+    import arviz_stats
+    from arviz_base import rc_context
+
+    with rc_context({"stats.round_to": "none"}):
+        weights = arviz_stats.compare(dict(results))["weight"]
+    best = results[weights.index[0]].elpd_i.to_numpy()
+    rows = []
+    for rank, (name, weight) in enumerate(weights.items()):
+        own = results[name]
+        gaps = own.elpd_i.to_numpy() - best
+        rows.append(
+            (
+                rank,
+                own.elpd,
+                own.se,
+                own.p,
+                gaps.sum(),
+                np.sqrt(len(gaps)) * gaps.std(),
+                weight,
+                own.warning,
+            )
+        )
+    columns = ["rank", "elpd", "se", "p", "elpd_diff", "dse", "weight", "warning"]
+    return pd.DataFrame(rows, weights.index.rename("model"), columns)

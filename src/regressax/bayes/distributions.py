@@ -1,0 +1,126 @@
+"""Between NumPyro's distributions and the plain descriptions that priors are kept as."""
+
+import inspect
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import transforms
+
+from regressax.designs.values import Array
+from regressax.errors import RegressaxError
+from regressax.formula.tree import format_number
+from regressax.runtime import Kernel, as_key, host, key_data, settings
+
+from .priors import Prior, Spec
+
+_CLASSES = {
+    name: found
+    for module in (dist, transforms)
+    for name, found in vars(module).items()
+    if isinstance(found, type) and issubclass(found, dist.Distribution | transforms.Transform)
+}
+_ATTRIBUTES = {"base_distribution": "base_dist"}
+_DERIVED = {"self", "validate_args", "domain", "support"}
+_BATCH = 4096
+
+
+def describe(distribution: Any) -> Prior:
+    if not isinstance(distribution, dist.Distribution):
+        raise RegressaxError(
+            f"A prior is text such as 'normal(0, 1)' or a NumPyro distribution, not {distribution!r}."
+        )
+    if distribution.shape() != () or distribution.is_discrete:
+        raise RegressaxError(
+            "A prior must be a continuous distribution of one number. To give coefficients "
+            "different priors, name each as 'b_<coefficient>'."
+        )
+    low = float(getattr(distribution.support, "lower_bound", -math.inf))
+    high = float(getattr(distribution.support, "upper_bound", math.inf))
+    if isinstance(distribution, dist.ImproperUniform):
+        bounded = math.isfinite(low + high)
+        return describe(dist.Uniform(low, high)) if bounded else Prior("flat", None, low, high)
+    spec = _describe(distribution)
+    try:
+        with settings():
+            if low >= high:
+                raise ValueError("its support is empty")
+            build(spec, validate=True)
+    except (ValueError, TypeError) as error:
+        raise RegressaxError(f"The prior {_text(spec)} is invalid: {error}") from error
+    return Prior(_text(spec), spec, low, high)
+
+
+def _describe(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_describe(item) for item in value]
+    if not isinstance(value, dist.Distribution | transforms.Transform):
+        return np.asarray(value, dtype=float).tolist()
+    name = type(value).__name__
+    parameters = [
+        key
+        for key in inspect.signature(type(value).__init__).parameters
+        if key not in _DERIVED | {"args", "kwargs"}
+    ]
+    if _CLASSES.get(name) is not type(value) or not all(
+        hasattr(value, _ATTRIBUTES.get(k, k)) for k in parameters
+    ):
+        raise RegressaxError(
+            f"{name} cannot be a prior, because a saved fit could not describe it without a "
+            "pickle. Build it from the classes in numpyro.distributions."
+        )
+    return {name: {key: _describe(getattr(value, _ATTRIBUTES.get(key, key))) for key in parameters}}
+
+
+def _text(spec: Any) -> str:
+    if isinstance(spec, list):
+        return f"[{', '.join(map(_text, spec))}]"
+    if not isinstance(spec, dict):
+        return format_number(float(f"{spec:.7g}"))
+    ((name, arguments),) = spec.items()
+    return f"{name}({', '.join(f'{key}={_text(value)}' for key, value in arguments.items())})"
+
+
+def build(spec: Any, validate: bool = False) -> Any:
+    if isinstance(spec, list):
+        return (
+            [build(item, validate) for item in spec]
+            if isinstance(spec[0], dict)
+            else jnp.array(spec)
+        )
+    if not isinstance(spec, dict):
+        return spec
+    ((name, arguments),) = spec.items()
+    options = {"validate_args": validate} if issubclass(_CLASSES[name], dist.Distribution) else {}
+    return _CLASSES[name](
+        **{key: build(value, validate) for key, value in arguments.items()}, **options
+    )
+
+
+def as_arrays(spec: Spec | None) -> Any:
+    return jax.tree.map(np.float64, spec)
+
+
+@Kernel
+def log_prob(spec: Spec, values: jax.Array) -> Any:
+    return build(spec).log_prob(values)
+
+
+@Kernel
+def sample_batch(spec: Spec, key: jax.Array, batch: jax.Array) -> Any:
+    return build(spec).sample(jax.random.fold_in(as_key(key), batch), (_BATCH,))
+
+
+def draw(prior: Prior, count: int, seed: int, stream: int) -> Array:
+    """Independent draws from a proper prior, within its bounds."""
+    spec, key = host().put((as_arrays(prior.spec), key_data(seed, stream)))
+    kept: list[Array] = []
+    while (found := sum(map(len, kept))) < count:
+        if found < len(kept) - 10:
+            raise RegressaxError(f"The prior {prior.text} has next to no mass above zero. Move it.")
+        values = np.asarray(sample_batch(spec, key, np.uint32(len(kept))))
+        kept.append(values[(values > prior.low) & (values < prior.high)])
+    return np.concatenate(kept)[:count]

@@ -1,0 +1,96 @@
+"""Run a kernel over many items, in blocks of bounded size that are spread over the devices."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from regressax.designs.source import in_threads
+from regressax.designs.values import Array
+from regressax.errors import check_count
+from regressax.runtime import Hardware, Kernel, settings
+
+# Numbers in one device's block: what a CPU's cache holds, and what keeps an accelerator busy.
+_CPU_CELLS = 2**19
+_ACCELERATOR_CELLS = 2**26
+_BATCH, _WHOLE = PartitionSpec("batch"), PartitionSpec()
+
+
+@Kernel
+def spread(
+    batched: Any, shared: Any, *, function: Callable[..., Any], mesh: Mesh, **static: Any
+) -> Any:
+    specs = {"in_specs": (_BATCH, _WHOLE), "out_specs": _BATCH, "check_vma": False}
+    return jax.shard_map(partial(function, **static), mesh=mesh, **specs)(batched, shared)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Batches:
+    hardware: Hardware
+    block_size: int | None = None
+
+    @classmethod
+    def choose(
+        cls, device: Any = None, precision: str | None = None, block_size: int | None = None
+    ) -> "Batches":
+        size = None if block_size is None else check_count("block_size", block_size)
+        return cls(Hardware.choose(device, precision), size)
+
+    def run(
+        self,
+        doing: str,
+        function: Callable[..., Any],
+        shared: Any,
+        *,
+        count: int,
+        cells: int,
+        load: Callable[[Array], tuple[Any, Callable[[Any], Any]]] | None = None,
+        **static: Any,
+    ) -> Any:
+        """`function(batched, shared, **static)` for items 0 to `count`, of about `cells` each.
+
+        `batched` is the items' numbers, or else what `load` gives for them along with a function
+        to finish their results. The last block is filled up by repeating its last item.
+        """
+        devices, dtype = self.hardware.devices, self.hardware.dtype
+        budget = _CPU_CELLS if devices[0].platform == "cpu" else _ACCELERATOR_CELLS
+        each = -(-(self.block_size or count) // len(devices))
+        if not self.block_size:
+            each = min(
+                2 ** (each - 1).bit_length(), 2 ** max((budget // cells).bit_length() - 1, 0)
+            )
+        size, mesh = each * len(devices), Mesh(np.array(devices), ("batch",))
+
+        def place(arrays: Any, spec: PartitionSpec) -> Any:
+            cast = jax.tree.map(
+                lambda a: a.astype(dtype, copy=False) if a.dtype.kind == "f" else a, arrays
+            )
+            with settings():
+                return jax.device_put(cast, NamedSharding(mesh, spec))
+
+        whole = place(shared, _WHOLE)
+
+        def block(start: int) -> Any:
+            items = np.minimum(
+                np.arange(start, start + size, dtype=np.uint32), np.uint32(count - 1)
+            )
+            batched, finish = load(items) if load else (items, lambda results: results)
+            results = spread(place(batched, _BATCH), whole, function=function, mesh=mesh, **static)
+            return jax.tree.map(lambda a: a[: count - start], finish(jax.device_get(results)))
+
+        blocks = in_threads(block, range(0, count, size), doing)
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+
+
+def padded_size(n: int, multiple: int = 16) -> int:
+    """`n` rounded up to one of eight sizes per doubling, so that a new `n` rarely compiles."""
+    step = max(multiple, 2 ** max(n.bit_length() - 4, 0))
+    return -(-n // step) * step
+
+
+def pad(rows: Array, size: int) -> Array:
+    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))

@@ -1,0 +1,159 @@
+"""The bootstrap of a least-squares fit, with percentile and BCa intervals."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from regressax.designs.values import Array, Factor
+from regressax.errors import RegressaxError, check_choice, check_count, check_fraction, warn
+from regressax.frequentist.model import Model
+from regressax.runtime import resolve_seed
+
+from . import kernels
+from .batches import Batches
+from .resampling import MAX_REFITS, Sample
+
+_KERNELS = {
+    "cases": kernels.cases,
+    "cluster": kernels.cases,
+    "residuals": kernels.residuals,
+    "wild": kernels.wild,
+}
+_SINGULARS = {"case": "cases", "residual": "residuals"}
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    sample: Sample
+    kind: str
+    seed: int
+    unit: Array | None
+    coefficients: Array
+    """One row per refit, NaN where it was singular."""
+    sigma: Array
+
+    @property
+    def succeeded(self) -> Array:
+        return np.asarray(~np.isnan(self.coefficients[:, 0]))
+
+
+def bootstrap(
+    model: Model, n: int, kind: str, cluster: Factor | None, seed: int | None, batches: Batches
+) -> Refits:
+    kind = _SINGULARS.get(kind, kind)
+    check_choice("`kind`", kind, _KERNELS)
+    n, seed, sample = check_count("n", n, 2, MAX_REFITS), resolve_seed(seed), Sample.of(model)
+    unit = None
+    if cluster is not None:
+        if kind == "residuals":
+            raise RegressaxError(
+                "Residuals cannot be resampled by cluster. Use 'cluster' or 'wild'."
+            )
+        if (cluster.codes[sample.used] < 0).any():
+            raise RegressaxError(
+                "Some rows have no cluster. Give lm the `cluster`, so it drops them."
+            )
+        kind, unit = (
+            "cluster" if kind == "cases" else kind,
+            pd.factorize(cluster.codes[sample.used])[0],
+        )
+        if not unit.any():
+            raise RegressaxError("There is only one cluster, but resampling needs several.")
+    elif kind == "cluster":
+        raise RegressaxError("Name the column that holds the clusters: cluster='speaker'.")
+
+    # Residuals are smaller than the errors that they stand for, the more so with leverage.
+    errors = (
+        sample.residuals
+        if unit is not None
+        else np.nan_to_num(sample.residuals / np.sqrt(sample.free))
+    )
+    rows = sample.rows(seed, errors - errors.mean() * (kind == "residuals"), unit)
+    cells = max(len(rows.basis), rows.basis.shape[1] ** 2)
+    results = batches.run("Bootstrapping", _KERNELS[kind], rows, count=n, cells=cells)
+    coefficients, rss = sample.finish(results, partial(case_counts, sample, seed, unit, batches))
+    refits = Refits(
+        sample, kind, seed, unit, coefficients, np.sqrt(rss / model.solution.df_residual)
+    )
+
+    if singular := n - int(refits.succeeded.sum()):
+        message = (
+            f"{singular:,} of {n:,} resamples were singular, as when a rare level is not drawn. "
+            "{}Merge rare levels, or use kind='wild', which keeps every row."
+        )
+        if singular > n - 2:
+            raise RegressaxError(message.format(""))
+        warn(message.format("The results are from the others. "))
+    return refits
+
+
+def case_counts(
+    sample: Sample, seed: int, unit: Array | None, batches: Batches, items: Array
+) -> Array:
+    """How often each of some resamples draws each row."""
+    rows = sample.rows(seed, sample.residuals, unit)
+    counts: Array = batches.run(
+        "Drawing resamples",
+        kernels.case_counts,
+        rows,
+        count=len(items),
+        cells=len(rows.basis),
+        load=lambda block: (
+            items[block].astype(np.uint32),
+            lambda found: found[:, : len(sample.q)],
+        ),
+    )
+    return counts
+
+
+def interval_table(refits: Refits, level: float, method: str) -> pd.DataFrame:
+    check_fraction("level", level)
+    check_choice("`method`", method, ["percentile", "bca"])
+    model, draws = (
+        refits.sample.model,
+        np.ascontiguousarray(refits.coefficients[refits.succeeded].T),
+    )
+    estimate = model.solution.coefficients
+    ends = np.tile([(1 - level) / 2, (1 + level) / 2], (len(draws), 1))
+    if method == "bca":
+        below = (np.sign(estimate[:, None] - draws).mean(axis=1, keepdims=True) + 1) / 2
+        bias = special.ndtri(np.clip(below, 1 / draws.shape[1], 1 - 1 / draws.shape[1]))
+        z = bias + special.ndtri(ends)
+        ends = special.ndtr(bias + z / np.maximum(1 - _acceleration(refits)[:, None] * z, 1e-9))
+    lower, upper = np.array([np.quantile(row, p) for row, p in zip(draws, ends, strict=True)]).T
+    columns = {
+        "estimate": estimate,
+        "std_error": draws.std(axis=1, ddof=1),
+        "lower": lower,
+        "upper": upper,
+        "bias": draws.mean(axis=1) - estimate,
+    }
+    table = np.where(model.solution.aliased, np.nan, list(columns.values())).T
+    return pd.DataFrame(table, pd.Index(model.design.columns, name="term"), list(columns))
+
+
+def _acceleration(refits: Refits) -> Array:
+    """Efron's skewness of the jackknife, over the rows or clusters that can be left out."""
+    sample = refits.sample
+    if refits.unit is None:
+        changes = sample.q * (sample.residuals / sample.free)[:, None]
+    else:
+        order = np.argsort(refits.unit)
+        clusters = np.split(order, np.cumsum(np.bincount(refits.unit))[:-1])
+        changes = np.array([_without(sample.q[rows], sample.residuals[rows]) for rows in clusters])
+    influence = changes[~np.isnan(changes[:, 0])] @ sample.model.solution.to_coefficients.T
+    if len(influence) < 2:
+        raise RegressaxError("BCa needs clusters that can be left out. Use method='percentile'.")
+    influence -= influence.mean(axis=0)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(
+            np.nan_to_num((influence**3).sum(axis=0) / (6 * (influence**2).sum(axis=0) ** 1.5))
+        )
+
+
+def _without(q: Array, residuals: Array) -> Array:
+    change, _, rank, sizes = np.linalg.lstsq(np.eye(q.shape[1]) - q.T @ q, residuals @ q)
+    return change if rank == len(change) and sizes[-1] > 1e-9 else np.full_like(change, np.nan)

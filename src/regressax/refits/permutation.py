@@ -1,0 +1,81 @@
+"""Freedman and Lane's permutation test: shuffle what the other terms leave unexplained."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regressax.designs.recipe import Recipe
+from regressax.designs.values import Array
+from regressax.errors import RegressaxError, check_count, unknown
+from regressax.frequentist.model import Model, wald
+from regressax.leastsq.covariance import LEVERAGE_POWER
+from regressax.leastsq.solve import orthogonalise
+from regressax.runtime import resolve_seed
+
+from . import kernels
+from .batches import Batches, pad
+from .resampling import MAX_REFITS, Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Permutations:
+    term: str
+    df: int
+    statistic: float
+    p_value: float
+    null: Array
+    seed: int
+
+
+def permutation_test(
+    model: Model, term: str, n: int, seed: int | None, batches: Batches
+) -> Permutations:
+    n, seed = check_count("n", n, 1, MAX_REFITS), resolve_seed(seed)
+    if model.design.cluster:
+        raise RegressaxError("Clustered rows cannot be shuffled freely. Use .bootstrap() instead.")
+    solution, sample = model.solution, Sample.of(model)
+    own = _columns_of(term, model.design.recipe)
+    order = np.array([*(j for j in range(solution.width) if j not in own), *own])
+    kept, q, _ = orthogonalise(solution.triangle.rows[:, order], solution.tolerance[order])
+    if not (tested := int(np.isin(order[kept], own).sum())):
+        raise RegressaxError(f"{term} is aliased: it adds nothing to the other terms to test.")
+
+    turn = solution.q.T @ q
+    added = turn[:, -tested:]
+    effects = solution.effects @ added
+    reduced = sample.residuals + sample.q @ added @ effects
+    rows = replace(sample, q=sample.q @ turn, residuals=reduced).rows(seed, reduced)
+    kind, robust = model.covariance.kind, None
+    if kind != "classical":
+        factor = sample.free ** (-2 * LEVERAGE_POWER.get(kind, 0))
+        robust = pad(
+            factor * (solution.nobs / solution.df_residual) ** (kind == "HC1"), len(rows.basis)
+        )
+    null = batches.run(
+        "Permuting", kernels.permuted, (rows, robust), count=n, cells=len(rows.basis), tested=tested
+    )
+    null = null.astype(float) * (solution.df_residual if robust is None else 1) / tested
+
+    statistic = wald(effects, added.T @ model.covariance.root)
+    # A shuffle that ties with the data counts against it, as does the data's own order.
+    tie = 1e-9 if batches.hardware.dtype == np.float64 else 1e-4
+    extreme = int(np.count_nonzero(~(null < statistic - tie * (1 + statistic))))
+    return Permutations(term, tested, statistic, (extreme + 1) / (n + 1), null, seed)
+
+
+def _columns_of(name: str, recipe: Recipe) -> range:
+    """The columns of a term, with its variables in any order, or of one coefficient."""
+
+    def key(label: str) -> list[str]:
+        return sorted("".join(str(label).replace("`", "").split()).split(":"))
+
+    options = {term.label: term.columns for term in recipe.terms if term.parts}
+    for j in range(recipe.formula.intercept, len(recipe.columns)):
+        options.setdefault(recipe.columns[j], range(j, j + 1))
+    for columns in (
+        options.get(name),
+        *(c for label, c in options.items() if key(label) == key(name)),
+    ):
+        if columns:
+            return columns
+    raise unknown("term", name, options)

@@ -1,0 +1,97 @@
+"""What every resampling of one fit starts from, and the exact refit that backs the fast one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from regressax import progress
+from regressax.designs.values import Array
+from regressax.errors import RegressaxError
+from regressax.frequentist.model import Model
+from regressax.leastsq.covariance import FULL_LEVERAGE
+from regressax.leastsq.solve import solve
+from regressax.leastsq.triangle import triangle_of
+from regressax.runtime import host, key_data
+
+from .batches import pad, padded_size
+from .kernels import Rows
+
+MAX_REFITS = 10**7
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A fit's rows of positive weight, weighted, in the coordinates of its Q."""
+
+    model: Model
+    used: Array
+    """Their positions among the complete rows."""
+    weights: Array
+    q: Array
+    residuals: Array
+
+    @classmethod
+    def of(cls, model: Model) -> "Sample":
+        design, solution = model.design, model.solution
+        frame = design.frame
+        if solution.is_perfect or not solution.rank:
+            raise RegressaxError("Resampling needs a fit with coefficients and with residuals.")
+        weights = np.ones(len(frame.y)) if frame.weights is None else frame.weights
+        used = np.flatnonzero(weights)
+        q, residuals = solution.project(design.X.T, frame.target)
+        root = np.sqrt(weights[used])
+        return cls(model, used, weights[used], (q[:, used] * root).T, residuals[used] * root)
+
+    @cached_property
+    def scale(self) -> float:
+        return float(np.linalg.norm(self.residuals))
+
+    @cached_property
+    def free(self) -> Array:
+        """One minus each row's leverage, or NaN for a row that has a coefficient to itself."""
+        leverage = np.einsum("ij,ij->i", self.q, self.q)
+        return np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
+
+    def rows(self, seed: int, errors: Array, unit: Array | None = None) -> Rows:
+        size = padded_size(len(self.q))
+        return Rows(
+            key=key_data(seed),
+            basis=pad(np.column_stack([self.q, self.residuals / self.scale]), size),
+            errors=pad(errors / self.scale, size),
+            unit=None if unit is None else pad(unit.astype(np.uint32), size),
+            units=np.uint32(len(self.q) if unit is None else unit.max() + 1),
+        )
+
+    def finish(self, results: Any, counts: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """A kernel's results as coefficients and residual sums of squares, NaN where singular.
+
+        The refits that it doubts are made again as `lm` would make them, from their `counts`.
+        """
+        change, rss, trusted = results
+        design, solution = self.model.design, self.model.solution
+        coefficients = (
+            solution.coefficients + self.scale * change.astype(float) @ solution.to_coefficients.T
+        )
+        rss, doubtful = rss.astype(float) * self.scale**2, np.flatnonzero(~trusted)
+        coefficients[doubtful], rss[doubtful] = np.nan, np.nan
+        if not len(doubtful):
+            return coefficients, rss
+
+        kept, step = solution.kept, max(1, 2**20 // len(self.q))
+        columns, y = design.X.T[np.ix_(kept, self.used)], design.frame.target[self.used]
+        with progress.bar("Checking nearly singular refits", len(doubtful), "refit") as bar:
+            for items in np.split(doubtful, range(step, len(doubtful), step)):
+                for item, count in zip(items, counts(items), strict=True):
+                    bar.update()
+                    present = columns[:, count > 0]
+                    if np.count_nonzero(np.ptp(present, axis=1) == 0) > 1:
+                        continue  # two constant columns, as when a level is absent
+                    triangle = triangle_of(columns, y, self.weights * count, host())
+                    refit = solve(triangle, len(y), solution.tolerance[kept])
+                    if refit.rank == len(kept):
+                        coefficients[item], rss[item] = 0, refit.rss
+                        coefficients[item, kept] = refit.coefficients
+        return coefficients, rss

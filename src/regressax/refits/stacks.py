@@ -1,0 +1,181 @@
+"""Separate fits of one formula to many small sets of rows, stacked and solved together."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from regressax.designs.evaluate import undefined
+from regressax.designs.frame import Framer
+from regressax.designs.functions import bind
+from regressax.designs.learn import learn_calls, learning_calls
+from regressax.designs.matrix import Block
+from regressax.designs.recipe import Recipe
+from regressax.designs.source import InMemory
+from regressax.designs.table import Table
+from regressax.designs.values import Array
+from regressax.errors import RegressaxError
+from regressax.formula.tree import Call, Node
+from regressax.leastsq.arrays import solve_one
+from regressax.leastsq.solve import tolerances
+
+from .batches import Batches
+
+SINGULAR = "singular: too few complete rows, an absent level, or collinear columns"
+
+
+class Fits(NamedTuple):
+    """Many fits, one to a row. One that failed has NaN throughout, and a reason."""
+
+    coefficients: Array
+    std_errors: Array
+    nobs: Array
+    df_residual: Array
+    sigma: Array
+    r_squared: Array
+    failure: Array
+
+    @classmethod
+    def blank(cls, count: int, width: int) -> "Fits":
+        tables, vectors = np.full((2, count, width), np.nan), np.full((4, count), np.nan)
+        return cls(*tables, *vectors, np.full(count, "", dtype=object))  # type: ignore[call-arg]
+
+    @classmethod
+    def join(cls, parts: Iterable["Fits"]) -> "Fits":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
+    def of(
+        cls,
+        coefficients: Array,
+        unscaled: Array,
+        nobs: Array,
+        df: Array,
+        explained: Array,
+        rss: Array,
+    ) -> "Fits":
+        with np.errstate(all="ignore"):
+            sigma = np.sqrt(np.where(df > 0, rss / df, np.nan))
+            r_squared = explained / (explained + rss)
+        failure = np.full(len(rss), "", dtype=object)
+        return cls(coefficients, sigma[:, None] * unscaled, nobs, df, sigma, r_squared, failure)
+
+    def put(self, where: Any, fits: "Fits") -> None:
+        for mine, theirs in zip(self, fits, strict=True):
+            mine[where] = theirs
+
+
+def solve_stack(batched: tuple[jax.Array, jax.Array, jax.Array], tolerance: jax.Array) -> Any:
+    return jax.vmap(solve_one, in_axes=(0, 0, 0, None))(*batched, tolerance)
+
+
+def fit_stack(
+    recipe: Recipe,
+    load: Callable[[Array], tuple[Array, Array, Array]],
+    count: int,
+    rows: int,
+    batches: Batches,
+) -> Fits:
+    """Fit the `count` problems that `load` gives, as columns, responses and weights of `rows` rows."""
+    width, intercept = len(recipe.columns), int(recipe.formula.intercept)
+    single = batches.hardware.dtype == np.float32
+    reason = SINGULAR + ", or too nearly so for float32" * single
+
+    def prepare(items: Array) -> tuple[Any, Callable[[Any], Fits]]:
+        columns, y, weights = load(items)
+        shift, scale = np.zeros((len(y), width + 1)), np.ones((len(y), width + 1))
+        if single:  # offsets and units must go before the digits do
+            data = np.where(weights[:, None] > 0, np.hstack([columns, y[:, None]]), 0)
+            if intercept:
+                shift[:, 1:] = (
+                    np.einsum("bpn,bn->bp", data[:, 1:], weights)
+                    / np.maximum(weights.sum(1), 1e-300)[:, None]
+                )
+            data = (data - shift[..., None]) * (weights[:, None] > 0)
+            scale = np.maximum(np.abs(data).max(axis=2), 1e-300)
+            data /= scale[..., None]
+            columns, y = data[:, :-1], data[:, -1]
+
+        def finish(results: Any) -> Fits:
+            b, root, effects, rss, ok = (np.array(part, dtype=float) for part in results)
+            b[ok == 0] = root[ok == 0] = rss[ok == 0] = np.nan
+            if single:
+                b, root = b * scale[:, -1:] / scale[:, :-1], root / scale[:, :-1, None]
+                b[:, 0] += shift[:, -1] - np.einsum("bp,bp->b", shift[:, :-1], b)
+                root[:, 0] -= np.einsum("bp,bpq->bq", shift[:, :-1], root)
+            nobs, unit = np.count_nonzero(weights, axis=1), scale[:, -1] ** 2
+            explained = (effects[:, intercept:] ** 2).sum(axis=1) * unit
+            fits = Fits.of(
+                b,
+                np.linalg.norm(root, axis=2),
+                nobs,
+                np.where(ok, nobs - width, np.nan),
+                explained,
+                rss * unit,
+            )
+            fits.failure[ok == 0] = reason
+            return fits
+
+        return (columns, y, weights), finish
+
+    cells = rows * (width + 2) * 2
+    fits: Fits = batches.run(
+        "Fitting", solve_stack, tolerances(recipe), count=count, cells=cells, load=prepare
+    )
+    return fits
+
+
+def relearned(nodes: Iterable[Node]) -> list[Call]:
+    """The calls that learn numbers, and so must learn again from each set of rows.
+
+    Levels stay those of all the rows, so that a coefficient means the same in every fit.
+    """
+    return [call for call in learning_calls(nodes) if bind(call)[0].takes == "numbers"]
+
+
+def fit_groups(
+    recipe: Recipe, weights: str | None, table: Table, sizes: Array, batches: Batches
+) -> Fits:
+    """Fit each run of `sizes` consecutive rows, as `lm` would fit it alone."""
+    framer = Framer(recipe.formula, recipe.learned, weights)
+    calls, starts = (
+        relearned([*framer.numeric, *recipe.formula.variables]),
+        np.cumsum(sizes) - sizes,
+    )
+    columns, y, w = np.zeros((len(recipe.columns), len(table) + 1)), *np.zeros((2, len(table) + 1))
+
+    def fill(rows: slice, framer: Framer) -> None:
+        frame = framer(table[rows])
+        for node, count in frame.undefined.items():
+            raise undefined(node, count)
+        at = rows if frame.complete is None else rows.start + np.flatnonzero(frame.complete)
+        columns[:, at], y[at] = Block.of(recipe, frame).columns, frame.target
+        w[at] = 1 if frame.weights is None else frame.weights
+
+    refused = {}
+    if not calls:
+        fill(slice(0, len(table)), framer)
+    for group, rows in enumerate(map(slice, starts, starts + sizes) if calls else ()):
+        try:
+            learned = learn_calls(calls, InMemory(table[rows]), table.columns, recipe.learned)
+            fill(rows, Framer(recipe.formula, learned, weights))
+        except RegressaxError as error:
+            refused[group] = str(error)
+
+    # Groups are padded, with the spare row of no weight, to the next power of two.
+    fits = Fits.blank(len(sizes), len(columns))
+    heights = 2 ** np.ceil(np.log2(np.maximum(sizes, 32))).astype(int)
+    for height in np.unique(heights).tolist():
+        members, steps = np.flatnonzero(heights == height), np.arange(height)
+
+        def load(
+            items: Array, members: Array = members, steps: Array = steps
+        ) -> tuple[Array, Array, Array]:
+            groups = members[items, None]
+            at = np.where(steps < sizes[groups], starts[groups] + steps, len(table))
+            return columns.take(at, axis=1).transpose(1, 0, 2), y.take(at), w.take(at)
+
+        fits.put(members, fit_stack(recipe, load, len(members), height, batches))
+    fits.failure[list(refused)] = list(refused.values())
+    return fits

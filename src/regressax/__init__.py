@@ -1,0 +1,48 @@
+"""One R formula and one design matrix, for least squares in JAX and posteriors in NumPyro."""
+
+from regressax.datasets import penguins
+from regressax.designs.codings import Hypotheses, Treatment
+from regressax.designs.matrix import Design, design
+from regressax.designs.recipe import Recipe
+from regressax.errors import RegressaxError, RegressaxWarning
+from regressax.fits.batched import ManyFits, Power, lm_by, lm_many, power
+from regressax.fits.either import load, side_by_side
+from regressax.fits.estimates import Estimates
+from regressax.fits.least_squares import LeastSquares, anova, lm
+from regressax.fits.posterior import Posterior, brm, compare
+from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
+from regressax.fits.t_test import TTest, t_test
+from regressax.leastsq.arrays import lstsq
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Bootstrap",
+    "CrossValidation",
+    "Design",
+    "Estimates",
+    "Hypotheses",
+    "LeastSquares",
+    "ManyFits",
+    "PermutationTest",
+    "Posterior",
+    "Power",
+    "Recipe",
+    "RegressaxError",
+    "RegressaxWarning",
+    "TTest",
+    "Treatment",
+    "anova",
+    "brm",
+    "compare",
+    "design",
+    "lm",
+    "lm_by",
+    "lm_many",
+    "load",
+    "lstsq",
+    "penguins",
+    "power",
+    "side_by_side",
+    "t_test",
+]

@@ -1,0 +1,301 @@
+"""`brm`, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regressax.bayes import checking
+from regressax.bayes import summary as summarise
+from regressax.bayes.posterior import Chains, Settings, sample, set_up
+from regressax.bayes.priors import Inherited, prior_table
+from regressax.designs.matrix import Design, prepare, require_columns, require_same_rows
+from regressax.effects.effect import Effect
+from regressax.effects.hypothesis import Claim
+from regressax.effects.predict import check_interval, rows_to_predict
+from regressax.effects.uncertain import Draws, Style, Uncertain, summarise_draws
+from regressax.errors import RegressaxError, check_choice, warn
+from regressax.present import report, summaries
+from regressax.present.page import Page
+from regressax.runtime import Hardware, resolve_seed
+from regressax.storage.models import sample_or_reuse, save_chains
+from regressax.storage.netcdf import PathLike
+
+from .base import Fit, named, snapshot
+from .estimates import pick
+
+_MOST_PANELS = 12
+
+
+def brm(
+    formula: str,
+    data: Any,
+    *,
+    contrasts: Any = None,
+    prior: Mapping[str, Any] | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int = 1000,
+    seed: int | None = None,
+    sample_prior: str | bool | None = "no",
+    file: PathLike | None = None,
+    target_accept: float | None = None,
+    max_treedepth: int = 10,
+    device: Any = None,
+) -> "Posterior":
+    """Sample the posterior of a Gaussian linear model, with brms's defaults.
+
+    >>> data = {"y": [3, 5, 4, 8, 9, 7, 12, 15], "x": [1, 2, 3, 4, 5, 6, 7, 9]}
+    >>> brm("y ~ x", data, seed=1).tidy().index.tolist()
+    ['Intercept', 'x', 'sigma']
+
+    Args:
+        formula: In R's syntax. `0 + Intercept` turns centring off.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
+        contrasts: A coding for each factor by name, or one for all.
+        prior: For `"Intercept"`, `"sigma"`, `"b"` or `"b_<coefficient>"`, a string such as
+            `"normal(0, 1)"` or a NumPyro distribution.
+        chains: How many chains to run.
+        draws: Per chain, after warm-up.
+        warmup: Per chain.
+        seed: Reproduces the draws. Without one, the summary shows the one that was used.
+        sample_prior: `"only"` ignores the response, for prior predictive checks.
+        file: Keeps the posterior, and reuses it while nothing that shapes it has changed.
+        target_accept: By default 0.8, raised to 0.95 and then 0.99 if there are divergences.
+        max_treedepth: The limit on a trajectory's doublings.
+        device: Where the rows are reduced. The sampler itself runs on the CPU.
+    """
+    if sample_prior is not None and not isinstance(sample_prior, bool):
+        check_choice("`sample_prior`", sample_prior, ["no", "yes", "only"])
+    settings = Settings(
+        chains, draws, warmup, seed, sample_prior == "only", target_accept, max_treedepth
+    )
+    hardware, data = Hardware.choose(device), snapshot(data)
+    task = set_up(require_columns(prepare(formula, data, contrasts)), prior, settings, hardware)
+    posterior = Posterior(data, sample(task) if file is None else sample_or_reuse(task, file))
+    for trouble in posterior._troubles:
+        warn(trouble)
+    return posterior
+
+
+def compare(
+    *posteriors: "Posterior | Mapping[str, Posterior]", **by_name: "Posterior"
+) -> pd.DataFrame:
+    """Rank posteriors by leave-one-out predictive density, the best first."""
+    fits = named(posteriors, by_name)
+    if len(fits) < 2 or not all(isinstance(fit, Posterior) for fit in fits.values()):
+        raise RegressaxError(
+            "compare takes two or more fits from brm. For fits from lm, use anova."
+        )
+    require_same_rows([fit.design for fit in fits.values()])
+    return checking.compare({name: fit.loo() for name, fit in fits.items()})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Fit):
+    """A fit from `brm`."""
+
+    _chains: Chains
+
+    _HYPOTHESIS_NOTES = ("As in brms, the interval of a one-sided claim leaves out twice as much.",)
+
+    @property
+    def design(self) -> Design:
+        return self._chains.task.design
+
+    @property
+    def _coefficients(self) -> Draws:
+        return Draws(self._chains.flat[:-1], self._chains.flat[-1])
+
+    @property
+    def _parameters(self) -> tuple[Sequence[str], Uncertain]:
+        return self._chains.task.names, Draws(self._chains.flat, self._chains.flat[-1])
+
+    @cached_property
+    def _mixing(self) -> pd.DataFrame:
+        return summarise.mixing(self._chains)
+
+    @property
+    def _troubles(self) -> list[str]:
+        return summarise.troubles(self._chains, self._mixing)
+
+    def _judge(self, claims: Sequence[Claim], effect: Effect, style: Style) -> pd.DataFrame:
+        table, sided = effect.table(style), [bool(claim.side) for claim in claims]
+        if any(sided):
+            table[sided] = effect.table(replace(style, level=max(2 * style.level - 1, 1e-9)))[sided]
+        chains = self._chains
+        found = [
+            summarise.evidence(chains, claim.side, claim.formula, claim.uses) for claim in claims
+        ]
+        table = table.join(pd.DataFrame(found))
+        return table if table.note.any() else table.drop(columns="note")
+
+    @property
+    def seed(self) -> int:
+        return self._chains.seed
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """One column per row of `.tidy()`, with the chains one after another."""
+        return pd.DataFrame(self._chains.flat.T, columns=self._chains.task.names, copy=True)
+
+    def summary(
+        self,
+        level: float = 0.95,
+        *,
+        point: str = "mean",
+        hdi: bool = False,
+        digits: int | None = None,
+    ) -> Page:
+        table = self.tidy(level, point=point, hdi=hdi).iloc[:, :7]
+        notes = ["Estimates are medians, and errors scaled MADs."] * (point == "median")
+        notes += ["Intervals are the shortest with that probability."] * hdi
+        notes += [f"Warning: {trouble}" for trouble in self._troubles]
+        return summaries.posterior(self._chains, table, level, digits, notes)
+
+    def tidy(self, level: float = 0.95, *, point: str = "mean", hdi: bool = False) -> pd.DataFrame:
+        """One row per coefficient, then sigma.
+
+        `point="median"` gives the median and MAD, and `hdi=True` highest-density intervals.
+        """
+        summary = summarise_draws(self._chains.flat, Style(level, point, hdi))._asdict()
+        return pd.DataFrame(
+            summary | {name: self._mixing[name].to_numpy() for name in self._mixing},
+            self._mixing.index.copy(),
+        )
+
+    def p_direction(self) -> pd.Series:
+        """The probability that each coefficient has the sign of its median."""
+        shares = self._coefficients.p_direction
+        return pd.Series(shares, self._mixing.index[:-1], name="p_direction")
+
+    def r_squared(
+        self, level: float = 0.95, *, point: str = "mean", hdi: bool = False
+    ) -> pd.Series:
+        """Bayesian R squared, as brms's `bayes_R2`."""
+        summary = summarise_draws(summarise.r_squared(self._chains)[None], Style(level, point, hdi))
+        return pd.Series(np.ravel(summary), summary._fields, name="r_squared")
+
+    def glance(self) -> pd.Series:
+        """The rows, sigma, R squared, and the worst of the sampler's diagnostics."""
+        return pd.Series(
+            {
+                "nobs": self.nobs,
+                "sigma": self._chains.flat[-1].mean(),
+                "r_squared": summarise.r_squared(self._chains).mean(),
+                "max_rhat": self._mixing.rhat.max(),
+                "min_ess_bulk": self._mixing.ess_bulk.min(),
+                "divergences": np.sum(self._chains.stats.get("diverging", 0)),
+            }
+        )
+
+    def prior_summary(self) -> pd.DataFrame:
+        """Each parameter's prior, its bounds, its key in `prior`, and whether it is a default."""
+        return prior_table(self.design.recipe, self._chains.task.priors)
+
+    def predict_draws(
+        self,
+        newdata: Any = None,
+        interval: str = "mean",
+        scale: str = "model",
+        *,
+        ndraws: int | None = None,
+        average: str = "median",
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Draws by rows, of the expected value (`"mean"`) or of new observations (`"prediction"`)."""
+        question = self._ask(scale, average, Style())
+        noisy, (table, _) = (
+            check_interval(interval, question),
+            rows_to_predict(self.design, newdata),
+        )
+        some = checking.thinned(self._chains, ndraws)
+        checking.require_room(some.shape[1], len(table))
+        values = Draws(some[:-1], some[-1]).combine(*self.design.recipe.rows(table)).values
+        if noisy:
+            values = np.random.default_rng(
+                resolve_seed(self.seed if seed is None else seed)
+            ).normal(values, some[-1])
+        shown = question.curve.value(values, some[-1]) if question.curve else values
+        return pd.DataFrame(shown.T, columns=table.index, copy=False)
+
+    def to_arviz(self, *, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
+        """An xarray DataTree with `b` and `sigma`. The groups of draws by rows are on request."""
+        chains, groups = self._chains, {}
+        if self.design.in_memory:
+            groups["observed_data"] = {"y": self.design.frame.y.copy()}
+        if log_likelihood:
+            groups["log_likelihood"] = {"y": checking.log_likelihood(chains)}
+        if posterior_predictive:
+            simulated = self.predict_draws(interval="prediction").to_numpy()
+            groups["posterior_predictive"] = {"y": simulated.reshape(*chains.values.shape[:2], -1)}
+        return checking.data_tree(chains, **groups)
+
+    @cached_property
+    def _loo(self) -> Any:
+        return checking.loo(self._chains)
+
+    def loo(self) -> Any:
+        """ArviZ's estimate of leave-one-out predictive density: `.elpd`, `.se`, `.pareto_k`."""
+        checking.warn_of_influence(self._loo, self.design.index)
+        return self._loo
+
+    def pp_check(
+        self, ax: Any = None, *, ndraws: int = 50, kind: str = "kde", seed: int | None = None
+    ) -> Any:
+        """The response's distribution, over that of simulated data: `"kde"` or `"ecdf"`."""
+        from regressax.present.posterior_plots import pp_check
+
+        check_choice("`kind`", kind, ["kde", "ecdf"])
+        simulated = self.predict_draws(interval="prediction", ndraws=ndraws, seed=seed).to_numpy()
+        return pp_check(self._chains, simulated, kind, ax)
+
+    def plot_trace(self, ax: Any = None, *, terms: Sequence[str] | None = None) -> Any:
+        """Each chain's path: by default, for the first parameters and sigma."""
+        return self._plot("trace", terms, 0.95, ax)
+
+    def plot_posterior(
+        self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95
+    ) -> Any:
+        """Each parameter's density, with its mean and interval."""
+        return self._plot("density", terms, Style(level).level, ax)
+
+    def _plot(self, kind: str, terms: Sequence[str] | None, level: float, ax: Any) -> Any:
+        from regressax.present.posterior_plots import plot_parameters
+
+        names = self._chains.task.names
+        default = [*range(min(len(names), _MOST_PANELS) - 1), len(names) - 1]
+        return plot_parameters(self._chains, pick(terms, names, default), kind, level, ax)
+
+    def report(self, level: float = 0.95) -> Page:
+        """A results paragraph."""
+        return Page.of(
+            report.posterior(self._chains, self.tidy(level), level, bool(self._troubles))
+        )
+
+    def update(
+        self,
+        formula: str | None = None,
+        data: Any = None,
+        *,
+        contrasts: Any = None,
+        prior: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> "Posterior":
+        """Sample again with some arguments changed. In `formula`, `.` is the old side.
+
+        New priors are laid over the ones that you set before. Defaults follow the new data.
+        """
+        task = self._chains.task
+        settings = asdict(task.settings)
+        settings["sample_prior"] = "only" if settings.pop("prior_only") else "no"
+        inherited = {a.key: Inherited(a.prior) for a in task.priors if not a.default}
+        merged = inherited | dict(prior) if isinstance(prior, Mapping) else prior or inherited
+        return brm(**self._revised(formula, data, contrasts), prior=merged, **(settings | options))
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, with the columns that the model uses. `load` and ArviZ read it."""
+        save_chains(self._chains, path)

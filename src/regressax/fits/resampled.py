@@ -1,0 +1,172 @@
+"""What resampling a least-squares fit gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regressax.designs.matrix import Design, require_response
+from regressax.designs.values import Array
+from regressax.effects.uncertain import Normal, Replicates
+from regressax.errors import RegressaxError, check_count
+from regressax.present.page import Page, Printable, frame_grid
+from regressax.refits.batches import Batches
+from regressax.refits.bootstrap import Refits, case_counts, interval_table
+from regressax.refits.permutation import Permutations
+from regressax.refits.validation import HeldOut, error_table
+from regressax.words import counted
+
+from .estimates import pick
+from .interpret import Interpretable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Interpretable):
+    """Refits of resampled data. Its effects have percentile intervals."""
+
+    _refits: Refits
+    _original: Normal
+    _batches: Batches
+
+    @property
+    def design(self) -> Design:
+        return self._refits.sample.model.design
+
+    @cached_property
+    def _coefficients(self) -> Replicates:
+        refits, original = self._refits, self._original
+        values = np.column_stack([original.value, refits.coefficients[refits.succeeded].T])
+        return Replicates(
+            values, np.append(original.sigma, refits.sigma[refits.succeeded]), original
+        )
+
+    @property
+    def _undetermined(self) -> Array:
+        return self._original.leak
+
+    @property
+    def seed(self) -> int:
+        return self._refits.seed
+
+    @property
+    def singular(self) -> int:
+        """How many resamples could not be fitted. They are in no table."""
+        return int((~self._refits.succeeded).sum())
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The coefficients, one row per refit that succeeded, indexed by its number."""
+        refits = self._refits
+        values = np.where(refits.sample.model.solution.aliased, np.nan, refits.coefficients)
+        return pd.DataFrame(values, columns=self.design.columns)[refits.succeeded].rename_axis(
+            "refit"
+        )
+
+    def counts(self, refit: int) -> pd.Series:
+        """How often one resample of cases or clusters drew each row."""
+        refits = self._refits
+        if refits.kind not in ("cases", "cluster"):
+            raise RegressaxError(f"A {refits.kind} bootstrap keeps every row once.")
+        item = np.array([check_count("refit", refit, 0, len(refits.sigma) - 1)])
+        (counts,) = case_counts(refits.sample, refits.seed, refits.unit, self._batches, item)
+        return pd.Series(counts, self.design.index[refits.sample.used])
+
+    def tidy(self, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
+        """The original estimates, with `"percentile"` or `"bca"` intervals."""
+        return interval_table(self._refits, level, method)
+
+    def plot(
+        self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95
+    ) -> Any:
+        """Each coefficient's refits, with its estimate and percentile interval."""
+        from regressax.present.fit_plots import histograms
+
+        table, draws = self.tidy(level), self.draws
+        chosen = pick(terms, self.design.columns, np.flatnonzero(table.estimate.notna()).tolist())
+        marks = dict(
+            zip(table.index, table[["estimate", "lower", "upper"]].to_numpy(), strict=True)
+        )
+        return histograms(
+            {table.index[j]: draws.iloc[:, j].to_numpy() for j in chosen}, marks, "Refits", ax
+        )
+
+    def summary(self) -> Page:
+        refits = self._refits
+        lost = f"; {self.singular:,} were singular and left out" * bool(self.singular)
+        return Page.of(
+            f"Bootstrap ({refits.kind}) of {self.design.recipe.formula.text}",
+            frame_grid(self.tidy().reset_index()),
+            f"95% percentile intervals from {len(refits.sigma):,} resamples (seed {self.seed}){lost}.",
+        )
+
+
+class PermutationTest(Printable, Permutations):
+    """`.statistic` is F, `.null` its value in each shuffle, and `.p_value` is never zero."""
+
+    def tidy(self) -> pd.DataFrame:
+        columns = {
+            "df": self.df,
+            "statistic": self.statistic,
+            "p_value": self.p_value,
+            "permutations": len(self.null),
+        }
+        return pd.DataFrame(columns, pd.Index([self.term], name="term"))
+
+    def plot(self, ax: Any = None) -> Any:
+        """The shuffles' F statistics, and the one observed."""
+        from regressax.present.fit_plots import histograms
+
+        label = f"F for {self.term} (observed: {self.statistic:.3g}, p = {self.p_value:.3g})"
+        return histograms(
+            {label: self.null}, {label: np.array([self.statistic])}, "Permutations", ax
+        )
+
+    def summary(self) -> Page:
+        return Page.of(
+            f"Freedman-Lane permutation test (seed {self.seed})",
+            frame_grid(self.tidy().reset_index()),
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation(Printable):
+    """The errors of predicting rows from a fit without them, on the model's scale."""
+
+    _held: HeldOut
+    _design: Design
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """Per row: its `fold`, `predicted` value and `error`."""
+        return self._held.rows.copy()
+
+    @property
+    def singular(self) -> int:
+        """How many rows could not be predicted."""
+        return int(self._held.rows.error.isna().sum())
+
+    def tidy(self) -> pd.DataFrame:
+        """Root mean squared, mean squared and mean absolute error."""
+        return error_table(self._held)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Observed against predicted."""
+        from regressax.present.fit_plots import plot_held_out
+
+        return plot_held_out(
+            self._held.rows, require_response(self._design.recipe.formula).text, ax
+        )
+
+    def summary(self) -> Page:
+        held = self._held
+        method = (
+            "Leave-one-out"
+            if held.folds == len(held.rows)
+            else f"{held.folds}-fold (seed {held.seed})"
+        )
+        lost = [f"{counted(self.singular, 'row')} could not be predicted."] * bool(self.singular)
+        title = f"{method} prediction error of {self._design.recipe.formula.text}"
+        return Page.of(title, frame_grid(self.tidy().reset_index()), *lost)

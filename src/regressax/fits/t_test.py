@@ -1,0 +1,56 @@
+"""`t_test`, and what it returns."""
+
+from typing import Any
+
+import pandas as pd
+
+from regressax.frequentist.ttest import TTestResult, compute
+from regressax.present import summaries
+from regressax.present.page import Page, Printable
+
+
+class TTest(Printable, TTestResult):
+    """Has `.statistic`, `.df`, `.p_value`, `.lower`, `.upper`, `.means` and `.cohens_d`."""
+
+    def summary(self) -> Page:
+        return summaries.t_test(self)
+
+    def tidy(self) -> pd.DataFrame:
+        names = (
+            "estimate",
+            "std_error",
+            "lower",
+            "upper",
+            "statistic",
+            "df",
+            "p_value",
+            "cohens_d",
+        )
+        return pd.DataFrame({name: getattr(self, name) for name in names}, [self.description])
+
+
+def t_test(
+    formula: str,
+    data: Any,
+    *,
+    var_equal: bool = False,
+    paired: bool | str = False,
+    mu: float = 0,
+    alternative: str = "two-sided",
+    level: float = 0.95,
+) -> TTest:
+    """R's `t.test`: `y ~ group`, `y ~ 1`, or `Pair(before, after) ~ 1`.
+
+    >>> round(t_test("y ~ 1", {"y": [1, 2, 3]}, mu=1).statistic ** 2, 6)
+    3.0
+
+    Args:
+        formula: Differences are the first group minus the second.
+        data: A table or a dict of columns.
+        var_equal: Pool the two variances. By default the test is Welch's.
+        paired: For long data, the column that says which rows form a pair.
+        mu: The mean or difference under the null hypothesis.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        level: Of the interval.
+    """
+    return TTest(**compute(formula, data, var_equal, paired, mu, alternative, level))

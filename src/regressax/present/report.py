@@ -1,0 +1,115 @@
+"""A results paragraph that says what was fitted and found, and claims no cause."""
+
+import numpy as np
+import pandas as pd
+
+from regressax.bayes.posterior import Chains
+from regressax.bayes.priors import is_centred
+from regressax.designs.matrix import Design, require_response
+from regressax.frequentist.model import Model, coefficient_table, fit_statistics
+from regressax.words import counted, figure, joined, percent
+
+from .summaries import describe_codings, describe_errors
+
+_MOST_COEFFICIENTS = 15
+
+
+def _setting(design: Design, kind: str) -> list[str]:
+    formula = design.recipe.formula
+    dropped = f", after dropping {design.dropped:,} with missing values" * bool(design.dropped)
+    sentences = [
+        f"We fitted a {kind} of {require_response(formula).text} (formula: {formula.text.strip()}) "
+        f"to {counted(design.nobs, 'observation')}{dropped}."
+    ]
+    for label, how in describe_codings(design).items():
+        sentences.append(f"The factor {label} had {how.replace(', baseline', ', with baseline')}.")
+    return sentences
+
+
+def _findings(table: pd.DataFrame, details: list[str]) -> list[str]:
+    sentences = []
+    for name, estimate, detail in zip(table.index, table.estimate, details, strict=True):
+        subject = (
+            "The intercept"
+            if name in ("(Intercept)", "Intercept")
+            else f"The coefficient of {name}"
+        )
+        sentences.append(
+            f"{subject} was aliased, and not estimated."
+            if np.isnan(estimate)
+            else f"{subject} was {figure(estimate)} ({detail})."
+        )
+    if (rest := len(sentences) - _MOST_COEFFICIENTS) > 0:
+        sentences[_MOST_COEFFICIENTS:] = [
+            f"The table gives the other {counted(rest, 'coefficient')}."
+        ]
+    return sentences
+
+
+def _interval(lower: float, upper: float, level: float, kind: str) -> str:
+    digits = next((d for d in range(3, 15) if abs(upper - lower) > 10 ** (1.5 - d) * abs(upper)), 3)
+    return f"{percent(level)} {kind} interval {figure(lower, digits)} to {figure(upper, digits)}"
+
+
+def _p(value: float) -> str:
+    return "p < .001" if value < 0.001 else f"p = {value:.3f}".replace("0.", ".")
+
+
+def least_squares(model: Model, level: float) -> str:
+    design, stats, df = model.design, fit_statistics(model), model.solution.df_residual
+    sentences = _setting(design, "least-squares linear model")
+    if design.weights:
+        sentences.append(f"Observations were weighted by {design.weights}.")
+    if model.covariance.kind != "classical":
+        sentences.append(f"Standard errors were {describe_errors(model)}.")
+    table = coefficient_table(model, level)
+    if not df:
+        return " ".join(
+            [*sentences, *_findings(table, ["no residual degrees of freedom"] * len(table))]
+        )
+    if stats["df_model"]:
+        test = (
+            f", F({stats['df_model']}, {df}) = {stats['f_statistic']:.2f}, {_p(stats['p_value'])}"
+        )
+        total = "variance" if design.recipe.formula.intercept else "sum of squares about zero"
+        sentences.append(
+            f"The model accounted for {100 * stats['r_squared']:.1f}% of the {total} (adjusted "
+            f"R² = {stats['adj_r_squared']:.3f}{test * bool(np.isfinite(stats['f_statistic']))})."
+        )
+    details = [
+        f"{_interval(lower, upper, level, 'confidence')}, t({df}) = {t:.2f}, {_p(p)}"
+        for lower, upper, t, p in table[["lower", "upper", "statistic", "p_value"]].to_numpy()
+    ]
+    return " ".join([*sentences, *_findings(table, details)])
+
+
+def posterior(chains: Chains, table: pd.DataFrame, level: float, troubled: bool) -> str:
+    task, settings = chains.task, chains.task.settings
+    sentences = _setting(task.design, "Bayesian Gaussian linear model")
+    special = any(a.key.startswith("b_") for a in task.priors)
+    subjects = {
+        "Intercept": "the intercept (at the predictors' means)",
+        "b": f"the {'other ' * special}{'slopes' if is_centred(task.design.recipe) else 'coefficients'}",
+    }
+    priors = [
+        f"{a.prior.text} on {subjects.get(a.key, a.key.removeprefix('b_'))}" for a in task.priors
+    ]
+    sentences.append(f"The priors were {joined(priors, most=20)}.")
+    if settings.prior_only:
+        sentences.append("What follows describes the priors alone, without the response.")
+    else:
+        verdict = "; the diagnostics show that the draws are unreliable" * troubled
+        sentences.append(
+            f"We ran {counted(settings.chains, 'NUTS chain')} of {settings.draws:,} draws after "
+            f"{settings.warmup:,} of warm-up (largest R-hat {table.rhat.max():.2f}, smallest bulk "
+            f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are posterior means."
+        )
+    details = [
+        _interval(lower, upper, level, "credible")
+        for lower, upper in table[["lower", "upper"]].to_numpy()
+    ]
+    sentences += _findings(table.iloc[:-1], details[:-1])
+    sentences.append(
+        f"The residual standard deviation was {figure(table.estimate.iloc[-1])} ({details[-1]})."
+    )
+    return " ".join(sentences)

@@ -1,0 +1,1 @@
+"""Fits on disk. `docs/saving.md` describes the format."""

@@ -1,0 +1,91 @@
+"""One netCDF file: written whole or not at all, and checked before it is believed."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regressax.designs.values import Array
+from regressax.errors import RegressaxError
+
+VERSION = 1
+_GROUP = "regressax"
+_CHECKED = (_GROUP, "posterior", "sample_stats")
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise RegressaxError(f"Expected the path of a file, not {path!r}.")
+    return Path(path).expanduser().resolve()
+
+
+def write(
+    path: PathLike, record: Mapping[str, Any], arrays: Mapping[str, Array], tree: Any = None
+) -> None:
+    """Save a JSON record and named arrays, beside the groups of an ArviZ `tree`."""
+    import xarray as xr
+
+    target, tree = as_path(path), xr.DataTree() if tree is None else tree
+    arrays = {"record": np.frombuffer(json.dumps(record).encode(), np.uint8), **arrays}
+    tree[_GROUP] = xr.Dataset(
+        {n: ([f"{n}_{i}" for i in range(a.ndim)], a) for n, a in arrays.items()}
+    )
+    tree.attrs = {"format": _GROUP, "format_version": VERSION, "sha256": _checksum(tree)}
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".regressax-") as folder:
+            draft = Path(folder, "fit.nc")
+            tree.to_netcdf(draft, engine="h5netcdf")
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.is_file():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise RegressaxError(
+            f"Cannot write {path}: {error.strerror or error}. Check that the folder exists, is "
+            "writable and has room. Any earlier file is as it was."
+        ) from error
+
+
+def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array], Any]:
+    """The record, the arrays, and the whole tree."""
+    import xarray as xr
+
+    source = as_path(path)
+    if not source.is_file():
+        raise RegressaxError(f"There is no file {path}. Check the path.")
+    foreign = f"{path} is damaged, or is not a fit that regressax saved"
+    try:
+        with xr.open_datatree(source, engine="h5netcdf", phony_dims="sort") as tree:
+            ours = tree.attrs.get("format") == _GROUP
+            version = int(tree.attrs["format_version"]) if ours else 0
+            whole = version == VERSION and _checksum(tree.load()) == tree.attrs["sha256"]
+    except Exception as error:  # HDF5 reports a broken file in many ways
+        raise RegressaxError(f"{foreign} ({error}). Use another file, or fit it again.") from error
+    if version > VERSION:
+        raise RegressaxError(
+            f"{path} was saved by a newer regressax, in format version {version}; this one reads "
+            f"up to {VERSION}. Upgrade regressax."
+        )
+    if not whole:
+        raise RegressaxError(f"{foreign}. Use another file, or fit it again.")
+    arrays = {str(name): variable.to_numpy() for name, variable in tree[_GROUP].data_vars.items()}
+    return json.loads(arrays.pop("record").tobytes()), arrays, tree
+
+
+def _checksum(tree: Any) -> str:
+    digest = hashlib.sha256()
+    for group in (name for name in _CHECKED if name in tree.children):
+        for name in sorted(tree[group].data_vars):
+            values = tree[group][name].to_numpy()
+            digest.update(f"{group}/{name}{values.shape}".encode())
+            digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")))
+    return digest.hexdigest()

@@ -52,6 +52,11 @@ class Framer:
             *([Name(weights)] if weights else []),
         ]
 
+    @cached_property
+    def removed(self) -> list[Node]:
+        """Calls that are in no term. Bare columns are not even read: see `Table.excluded`."""
+        return [node for node in self.formula.removed if not isinstance(node, Name)]
+
     def __call__(self, table: Table) -> Frame:
         n, scope = len(table), Scope(table.columns, self.learned)
         nodes = {node.text: node for node in [*self.formula.variables, *self.numeric]}
@@ -62,6 +67,7 @@ class Framer:
             node: f for label, node in nodes.items() if (f := scope.flaws(node, values[label]))
         }
         gaps = [missing for missing, _ in flaws.values()]
+        gaps += [is_missing(scope.rows(node, n)) for node in self.removed]
         gaps += [] if table.excluded is None else [table.excluded]
         gaps += [] if cluster is None else [is_missing(cluster)]
         complete, undefined = None, Counter[Node]()

@@ -125,7 +125,7 @@ class Design:
         framer, columns = self.framer, None
         if not self.dropped and (node := self.recipe.formula.response):
             # With no rows to drop, the other columns need not be read at all.
-            framer = Framer(replace(framer.formula, terms=(), offsets=()), framer.learned)
+            framer = Framer(replace(framer.formula, terms=(), offsets=(), removed=()), framer.learned)
             columns = self.recipe.inputs_of(node)
         return Numbers(self._rows, lambda table: framer(table).y, columns, "Reading the response")
 
@@ -168,7 +168,8 @@ def prepare(
     frame = data if is_dask(data) else as_frame(data)
     header = dict.fromkeys(map(str, frame.columns))
     formula = read_formula(text, header, spare)
-    nodes = Framer(formula, {}, weights).numeric + list(formula.variables)
+    unlearned = Framer(formula, {}, weights)
+    nodes = [*unlearned.numeric, *formula.variables, *unlearned.removed]
     used = [*_inputs(nodes, header), *([cluster] if cluster else [])]
     unused = [name for name in _inputs(formula.removed, header) if name not in used]
     labels = locate([*used, *unused], list(frame.columns))

@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -108,6 +109,14 @@ class Recipe:
     def predictors(self) -> tuple[str, ...]:
         """The columns of the data that a prediction needs."""
         return self.inputs_of(*self.formula.variables, *self.formula.offsets)
+
+    @cached_property
+    def curves(self) -> set[str]:
+        """The variables that cannot move alone: they have several columns, or share their data."""
+        inputs = {label: self.inputs_of(v.node) for label, v in self.variables.items()}
+        uses = Counter(name for names in inputs.values() for name in names)
+        shared = {label for label, names in inputs.items() if any(uses[n] > 1 for n in names)}
+        return shared | {label for label, v in self.variables.items() if v.width > 1}
 
     @property
     def codings(self) -> dict[str, Coding]:

@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import quote_name
 
-from .values import Array, Factor, Levels, Logical, Rows, make_factor
+from .values import Array, Factor, Levels, Logical, Rows, collation_key, make_factor
 
 Column = Array | Logical | Factor
 
@@ -78,7 +78,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise RegressaxError(f"`data` is not a table. {remedy} Read a file with pandas first.")
     try:
         if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
-            return pd.DataFrame.from_arrow(data)
+            frame = pd.DataFrame.from_arrow(data)
+            return _from_polars(frame) if type(data).__module__.startswith("polars") else frame
         if isinstance(data, Mapping):
             one_row = all(map(pd.api.types.is_scalar, data.values()))
             return pd.DataFrame([data] if data and one_row else dict(data))
@@ -87,6 +88,18 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise RegressaxError("Reading this table needs pyarrow: pip install pyarrow.") from error
     except (TypeError, ValueError) as error:
         raise RegressaxError(f"`data` is not a table ({error}). {remedy}") from error
+
+
+def _from_polars(frame: pd.DataFrame) -> pd.DataFrame:
+    """An Enum arrives as ordered, and a Categorical in the order that its values were first seen.
+
+    Neither is meant: the first is a plain factor with declared levels, the second compact text.
+    """
+    for name, column in frame.select_dtypes("category").items():
+        labels = column.cat.categories
+        labels = labels if column.cat.ordered else sorted(labels, key=collation_key)
+        frame[name] = column.cat.reorder_categories(labels, ordered=False)
+    return frame
 
 
 def locate(names: Iterable[str], header: Sequence[Any]) -> dict[str, Any]:

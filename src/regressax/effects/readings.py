@@ -1,6 +1,5 @@
 """Which comparison of predictions each coefficient is, derived from the recipe and then checked."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -39,13 +38,7 @@ class Reading:
 def read_coefficients(recipe: Recipe) -> Iterator[Reading]:
     """One reading for each column of the design."""
     comparisons = {label: coding.comparisons.to_numpy() for label, coding in recipe.codings.items()}
-    uses = Counter(name for v in recipe.variables.values() for name in recipe.inputs_of(v.node))
     for term in recipe.terms:
-        # A variable cannot move alone if it has several columns, or shares its data with another.
-        curved = any(
-            v.width > 1 or any(uses[name] > 1 for name in recipe.inputs_of(v.node))
-            for v, _ in term.parts
-        )
         moved = {v.label for v, indicators in term.parts if not indicators}
         # Any other term lacks a variable that is differenced, so it cancels.
         relevant = [other for other in recipe.terms if moved <= other.variables]
@@ -55,7 +48,7 @@ def read_coefficients(recipe: Recipe) -> Iterator[Reading]:
             for label, v in others.items()
         ]
         for column, cell in zip(term.columns, term.cells(), strict=True):
-            if curved:
+            if term.variables & recipe.curves:
                 yield Reading(term, obstacle="curve")
                 continue
             moves = [

@@ -9,12 +9,11 @@ from scipy.linalg import solve_triangular
 from regressax.designs.recipe import Recipe
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError
-from regressax.formula.tree import Name
 
 from .triangle import Triangle
 
 # A column is aliased when earlier ones leave less than this share of its spread unexplained.
-MEASURED = 1e-7  # R's tolerance, for columns as read: a file may hold as few as seven digits
+MEASURED = 1e-7  # R's tolerance, for a variable alone: a file may hold as few as seven digits
 COMPUTED = 1e-10  # for products and powers, which we compute in full precision
 # It is also aliased when rounding could account for what is left, however large its offset.
 ROUNDING = 1e-14
@@ -23,9 +22,7 @@ _LARGEST = 1e150
 
 
 def tolerances(recipe: Recipe) -> Array:
-    measured = [
-        len(t.parts) == 1 and isinstance(t.parts[0].variable.node, Name) for t in recipe.terms
-    ]
+    measured = [len(t.parts) == 1 and t.parts[0].variable.label not in recipe.curves for t in recipe.terms]
     widths = [len(term.columns) for term in recipe.terms]
     return np.repeat(np.where(measured, MEASURED, COMPUTED), widths)
 

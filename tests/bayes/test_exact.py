@@ -1,0 +1,107 @@
+"""Against posteriors that can be written down or integrated numerically."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from scipy import stats
+
+import regressax as rx
+from regressax.bayes.model import log_joint
+from regressax.bayes.sampler import arguments
+from regressax.runtime import settings
+from tests.support import assert_close, toy, unbalanced
+
+
+def assert_follows(post, name, cdf):
+    """The share of draws below each of several true quantiles, within four standard errors."""
+    shares, row = np.array([0.025, 0.2, 0.5, 0.8, 0.975]), post.tidy().loc[name]
+    effective = min(row.ess_bulk, row.ess_tail, len(post.draws))
+    assert effective > 1000
+    found = (cdf(post.draws[name].to_numpy())[:, None] < shares).mean(axis=0)
+    assert (np.abs(found - shares) < 4 * np.sqrt(shares * (1 - shares) / effective)).all(), found
+
+
+def test_the_density_on_the_factor_is_the_density_on_the_rows():
+    post = rx.brm("y ~ x + z + a", unbalanced(), seed=1)
+    task, x = post._chains.task, post.design.X - np.r_[0, post.design.X.mean(axis=0)[1:]]
+    data, layout = arguments(task.rows, post.nobs, task.priors)
+    intercept, sigma = (next(iter(a.prior.spec.values())) for a in task.priors if a.prior.spec)
+    for point in np.abs(np.random.default_rng(0).normal(size=(3, 5))):
+        expected = stats.norm.logpdf(post.design.y, x @ point[:-1], point[-1]).sum()
+        expected += stats.t.logpdf(point[0], **intercept) + stats.t.logpdf(point[-1], **sigma)
+        with settings():
+            assert_close(log_joint(point, data, layout), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("rows", "unit"), [(72, 1), (8, 1), (72, 1e6), (72, 1e-6)])
+def test_flat_priors_give_students_t(rows, unit):
+    data = unbalanced().head(rows).eval(f"y = y * {unit}")
+    post = rx.brm("y ~ x + z", data, prior={"Intercept": "flat", "sigma": "flat"}, seed=1)
+    x = np.column_stack([np.ones(rows), data.x, data.z])
+    b, (rss,), *_ = np.linalg.lstsq(x, data.y)
+    df = rows - 3 - 1  # a flat prior on sigma, and not on its log, costs one more
+    scales = np.sqrt(rss / df * np.diag(np.linalg.inv(x.T @ x)))
+    for name, centre, scale in zip(["Intercept", "x", "z"], b, scales, strict=True):
+        assert_follows(post, name, stats.t(df, centre, scale).cdf)
+    assert_follows(post, "sigma", lambda sigma: stats.chi2(df).sf(rss / sigma**2))
+
+
+def integrate(data, slope, sigma):
+    """The marginal distribution functions of y ~ 0 + x, on a fine grid."""
+    x, y = data.x.to_numpy(), data.y.to_numpy()
+    offsets = np.sinh(np.linspace(-14, 14, 1500)) * 1e-4
+    b = np.unique(np.concatenate([x @ y / (x @ x) + offsets, slope.median() + offsets, np.clip(slope.support(), -99, 99)[:, None] + offsets], axis=None))
+    rss = y @ y - 2 * b * (x @ y) + b**2 * (x @ x)
+    reach = np.clip(sigma.support(), 0.05, 500)
+    for _ in range(2):  # the second time, only where sigma has mass
+        s = np.geomspace(*reach, 1500)
+        log = slope.logpdf(b)[:, None] + sigma.logpdf(s) - len(y) * np.log(s) - rss[:, None] / (2 * s**2)
+        mass = np.exp(log - log.max()) * np.outer(np.gradient(b), np.gradient(s))
+        reach = s[mass.sum(axis=0) > 1e-12 * mass.sum()][[0, -1]]
+
+    def cdf(grid, masses):
+        return lambda values: np.interp(values, grid, (np.cumsum(masses) - masses / 2) / masses.sum())
+
+    return cdf(b, mass.sum(axis=1)), cdf(s, mass.sum(axis=0))
+
+
+HALF_T = ("student_t(3, 0, 5)", stats.t(3, 0, 5))
+HARD = {
+    "tight and far": (1, ("normal(10, 0.01)", stats.norm(10, 0.01)), HALF_T),
+    "two modes of sigma": (1, ("normal(10, 1.3)", stats.norm(10, 1.3)), HALF_T),
+    "tight and far, many rows": (100, ("normal(3, 0.01)", stats.norm(3, 0.01)), HALF_T),
+    "two modes of the slope": (1, ("student_t(3, 5, 0.01)", stats.t(3, 5, 0.01)), HALF_T),
+    "the data escape the prior": (10, ("student_t(3, 5, 0.01)", stats.t(3, 5, 0.01)), HALF_T),
+    "a spike near the data": (1, ("student_t(1, 1.3, 0.01)", stats.t(1, 1.3, 0.01)), HALF_T),
+    "a pushed bound": (1, ("uniform(-1, 1)", stats.uniform(-1, 2)), HALF_T),
+    "a bound pushed hard": (1000, ("uniform(2, 9)", stats.uniform(2, 7)), HALF_T),
+    "a truncated normal": (1, (dist.TruncatedNormal(0, 1, high=0), stats.truncnorm(-np.inf, 0)), HALF_T),
+    "a bounded sigma": (10, ("normal(0, 9)", stats.norm(0, 9)), ("uniform(0.2, 1)", stats.uniform(0.2, 0.8))),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_hard_priors(name):
+    repeats, (slope, slope_density), (sigma, sigma_density) = HARD[name]
+    data = pd.concat([toy()] * repeats)
+    post = rx.brm("y ~ 0 + x", data, prior={"b": slope, "sigma": sigma}, draws=2500, seed=1)
+    for parameter, cdf in zip(["x", "sigma"], integrate(data, slope_density, sigma_density), strict=True):
+        assert_follows(post, parameter, cdf)
+
+
+def test_the_savage_dickey_ratio_with_sigma_all_but_known():
+    data, prior = toy(y=[1, -1, 2, 0, 1, -2, 3, 1]), {"b": "normal(0, 0.5)", "sigma": "normal(2, 0.0001)"}
+    post = rx.brm("y ~ 0 + x", data, prior=prior, draws=2500, seed=1)
+    precision = data.x @ data.x / 4 + 4
+    exact = stats.norm(data.x @ data.y / 4 / precision, precision**-0.5).pdf(0) / stats.norm(0, 0.5).pdf(0)
+    assert post.hypothesis("x = 0").table.evid_ratio[0] == pytest.approx(exact, rel=0.08)
+
+
+def test_prior_draws_follow_the_priors_and_their_centring():
+    prior = {"Intercept": "normal(5, 1)", "b": "normal(1, 2)", "sigma": "cauchy(0, 3)"}
+    post = rx.brm("y ~ x", toy(), prior=prior, sample_prior="only", seed=1)
+    centre = toy().x.mean()
+    assert_follows(post, "x", stats.norm(1, 2).cdf)
+    assert_follows(post, "Intercept", stats.norm(5 - centre, np.hypot(1, 2 * centre)).cdf)
+    assert_follows(post, "sigma", stats.halfcauchy(0, 3).cdf)

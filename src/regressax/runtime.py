@@ -42,8 +42,11 @@ class Kernel:
         if signature not in self._programs:
             with _compiling, settings(), _disk_cache():
                 if signature not in self._programs:
-                    self._programs[signature] = self.jit(**static).lower(*arrays).compile()
+                    self._programs[signature] = self.lower(*arrays, **static).compile()
         return self._programs[signature]
+
+    def lower(self, *arrays: Any, **static: Any) -> Any:
+        return self.jit(**static).lower(*arrays)
 
     def jit(self, **static: Any) -> Any:
         def bound(*arrays: Any) -> Any:
@@ -51,6 +54,14 @@ class Kernel:
 
         bound.__name__ = self.function.__name__
         return jax.jit(bound)
+
+
+class HostKernel(Kernel):
+    """A kernel for small, sequential work, which stays on the CPU. It takes NumPy arrays."""
+
+    def lower(self, *arrays: Any, **static: Any) -> Any:
+        with jax.default_device(host().devices[0]):
+            return super().lower(*arrays, **static)
 
 
 @contextmanager
@@ -135,7 +146,7 @@ class Hardware:
 
 
 def host() -> Hardware:
-    """The CPU, which does small sequential work faster than any accelerator, if JAX may use it."""
+    """The CPU, unless the user has barred JAX from it."""
     allowed = jax.config.values["jax_platforms"] or "cpu"
     return Hardware("cpu" if "cpu" in allowed else None)
 

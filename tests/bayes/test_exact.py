@@ -31,7 +31,7 @@ def test_the_density_on_the_factor_is_the_density_on_the_rows():
         expected = stats.norm.logpdf(post.design.y, x @ point[:-1], point[-1]).sum()
         expected += stats.t.logpdf(point[0], **intercept) + stats.t.logpdf(point[-1], **sigma)
         with settings():
-            assert_close(log_joint(point, data, layout), expected, rtol=1e-12)
+            assert_close(log_joint([point[:1], point[1:4], point[4:]], data, layout), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize(("rows", "unit"), [(72, 1), (8, 1), (72, 1e6), (72, 1e-6)])

@@ -14,7 +14,6 @@ import numpy as np
 
 from regressax.designs.values import Array
 from regressax.leastsq.solve import invert
-from regressax.runtime import host
 
 from .distributions import as_arrays, log_prob
 from .model import Box, Chart
@@ -22,7 +21,6 @@ from .priors import Prior
 from .quadrature import NODES, Hump, containing, find_humps
 
 _ROUNDS = 40
-_MAX_MODES = 4
 _MAX_FLIPS = 6
 _NEGLIGIBLE = 14  # log mass below the main mode's
 _LOG_SIGMA_RANGE = 300
@@ -70,7 +68,7 @@ def log_prior(prior: Prior) -> Callable[[Array], Array]:
     """A prior's log density at `NODES` points."""
     if prior.spec is None:
         return np.zeros_like
-    spec = host().put(as_arrays(prior.spec))
+    spec = as_arrays(prior.spec)
     return lambda nodes: np.asarray(log_prob(spec, nodes))
 
 
@@ -141,7 +139,7 @@ class Problem:
             if all((np.abs(here.middle - m.location.middle) > here.spread).any() for m in modes):
                 modes.append(mode)
         masses = [self.log_mass(mode) for mode in modes] if len(modes) > 1 else [0.0]
-        order = np.argsort(masses)[::-1][:_MAX_MODES]
+        order = np.argsort(masses)[::-1]
         return [
             self.chart(modes[i], masses[i]) for i in order if masses[i] >= max(masses) - _NEGLIGIBLE
         ]
@@ -255,6 +253,7 @@ class Problem:
         axes = np.zeros((len(boxed), len(pencil.axes)))
         axes[~boxed] = pencil.axes
         volumes = [np.linalg.slogdet(matrix).logabsdet for matrix in (pencil.axes, box_root)]
+        residual = self.y - self.x @ mode.centre
         return Chart(
             centre=centre,
             spread=spread,
@@ -269,9 +268,10 @@ class Problem:
             axes=axes,
             data_precision=pencil.data_precision,
             prior_precision=pencil.prior_precision,
-            data_pull=(self.y - self.x @ mode.centre) @ pencil.seen,
+            data_pull=residual @ pencil.seen,
             prior_pull=(sites.linear - sites.precision * mode.centre) @ axes,
             box_pull=pencil.seen.T @ self.x[:, boxed],
+            misfit=np.linalg.qr(np.column_stack([self.x[:, boxed], residual]), mode="r"),
             log_volume=sum(volumes) + np.log(sigma_scale),
         )
 

@@ -13,7 +13,7 @@ from numpyro.distributions import transforms
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 from regressax.formula.tree import format_number
-from regressax.runtime import Kernel, as_key, host, key_data, settings
+from regressax.runtime import HostKernel, as_key, key_data, settings
 
 from .priors import Prior, Spec
 
@@ -104,19 +104,19 @@ def as_arrays(spec: Spec | None) -> Any:
     return jax.tree.map(np.float64, spec)
 
 
-@Kernel
+@HostKernel
 def log_prob(spec: Spec, values: jax.Array) -> Any:
     return build(spec).log_prob(values)
 
 
-@Kernel
+@HostKernel
 def sample_batch(spec: Spec, key: jax.Array, batch: jax.Array) -> Any:
     return build(spec).sample(jax.random.fold_in(as_key(key), batch), (_BATCH,))
 
 
 def draw(prior: Prior, count: int, seed: int, stream: int) -> Array:
     """Independent draws from a proper prior, within its bounds."""
-    spec, key = host().put((as_arrays(prior.spec), key_data(seed, stream)))
+    spec, key = as_arrays(prior.spec), key_data(seed, stream)
     kept: list[Array] = []
     while (found := sum(map(len, kept))) < count:
         if found < len(kept) - 10:

@@ -21,6 +21,8 @@ class Layout(NamedTuple):
     """The parameters under each prior. Sigma is the last parameter, and the last site."""
     bounded: tuple[int, ...]
     sigma_bounded: bool
+    modes: int
+    """The most that there can be. Only priors that conflict with the data make a second."""
 
 
 class Data(NamedTuple):
@@ -33,21 +35,23 @@ class Data(NamedTuple):
 def regression(data: Data, layout: Layout) -> None:
     """`y ~ Normal(X b, sigma)`. The data only enter through `|y - X b|`, which the factor keeps."""
     flat = dist.ImproperUniform(dist.constraints.real, (), (), validate_args=False)
-    parts = [
+    sites = [
         numpyro.sample(f"site{i}", (build(spec) if spec else flat).expand([len(positions)]))
         for i, (spec, positions) in enumerate(zip(data.priors, layout.sites, strict=True))
     ]
-    parameters = _take(jnp.concatenate(parts), np.argsort(np.concatenate(layout.sites)))
-    b, sigma = parameters[:-1], parameters[-1]
-    residuals = (data.rows[:, -1] - data.rows[:, :-1] @ b) / sigma
-    numpyro.factor(
-        "y", -data.nobs * (jnp.log(sigma) + np.log(2 * np.pi) / 2) - residuals @ residuals / 2
-    )
+    residuals = data.rows[:, -1] - data.rows[:, :-1] @ assemble(sites, layout)[:-1]
+    rss, (sigma,) = numpyro.deterministic("rss", residuals @ residuals), sites[-1]
+    numpyro.factor("y", -data.nobs * jnp.log(sigma * np.sqrt(2 * np.pi)) - rss / (2 * sigma**2))
 
 
-def log_joint(parameters: Any, data: Data, layout: Layout) -> Any:
-    sites = {f"site{i}": _take(parameters, positions) for i, positions in enumerate(layout.sites)}
-    return log_density(regression, (data, layout), {}, sites)[0]
+def log_joint(sites: Sequence[Any], data: Data, layout: Layout, **known: Any) -> Any:
+    values = {f"site{i}": site for i, site in enumerate(sites)}
+    return log_density(regression, (data, layout), {}, values | known)[0]
+
+
+def assemble(sites: Sequence[Any], layout: Layout) -> Any:
+    """The sites' values as one vector, in the parameters' order."""
+    return _take(jnp.concatenate(sites), np.argsort(np.concatenate(layout.sites)))
 
 
 def _take(values: Any, positions: Any) -> Any:
@@ -104,51 +108,77 @@ class Chart(NamedTuple):
     data_pull: Any
     prior_pull: Any
     box_pull: Any
+    misfit: Any
+    """The factor of the bounded coefficients' columns and the residuals at the centre."""
     log_volume: Any
 
-    def place(self, z: Any, layout: Layout) -> tuple[Any, Any]:
-        """The parameters at `z`, and the log of the map's Jacobian."""
-        k, bounded = len(layout.bounded), np.array(layout.bounded, dtype=int)
+    def place(self, z: Any, layout: Layout) -> tuple[list[Any], Any, Any]:
+        """The sites' values at `z`, their residual sum of squares, and the map's log Jacobian.
+
+        Along the axes that sum takes no matrix product, and a site with a flat prior is then
+        never even computed, so a step's cost is linear in the number of coefficients.
+        """
+        k, bounded = len(layout.bounded), layout.bounded
         log_sigma, log_slope = self.sigma_start + self.sigma_scale * z[0], 0.0
         if layout.sigma_bounded:
             log_sigma, log_slope = self.sigma_box.squeeze(log_sigma)
         log_jacobian = self.log_volume + log_slope + log_sigma
 
-        pull = self.data_pull
+        pull, misfit = self.data_pull, self.misfit[:, -1]
         if k:
             log_growth = self.box_follows * (log_sigma - self.centre[-1])
             unbounded = self.box_start + jnp.exp(log_growth) * (self.box_root @ z[1 : k + 1])
             boxed, log_slopes = self.box.squeeze(unbounded)
-            pull = pull - self.box_pull @ (boxed - self.centre[bounded])
+            moved = boxed - _take(self.centre, bounded)
+            pull, misfit = pull - self.box_pull @ moved, misfit - self.misfit[:, :-1] @ moved
             log_jacobian += (log_growth + log_slopes).sum()
 
         inverse_variance = jnp.exp(-2 * log_sigma)
         precision = self.data_precision * inverse_variance + self.prior_precision
-        along = (pull * inverse_variance + self.prior_pull) / precision + z[k + 1 :] / jnp.sqrt(
-            precision
-        )
-        b = self.centre[:-1] + self.axes @ along
-        b = b.at[bounded].set(boxed) if k else b
-        return jnp.append(b, jnp.exp(log_sigma)), log_jacobian - jnp.log(precision).sum() / 2
+        along = (pull * inverse_variance + self.prior_pull) / precision + z[k + 1 :] / jnp.sqrt(precision)
+        sites = [
+            _take(boxed, [bounded.index(j) for j in site])
+            if site[0] in bounded
+            else _take(self.centre, site) + _take(self.axes, site) @ along
+            for site in layout.sites[:-1]
+        ]
+        rss = misfit @ misfit + along @ (self.data_precision * along - 2 * pull)
+        return [*sites, jnp.exp(log_sigma)[None]], rss, log_jacobian - jnp.log(precision).sum() / 2
 
 
-def potential(z: Any, mode: Any, charts: Chart, data: Data, layout: Layout) -> Any:
-    """Minus the log density of `z` in one of the stacked `charts`.
+class Atlas(NamedTuple):
+    """A fixed number of stacked charts, so that finding another mode compiles nothing."""
 
-    Several charts share the posterior out by weights that add up to one everywhere, so each
-    sees only its own mode, and together they cover it exactly.
-    """
-    parameters, log_jacobian = chart_of(charts, mode).place(z, layout)
-    density = log_joint(parameters, data, layout) + log_jacobian
-    if len(charts.centre) > 1:
-        distance = (parameters.at[-1].set(jnp.log(parameters[-1])) - charts.centre) / charts.spread
-        nearness = charts.log_mass - (
-            2.5 * jnp.log1p(distance**2 / 4) + jnp.log(charts.spread)
-        ).sum(1)
-        density += jax.nn.log_softmax(nearness)[mode]
+    charts: Chart
+    count: Any
+    """How many are real."""
+
+    @classmethod
+    def of(cls, charts: Sequence[Chart], size: int) -> "Atlas":
+        charts = charts[:size]
+        filler = [charts[0]._replace(log_mass=-np.inf)] * (size - len(charts))
+        stacked = jax.tree.map(lambda *leaves: np.array(leaves, dtype=float), *charts, *filler)
+        return cls(stacked, np.int64(len(charts)))
+
+    def chart(self, mode: Any) -> Chart:
+        return jax.tree.map(lambda stacked: stacked[mode], self.charts)
+
+    def log_share(self, mode: Any, parameters: Any) -> Any:
+        """The charts share the posterior out by weights that add up to one everywhere.
+
+        So each sees only its own mode, and together they cover the whole exactly.
+        """
+        centre, spread, log_mass = self.charts[:3]
+        distance = (parameters.at[-1].set(jnp.log(parameters[-1])) - centre) / spread
+        nearness = log_mass - (2.5 * jnp.log1p(distance**2 / 4) + jnp.log(spread)).sum(axis=1)
+        return jax.nn.log_softmax(nearness)[mode]
+
+
+def potential(z: Any, mode: Any, chart: Chart, atlas: Atlas, data: Data, layout: Layout) -> Any:
+    """Minus the log density of `z` in `chart`, which is number `mode` of the atlas."""
+    sites, rss, log_jacobian = chart.place(z, layout)
+    density = log_joint(sites, data, layout, rss=rss) + log_jacobian
+    if layout.modes > 1:
+        parameters = assemble(sites, layout)
+        density += jax.lax.cond(atlas.count > 1, atlas.log_share, lambda *_: 0.0, mode, parameters)
     return -density
-
-
-def chart_of(charts: Chart, mode: Any) -> Chart:
-    chart: Chart = jax.tree.map(lambda stacked: stacked[0 if len(stacked) == 1 else mode], charts)
-    return chart

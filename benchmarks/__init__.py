@@ -1,0 +1,1 @@
+"""regressax beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,31 @@
+"""Time regressax beside its peers, check that the answers agree, and print the ratios."""
+
+import argparse
+import importlib
+import os
+import platform
+from importlib.metadata import version
+
+from .race import Board
+
+DEFAULT = ["least_squares", "posterior", "refits"]
+PARTS = [*DEFAULT, "partitions", "calibration", "digits"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {PARTS}; by default the first three")
+    parser.add_argument("--chart", metavar="PNG", help="also draw the ratios in this file")
+    arguments = parser.parse_args()
+    if strays := set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown parts {sorted(strays)}; choose from {PARTS}")
+    os.environ.setdefault("TQDM_DISABLE", "1")
+    print(f"Python {platform.python_version()}, jax {version('jax')}, {os.cpu_count()} cores")
+    board = Board()
+    for part in arguments.parts or DEFAULT:
+        importlib.import_module(f"benchmarks.{part}").run(board)
+    if arguments.chart:
+        importlib.import_module("benchmarks.chart").draw(board.rows, arguments.chart)
+
+
+main()

@@ -1,0 +1,52 @@
+"""Simulation-based calibration (Talts et al., 2018).
+
+If parameters are drawn from the priors and data from them, the true value's rank among the
+posterior's draws is uniform. SciPy draws the parameters, so the library checks nothing of its own.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import regressax as rx
+
+ROWS, KEPT, BINS = 12, 99, 10
+MODELS = {
+    "light tails": {
+        "Intercept": ("normal(0, 2)", stats.norm(0, 2)),
+        "b": ("normal(0, 1)", stats.norm(0, 1)),
+        "sigma": ("exponential(1)", stats.expon()),
+    },
+    "heavy tails": {
+        "Intercept": ("student_t(3, 0, 2)", stats.t(3, 0, 2)),
+        "b": ("student_t(3, 0, 0.5)", stats.t(3, 0, 0.5)),
+        "sigma": ("lognormal(0, 0.5)", stats.lognorm(0.5)),
+    },
+    "bounds": {
+        "Intercept": ("normal(0, 2)", stats.norm(0, 2)),
+        "b": ("exponential(2)", stats.expon(scale=0.5)),
+        "sigma": ("uniform(0.5, 2)", stats.uniform(0.5, 1.5)),
+    },
+}
+
+
+def uniformity(model: str, data_sets: int, draws: int = 1000) -> pd.Series:
+    """For each parameter, the p-value of a chi-squared test that its ranks are uniform."""
+    rng, priors, ranks = np.random.default_rng(0), MODELS[model], []
+    for seed in range(data_sets):
+        x = rng.normal(2, 1, (ROWS, 2)) @ [[1, 0.6], [0, 0.8]]
+        centred, *b, sigma = (priors[key][1].rvs(random_state=rng) for key in ("Intercept", "b", "b", "sigma"))
+        intercept = centred - x.mean(axis=0) @ b
+        data = {"x": x[:, 0], "z": x[:, 1], "y": rng.normal(intercept + x @ b, sigma)}
+        post = rx.brm("y ~ x + z", data, prior={k: text for k, (text, _) in priors.items()}, draws=draws, seed=seed)
+        thinned = post.draws.iloc[:: len(post.draws) // KEPT][:KEPT]
+        ranks.append((thinned < [intercept, *b, sigma]).sum())
+    counts = pd.DataFrame(ranks).apply(lambda r: np.bincount(r * BINS // (KEPT + 1), minlength=BINS))
+    return counts.apply(lambda column: stats.chisquare(column).pvalue)
+
+
+def run(_: object) -> None:
+    table = pd.DataFrame({model: uniformity(model, 500) for model in MODELS}).T
+    print(f"\nCalibration over 500 data sets each: p-values for uniform ranks\n{table.round(2)}")
+    if table.min(axis=None) < 0.01 / table.size:
+        raise SystemExit("Some ranks are not uniform.")

@@ -8,7 +8,7 @@ from .race import Board, Peer, formula_of, in_r, peak_megabytes, regression_data
 
 
 def ours(data):
-    return rx.lm(formula_of(data), data).tidy()[["estimate", "std_error"]]
+    return rx.lm(formula_of(data), data).tidy()
 
 
 def statsmodels(data):
@@ -32,7 +32,7 @@ def formulaic(data):
 
 def agree(mine, theirs):
     """Estimates and standard errors, which lead each of a peer's rows."""
-    return same(mine, [row[:2] for row in theirs] if len(theirs) == len(mine) else theirs)
+    return same(mine[["estimate", "std_error"]], [row[:2] for row in theirs] if len(theirs) == len(mine) else theirs)
 
 
 def run(board: Board) -> None:

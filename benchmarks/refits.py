@@ -81,7 +81,7 @@ def many_responses(count=20_000):
 
 
 def many(data, **where):
-    return rx.lm_many("y ~ .", *data, **where).tidy()[["estimate", "std_error", "p_value"]]
+    return rx.lm_many("y ~ .", *data, **where).tidy()
 
 
 def many_loop(data):
@@ -95,12 +95,16 @@ def grouped(groups=5000):
 
 
 def by_group(data, **where):
-    return rx.lm_by(FORMULA, data, "group", **where).tidy()[["estimate", "std_error", "p_value"]]
+    return rx.lm_by(FORMULA, data, "group", **where).tidy()
 
 
 def by_group_loop(data):
     fits = (ols(FORMULA, rows).fit() for _, rows in data.groupby("group"))
     return np.array([(fit.params, fit.bse, fit.pvalues) for fit in fits]).transpose(0, 2, 1)
+
+
+def same_table(mine, theirs):
+    return same(mine[["estimate", "std_error", "p_value"]], theirs)
 
 
 def within(tolerance):
@@ -148,8 +152,8 @@ def run(board: Board) -> None:
             lambda: partial(power, None, n=100_000),
             8 * 20_000 * 100 * 3,
         ),
-        ("20,000 responses, 500 x 10", many_responses, many, [loop(many_loop, target=50, repeats=3)], same, lambda: partial(many, many_responses(200_000)), 8 * 20_000 * 500),
-        ("5,000 groups of about 50 rows", grouped, by_group, [loop(by_group_loop, target=100)], same, lambda: partial(by_group, grouped(50_000)), 8 * 250_000 * 5),
+        ("20,000 responses, 500 x 10", many_responses, many, [loop(many_loop, target=50, repeats=3)], same_table, lambda: partial(many, many_responses(200_000)), 8 * 20_000 * 500),
+        ("5,000 groups of about 50 rows", grouped, by_group, [loop(by_group_loop, target=100)], same_table, lambda: partial(by_group, grouped(50_000)), 8 * 250_000 * 5),
     ]
     accelerated, limit = jax.default_backend() != "cpu", bandwidth()
     print(f"\n{jax.devices()[0].device_kind}: measured bandwidth {limit:.0f} GB/s")

@@ -3,6 +3,7 @@
 Every setting here holds only while one of our kernels runs. The caller's JAX code keeps its own.
 """
 
+import math
 import os
 import secrets
 import threading
@@ -30,23 +31,19 @@ class Kernel:
         self.function = function
         self._programs: dict[Any, Callable[..., Any]] = {}
 
-    def __call__(self, *arrays: Any, **static: Any) -> Any:
-        program = self.compile(*arrays, **static)
-        with settings():
+    def __call__(self, *arrays: Any, **options: Any) -> Any:
+        program = self.compile(*arrays, **options)
+        with jax.enable_x64(True):
             return program(*arrays)
 
-    def compile(self, *arrays: Any, **static: Any) -> Callable[..., Any]:
+    def compile(self, *arrays: Any, device: Any = None, **static: Any) -> Callable[..., Any]:
         leaves, structure = jax.tree.flatten(arrays)
-        kinds = [(a.shape, a.dtype, getattr(a, "sharding", None)) for a in leaves]
-        signature = (structure, *kinds, *static.items())
+        signature = (device, structure, *[(a.shape, a.dtype) for a in leaves], *static.items())
         if signature not in self._programs:
-            with _compiling, settings(), _disk_cache():
+            with _compiling, settings(), jax.default_device(device), _disk_cache():
                 if signature not in self._programs:
-                    self._programs[signature] = self.lower(*arrays, **static).compile()
+                    self._programs[signature] = self.jit(**static).lower(*arrays).compile()
         return self._programs[signature]
-
-    def lower(self, *arrays: Any, **static: Any) -> Any:
-        return self.jit(**static).lower(*arrays)
 
     def jit(self, **static: Any) -> Any:
         def bound(*arrays: Any) -> Any:
@@ -57,11 +54,10 @@ class Kernel:
 
 
 class HostKernel(Kernel):
-    """A kernel for small, sequential work, which stays on the CPU. It takes NumPy arrays."""
+    """A kernel for small, sequential work, which an accelerator would only slow down."""
 
-    def lower(self, *arrays: Any, **static: Any) -> Any:
-        with jax.default_device(host().devices[0]):
-            return super().lower(*arrays, **static)
+    def compile(self, *arrays: Any, device: Any = None, **static: Any) -> Callable[..., Any]:
+        return super().compile(*arrays, device=device or host().devices[0], **static)
 
 
 @contextmanager
@@ -139,10 +135,13 @@ class Hardware:
         native = "float32" if self.devices[0].platform == "tpu" else "float64"
         return np.dtype(self.precision or native)
 
-    def put(self, arrays: Any) -> Any:
-        """Place arrays on the first device."""
-        with settings():
-            return jax.device_put(arrays, self.devices[0])
+
+def aligned_empty(shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """An array on a 64-byte boundary, which JAX on a CPU then reads in place."""
+    size = math.prod(shape)
+    room = np.empty(size + 7)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + size].reshape(shape)
 
 
 def host() -> Hardware:

@@ -26,7 +26,7 @@ from .values import Array
 T = TypeVar("T")
 
 MAX_CELLS = 2 * 10**9
-_BLOCK_CELLS = 2**19
+_BLOCK_CELLS = 2**20
 
 
 class Block(NamedTuple):

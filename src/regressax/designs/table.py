@@ -62,7 +62,7 @@ def to_pandas(column: Column) -> Any:
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
 
 
 def as_frame(data: Any) -> pd.DataFrame:

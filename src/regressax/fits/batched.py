@@ -102,7 +102,7 @@ class ManyFits(Printable):
     def glance(self) -> pd.DataFrame:
         """One row per fit."""
         names = ("nobs", "df_residual", "sigma", "r_squared")
-        return with_keys(self._keys, {name: getattr(self._fits, name) for name in names})
+        return with_keys(self._keys, {name: getattr(self._fits, name).copy() for name in names})
 
     def plot(self, term: str | None = None, ax: Any = None) -> Any:
         """One term, by default the last: each fit's interval or, of many, a histogram of estimates."""

@@ -66,21 +66,20 @@ def _log_weights(block: Block) -> Any:
     return np.log(weights[weights > 0]).sum()
 
 
-def t_table(estimate: Array, std_error: Array, df: Any, level: float) -> Array:
-    """`TIDY_COLUMNS`, along a new last axis."""
+def t_table(estimate: Array, std_error: Array, df: Any, level: float) -> list[Array]:
+    """The `TIDY_COLUMNS`."""
     check_fraction("level", level)
     distinct, which = np.unique(df, return_inverse=True)
     margin = special.stdtrit(distinct, (1 + level) / 2)[which] * std_error
     with np.errstate(all="ignore"):
         t = estimate / std_error
-    p = 2 * special.stdtr(df, -np.abs(t))
-    return np.stack([estimate, std_error, estimate - margin, estimate + margin, t, p], axis=-1)
+    return [estimate, std_error, estimate - margin, estimate + margin, t, 2 * special.stdtr(df, -np.abs(t))]
 
 
 def coefficient_table(model: Model, level: float) -> pd.DataFrame:
     solution = model.solution
     std_error = np.linalg.norm(model.root, axis=1)
-    table = t_table(solution.coefficients, std_error, solution.df_residual, level)
+    table = np.transpose(t_table(solution.coefficients, std_error, solution.df_residual, level))
     table[solution.aliased] = np.nan
     return pd.DataFrame(table, pd.Index(model.design.columns, name="term"), TIDY_COLUMNS.copy())
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import blas, lapack
 
 from regressax.designs.recipe import Recipe
 from regressax.designs.values import Array
@@ -28,8 +28,8 @@ def tolerances(recipe: Recipe) -> Array:
 
 
 def invert(r: Array) -> Array:
-    inverse: Array = solve_triangular(r, np.eye(len(r)), check_finite=False)
-    return inverse
+    # Not solve_triangular: that wakes BLAS's threads, which then spin while our kernels run.
+    return lapack.dtrtri(r)[0] if r.size else r
 
 
 def orthogonalise(rows: Array, tolerance: Array) -> tuple[Array, Array, Array]:
@@ -125,7 +125,8 @@ class Solution:
     @cached_property
     def coefficients(self) -> Array:
         coefficients = np.zeros(self.width)
-        coefficients[self.kept] = solve_triangular(self.r, self.effects, check_finite=False)
+        if self.rank:
+            coefficients[self.kept] = blas.dtrsv(self.r, self.effects)
         return coefficients
 
     @cached_property

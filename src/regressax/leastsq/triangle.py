@@ -8,10 +8,10 @@ import numpy as np
 
 from regressax.designs.matrix import Block, Design
 from regressax.designs.values import Array
-from regressax.runtime import Hardware, Kernel
+from regressax.runtime import Hardware, Kernel, aligned_empty
 
-_TILE_ROWS = 512
-_TILES_AT_ONCE = 16
+_TILE_ROWS = 1024
+_TILES_AT_ONCE = 32
 
 
 class Triangle(NamedTuple):
@@ -68,9 +68,9 @@ def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardw
     large, dtype = tile * _TILES_AT_ONCE, hardware.dtype
     factors, start = [], 0
     while start < n:
-        size = large if n - start >= large else tile
+        size = large if n - start > large // 2 else tile
         rows, used = slice(start, start + size), min(size, n - start)
-        block = np.empty((width, size))
+        block = aligned_empty((width, size))
         block[0], block[:, used:] = 1, 0
         np.subtract(columns[:, rows], shift[1:-1, None], out=block[1:-1, :used])
         np.subtract(y[rows], shift[-1], out=block[-1, :used])
@@ -80,7 +80,7 @@ def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardw
         if dtype == np.float32:
             scale = np.maximum(np.abs(block).max(axis=1), np.finfo(float).tiny)
             block = (block / scale[:, None]).astype(dtype)
-        factors.append((factor_tiles(hardware.put(block), tile=tile), scale))
+        factors.append((factor_tiles(block, device=hardware.devices[0], tile=tile), scale))
         start += size
     stacked = np.vstack([np.asarray(factor) * scale for factor, scale in factors])
     return Triangle(stacked if len(factors) == 1 else np.linalg.qr(stacked, mode="r"), shift)

@@ -24,8 +24,9 @@ _BATCH, _WHOLE = PartitionSpec("batch"), PartitionSpec()
 def spread(
     batched: Any, shared: Any, *, function: Callable[..., Any], mesh: Mesh, **static: Any
 ) -> Any:
-    specs = {"in_specs": (_BATCH, _WHOLE), "out_specs": _BATCH, "check_vma": False}
-    return jax.shard_map(partial(function, **static), mesh=mesh, **specs)(batched, shared)  # type: ignore[arg-type]
+    each = partial(function, **static)
+    mapped = jax.shard_map(each, mesh=mesh, in_specs=(_BATCH, _WHOLE), out_specs=_BATCH, check_vma=False)
+    return mapped(batched, shared)
 
 
 @dataclass(frozen=True)
@@ -65,22 +66,19 @@ class Batches:
             )
         size, mesh = each * len(devices), Mesh(np.array(devices), ("batch",))
 
-        def place(arrays: Any, spec: PartitionSpec) -> Any:
-            cast = jax.tree.map(
-                lambda a: a.astype(dtype, copy=False) if a.dtype.kind == "f" else a, arrays
-            )
-            with settings():
-                return jax.device_put(cast, NamedSharding(mesh, spec))
+        def cast(arrays: Any) -> Any:
+            return jax.tree.map(lambda a: a.astype(dtype, copy=False) if a.dtype.kind == "f" else a, arrays)
 
-        whole = place(shared, _WHOLE)
+        with settings():
+            whole = jax.device_put(cast(shared), NamedSharding(mesh, _WHOLE))
 
         def block(start: int) -> Any:
             items = np.minimum(
                 np.arange(start, start + size, dtype=np.uint32), np.uint32(count - 1)
             )
             batched, finish = load(items) if load else (items, lambda results: results)
-            results = spread(place(batched, _BATCH), whole, function=function, mesh=mesh, **static)
-            return jax.tree.map(lambda a: a[: count - start], finish(jax.device_get(results)))
+            results = spread(cast(batched), whole, function=function, mesh=mesh, **static)
+            return jax.tree.map(lambda a: a[: count - start], finish(jax.tree.map(np.asarray, results)))
 
         blocks = in_threads(block, range(0, count, size), doing)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)

@@ -30,13 +30,17 @@ class Rows(NamedTuple):
 
 
 def _random_bits(rows: Rows, items: jax.Array) -> jax.Array:
-    """32 bits for each item and row. Each round of the generator makes 64, so both halves count."""
+    """32 bits for each item and row.
 
-    def one(item: jax.Array) -> jax.Array:
-        key = jax.random.fold_in(as_key(rows.key), item)
-        return jax.random.bits(key, (len(rows.basis) // 2,), jnp.uint64)
-
-    return jax.lax.bitcast_convert_type(jax.vmap(one)(items), jnp.uint32).reshape(len(items), -1)
+    JAX's generator seeds a stream for each item, and SplitMix64 (Steele, Lea and Flood, 2014)
+    runs it. On a CPU, JAX's own would take longer than all the rest of a refit.
+    """
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(as_key(rows.key), items)
+    seeds = jax.vmap(lambda key: jax.random.bits(key, (1,), jnp.uint64))(keys)
+    z = seeds + jnp.arange(len(rows.basis), dtype=jnp.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
+    return ((z ^ (z >> 31)) >> 32).astype(jnp.uint32)
 
 
 def _below(bits: jax.Array, limit: Any) -> jax.Array:

@@ -18,7 +18,7 @@ from regressax.formula.terms import sides
 from regressax.formula.tree import Name, Node
 from regressax.leastsq.solve import Solution, solve, tolerances
 from regressax.leastsq.triangle import triangle_of, triangulate
-from regressax.runtime import host
+from regressax.runtime import aligned_empty, host
 from regressax.words import listing
 
 from .batches import Batches, pad, padded_size
@@ -36,7 +36,7 @@ def fit_many(
     left, right = sides(formula if "~" in str(formula) else f"~ {formula}")
     if left is not None and not isinstance(left, Name):
         values = _transformed(left, names, values)
-    spare = {*map(str, names), *(inputs_of(left, ()) if left else ())} if "." in right.text else ()
+    spare = {*map(str, frame.columns.intersection(names)), *(inputs_of(left, ()) if left else ())}
     design = require_columns(prepare(f"~ {right.text}", frame, contrasts, weights, spare=spare))
 
     rows, n = design.frame, design.profile.rows
@@ -51,7 +51,7 @@ def fit_many(
 
     solution = solve(triangulate(design, host()), design.nobs, tolerances(design.recipe))
     fits = _fit_complete(design, solution, targets, len(names), w, batches)
-    gappy = np.flatnonzero(np.isnan(fits.coefficients[:, solution.kept]).any(axis=1))
+    gappy = np.flatnonzero((~np.isfinite(fits.coefficients[:, solution.kept])).any(axis=1))
     if not len(gappy):
         return design, names, fits, design.columns
 
@@ -76,8 +76,11 @@ def fit_many(
 
 
 def project_responses(y: jax.Array, q: jax.Array) -> tuple[jax.Array, jax.Array]:
-    effects = y @ q
-    return effects, ((y - effects @ q.T) ** 2).sum(axis=1)
+    """Effects and residual sums of squares. Only a close fit needs its residuals formed."""
+    effects, total = y @ q, (y**2).sum(axis=1)
+    rss = total - (effects**2).sum(axis=1)
+    cancels = (rss < total * (1e-4 if y.dtype == np.float64 else 1)).any()
+    return effects, jax.lax.cond(cancels, lambda: ((y - effects @ q.T) ** 2).sum(axis=1), lambda: rss)
 
 
 def _fit_complete(
@@ -90,15 +93,16 @@ def _fit_complete(
 ) -> Fits:
     """Every response as if it had no missing value. One that has comes out as NaN."""
     n, intercept, root = len(w), int(design.recipe.formula.intercept), np.sqrt(w)
-    size, share = padded_size(n), w / w.sum()
+    size = padded_size(n)
     q = pad((solution.project(design.X.T, np.zeros(n))[0] * root).T, size)
     unscaled = np.where(solution.aliased, np.nan, np.linalg.norm(solution.to_coefficients, axis=1))
 
     def load(items: Array) -> tuple[Array, Callable[[Any], Fits]]:
-        y, block, scale = targets(items), np.zeros((len(items), size)), np.ones(len(items))
+        y, block, scale = targets(items), aligned_empty((len(items), size)), np.ones(len(items))
+        block[:, n:] = 0
         with np.errstate(invalid="ignore"):
-            mean = np.einsum("bn,n->b", y, share) * intercept
-            np.subtract(y, mean[:, None], out=block[:, :n])
+            shift = y[:, np.argmax(w)] * intercept  # any typical value takes an offset out
+            np.subtract(y, shift[:, None], out=block[:, :n])
             if design.weights:
                 block[:, :n] *= root
             if batches.hardware.dtype == np.float32:
@@ -107,8 +111,8 @@ def _fit_complete(
 
         def finish(results: Any) -> Fits:
             effects, rss = results[0] * scale[:, None], results[1] * scale**2
-            b = np.einsum("bq,pq->bp", effects, solution.to_coefficients)
-            b[:, 0] += mean
+            b = effects @ solution.to_coefficients.T
+            b[:, 0] += shift
             b[:, solution.aliased] = np.nan
             counts = np.full((2, len(b)), [[solution.nobs], [solution.df_residual]], dtype=float)
             return Fits.of(b, unscaled, *counts, (effects[:, intercept:] ** 2).sum(axis=1), rss)
@@ -116,7 +120,7 @@ def _fit_complete(
         return block, finish
 
     fits: Fits = batches.run(
-        "Fitting", project_responses, q, count=count, cells=2 * size, load=load
+        "Fitting", project_responses, q, count=count, cells=size // 4, load=load
     )
     return fits
 

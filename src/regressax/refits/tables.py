@@ -12,38 +12,31 @@ from regressax.frequentist.model import TIDY_COLUMNS, t_table
 
 from .stacks import Fits
 
-_BLOCK_TESTS = 2**14
-
 
 def with_keys(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
     """Results beside what they are of. A key named like one of them gets a trailing `_`."""
-    return keys.rename(columns={name: f"{name}_" for name in columns}).assign(**columns)
+    named = {f"{name}_" if name in columns else name: key for name, key in keys.items()}
+    return pd.DataFrame({**named, **columns}, copy=False)
 
 
 def long_table(keys: pd.DataFrame, terms: list[str], fits: Fits, level: float) -> pd.DataFrame:
-    step = max(1, _BLOCK_TESTS // len(terms))
+    values = np.empty((len(TIDY_COLUMNS) + 1, len(keys), len(terms)))
 
-    def test(start: int) -> Array:
-        rows = slice(start, start + step)
-        return t_table(
-            fits.coefficients[rows], fits.std_errors[rows], fits.df_residual[rows, None], level
-        )
+    def test(j: int) -> list[Array]:
+        columns = t_table(fits.coefficients[:, j], fits.std_errors[:, j], fits.df_residual, level)
+        return [*columns, _false_discovery(columns[-1])]
 
-    values = np.concatenate(list(in_threads(test, range(0, len(keys), step), "Testing")))
-    columns = {
-        "term": pd.Index(terms).take(np.tile(np.arange(len(terms)), len(keys))),
-        **dict(zip(TIDY_COLUMNS, values.reshape(-1, len(TIDY_COLUMNS)).T, strict=True)),
-        "q_value": np.column_stack([_false_discovery(p) for p in values[..., -1].T]).ravel(),
-    }
-    return with_keys(
-        keys.take(np.arange(len(keys)).repeat(len(terms))).reset_index(drop=True), columns
-    )
+    for j, columns in enumerate(in_threads(test, range(len(terms)), "Testing", "term")):
+        values[..., j] = columns
+    which_fit, which_term = np.divmod(np.arange(values[0].size), len(terms))
+    numbers = dict(zip([*TIDY_COLUMNS, "q_value"], values.reshape(len(values), -1), strict=True))
+    repeated = keys.take(which_fit).reset_index(drop=True)
+    return with_keys(repeated, {"term": pd.Index(terms).take(which_term), **numbers})
 
 
 def _false_discovery(p: Array) -> Array:
     """Benjamini and Hochberg's adjustment, over the tests that exist."""
-    from scipy.stats import false_discovery_control
-
-    adjusted, known = p.copy(), ~np.isnan(p)
-    adjusted[known] = false_discovery_control(p[known])
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))][::-1]
+    adjusted = p.copy()
+    adjusted[order] = np.minimum.accumulate(p[order] * len(order) / np.arange(len(order), 0, -1))
     return adjusted

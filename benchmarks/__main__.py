@@ -14,7 +14,9 @@ PARTS = [*DEFAULT, "partitions", "calibration", "digits"]
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {PARTS}; by default the first three")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"of {PARTS}; by default the first three"
+    )
     parser.add_argument("--chart", metavar="PNG", help="also draw the ratios in this file")
     arguments = parser.parse_args()
     if strays := set(arguments.parts) - set(PARTS):

@@ -35,13 +35,23 @@ def uniformity(model: str, data_sets: int, draws: int = 1000) -> pd.Series:
     rng, priors, ranks = np.random.default_rng(0), MODELS[model], []
     for seed in range(data_sets):
         x = rng.normal(2, 1, (ROWS, 2)) @ [[1, 0.6], [0, 0.8]]
-        centred, *b, sigma = (priors[key][1].rvs(random_state=rng) for key in ("Intercept", "b", "b", "sigma"))
+        centred, *b, sigma = (
+            priors[key][1].rvs(random_state=rng) for key in ("Intercept", "b", "b", "sigma")
+        )
         intercept = centred - x.mean(axis=0) @ b
         data = {"x": x[:, 0], "z": x[:, 1], "y": rng.normal(intercept + x @ b, sigma)}
-        post = rx.brm("y ~ x + z", data, prior={k: text for k, (text, _) in priors.items()}, draws=draws, seed=seed)
+        post = rx.brm(
+            "y ~ x + z",
+            data,
+            prior={k: text for k, (text, _) in priors.items()},
+            draws=draws,
+            seed=seed,
+        )
         thinned = post.draws.iloc[:: len(post.draws) // KEPT][:KEPT]
         ranks.append((thinned < [intercept, *b, sigma]).sum())
-    counts = pd.DataFrame(ranks).apply(lambda r: np.bincount(r * BINS // (KEPT + 1), minlength=BINS))
+    counts = pd.DataFrame(ranks).apply(
+        lambda r: np.bincount(r * BINS // (KEPT + 1), minlength=BINS)
+    )
     return counts.apply(lambda column: stats.chisquare(column).pvalue)
 
 

@@ -12,9 +12,19 @@ def draw(rows: list[dict], path: str) -> None:
     ax.plot(table.target, lines, "k|", markersize=13, markeredgewidth=2, label="Target")
     ends = table[["ratio", "target"]].max(axis=1)
     for bar, ratio, end in zip(bars, table.ratio, ends, strict=True):
-        ax.text(end * 1.08, bar.get_center()[1], f"{ratio:.1f}x" if ratio < 10 else f"{ratio:.0f}x", va="center")
+        ax.text(
+            end * 1.08,
+            bar.get_center()[1],
+            f"{ratio:.1f}x" if ratio < 10 else f"{ratio:.0f}x",
+            va="center",
+        )
     ax.set_yticks(lines, table.work + ": " + table.who)
-    ax.set(xscale="log", xlim=(0.7, ends.max() * 2.5), ylim=(len(table) - 0.4, -0.6), xlabel="Times faster than the peer")
+    ax.set(
+        xscale="log",
+        xlim=(0.7, ends.max() * 2.5),
+        ylim=(len(table) - 0.4, -0.6),
+        xlabel="Times faster than the peer",
+    )
     ax.xaxis.set_major_formatter("{x:g}")
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False)

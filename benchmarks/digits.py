@@ -30,7 +30,10 @@ def run(_: object) -> None:
     for name, case in json.loads(Path(folder, "nist/certified.json").read_text()).items():
         if case["kind"] != "lm":
             continue
-        data, formula = pd.read_csv(Path(folder, "nist", case["data"])).astype(float), case["formula"]
+        data, formula = (
+            pd.read_csv(Path(folder, "nist", case["data"])).astype(float),
+            case["formula"],
+        )
         with warnings.catch_warnings(action="ignore"):
             found = {
                 "regressax": rx.lm(formula, data).tidy().estimate,

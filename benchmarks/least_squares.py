@@ -32,18 +32,32 @@ def formulaic(data):
 
 def agree(mine, theirs):
     """Estimates and standard errors, which lead each of a peer's rows."""
-    return same(mine[["estimate", "std_error"]], [row[:2] for row in theirs] if len(theirs) == len(mine) else theirs)
+    return same(
+        mine[["estimate", "std_error"]],
+        [row[:2] for row in theirs] if len(theirs) == len(mine) else theirs,
+    )
 
 
 def run(board: Board) -> None:
-    in_r_too = [Peer(f"R {task}", lambda d, task=task: in_r(task, d, formula_of(d)), "R") for task in ("lm", "fixest")]
+    in_r_too = [
+        Peer(f"R {task}", lambda d, task=task: in_r(task, d, formula_of(d)), "R")
+        for task in ("lm", "fixest")
+    ]
     large = partial(regression_data, 1_000_000, 10, levels=10)
-    peers = [Peer("pyfixest", pyfixest, "pyfixest", 3), Peer("statsmodels", statsmodels, "statsmodels", 6)]
+    peers = [
+        Peer("pyfixest", pyfixest, "pyfixest", 3),
+        Peer("statsmodels", statsmodels, "statsmodels", 6),
+    ]
     board.race("lm, 1,000,000 x 20 with a 10-level factor", large, ours, peers + in_r_too, agree)
-    print(f"  extra memory {peak_megabytes(partial(ours, large())):.0f} MB (target: under 80, half the design matrix)")
+    print(
+        f"  extra memory {peak_megabytes(partial(ours, large())):.0f} MB (target: under 80, half "
+        "the design matrix)"
+    )
 
     peers = [Peer("statsmodels", statsmodels, "statsmodels", 3, repeats=51), in_r_too[0]]
     board.race("lm, 600 x 4", partial(regression_data, 600, 3), ours, peers, agree)
 
     peers = [Peer("formulaic", formulaic, "formulaic", 1)]
-    board.race("Design matrix, 1,000,000 x 20", large, lambda d: rx.design(formula_of(d), d).X, peers, same)
+    board.race(
+        "Design matrix, 1,000,000 x 20", large, lambda d: rx.design(formula_of(d), d).X, peers, same
+    )

@@ -25,12 +25,18 @@ def measure(task: str, files: list[str]) -> None:
     def read(frame):
         return dask.compute(*map(dask.delayed(len), frame.to_delayed()))
 
-    call = read if task == "read" else lambda frame: getattr(rx, task)(FORMULA, frame).tidy()[: len(TRUTH)]
+    call = (
+        read
+        if task == "read"
+        else lambda frame: getattr(rx, task)(FORMULA, frame).tidy()[: len(TRUTH)]
+    )
     call(dd.read_parquet(files[:1]))
     seconds, table = timed(call, dd.read_parquet(files))
     if task != "read" and not (np.abs(table.estimate - TRUTH) < 5 * table.std_error).all():
         raise SystemExit(f"The fit missed the coefficients that made the data:\n{table}")
-    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1024 if sys.platform == "darwin" else 1
+    )
     print(json.dumps([seconds, kilobytes / 1e6]))
 
 
@@ -44,9 +50,14 @@ def run(board: Board) -> None:
             print(f"\n{work}")
             for task in ("read", "lm", "brm"):
                 code = f"from benchmarks.partitions import measure; measure({task!r}, {files[:count]!r})"
-                printed = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
+                printed = subprocess.run(
+                    [sys.executable, "-c", code], check=True, capture_output=True
+                ).stdout
                 seconds, gigabytes = json.loads(printed)
                 if task == "read":
                     reading = seconds
                 board.record(work, task, seconds, gigabytes=gigabytes)
-                print(f"    {seconds / reading:.1f}x the time of reading (aim: 3x); peak memory {gigabytes:.2f} GB (limit: 2)")
+                print(
+                    f"    {seconds / reading:.1f}x the time of reading (aim: 3x); peak memory "
+                    f"{gigabytes:.2f} GB (limit: 2)"
+                )

@@ -36,7 +36,12 @@ def row_wise(data):
     x = data[sorted(data.columns[1:])].to_numpy()
     with enable_x64(True):
         sampler = numpyro.infer.MCMC(
-            numpyro.infer.NUTS(model), num_warmup=1000, num_samples=1000, num_chains=4, chain_method="sequential", progress_bar=False
+            numpyro.infer.NUTS(model),
+            num_warmup=1000,
+            num_samples=1000,
+            num_chains=4,
+            chain_method="sequential",
+            progress_bar=False,
         )
         sampler.run(random.key(0), x - x.mean(axis=0), data.y.to_numpy())
         table = numpyro.diagnostics.summary(sampler.get_samples(group_by_chain=True))
@@ -48,9 +53,13 @@ def bambi(data):
     import bambi
 
     logging.disable(logging.WARNING)
-    draws = bambi.Model(formula_of(data), data).fit(chains=4, inference_method="nutpie", progressbar=False)
+    draws = bambi.Model(formula_of(data), data).fit(
+        chains=4, inference_method="nutpie", progressbar=False
+    )
     arviz_stats.summary(draws)
-    return [float(draws.posterior[name].mean()) for name in ["Intercept", *sorted(data.columns[1:])]]
+    return [
+        float(draws.posterior[name].mean()) for name in ["Intercept", *sorted(data.columns[1:])]
+    ]
 
 
 def agree(table, means):
@@ -65,7 +74,10 @@ def fresh_process(name, **environment):
 
 
 def run(board: Board) -> None:
-    rstanarm, brms = (Peer(f"R {t}", lambda d, t=t: in_r(t, d, formula_of(d)), "R", repeats=1) for t in ("rstanarm", "brms"))
+    rstanarm, brms = (
+        Peer(f"R {t}", lambda d, t=t: in_r(t, d, formula_of(d)), "R", repeats=1)
+        for t in ("rstanarm", "brms")
+    )
     nutpie = Peer("bambi with nutpie", bambi, "bambi", 20, repeats=5)
     peers = [Peer("row-wise NumPyro", row_wise, target=40), nutpie, rstanarm, brms]
     board.race("brm, 600 x 4", partial(regression_data, 600, 3), ours, peers, agree)
@@ -73,11 +85,16 @@ def run(board: Board) -> None:
     board.race("brm, 100,000 x 4", partial(regression_data, 100_000, 3), ours, peers, agree)
     for width in (20, 100):
         peers = [Peer(nutpie.name, bambi, "bambi", repeats=1)]
-        board.race(f"brm, 600 x {width}", partial(regression_data, 600, width - 1), ours, peers, agree)
+        board.race(
+            f"brm, 600 x {width}", partial(regression_data, 600, width - 1), ours, peers, agree
+        )
 
     work = "brm, 600 x 4, from a fresh process"
     with tempfile.TemporaryDirectory() as cache:
-        print(f"\n{work}\n  {'regressax, very first run':34}{fresh_process('ours', REGRESSAX_CACHE=cache):9.4f} s")
+        print(
+            f"\n{work}\n  "
+            f"{'regressax, very first run':34}{fresh_process('ours', REGRESSAX_CACHE=cache):9.4f} s"
+        )
         names = ["ours", "bambi"] if nutpie.available else ["ours"]
         rounds = [[fresh_process(name, REGRESSAX_CACHE=cache) for name in names] for _ in range(5)]
     own, *theirs = map(statistics.median, zip(*rounds, strict=True))

@@ -34,7 +34,9 @@ class Peer:
 
     @property
     def available(self) -> bool:
-        return bool(shutil.which("Rscript") if self.needs == "R" else importlib.util.find_spec(self.needs))
+        return bool(
+            shutil.which("Rscript") if self.needs == "R" else importlib.util.find_spec(self.needs)
+        )
 
 
 @dataclass
@@ -43,11 +45,23 @@ class Board:
 
     rows: list[dict[str, Any]] = field(default_factory=list)
 
-    def race(self, work: str, make: Callable[[], Any], ours: Callable[[Any], Any], peers: list[Peer], agree: Callable[[Any, Any], bool]) -> None:
+    def race(
+        self,
+        work: str,
+        make: Callable[[], Any],
+        ours: Callable[[Any], Any],
+        peers: list[Peer],
+        agree: Callable[[Any, Any], bool],
+    ) -> None:
         """The median of several later calls each. A peer's first call is never counted."""
         first = timed(ours, make()).seconds
         print(f"\n{work}\n  {'regressax, first call':34}{first:9.4f} s")
-        self.record(work, "regressax", statistics.median(timed(ours, make()).seconds for _ in range(7)), first=first)
+        self.record(
+            work,
+            "regressax",
+            statistics.median(timed(ours, make()).seconds for _ in range(7)),
+            first=first,
+        )
         for peer in peers:
             if not peer.available:
                 print(f"  {peer.name:34}  skipped: needs {peer.needs}")
@@ -61,14 +75,32 @@ class Board:
                 mine += [timed(ours, make()) for _ in range(2)] + [timed(ours, data)]
                 theirs.append(timed(peer.call, data))
                 if not agree(mine[-1].answer, theirs[-1].answer):
-                    raise SystemExit(f"{peer.name} disagrees on {work}:\n{mine[-1].answer}\n{theirs[-1].answer}")
-            seconds, own = (statistics.median(run.seconds for run in runs) for runs in (theirs, mine))
+                    raise SystemExit(
+                        f"{peer.name} disagrees on {work}:\n{mine[-1].answer}\n{theirs[-1].answer}"
+                    )
+            seconds, own = (
+                statistics.median(run.seconds for run in runs) for runs in (theirs, mine)
+            )
             self.record(work, peer.name, seconds, ratio=seconds / own, target=peer.target)
 
-    def record(self, work: str, who: str, seconds: float, ratio: float | None = None, target: float | None = None, **more: Any) -> None:
-        verdict = f"  (target {target:g}x: {'met' if ratio >= target else 'MISSED'})" if ratio and target else ""
+    def record(
+        self,
+        work: str,
+        who: str,
+        seconds: float,
+        ratio: float | None = None,
+        target: float | None = None,
+        **more: Any,
+    ) -> None:
+        verdict = (
+            f"  (target {target:g}x: {'met' if ratio >= target else 'MISSED'})"
+            if ratio and target
+            else ""
+        )
         print(f"  {who:34}{seconds:9.4f} s{f'{ratio:9.1f}x' if ratio else ''}{verdict}", flush=True)
-        self.rows.append({"work": work, "who": who, "seconds": seconds, "ratio": ratio, "target": target, **more})
+        self.rows.append(
+            {"work": work, "who": who, "seconds": seconds, "ratio": ratio, "target": target, **more}
+        )
 
 
 def timed(call: Callable[[Any], Any], data: Any) -> Timed:
@@ -107,12 +139,21 @@ def in_r(task: str, data: pd.DataFrame, formula: str = "") -> Timed:
         path = Path(folder, "data")
         numbers = data.apply(lambda c: c if c.dtype.kind in "fi" else pd.factorize(c, sort=True)[0])
         np.ascontiguousarray(numbers.to_numpy(float).T).tofile(path)
-        command = ["Rscript", str(Path(__file__).with_name("peers.R")), task, str(path), ",".join(data), formula]
+        command = [
+            "Rscript",
+            str(Path(__file__).with_name("peers.R")),
+            task,
+            str(path),
+            ",".join(data),
+            formula,
+        ]
         printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return Timed(**json.loads(printed.splitlines()[-1]))
 
 
-def regression_data(rows: int, slopes: int, levels: int = 0, rng: np.random.Generator = np.random.default_rng(0)) -> pd.DataFrame:  # noqa: B008
+def regression_data(
+    rows: int, slopes: int, levels: int = 0, rng: np.random.Generator = np.random.default_rng(0)
+) -> pd.DataFrame:  # noqa: B008
     """New data on every call: `y`, normal `x0`, `x1`, ..., and a text factor `g` if it has levels."""
     columns: dict[str, Any] = {f"x{j}": rng.normal(size=rows) for j in range(slopes)}
     y = 1 + 0.2 * sum(columns.values()) + rng.normal(size=rows)

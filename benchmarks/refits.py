@@ -46,7 +46,9 @@ def permutation_loop(data):
     x, y = arrays(data)
     reduced, observed = sm.OLS(y, x[:, :-1]).fit(), abs(sm.OLS(y, x).fit().tvalues[-1])
     shuffles = (reduced.fittedvalues + RNG.permutation(reduced.resid) for _ in range(10_000))
-    return np.mean([abs(sm.OLS(shuffled, x).fit().tvalues[-1]) >= observed for shuffled in shuffles])
+    return np.mean(
+        [abs(sm.OLS(shuffled, x).fit().tvalues[-1]) >= observed for shuffled in shuffles]
+    )
 
 
 def permutation_arrays(data):
@@ -72,7 +74,10 @@ def power(_, n=10_000, **where):
 def power_loop(_):
     """On a fifth of the data sets, as each takes the same time."""
     start, frames = time.perf_counter(), (pd.DataFrame(simulate(RNG)) for _ in range(2000))
-    p = [[ols(formula, data).fit().pvalues.iloc[1] for formula in ("y ~ x", "y ~ np.log(x)")] for data in frames]
+    p = [
+        [ols(formula, data).fit().pvalues.iloc[1] for formula in ("y ~ x", "y ~ np.log(x)")]
+        for data in frames
+    ]
     return Timed(5 * (time.perf_counter() - start), np.mean(np.array(p) < 0.05, axis=0))
 
 
@@ -129,7 +134,10 @@ def run(board: Board) -> None:
             "10,000 case bootstraps, 1334 x 4",
             partial(regression_data, 1334, 3),
             bootstrap,
-            [Peer("NumPy loop", numpy_loop, target=5, repeats=5), loop(partial(bootstrap_loop, lambda x, y: sm.OLS(y, x).fit().params), target=30)],
+            [
+                Peer("NumPy loop", numpy_loop, target=5, repeats=5),
+                loop(partial(bootstrap_loop, lambda x, y: sm.OLS(y, x).fit().params), target=30),
+            ],
             within({"rtol": 0.05}),
             lambda: partial(bootstrap, regression_data(1334, 3), n=100_000),
             8 * 10_000 * 1334,
@@ -138,7 +146,10 @@ def run(board: Board) -> None:
             "10,000 permutations, 1334 x 4",
             with_a_null_term,
             permutations,
-            [loop(permutation_loop, target=15), Peer("vectorised NumPy", permutation_arrays, target=1)],
+            [
+                loop(permutation_loop, target=15),
+                Peer("vectorised NumPy", permutation_arrays, target=1),
+            ],
             within({"atol": 0.035}),
             lambda: partial(permutations, with_a_null_term(), n=100_000),
             8 * 10_000 * 1334,
@@ -147,13 +158,32 @@ def run(board: Board) -> None:
             "Power, 10,000 data sets x 2 formulas",
             lambda: pd.DataFrame({"run": np.arange(10_000)}),
             power,
-            [loop(power_loop, target=100), Peer("R loop", partial(in_r, "power"), "R", 20, repeats=1)],
+            [
+                loop(power_loop, target=100),
+                Peer("R loop", partial(in_r, "power"), "R", 20, repeats=1),
+            ],
             within({"atol": 0.05}),
             lambda: partial(power, None, n=100_000),
             8 * 20_000 * 100 * 3,
         ),
-        ("20,000 responses, 500 x 10", many_responses, many, [loop(many_loop, target=50, repeats=3)], same_table, lambda: partial(many, many_responses(200_000)), 8 * 20_000 * 500),
-        ("5,000 groups of about 50 rows", grouped, by_group, [loop(by_group_loop, target=100)], same_table, lambda: partial(by_group, grouped(50_000)), 8 * 250_000 * 5),
+        (
+            "20,000 responses, 500 x 10",
+            many_responses,
+            many,
+            [loop(many_loop, target=50, repeats=3)],
+            same_table,
+            lambda: partial(many, many_responses(200_000)),
+            8 * 20_000 * 500,
+        ),
+        (
+            "5,000 groups of about 50 rows",
+            grouped,
+            by_group,
+            [loop(by_group_loop, target=100)],
+            same_table,
+            lambda: partial(by_group, grouped(50_000)),
+            8 * 250_000 * 5,
+        ),
     ]
     accelerated, limit = jax.default_backend() != "cpu", bandwidth()
     print(f"\n{jax.devices()[0].device_kind}: measured bandwidth {limit:.0f} GB/s")
@@ -163,7 +193,10 @@ def run(board: Board) -> None:
         once, larger = timed(ours, make()).seconds, tenfold()
         larger()
         growth = timed(lambda call: call(), tenfold()).seconds / once
-        print(f"  ten times the work: {growth:.1f}x the time; {traffic / once / 1e9 / limit:.0%} of the bandwidth")
+        print(
+            f"  ten times the work: {growth:.1f}x the time; {traffic / once / 1e9 / limit:.0%} of "
+            "the bandwidth"
+        )
         if Peer("", ours, "psutil").available:
             memory = peak_megabytes(partial(ours, make())), peak_megabytes(larger)
             print("  extra memory, results included: {:.0f} MB, then {:.0f} MB".format(*memory))

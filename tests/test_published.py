@@ -14,23 +14,40 @@ from tests.support import REFERENCE, assert_close, needs_reference, reference
 pytestmark = needs_reference
 CASES = {case["id"]: case for case in reference("published.json", [])}
 NIST = reference("nist/certified.json", {})
-COLUMNS = {"t": "statistic", "f": "statistic", "p": "p_value", "est_error": "std_error", "ci_lower": "lower", "ci_upper": "upper"}
+COLUMNS = {
+    "t": "statistic",
+    "f": "statistic",
+    "p": "p_value",
+    "est_error": "std_error",
+    "ci_lower": "lower",
+    "ci_upper": "upper",
+}
 
 
 def of_kind(kind):
-    return pytest.mark.parametrize("name", [name for name, case in CASES.items() if case["kind"] == kind] or [None])
+    return pytest.mark.parametrize(
+        "name", [name for name, case in CASES.items() if case["kind"] == kind] or [None]
+    )
 
 
 def arguments(case):
     data = pd.read_csv(Path(REFERENCE, case["data"]))
     data = data.query(case["subset"]) if case["subset"] else data
-    data = data.astype({name: pd.CategoricalDtype(levels) for name, levels in case.get("levels", {}).items()})
+    data = data.astype(
+        {name: pd.CategoricalDtype(levels) for name, levels in case.get("levels", {}).items()}
+    )
     contrasts = {}
     for name, coding in case.get("contrasts", {}).items():
         weights = {str(i + 1): row for i, row in enumerate(coding.get("weights", []))}
-        options = {"sum": "sum", "treatment": rx.Treatment(coding.get("base")), "hypothesis": rx.Hypotheses(weights)}
+        options = {
+            "sum": "sum",
+            "treatment": rx.Treatment(coding.get("base")),
+            "hypothesis": rx.Hypotheses(weights),
+        }
         contrasts[name] = options[coding["type"]]
-    return {"formula": case["formula"], "data": data} | ({"contrasts": contrasts} if contrasts else {})
+    return {"formula": case["formula"], "data": data} | (
+        {"contrasts": contrasts} if contrasts else {}
+    )
 
 
 def check(case, field, term, printed, value, units=0.5):
@@ -51,7 +68,14 @@ def check(case, field, term, printed, value, units=0.5):
 def check_rows(case, rows, table, units=0.5):
     for row in rows:
         for field in set(row) - {"term", "printed_term", "rhat", "bulk_ess", "tail_ess"}:
-            check(case, field, row["term"], row[field], table.loc[row["term"], COLUMNS.get(field, field)], units)
+            check(
+                case,
+                field,
+                row["term"],
+                row[field],
+                table.loc[row["term"], COLUMNS.get(field, field)],
+                units,
+            )
 
 
 @of_kind("lm")
@@ -62,7 +86,9 @@ def test_lm(name):
     # One lecture gave R a number of levels, not their names, so R numbered its columns.
     numbered = {"methodread": "method1", "methodsummarise": "method3"} if "base2" in name else {}
     check_rows(case, printed.pop("coefficients", []), fit.tidy().rename(numbered))
-    for (field, text), value in zip(printed.pop("residuals", {}).items(), residual_quartiles(fit._model), strict=False):
+    for (field, text), value in zip(
+        printed.pop("residuals", {}).items(), residual_quartiles(fit._model), strict=False
+    ):
         check(case, f"residuals.{field}", None, text, value)
     names = {"f": "f_statistic", "f_df1": "df_model", "f_df2": "df_residual", "f_p": "p_value"}
     for field, text in printed.items():
@@ -71,7 +97,9 @@ def test_lm(name):
 
 @of_kind("lm")
 def test_float32_keeps_five_digits(name):
-    double, single = (rx.lm(**arguments(CASES[name]), precision=p).tidy() for p in ("float64", "float32"))
+    double, single = (
+        rx.lm(**arguments(CASES[name]), precision=p).tidy() for p in ("float64", "float32")
+    )
     assert_close(single.std_error, double.std_error, rtol=1e-5)
     zero = double.estimate.abs() < 1e-9 * double.std_error  # the mean of something centred
     assert_close(single.estimate[~zero], double.estimate[~zero], rtol=1e-5)
@@ -100,11 +128,18 @@ def test_brm(name):
     post, printed, saved = rx.brm(**arguments(case), seed=1), case["printed"], case["saved_fit"]
     table = post.tidy().rename({"Intercept": "(Intercept)"})
     assert post.nobs == int(printed["n"])
-    check_rows(case, [*printed["coefficients"], {"term": "sigma", **printed["sigma"]}], table, units=1)
+    check_rows(
+        case, [*printed["coefficients"], {"term": "sigma", **printed["sigma"]}], table, units=1
+    )
     assert dict(post.prior_summary()[["key", "prior"]].to_numpy()) == saved["priors"]
     # Four standard errors of the difference between two runs of about 3,000 effective draws.
     for row in saved["summary"]:
-        for field, spread in {"estimate": 1, "est_error": 1, "ci_lower": 2.7, "ci_upper": 2.7}.items():
+        for field, spread in {
+            "estimate": 1,
+            "est_error": 1,
+            "ci_lower": 2.7,
+            "ci_upper": 2.7,
+        }.items():
             gap = table.loc[row["term"], COLUMNS.get(field, field)] - float(row[field])
             assert abs(gap) < 4 * spread * float(row["est_error"]) * (2 / 3000) ** 0.5
 
@@ -135,9 +170,20 @@ def test_nist(name):
     fit = rx.lm(case["formula"], pd.read_csv(Path(REFERENCE, "nist", case["data"])))
     if case["kind"] == "anova":
         # SmLs07's responses have 13 leading digits in common, so a double holds only 4 of theirs.
-        assert_close(fit.anova().statistic.iloc[0], case["anova"]["between"]["f"], rtol=1e-3 if name == "SmLs07" else 1e-9)
+        assert_close(
+            fit.anova().statistic.iloc[0],
+            case["anova"]["between"]["f"],
+            rtol=1e-3 if name == "SmLs07" else 1e-9,
+        )
         return
     certified = pd.DataFrame(case["coefficients"])
-    assert_close(fit.tidy().estimate, certified.estimate, rtol=1e-5 if name == "Wampler5" else 1e-6, atol=0)
-    assert_close(fit.tidy().std_error, certified.std_error, rtol=1e-6, atol=1e-9 * (float(case["sigma"]) == 0))
+    assert_close(
+        fit.tidy().estimate, certified.estimate, rtol=1e-5 if name == "Wampler5" else 1e-6, atol=0
+    )
+    assert_close(
+        fit.tidy().std_error,
+        certified.std_error,
+        rtol=1e-6,
+        atol=1e-9 * (float(case["sigma"]) == 0),
+    )
     assert np.isclose(fit.glance().r_squared, float(case["r_squared"]), rtol=1e-7)

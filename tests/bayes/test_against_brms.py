@@ -17,7 +17,13 @@ DATA, DERIVED = pd.DataFrame(R["data"]), R["derived"]
 @cache
 def posterior(name):
     case = R["cases"][name]
-    return rx.brm(case["formula"], DATA.head(case.get("rows", len(DATA))), prior=case.get("prior"), draws=5000, seed=1)
+    return rx.brm(
+        case["formula"],
+        DATA.head(case.get("rows", len(DATA))),
+        prior=case.get("prior"),
+        draws=5000,
+        seed=1,
+    )
 
 
 @pytest.mark.parametrize("name", R["cases"])
@@ -29,7 +35,10 @@ def test_means_and_intervals_agree_within_monte_carlo_error(name):
     assert list(table.index) == list(theirs.variable.str.removeprefix("b_"))
     assert table.ess_bulk.min() > 4000
     checks = [("estimate", "mean", {"method": "mean"})]
-    checks += [(end, f"q{100 * p:g}", {"method": "quantile", "prob": p}) for end, p in (("lower", 0.025), ("upper", 0.975))]
+    checks += [
+        (end, f"q{100 * p:g}", {"method": "quantile", "prob": p})
+        for end, p in (("lower", 0.025), ("upper", 0.975))
+    ]
     for ours, column, how in checks:
         error = np.hypot(array_stats.mcse(draws, **how), theirs[f"mcse_{column}"])
         assert (np.abs(table[ours].to_numpy() - theirs[column]) < 4 * error).all(), ours
@@ -53,7 +62,10 @@ def test_conditional_effects(same_draws):
 
 
 def test_hypotheses_predictions_and_r_squared(same_draws):
-    ours, theirs = same_draws.hypothesis(DERIVED["claims"]).table, pd.DataFrame(DERIVED["hypothesis"])
+    ours, theirs = (
+        same_draws.hypothesis(DERIVED["claims"]).table,
+        pd.DataFrame(DERIVED["hypothesis"]),
+    )
     assert_close(ours.iloc[:, 1:5], theirs.iloc[:, 1:5])
     assert_close(ours[["evid_ratio", "post_prob"]][:2], theirs[["Evid.Ratio", "Post.Prob"]][:2])
     assert_close(same_draws.predict(), DERIVED["fitted"])
@@ -63,4 +75,6 @@ def test_hypotheses_predictions_and_r_squared(same_draws):
 def test_loo_and_the_savage_dickey_ratio():
     post = posterior("shrunk")
     assert post.loo().elpd == pytest.approx(DERIVED["elpd_loo"], abs=0.15)
-    assert post.hypothesis("gb = 0").table.evid_ratio[0] == pytest.approx(DERIVED["savage_dickey"], rel=0.08)
+    assert post.hypothesis("gb = 0").table.evid_ratio[0] == pytest.approx(
+        DERIVED["savage_dickey"], rel=0.08
+    )

@@ -31,7 +31,9 @@ def test_the_density_on_the_factor_is_the_density_on_the_rows():
         expected = stats.norm.logpdf(post.design.y, x @ point[:-1], point[-1]).sum()
         expected += stats.t.logpdf(point[0], **intercept) + stats.t.logpdf(point[-1], **sigma)
         with settings():
-            assert_close(log_joint([point[:1], point[1:4], point[4:]], data, layout), expected, rtol=1e-12)
+            assert_close(
+                log_joint([point[:1], point[1:4], point[4:]], data, layout), expected, rtol=1e-12
+            )
 
 
 @pytest.mark.parametrize(("rows", "unit"), [(72, 1), (8, 1), (72, 1e6), (72, 1e-6)])
@@ -51,17 +53,33 @@ def integrate(data, slope, sigma):
     """The marginal distribution functions of y ~ 0 + x, on a fine grid."""
     x, y = data.x.to_numpy(), data.y.to_numpy()
     offsets = np.sinh(np.linspace(-14, 14, 1500)) * 1e-4
-    b = np.unique(np.concatenate([x @ y / (x @ x) + offsets, slope.median() + offsets, np.clip(slope.support(), -99, 99)[:, None] + offsets], axis=None))
+    b = np.unique(
+        np.concatenate(
+            [
+                x @ y / (x @ x) + offsets,
+                slope.median() + offsets,
+                np.clip(slope.support(), -99, 99)[:, None] + offsets,
+            ],
+            axis=None,
+        )
+    )
     rss = y @ y - 2 * b * (x @ y) + b**2 * (x @ x)
     reach = np.clip(sigma.support(), 0.05, 500)
     for _ in range(2):  # the second time, only where sigma has mass
         s = np.geomspace(*reach, 1500)
-        log = slope.logpdf(b)[:, None] + sigma.logpdf(s) - len(y) * np.log(s) - rss[:, None] / (2 * s**2)
+        log = (
+            slope.logpdf(b)[:, None]
+            + sigma.logpdf(s)
+            - len(y) * np.log(s)
+            - rss[:, None] / (2 * s**2)
+        )
         mass = np.exp(log - log.max()) * np.outer(np.gradient(b), np.gradient(s))
         reach = s[mass.sum(axis=0) > 1e-12 * mass.sum()][[0, -1]]
 
     def cdf(grid, masses):
-        return lambda values: np.interp(values, grid, (np.cumsum(masses) - masses / 2) / masses.sum())
+        return lambda values: np.interp(
+            values, grid, (np.cumsum(masses) - masses / 2) / masses.sum()
+        )
 
     return cdf(b, mass.sum(axis=1)), cdf(s, mass.sum(axis=0))
 
@@ -76,8 +94,16 @@ HARD = {
     "a spike near the data": (1, ("student_t(1, 1.3, 0.01)", stats.t(1, 1.3, 0.01)), HALF_T),
     "a pushed bound": (1, ("uniform(-1, 1)", stats.uniform(-1, 2)), HALF_T),
     "a bound pushed hard": (1000, ("uniform(2, 9)", stats.uniform(2, 7)), HALF_T),
-    "a truncated normal": (1, (dist.TruncatedNormal(0, 1, high=0), stats.truncnorm(-np.inf, 0)), HALF_T),
-    "a bounded sigma": (10, ("normal(0, 9)", stats.norm(0, 9)), ("uniform(0.2, 1)", stats.uniform(0.2, 0.8))),
+    "a truncated normal": (
+        1,
+        (dist.TruncatedNormal(0, 1, high=0), stats.truncnorm(-np.inf, 0)),
+        HALF_T,
+    ),
+    "a bounded sigma": (
+        10,
+        ("normal(0, 9)", stats.norm(0, 9)),
+        ("uniform(0.2, 1)", stats.uniform(0.2, 0.8)),
+    ),
 }
 
 
@@ -86,15 +112,22 @@ def test_hard_priors(name):
     repeats, (slope, slope_density), (sigma, sigma_density) = HARD[name]
     data = pd.concat([toy()] * repeats)
     post = rx.brm("y ~ 0 + x", data, prior={"b": slope, "sigma": sigma}, draws=2500, seed=1)
-    for parameter, cdf in zip(["x", "sigma"], integrate(data, slope_density, sigma_density), strict=True):
+    for parameter, cdf in zip(
+        ["x", "sigma"], integrate(data, slope_density, sigma_density), strict=True
+    ):
         assert_follows(post, parameter, cdf)
 
 
 def test_the_savage_dickey_ratio_with_sigma_all_but_known():
-    data, prior = toy(y=[1, -1, 2, 0, 1, -2, 3, 1]), {"b": "normal(0, 0.5)", "sigma": "normal(2, 0.0001)"}
+    data, prior = (
+        toy(y=[1, -1, 2, 0, 1, -2, 3, 1]),
+        {"b": "normal(0, 0.5)", "sigma": "normal(2, 0.0001)"},
+    )
     post = rx.brm("y ~ 0 + x", data, prior=prior, draws=2500, seed=1)
     precision = data.x @ data.x / 4 + 4
-    exact = stats.norm(data.x @ data.y / 4 / precision, precision**-0.5).pdf(0) / stats.norm(0, 0.5).pdf(0)
+    exact = stats.norm(data.x @ data.y / 4 / precision, precision**-0.5).pdf(0) / stats.norm(
+        0, 0.5
+    ).pdf(0)
     assert post.hypothesis("x = 0").table.evid_ratio[0] == pytest.approx(exact, rel=0.08)
 
 

@@ -25,7 +25,10 @@ def slopes(coding):
             rx.Hypotheses({"_top": {"hi": 1, "lo": -0.5, "mid": -0.5}, "_ends": [1, 0, -1]}),
             {"g_top": HI - (LO + MID) / 2, "g_ends": LO - HI},
         ),
-        (pd.DataFrame({"H": [1, 0, 0], "M": [0, 0, 1]}, ["hi", "lo", "mid"]), {"gH": HI - LO, "gM": MID - LO}),
+        (
+            pd.DataFrame({"H": [1, 0, 0], "M": [0, 0, 1]}, ["hi", "lo", "mid"]),
+            {"gH": HI - LO, "gM": MID - LO},
+        ),
     ],
 )
 def test_what_each_coding_estimates(coding, expected):
@@ -55,7 +58,9 @@ def test_any_full_rank_coding_gives_the_same_fitted_values(seed):
 
 
 def test_a_coding_can_name_the_column_or_all_the_rest():
-    built = rx.design("y ~ factor(k) + g + a", unbalanced(), {"k": rx.Treatment(8), "g": "treatment", ".": "sum"})
+    built = rx.design(
+        "y ~ factor(k) + g + a", unbalanced(), {"k": rx.Treatment(8), "g": "treatment", ".": "sum"}
+    )
     assert built.columns[1:] == ["factor(k)4", "factor(k)6", "glo", "gmid", "a1"]
 
 
@@ -68,7 +73,10 @@ def test_a_coding_can_name_the_column_or_all_the_rest():
         ({"x": "sum"}, r"factor\(x\)"),
         ({"g": rx.Treatment("low")}, "Did you mean 'lo'"),
         ({"g": rx.Hypotheses({"a": [1, -1, 0], "b": [-2, 2, 0]})}, "'b' is redundant"),
-        ({"g": rx.Hypotheses({"a": [1, -1, 0], "b": [1, 0, -1], "c": [0, 1, -1]})}, "'c' is redundant"),
+        (
+            {"g": rx.Hypotheses({"a": [1, -1, 0], "b": [1, 0, -1], "c": [0, 1, -1]})},
+            "'c' is redundant",
+        ),
         ({"g": rx.Hypotheses({"a": {"lo": 1}})}, "add up to zero"),
         ({"g": np.eye(3)}, "redundant"),
         ({"g": np.eye(2)}, "one row for each"),

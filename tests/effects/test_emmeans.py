@@ -22,13 +22,19 @@ CALLS = {
     "cells_pairs": lambda: fit(UNEVEN).marginal_means("a:g").pairwise(),
     "uneven": lambda: fit(UNEVEN).marginal_means("g"),
     "proportional": lambda: fit(UNEVEN).marginal_means("h", weights="proportional"),
-    "proportional_at": lambda: fit(UNEVEN).marginal_means("h", at={"g": ["hi", "mid"]}, weights="proportional"),
+    "proportional_at": lambda: fit(UNEVEN).marginal_means(
+        "h", at={"g": ["hi", "mid"]}, weights="proportional"
+    ),
     "by_at": lambda: fit(UNEVEN).marginal_means("h", by="x", at={"x": [2, 7], "a": "q"}),
     "holm": lambda: fit(UNEVEN).marginal_means("g", by="a").pairwise("holm"),
     "bonferroni": lambda: fit(UNEVEN).marginal_means("g").pairwise("bonferroni"),
     "unadjusted": lambda: fit(UNEVEN).marginal_means("g", level=0.9).pairwise("none"),
     "control": lambda: fit(UNEVEN).marginal_means("g").versus("lo"),
-    "custom": lambda: fit(UNEVEN).marginal_means("g", by="a").contrast({"top": {"hi": 1, "lo": -0.5, "mid": -0.5}}),
+    "custom": lambda: (
+        fit(UNEVEN)
+        .marginal_means("g", by="a")
+        .contrast({"top": {"hi": 1, "lo": -0.5, "mid": -0.5}})
+    ),
     "interaction": lambda: fit(BALANCED).marginal_means("row", by="column").interaction_contrasts(),
     "slopes": lambda: fit(UNEVEN).slopes("x", by="h"),
     "slope_pairs": lambda: fit(UNEVEN).slopes("x", by="h").pairwise(),
@@ -41,13 +47,17 @@ CALLS = {
     "ratios": lambda: fit(LOGGED).marginal_means("g", scale="original").pairwise(compare="ratio"),
     "differences": lambda: fit(LOGGED).marginal_means("g", scale="original").pairwise(),
     "rooted": lambda: fit("sqrt(y) ~ g + x").marginal_means("g", scale="original"),
-    "robust": lambda: fit("y ~ g * a + h", weights="w", vcov="HC3").marginal_means("h", weights="proportional"),
+    "robust": lambda: fit("y ~ g * a + h", weights="w", vcov="HC3").marginal_means(
+        "h", weights="proportional"
+    ),
 }
 
 
 @pytest.mark.parametrize("name", fixture("least_squares")["means"])
 def test_matches_emmeans(name):
     table, expected = CALLS[name]().table, fixture("least_squares")["means"][name]
-    for column in table.columns.intersection(["estimate", "std_error", "lower", "upper", "p_value"]):
+    for column in table.columns.intersection(
+        ["estimate", "std_error", "lower", "upper", "p_value"]
+    ):
         assert_close(table[column], expected[column], rtol=1e-6, atol=1e-6)
     assert ("estimable" in table) == (None in expected["estimate"])

@@ -44,7 +44,13 @@ def test_revising_keeps_offsets_and_the_intercept():
 
 @pytest.mark.parametrize(
     ("text", "marked"),
-    [("y ~ x + * z", "*"), ("y ~ log(x", "("), ("y ~ my var", "var"), ("y ~ d$x", "$"), ("y ~ x)", ")")],
+    [
+        ("y ~ x + * z", "*"),
+        ("y ~ log(x", "("),
+        ("y ~ my var", "var"),
+        ("y ~ d$x", "$"),
+        ("y ~ x)", ")"),
+    ],
 )
 def test_a_syntax_error_marks_its_place(text, marked):
     with pytest.raises(rx.RegressaxError) as caught:
@@ -83,12 +89,26 @@ def test_long_and_deep_formulas_within_the_limits():
 
 
 PIECES = [*"yxag()+-*/:^,.01~=<!&| ", "%in%", "'p'", "2.5", "TRUE", "NA", "df=", "levels=", "1e999"]
-CALLS = ["I(", "log(", "poly(", "ns(", "bs(", "scale(", "factor(", "c(", "C(", "ifelse(", "relevel("]
+CALLS = [
+    "I(",
+    "log(",
+    "poly(",
+    "ns(",
+    "bs(",
+    "scale(",
+    "factor(",
+    "c(",
+    "C(",
+    "ifelse(",
+    "relevel(",
+]
 EXPRESSIONS = st.recursive(
     st.sampled_from(["x", "y", "a", "g", "0", "2", "-1", "'p'", "TRUE", "NA", "1e999", "1:3"]),
     lambda inner: st.one_of(
         st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/^:>&", "==", "%in%"]), inner),
-        st.builds(lambda f, xs: f"{f}{','.join(xs)})", st.sampled_from(CALLS), st.lists(inner, max_size=3)),
+        st.builds(
+            lambda f, xs: f"{f}{','.join(xs)})", st.sampled_from(CALLS), st.lists(inner, max_size=3)
+        ),
     ),
     max_leaves=6,
 )

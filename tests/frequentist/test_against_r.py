@@ -18,7 +18,11 @@ def fit_of(index):
 
 
 def having(key):
-    cases = [pytest.param(i, c, id=" ".join(c["call"].values())) for i, c in enumerate(R["fits"]) if key in c]
+    cases = [
+        pytest.param(i, c, id=" ".join(c["call"].values()))
+        for i, c in enumerate(R["fits"])
+        if key in c
+    ]
     return pytest.mark.parametrize(("index", "case"), cases)
 
 
@@ -51,7 +55,9 @@ def test_intervals(index, case):
     fit, new = fit_of(index), pd.DataFrame(R["new"]).drop(columns=["w", "w0"])
     assert_close(fit.tidy(0.9)[["lower", "upper"]], case["confint"])
     for interval in ("mean", "prediction"):
-        assert_close(fit.predict(new, interval, level=0.9)[["estimate", "lower", "upper"]], case[interval])
+        assert_close(
+            fit.predict(new, interval, level=0.9)[["estimate", "lower", "upper"]], case[interval]
+        )
 
 
 @having("augment")
@@ -81,7 +87,10 @@ def test_nested_fits():
 
 def test_hypotheses_and_standardised_coefficients():
     fit, expected = rx.lm("y ~ x * a + g", unbalanced()), R["hypotheses"]
-    assert_close(fit.hypothesis("exp(x) / glo = 0").table.iloc[0][["estimate", "std_error"]], expected["delta"])
+    assert_close(
+        fit.hypothesis("exp(x) / glo = 0").table.iloc[0][["estimate", "std_error"]],
+        expected["delta"],
+    )
     both = fit.hypothesis(["x + x:aq = 0.5", "glo = gmid"])
     assert_close(both.table.p_value[0], expected["linear"])
     assert_close(both.joint_test()[["statistic", "p_value"]], expected["joint"])

@@ -74,7 +74,10 @@ def test_fits_that_cannot_be_compared(formula, changes, message):
 
 
 def test_fit_statistics():
-    assert_printed([rx.lm(f, toy()).glance().r_squared for f in ("y ~ 0 + x", "y ~ 0 + a")], [0.972659, 0.825856])
+    assert_printed(
+        [rx.lm(f, toy()).glance().r_squared for f in ("y ~ 0 + x", "y ~ 0 + a")],
+        [0.972659, 0.825856],
+    )
     assert_close(rx.lm("y ~ x", toy()).glance()[["aic", "bic"]], [33.1885, 33.4269], atol=5e-5)
     robust = rx.lm("y ~ x", toy(), vcov="HC3")
     assert_printed(robust.tidy().std_error["x"], 0.207413)
@@ -87,7 +90,9 @@ def test_a_zero_weight_removes_its_row():
     assert_printed(fit.tidy().estimate, [1.05263, 1.51462])
     assert_printed(fit.glance()[["df_residual", "sigma", "log_lik"]], [5, 1.76251, -11.47963])
     for options in ({"vcov": "HC1"}, {"vcov": "HC3"}, {"cluster": "x"}):
-        whole, without = (rx.lm("y ~ x", d, weights="w", **options).tidy() for d in (data, data[1:]))
+        whole, without = (
+            rx.lm("y ~ x", d, weights="w", **options).tidy() for d in (data, data[1:])
+        )
         assert_close(whole, without)
 
 
@@ -140,7 +145,9 @@ def test_bad_options(options, message):
 def test_many_blocks_give_the_answer_of_one():
     repeats, once = 2000, unbalanced()
     many = pd.concat([once] * repeats, ignore_index=True).sort_values("g")
-    small, large = (rx.lm("y ~ m * g", d, weights="w0", cluster="id", vcov="HC0") for d in (once, many))
+    small, large = (
+        rx.lm("y ~ m * g", d, weights="w0", cluster="id", vcov="HC0") for d in (once, many)
+    )
     assert_close(large.tidy()[["estimate", "std_error"]], small.tidy()[["estimate", "std_error"]])
     assert large.design.dropped == 2 * repeats
 
@@ -149,7 +156,10 @@ def test_paired_rows_are_matched_by_name_and_not_by_order():
     wide = pd.DataFrame({"who": list("abcd"), "after": [3, 5, 4, 9], "before": [1, 4, 4, 5]})
     long = wide.melt("who", var_name="time").iloc[[5, 0, 7, 2, 1, 4, 3, 6]]
     gaps = wide.after - wide.before
-    for test in (rx.t_test("value ~ time", long, paired="who"), rx.t_test("Pair(after, before) ~ 1", wide)):
+    for test in (
+        rx.t_test("value ~ time", long, paired="who"),
+        rx.t_test("Pair(after, before) ~ 1", wide),
+    ):
         assert_close([test.cohens_d, test.statistic], gaps.mean() / gaps.std() * np.array([1, 2]))
     with pytest.raises(rx.RegressaxError, match="paired='subject'"):
         rx.t_test("value ~ time", long, paired=True)

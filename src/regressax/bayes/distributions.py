@@ -31,7 +31,8 @@ _BATCH = 4096
 def describe(distribution: Any) -> Prior:
     if not isinstance(distribution, dist.Distribution):
         raise RegressaxError(
-            f"A prior is text such as 'normal(0, 1)' or a NumPyro distribution, not {distribution!r}."
+            "A prior is text such as 'normal(0, 1)' or a NumPyro distribution, not "
+            f"{distribution!r}."
         )
     if distribution.shape() != () or distribution.is_discrete:
         raise RegressaxError(

@@ -135,7 +135,9 @@ class Chart(NamedTuple):
 
         inverse_variance = jnp.exp(-2 * log_sigma)
         precision = self.data_precision * inverse_variance + self.prior_precision
-        along = (pull * inverse_variance + self.prior_pull) / precision + z[k + 1 :] / jnp.sqrt(precision)
+        along = (pull * inverse_variance + self.prior_pull) / precision + z[k + 1 :] / jnp.sqrt(
+            precision
+        )
         sites = [
             _take(boxed, [bounded.index(j) for j in site])
             if site[0] in bounded

@@ -113,7 +113,8 @@ def set_up(
         or (width + 1) * settings.chains * (settings.draws + settings.warmup) > _MAX_VALUES
     ):
         raise RegressaxError(
-            f"brm takes up to {MAX_COEFFICIENTS:,} coefficients and {_MAX_VALUES:,} sampled values, "
+            f"brm takes up to {MAX_COEFFICIENTS:,} coefficients and {_MAX_VALUES:,} sampled "
+            "values, "
             f"and this has {counted(width, 'coefficient')}. Use fewer terms or draws, or lm."
         )
     hardware = hardware if hardware.dtype == np.float64 else host()
@@ -195,7 +196,8 @@ def _require_proper(task: Task, solution: Solution) -> None:
     kept = flat[orthogonalise(task.triangle.rows[:, flat], solution.tolerance[flat])[0]]
     if redundant := [task.names[j] for j in flat if j not in kept]:
         raise RegressaxError(
-            f"The posterior is improper: the data cannot tell {listing(redundant)} from the columns "
+            f"The posterior is improper: the data cannot tell {listing(redundant)} from the "
+            "columns "
             "before, and their priors are flat. Remove those terms, or set a proper prior, as in "
             "prior={'b': 'normal(0, 1)'}."
         )

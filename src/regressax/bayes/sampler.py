@@ -71,9 +71,13 @@ def run_chain(
         model_args=first,
         rng_key=key,
     )
-    history = jax.lax.scan(iterate, (state, first if layout.modes > 1 else None), length=warmup + draws)[1]
+    history = jax.lax.scan(
+        iterate, (state, first if layout.modes > 1 else None), length=warmup + draws
+    )[1]
     z, mode, stats = jax.tree.map(lambda values: values[warmup:], history)
-    placed = jax.vmap(lambda chart: jax.vmap(lambda z: assemble(chart.place(z, layout)[0], layout))(z))(atlas.charts)
+    placed = jax.vmap(
+        lambda chart: jax.vmap(lambda z: assemble(chart.place(z, layout)[0], layout))(z)
+    )(atlas.charts)
     return placed[mode, jnp.arange(draws)], stats
 
 

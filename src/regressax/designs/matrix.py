@@ -125,7 +125,9 @@ class Design:
         framer, columns = self.framer, None
         if not self.dropped and (node := self.recipe.formula.response):
             # With no rows to drop, the other columns need not be read at all.
-            framer = Framer(replace(framer.formula, terms=(), offsets=(), removed=()), framer.learned)
+            framer = Framer(
+                replace(framer.formula, terms=(), offsets=(), removed=()), framer.learned
+            )
             columns = self.recipe.inputs_of(node)
         return Numbers(self._rows, lambda table: framer(table).y, columns, "Reading the response")
 

@@ -135,7 +135,7 @@ def compare(effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind
     return replace(
         effect,
         title=f"Comparisons across {joined(list(map(str, across)))}",
-        quantity=f"{'Ratio of' if ratio else 'Difference in'} {effect.quantity}",
+        quantity=f"{'Ratio of' if ratio else 'Difference in'} {effect.quantity.replace('Slope of', 'slope of', 1)}",
         grid=labels,
         values=(values.apply(Log()) if ratio else values).combine(matrix.tocsr()),
         curve=Exp() if ratio else None,

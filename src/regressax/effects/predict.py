@@ -65,6 +65,7 @@ def predict(question: Question, newdata: Any, interval: str) -> pd.DataFrame:
         result["estimable"] = estimable > 0
         warn(
             f"{counted((estimable == 0).sum(), 'row')} cannot be estimated, and got NaN: the data "
-            "had no such combination of predictors, so the answer would rest on an aliased coefficient."
+            "had no such combination of predictors, so the answer would rest on an aliased "
+            "coefficient."
         )
     return result

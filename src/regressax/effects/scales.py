@@ -40,22 +40,22 @@ class Transform:
             return None
         return Transform(self.column, bend, self.scale, self.shift)
 
-    def undo(self, value: Any) -> Array:
+    def undo(self, value: Any, floor: float = 0) -> Array:
         inner = (np.asarray(value, dtype=float) - self.shift) / self.scale
         with np.errstate(all="ignore"):
             if self.bend == "log":
                 inner = np.exp(inner)
             elif self.bend != 1:
-                inner = np.maximum(inner, 0) ** (1 / self.bend)
+                inner = np.maximum(inner, floor) ** (1 / self.bend)
         return (inner - self.inner_shift) / self.inner_scale
 
-    def undo_slope(self, value: Array) -> Array:
+    def undo_slope(self, value: Array, floor: float = 0) -> Array:
         inner = (value - self.shift) / self.scale
         with np.errstate(all="ignore"):
             if self.bend == "log":
                 inner = np.exp(inner)
             else:
-                inner = np.maximum(inner, 0) ** (1 / self.bend - 1) / self.bend
+                inner = np.maximum(inner, floor) ** (1 / self.bend - 1) / self.bend
         return np.asarray(inner / (self.scale * self.inner_scale))
 
 
@@ -152,9 +152,11 @@ class Original:
             return np.asarray(function(x))
         if self.transform.bend == "log":
             return np.asarray(function(x + sigma**2 / (2 * self.transform.scale)))
+        # A whole power is defined below zero too, and then the quadrature is exact.
+        floor = -np.inf if (1 / self.transform.bend).is_integer() else 0
         nodes, weights = hermegauss(24)
         pairs = zip(nodes, weights / weights.sum(), strict=True)
-        return np.asarray(sum(weight * function(x + sigma * node) for node, weight in pairs))
+        return np.asarray(sum(weight * function(x + sigma * node, floor) for node, weight in pairs))
 
     @property
     def label(self) -> str:

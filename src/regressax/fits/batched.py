@@ -82,7 +82,8 @@ class ManyFits(Printable):
             )
         if exact := int((fits.df_residual == 0).sum()):
             warn(
-                f"No residual degrees of freedom in {counted(exact, noun)}, so no errors or tests (NaN)."
+                f"No residual degrees of freedom in {counted(exact, noun)}, so no errors or tests "
+                "(NaN)."
             )
         return cls(formula, noun, keys, terms, fits)
 

@@ -99,7 +99,8 @@ class Bootstrap(Interpretable):
         return Page.of(
             f"Bootstrap ({refits.kind}) of {self.design.recipe.formula.text}",
             frame_grid(self.tidy().reset_index()),
-            f"95% percentile intervals from {len(refits.sigma):,} resamples (seed {self.seed}){lost}.",
+            f"95% percentile intervals from {len(refits.sigma):,} resamples (seed "
+            f"{self.seed}){lost}.",
         )
 
 

@@ -73,7 +73,14 @@ def t_table(estimate: Array, std_error: Array, df: Any, level: float) -> list[Ar
     margin = special.stdtrit(distinct, (1 + level) / 2)[which] * std_error
     with np.errstate(all="ignore"):
         t = estimate / std_error
-    return [estimate, std_error, estimate - margin, estimate + margin, t, 2 * special.stdtr(df, -np.abs(t))]
+    return [
+        estimate,
+        std_error,
+        estimate - margin,
+        estimate + margin,
+        t,
+        2 * special.stdtr(df, -np.abs(t)),
+    ]
 
 
 def coefficient_table(model: Model, level: float) -> pd.DataFrame:

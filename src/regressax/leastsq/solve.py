@@ -22,7 +22,9 @@ _LARGEST = 1e150
 
 
 def tolerances(recipe: Recipe) -> Array:
-    measured = [len(t.parts) == 1 and t.parts[0].variable.label not in recipe.curves for t in recipe.terms]
+    measured = [
+        len(t.parts) == 1 and t.parts[0].variable.label not in recipe.curves for t in recipe.terms
+    ]
     widths = [len(term.columns) for term in recipe.terms]
     return np.repeat(np.where(measured, MEASURED, COMPUTED), widths)
 
@@ -145,10 +147,16 @@ class Solution:
 
     def project(self, columns: Array, y: Array) -> tuple[Array, Array]:
         """Some rows of Q, one column to a row, and their residuals, both before weighting."""
-        means, root = self.triangle.means, self.triangle.r[0, 0]
-        centred = columns - means[:-1, None]
-        q = self.to_coefficients.T @ centred + self.q[0, :, None] / root
-        return q, y - means[-1] - self.coefficients @ centred + self.unexplained[0] / root
+        shift, first = self.triangle.shift[1:], self.triangle.r[0]
+        # What the shift left of the means is kept apart: added to a large shift, it would round.
+        left = first[1:] / first[0]
+        shifted = columns - shift[:-1, None]
+        q_at_shift = self.q[0] / first[0] - left[:-1] @ self.to_coefficients
+        residual_at_shift = (
+            self.unexplained[0] / first[0] - left[-1] + left[:-1] @ self.coefficients
+        )
+        q = self.to_coefficients.T @ shifted + q_at_shift[:, None]
+        return q, y - shift[-1] - self.coefficients @ shifted + residual_at_shift
 
 
 def solve(triangle: Triangle, nobs: int, tolerance: Array) -> Solution:

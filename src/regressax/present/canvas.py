@@ -19,7 +19,9 @@ _MAX_PANELS = 36
 
 def plain(text: object, wrap: int = 70) -> str:
     """Text that matplotlib will not read as mathematics."""
-    return "\n".join(textwrap.wrap(str(text), wrap)).replace("$", r"\$")
+    lines = textwrap.wrap(str(text), wrap, break_long_words=False, break_on_hyphens=False)
+    broken = (line.replace(":", ":\n") if len(line) > wrap else line for line in lines)
+    return "\n".join(broken).replace("$", r"\$")
 
 
 def colours(count: int, ordered: bool = False) -> list[Any]:
@@ -48,6 +50,7 @@ def panels(
         first = axes[0] if axes and share else None
         axes.append(figure.add_subplot(rows, columns, i + 1, sharex=first, sharey=first))
         axes[-1].spines[["top", "right"]].set_visible(False)
+        axes[-1].locator_params(axis="x", nbins="auto" if count == 1 else 5)
     return axes
 
 

@@ -98,10 +98,15 @@ def plot_effect(effect: Effect, table: pd.DataFrame, ax: Any, points: bool) -> A
             panel.set_ylabel(plain(effect.quantity, 44))
         if hue and panel is axes[-1]:
             legend(panel, handles, [show(shade[hue[0]]) for shade in shades], hue[0])
-    if ax is None:
-        held = f"; held at {_caption(dict(effect.held))}" if effect.held else ""
-        note = plain(f"{percent(effect.style.level)} intervals{held}", 90)
-        axes[0].figure.supxlabel(note, x=0.99, ha="right", fontsize="small", color=GREY)
+    held = f"; held at {_caption(dict(effect.held))}" if effect.held else ""
+    note, style = (
+        f"{percent(effect.style.level)} intervals{held}",
+        {"fontsize": "small", "color": GREY},
+    )
+    if len(axes) == 1:
+        axes[0].set_title(plain(note, 80 if ax is None else 44), style, loc="right")
+    elif ax is None:
+        axes[0].figure.supxlabel(plain(note, 100), fontdict=style, x=0.99, ha="right")
     return drawn_on(axes)
 
 

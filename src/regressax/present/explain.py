@@ -47,13 +47,15 @@ class Explainer:
         for j, reading in enumerate(read_coefficients(recipe)):
             if np.isnan(estimates[j]):
                 yield Explained(
-                    "Not estimated: it is aliased, so the columns before it already hold all that it does.",
+                    "Not estimated: it is aliased, so the columns before it already hold all that "
+                    "it does.",
                     None,
                 )
             elif self.undetermined[j].any():
                 partners = np.array(recipe.columns)[np.isnan(estimates)][self.undetermined[j] != 0]
                 yield Explained(
-                    f"No simple reading: the data cannot separate it from {joined(partners.tolist())}, which "
+                    "No simple reading: the data cannot separate it from "
+                    f"{joined(partners.tolist())}, which "
                     f"is aliased; see {self._plot(reading)}.",
                     None,
                 )
@@ -250,7 +252,8 @@ class Explainer:
                 orthogonal = "centres" in self.design.recipe.learned.get(variable.label, {})
                 if orthogonal:
                     averages.append(
-                        f"the observed values of {joined(self.design.recipe.inputs_of(variable.node))}"
+                        "the observed values of "
+                        f"{joined(self.design.recipe.inputs_of(variable.node))}"
                     )
                 else:
                     points[f"{variable.label} = 0"] = None
@@ -279,10 +282,12 @@ class Explainer:
             seen = self.design.profile.moments.get(Name(column).text)
             if seen and not seen.low - seen.sd <= value <= seen.high + seen.sd:
                 far[
-                    f"{column} = {show(value)} is far outside the data ({show(seen.low)} to {show(seen.high)})"
+                    f"{column} = {show(value)} is far outside the data ({show(seen.low)} to "
+                    f"{show(seen.high)})"
                 ] = None
         return (
-            f"; note that {joined(list(far), 3)}, so this is an extrapolation, which center() would avoid"
+            f"; note that {joined(list(far), 3)}, so this is an extrapolation, which center() "
+            "would avoid"
             if far
             else ""
         )

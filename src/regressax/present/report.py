@@ -102,7 +102,8 @@ def posterior(chains: Chains, table: pd.DataFrame, level: float, troubled: bool)
         sentences.append(
             f"We ran {counted(settings.chains, 'NUTS chain')} of {settings.draws:,} draws after "
             f"{settings.warmup:,} of warm-up (largest R-hat {table.rhat.max():.2f}, smallest bulk "
-            f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are posterior means."
+            f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are posterior "
+            "means."
         )
     details = [
         _interval(lower, upper, level, "credible")

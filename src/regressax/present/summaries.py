@@ -72,13 +72,15 @@ def least_squares(model: Model) -> Page:
     df = solution.df_residual
     blocks += [
         "",
-        f"Residual standard error: {aligned([float(f'{solution.sigma:.4g}')])[0]} on {df} degrees of freedom",
+        f"Residual standard error: {aligned([float(f'{solution.sigma:.4g}')])[0]} on {df} degrees "
+        "of freedom",
     ]
     if design.dropped:
         blocks.append(f"  ({counted(design.dropped, 'observation')} deleted due to missingness)")
     if stats["df_model"]:
         blocks.append(
-            f"Multiple R-squared:  {stats['r_squared']:.4g},  Adjusted R-squared:  {stats['adj_r_squared']:.4g}"
+            f"Multiple R-squared:  {stats['r_squared']:.4g},  Adjusted R-squared:  "
+            f"{stats['adj_r_squared']:.4g}"
         )
         blocks.append(
             f"F-statistic: {stats['f_statistic']:.4g} on {stats['df_model']} and {df} DF,  "
@@ -168,7 +170,8 @@ def posterior(
         "  Links: mu = identity; sigma = identity",
         f"Formula: {design.recipe.formula.text.strip()}",
         f"   Data: (Number of observations: {design.nobs}{dropped})",
-        f"  Draws: {counted(settings.chains, 'chain')}, each with iter = {settings.warmup + settings.draws}; "
+        f"  Draws: {counted(settings.chains, 'chain')}, each with iter = "
+        f"{settings.warmup + settings.draws}; "
         f"warmup = {settings.warmup}; thin = 1;",
         f"         total post-warmup draws = {settings.chains * settings.draws}",
         "",
@@ -201,7 +204,8 @@ def t_test(test: TTestResult) -> Page:
         f"data:  {test.description}",
         *[f"  ({counted(test.dropped, 'observation')} deleted due to missingness)"]
         * bool(test.dropped),
-        f"t = {test.statistic:.5g}, df = {figure(test.df, 5)}, p-value {p if p.startswith('<') else f'= {p}'}",
+        f"t = {test.statistic:.5g}, df = {figure(test.df, 5)}, p-value "
+        f"{p if p.startswith('<') else f'= {p}'}",
         f"alternative hypothesis: true {subject} is {relation[test.alternative]} {test.mu:g}",
         f"{100 * test.level:g} percent confidence interval:",
         " " + " ".join(aligned([test.lower, test.upper], 7)),

@@ -25,7 +25,9 @@ def spread(
     batched: Any, shared: Any, *, function: Callable[..., Any], mesh: Mesh, **static: Any
 ) -> Any:
     each = partial(function, **static)
-    mapped = jax.shard_map(each, mesh=mesh, in_specs=(_BATCH, _WHOLE), out_specs=_BATCH, check_vma=False)
+    mapped = jax.shard_map(
+        each, mesh=mesh, in_specs=(_BATCH, _WHOLE), out_specs=_BATCH, check_vma=False
+    )
     return mapped(batched, shared)
 
 
@@ -67,7 +69,9 @@ class Batches:
         size, mesh = each * len(devices), Mesh(np.array(devices), ("batch",))
 
         def cast(arrays: Any) -> Any:
-            return jax.tree.map(lambda a: a.astype(dtype, copy=False) if a.dtype.kind == "f" else a, arrays)
+            return jax.tree.map(
+                lambda a: a.astype(dtype, copy=False) if a.dtype.kind == "f" else a, arrays
+            )
 
         with settings():
             whole = jax.device_put(cast(shared), NamedSharding(mesh, _WHOLE))
@@ -78,7 +82,9 @@ class Batches:
             )
             batched, finish = load(items) if load else (items, lambda results: results)
             results = spread(cast(batched), whole, function=function, mesh=mesh, **static)
-            return jax.tree.map(lambda a: a[: count - start], finish(jax.tree.map(np.asarray, results)))
+            return jax.tree.map(
+                lambda a: a[: count - start], finish(jax.tree.map(np.asarray, results))
+            )
 
         blocks = in_threads(block, range(0, count, size), doing)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)

@@ -80,7 +80,9 @@ def project_responses(y: jax.Array, q: jax.Array) -> tuple[jax.Array, jax.Array]
     effects, total = y @ q, (y**2).sum(axis=1)
     rss = total - (effects**2).sum(axis=1)
     cancels = (rss < total * (1e-4 if y.dtype == np.float64 else 1)).any()
-    return effects, jax.lax.cond(cancels, lambda: ((y - effects @ q.T) ** 2).sum(axis=1), lambda: rss)
+    return effects, jax.lax.cond(
+        cancels, lambda: ((y - effects @ q.T) ** 2).sum(axis=1), lambda: rss
+    )
 
 
 def _fit_complete(
@@ -186,7 +188,8 @@ def _read_responses(frame: pd.DataFrame, responses: Any) -> tuple[pd.Index, Arra
         if not responses.index.equals(frame.index):
             if not (responses.index.is_unique and frame.index.isin(responses.index).all()):
                 raise RegressaxError(
-                    "`responses` and `data` have different indexes, so their rows cannot be matched. "
+                    "`responses` and `data` have different indexes, so their rows cannot be "
+                    "matched. "
                     "To match them by position, pass responses.to_numpy()."
                 )
             responses = responses.loc[frame.index]

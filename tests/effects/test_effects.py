@@ -1,0 +1,154 @@
+"""Effects from their definitions, and the values that R gives for the eight toy rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import regressax as rx
+from tests.support import assert_close, assert_printed, toy, unbalanced
+
+NUMBERS = ["estimate", "std_error", "lower", "upper"]
+
+
+def test_conditional_and_marginal_effects_differ_and_say_how():
+    fit = rx.lm("y ~ a*b", toy())
+    conditional, marginal = fit.conditional_effects("a"), fit.marginal_means("a")
+    assert_close(conditional.table.estimate, [3.5, 9])
+    assert_close(marginal.table.estimate, [6.75, 9])
+    assert "b = u" in str(conditional)
+    assert "Averaged over b" in str(marginal)
+    assert list(marginal.pairwise().table.contrast) == ["p - q"]
+
+
+def test_the_original_scale_gives_medians_or_means_and_says_which():
+    fit = rx.lm("log(y) ~ a", toy())
+    medians, means = (
+        fit.marginal_means("a", scale="original", average=k) for k in ("median", "mean")
+    )
+    assert_close(medians.table.estimate, [5.48, 8.82], atol=5e-3)
+    assert_printed(means.table.estimate, [6.28069, 10.11230])
+    assert "medians (geometric means)" in str(medians)
+    assert "y (mean)" in str(means)
+
+
+@pytest.mark.parametrize(
+    ("response", "same_as"),
+    [
+        (r, "log(y)")
+        for r in ("log2(y)", "log(y, 7)", "scale(log10(y))", "I(-log(3 * y))", "log1p(y - 1)")
+    ]
+    + [(r, "y") for r in ("center(y)", "rescale(y)", "I((y - mean(y))/sd(y))", "I(1 - y/1000)")]
+    + [("I(2 * y^0.5)", "sqrt(y)"), ("I(y^(1/2) - 1)", "sqrt(y)")],
+)
+@pytest.mark.parametrize("average", ["median", "mean"])
+def test_equivalent_transforms_are_undone_alike(response, same_as, average):
+    fits = (rx.lm(f"{left} ~ a + x", toy()) for left in (response, same_as))
+    assert_close(*(fit.predict(scale="original", average=average) for fit in fits))
+
+
+def test_the_mean_under_a_root_adds_the_variance():
+    fit = rx.lm("sqrt(y) ~ a", toy())
+    expected = fit.predict().estimate ** 2 + fit.glance().sigma ** 2
+    assert_close(fit.predict(scale="original", average="mean").estimate, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("coding", ["sum", "helmert", "successive", "polynomial", rx.Treatment()])
+@pytest.mark.parametrize("x", ["center(x)", "scale(x)", "I(3 * x - 100)"])
+def test_effects_do_not_change_with_coding_or_centring(coding, x):
+    plain = rx.lm("log(y) ~ x * g * a + z", unbalanced())
+    other = rx.lm(f"log(y) ~ {x} * g * a + z", unbalanced(), contrasts={".": coding})
+    for ask in (
+        lambda fit: fit.conditional_effects("x:g:a", scale="original"),
+        lambda fit: fit.marginal_means("g", by="a").pairwise("holm"),
+        lambda fit: fit.slopes("x", by="g", scale="original"),
+    ):
+        assert_close(ask(other).table[NUMBERS], ask(plain).table[NUMBERS], rtol=1e-6)
+
+
+def test_grids_are_in_the_raw_variables():
+    data = unbalanced().assign(flag=lambda d: d.smoker == 1)
+    fit = rx.lm("y ~ log(x) * z + factor(k) + flag + ns(w, 2)", data)
+    effect = fit.conditional_effects("log(x):z", at={"k": [4, 8]})
+    table = effect.table
+    assert list(table) == ["x", "z", "k", *NUMBERS]
+    assert_close(table.x[:100], np.linspace(data.x.min(), data.x.max(), 100))
+    assert_close(table.z.unique(), data.z.mean() + data.z.std() * np.array([-1, 0, 1]))
+    assert_close(table[NUMBERS], fit.predict(table.assign(flag=False, w=data.w.mean())))
+    assert list(fit.conditional_effects()) == ["x", "z", "k", "flag", "w", "x:z"]
+    assert list(fit.marginal_means("flag").pairwise().table.contrast) == ["FALSE - TRUE"]
+
+
+def test_slopes_are_derivatives():
+    fit = rx.lm("log(y) ~ log(x)", toy())
+    a, b = fit.tidy().estimate
+    at = np.array([0.001, 2, 8])
+    assert_close(fit.slopes("x", at={"x": at}).table.estimate, b / at)
+    assert_close(
+        fit.slopes("x", at={"x": at}, scale="original").table.estimate,
+        np.exp(a) * b * at ** (b - 1),
+    )
+
+
+def test_many_factors_never_need_their_full_grid():
+    rng = np.random.default_rng(0)
+    data = (
+        pd.DataFrame(rng.choice(list("abcde"), (400, 30)))
+        .add_prefix("f")
+        .assign(y=rng.normal(size=400))
+    )
+    fit = rx.lm("y ~ .", data, contrasts="sum")
+    assert_close(fit.marginal_means().table.estimate, fit.tidy().estimate.iloc[:1])
+    with pytest.raises(rx.RegressaxError, match="limit is 20,000"):
+        fit.marginal_means(list(data.columns[:-1]))
+
+
+def test_posterior_effects_are_computed_draw_by_draw():
+    post = rx.brm("log(y) ~ a + x + z", unbalanced(), seed=1)
+    draws, at = post.draws, {"x": 2, "z": 0}
+    p = np.exp(draws.Intercept + 2 * draws.x + draws.sigma**2 / 2)
+    gap = p - p * np.exp(draws.aq)
+    pairs = post.marginal_means("a", at=at, scale="original", average="mean").pairwise()
+    assert_close(pairs.draws[0], gap)
+    expected = [
+        gap.median(),
+        stats.median_abs_deviation(gap) * 1.4826,
+        *gap.quantile([0.025, 0.975]),
+    ]
+    assert_close(pairs.table.iloc[0][NUMBERS], expected)
+    assert_close(pairs.table.p_direction, [max((gap > 0).mean(), (gap < 0).mean())])
+
+
+def test_hypotheses_take_names_as_printed():
+    fit = rx.lm(
+        "y ~ `RT (ms)` * a + poly(z, 2) + I(w^2)", unbalanced().rename(columns={"x": "RT (ms)"})
+    )
+    claims = [
+        "(Intercept)",
+        "Intercept = 0",
+        "`RT (ms)`:aq > 0",
+        "`poly(z, 2)2` < 0",
+        "I(w^2) == 0",
+    ]
+    assert_close(fit.hypothesis(claims).table.estimate, fit.tidy().estimate.iloc[[0, 0, 6, 4, 5]])
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda fit: fit.conditional_effects("xx"), "Did you mean 'x'"),
+        (lambda fit: fit.marginal_means("g", at={"g": "low"}), "Did you mean 'lo'"),
+        (lambda fit: fit.marginal_means("g", at={"x": "high"}), "finite values"),
+        (lambda fit: fit.marginal_means("x").pairwise(), "nothing to compare"),
+        (lambda fit: fit.marginal_means("g").versus(adjust="tukey"), "Unknown `adjust`"),
+        (lambda fit: fit.slopes("g"), "numeric predictor"),
+        (lambda fit: fit.predict(scale="original"), "cannot be undone"),
+        (lambda fit: fit.predict(level=95), "between 0 and 1"),
+        (lambda fit: fit.hypothesis("gmdi > 0"), "Did you mean 'gmid'"),
+        (lambda fit: fit.hypothesis("x > 0 & gmid > 0"), "one of =, < or >"),
+        (lambda fit: fit.hypothesis("log(-x) > 0"), "undefined"),
+    ],
+)
+def test_bad_questions(ask, message):
+    with pytest.raises(rx.RegressaxError, match=message):
+        ask(rx.lm("I(y/x) ~ x + g", toy(y=toy().x ** 2 + toy().y)))

@@ -1,0 +1,128 @@
+"""How regressax behaves in someone else's process, and on other hardware."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import regressax as rx
+from regressax import runtime
+from tests.support import compilations, run_python, toy, unbalanced
+
+FIT = "import regressax as rx; rx.lm('year ~ sex', rx.penguins())"
+
+
+def test_importing_and_fitting_leave_the_callers_process_alone(tmp_path):
+    printed = run_python(
+        """
+        import sys, jax, jax.numpy as jnp, regressax as rx
+        from jax._src import xla_bridge
+        heavy = lambda: [name for name in ("numpyro", "arviz_base", "arviz_stats", "matplotlib") if name in sys.modules]
+        print(heavy(), xla_bridge.backends_are_initialized())
+        before, settings = jnp.ones(1), dict(jax.config.values)
+        fit = rx.lm("year ~ sex", rx.penguins())
+        str(fit), fit.bootstrap(10).tidy(), fit.marginal_means("sex").table
+        print(heavy(), before.dtype, jnp.ones(1).dtype, settings == jax.config.values)
+        """,
+        REGRESSAX_CACHE=str(tmp_path),
+    )
+    assert printed.split("\n")[:2] == ["[] False", "[] float32 float32 True"]
+    assert {entry.name.split("-")[0] for entry in tmp_path.iterdir()} == {
+        "jit_factor_tiles",
+        "jit_spread",
+    }
+
+
+def test_the_cache_can_be_the_users_own_off_or_unwritable(tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    run_python(
+        FIT,
+        REGRESSAX_CACHE=str(ours),
+        JAX_COMPILATION_CACHE_DIR=str(theirs),
+        JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+    )
+    run_python(FIT, REGRESSAX_CACHE="off", XDG_CACHE_HOME=str(ours))
+    assert any(theirs.iterdir())
+    assert not ours.exists()
+    ours.write_text("a file, so no folder can be made here")
+    run_python(FIT, REGRESSAX_CACHE=str(ours / "cache"), PYTHONWARNINGS="error::UserWarning")
+
+
+def test_a_new_number_of_rows_compiles_nothing():
+    data = pd.concat([toy()] * 10_000)
+    rx.lm("y ~ x", data[:8]), rx.lm("y ~ x", data)
+    with compilations() as compiled:
+        for rows in (9, 600, 1025, 20_000, 70_001):
+            rx.lm("y ~ x", data[:rows])
+        assert compiled == []
+        jax.jit(lambda a: a + 1)(1.0)
+    assert len(compiled) == 1
+
+
+def test_several_devices_give_the_results_of_one():
+    printed = run_python(
+        """
+        import jax, numpy as np, regressax as rx
+        from regressax.refits.batches import spread
+        data = rx.penguins()
+        fit = rx.lm("body_mass_g ~ bill_depth_mm + sex", data)
+        calls = [
+            lambda **where: fit.bootstrap(50, seed=1, **where).draws,
+            lambda **where: fit.permutation_test("sex", 50, seed=1, **where).null,
+            lambda **where: rx.lm_by("body_mass_g ~ sex", data, ["species", "year"], **where).tidy().estimate,
+            lambda **where: rx.lm_many("~ sex", data, ["year", "body_mass_g"], **where).tidy().estimate,
+        ]
+        print([np.allclose(call(), call(device=jax.devices()[2]), rtol=1e-11) for call in calls])
+        print({len(jax.tree.leaves(p.output_shardings)[0].device_set) for p in spread._programs.values()})
+        """,
+        JAX_NUM_CPU_DEVICES="3",
+        JAX_PLATFORMS="cpu",
+    )
+    assert printed.split("\n")[:2] == [str([True] * 4), "{1, 3}"]
+
+
+@pytest.mark.parametrize(("platform", "precision"), [("cuda", "float64"), ("tpu", "float32")])
+def test_every_kernel_lowers_for_accelerators(platform, precision, monkeypatch):
+    calls, compile_ = {}, runtime.Kernel.compile
+
+    def record(kernel, *arrays, device=None, **static):
+        name = static.get("function", kernel.function).__name__
+        calls[name, jax.tree.structure(arrays)] = kernel.jit(**static), arrays
+        return compile_(kernel, *arrays, device=device, **static)
+
+    monkeypatch.setattr(runtime.Kernel, "compile", record)
+    data, where = unbalanced(), {"precision": precision}
+    fit = rx.lm("y ~ x", data, **where)
+    for kind in ("cases", "residuals", "wild"):
+        fit.bootstrap(4, kind, **where)
+    fit.bootstrap(4, cluster="id", **where).counts(0)
+    fit.cross_validate(4, **where)
+    fit.permutation_test("x", 4, **where)
+    fit.update(vcov="HC3").permutation_test("x", 4, **where)
+    rx.lm_many("~ x", data, ["y", "m"], **where)
+    if platform == "cuda":
+        rx.brm("y ~ x", data, seed=1).update(prior={"b": "normal(0, 1)"}, sample_prior="only")
+
+    expected = {
+        "factor_tiles",
+        "cases",
+        "case_counts",
+        "residuals",
+        "wild",
+        "without_fold",
+        "permuted",
+        "project_responses",
+        "solve_stack",
+    }
+    assert {name for name, _ in calls} - {"run_chain", "log_prob", "sample_batch"} == expected
+    with runtime.settings():
+        for (name, _), (function, arrays) in calls.items():
+            text = jax.export.export(function, platforms=[platform])(*arrays).mlir_module()
+            if precision == "float32" and name != "factor_tiles":
+                assert "xf64>" not in text, name
+
+
+def test_float32_refuses_what_it_cannot_solve():
+    x = np.linspace(100, 101, 50)
+    with pytest.raises(rx.RegressaxError, match="float32"):
+        rx.lm("y ~ x + I(x^2)", {"x": x, "y": np.cos(50 * x)}, precision="float32")

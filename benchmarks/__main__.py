@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 import os
 import platform
 from importlib.metadata import version
@@ -22,6 +23,7 @@ def main() -> None:
     if strays := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown parts {sorted(strays)}; choose from {PARTS}")
     os.environ.setdefault("TQDM_DISABLE", "1")
+    logging.disable(logging.WARNING)
     print(f"Python {platform.python_version()}, jax {version('jax')}, {os.cpu_count()} cores")
     board = Board()
     for part in arguments.parts or DEFAULT:

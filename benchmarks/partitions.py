@@ -49,7 +49,7 @@ def run(board: Board) -> None:
             work = f"Dask, {count * FILE_ROWS:,} x {len(TRUTH)}"
             print(f"\n{work}")
             for task in ("read", "lm", "brm"):
-                code = f"from benchmarks.partitions import measure; measure({task!r}, {files[:count]!r})"
+                code = f"import {__name__} as p; p.measure({task!r}, {files[:count]!r})"
                 printed = subprocess.run(
                     [sys.executable, "-c", code], check=True, capture_output=True
                 ).stdout

@@ -1,6 +1,5 @@
-"""`brm`. Everyone runs 4 chains of 1,000 draws after 1,000 of warm-up, and makes a summary table."""
+"""`brm`. Everyone runs 4 chains of 1,000 draws after 1,000 of warm-up, and summarises them."""
 
-import logging
 import os
 import statistics
 import subprocess
@@ -52,7 +51,6 @@ def bambi(data):
     import arviz_stats
     import bambi
 
-    logging.disable(logging.WARNING)
     draws = bambi.Model(formula_of(data), data).fit(
         chains=4, inference_method="nutpie", progressbar=False
     )

@@ -1,4 +1,4 @@
-"""Time a call against its peers in one run, on data that none has seen, and check that they agree."""
+"""Time a call against its peers, on data that none has seen, and check that they agree."""
 
 import importlib.util
 import json
@@ -6,6 +6,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+RNG = np.random.default_rng(0)
 
 
 class Timed(NamedTuple):
@@ -110,9 +113,7 @@ def timed(call: Callable[[Any], Any], data: Any) -> Timed:
 
 
 def peak_megabytes(call: Callable[[], Any]) -> float:
-    """How far a call raises the process's resident memory, or NumPy's allocations if that is more."""
-    import threading
-
+    """How far a call raises resident memory, or NumPy's allocations if that is more."""
     import psutil
 
     process, done = psutil.Process(), threading.Event()
@@ -151,14 +152,12 @@ def in_r(task: str, data: pd.DataFrame, formula: str = "") -> Timed:
     return Timed(**json.loads(printed.splitlines()[-1]))
 
 
-def regression_data(
-    rows: int, slopes: int, levels: int = 0, rng: np.random.Generator = np.random.default_rng(0)
-) -> pd.DataFrame:  # noqa: B008
-    """New data on every call: `y`, normal `x0`, `x1`, ..., and a text factor `g` if it has levels."""
-    columns: dict[str, Any] = {f"x{j}": rng.normal(size=rows) for j in range(slopes)}
-    y = 1 + 0.2 * sum(columns.values()) + rng.normal(size=rows)
+def regression_data(rows: int, slopes: int, levels: int = 0) -> pd.DataFrame:
+    """New on every call: `y`, normal `x0`, `x1`, ..., and a text factor `g` if it has levels."""
+    columns: dict[str, Any] = {f"x{j}": RNG.normal(size=rows) for j in range(slopes)}
+    y = 1 + 0.2 * sum(columns.values()) + RNG.normal(size=rows)
     if levels:
-        codes = rng.integers(0, levels, rows)
+        codes = RNG.integers(0, levels, rows)
         columns["g"], y = pd.Index([f"g{k}" for k in range(levels)]).take(codes), y + 0.1 * codes
     return pd.DataFrame({"y": y, **columns})
 

@@ -1,4 +1,4 @@
-"""Batched refits. This part needs only JAX, pandas, SciPy and statsmodels, and runs on any device."""
+"""Batched refits. This part runs on any device, and needs no peer but statsmodels."""
 
 import time
 from functools import partial
@@ -11,10 +11,9 @@ from statsmodels.formula.api import ols
 
 import regressax as rx
 
-from .race import Board, Peer, Timed, in_r, peak_megabytes, regression_data, same, timed
+from .race import RNG, Board, Peer, Timed, in_r, peak_megabytes, regression_data, same, timed
 
 FORMULA, FORMULAS = "y ~ x0 + x1 + x2", ["y ~ x", "y ~ log(x)"]
-RNG = np.random.default_rng(0)
 
 
 def arrays(data):

@@ -20,7 +20,7 @@ REFERENCE = os.environ.get("REGRESSAX_REFERENCE_DATA")
 
 needs_reference = pytest.mark.skipif(
     not REFERENCE,
-    reason="the lecture and NIST data cannot be shipped; set REGRESSAX_REFERENCE_DATA to their folder",
+    reason="set REGRESSAX_REFERENCE_DATA to the lecture and NIST data, which cannot be shipped",
 )
 
 

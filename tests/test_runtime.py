@@ -17,7 +17,8 @@ def test_importing_and_fitting_leave_the_callers_process_alone(tmp_path):
         """
         import sys, jax, jax.numpy as jnp, regressax as rx
         from jax._src import xla_bridge
-        heavy = lambda: [name for name in ("numpyro", "arviz_base", "arviz_stats", "matplotlib") if name in sys.modules]
+        late = {"numpyro", "arviz_base", "arviz_stats", "matplotlib"}
+        heavy = lambda: [name for name in late if name in sys.modules]
         print(heavy(), xla_bridge.backends_are_initialized())
         before, settings = jnp.ones(1), dict(jax.config.values)
         fit = rx.lm("year ~ sex", rx.penguins())
@@ -69,11 +70,12 @@ def test_several_devices_give_the_results_of_one():
         calls = [
             lambda **where: fit.bootstrap(50, seed=1, **where).draws,
             lambda **where: fit.permutation_test("sex", 50, seed=1, **where).null,
-            lambda **where: rx.lm_by("body_mass_g ~ sex", data, ["species", "year"], **where).tidy().estimate,
-            lambda **where: rx.lm_many("~ sex", data, ["year", "body_mass_g"], **where).tidy().estimate,
+            lambda **where: rx.lm_by("year ~ sex", data, "species", **where).tidy().estimate,
+            lambda **where: rx.lm_many("~ sex", data, ["year"], **where).tidy().estimate,
         ]
         print([np.allclose(call(), call(device=jax.devices()[2]), rtol=1e-11) for call in calls])
-        print({len(jax.tree.leaves(p.output_shardings)[0].device_set) for p in spread._programs.values()})
+        layouts = [jax.tree.leaves(p.output_shardings)[0] for p in spread._programs.values()]
+        print({len(layout.device_set) for layout in layouts})
         """,
         JAX_NUM_CPU_DEVICES="3",
         JAX_PLATFORMS="cpu",

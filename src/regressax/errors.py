@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from regressax.words import listing
 
@@ -45,13 +46,13 @@ def check_choice(kind: str, value: object, choices: Collection[str]) -> None:
         raise unknown(kind, value, choices)
 
 
-def check_count(name: str, value: object, least: int = 1, most: int = 10**8) -> int:
+def check_count(name: str, value: Any, least: int = 1, most: int = 10**8) -> int:
     whole = isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0
-    if not whole or not least <= (count := int(value)) <= most:  # type: ignore[call-overload]
+    if not whole or not least <= int(value) <= most:
         raise RegressaxError(
             f"`{name}` must be a whole number from {least:,} to {most:,}, not {value!r}."
         )
-    return int(count)
+    return int(value)
 
 
 def check_fraction(name: str, value: object, example: float = 0.95) -> None:

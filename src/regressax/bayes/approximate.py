@@ -50,6 +50,13 @@ class Pencil(NamedTuple):
         return cls(invert(r) @ turn, seen, (seen**2).sum(axis=0), (held**2).sum(axis=0))
 
 
+class Location(NamedTuple):
+    """Of the coefficients, then log sigma."""
+
+    middle: Array
+    spread: Array
+
+
 class Mode(NamedTuple):
     sites: Sites
     centre: Array
@@ -59,9 +66,9 @@ class Mode(NamedTuple):
     other_sigmas: list[Hump]
 
     @property
-    def location(self) -> Hump:
+    def location(self) -> Location:
         middle = np.append(self.centre, self.log_sigma.middle)
-        return Hump(middle, np.append(np.linalg.norm(self.root, axis=1), self.log_sigma.spread))  # type: ignore[arg-type]
+        return Location(middle, np.append(np.linalg.norm(self.root, axis=1), self.log_sigma.spread))
 
 
 def log_prior(prior: Prior) -> Callable[[Array], Array]:
@@ -160,7 +167,7 @@ class Problem:
             sites = Sites(*np.array(mode.sites))
             for j in self.inexact:
                 step = 1 if round_ < 2 else 0.5  # sites that all move at once can overshoot
-                matched = self.match(j, mode, before.spread[j])  # type: ignore[index]
+                matched = self.match(j, mode, before.spread[j])
                 for values, target in zip(sites, matched, strict=True):
                     values[j] += step * (target - values[j])
             mode = self.given(sites, mode.log_sigma, mode.centre)
@@ -237,11 +244,11 @@ class Problem:
         return float(np.nan_to_num(density + volume + fit, nan=-1e300, neginf=-1e300))
 
     def chart(self, mode: Mode, log_mass: float) -> Chart:
-        sites, (centre, spread, *_) = mode.sites, mode.location
+        sites, (centre, spread) = mode.sites, mode.location
         boxed = np.array([prior.is_bounded for prior in self.priors], dtype=bool)
-        bounds = np.array([(p.low, p.high) for p in self.priors]).reshape(-1, 2)[boxed].T
+        low, high = np.array([(p.low, p.high) for p in self.priors]).reshape(-1, 2)[boxed].T
         widths = np.linalg.norm(mode.root[boxed], axis=1)
-        box, sigma_box = Box(*bounds, widths), Box(*self.log_sigma_range, mode.log_sigma.spread)
+        box, sigma_box = Box(low, high, widths), Box(*self.log_sigma_range, mode.log_sigma.spread)
         box_start, stretch = _unsqueeze(box, mode.centre[boxed])
         sigma_start, sigma_stretch = _unsqueeze(sigma_box, mode.log_sigma.middle)
         box_root = stretch[:, None] * np.linalg.qr(mode.root[boxed].T, mode="r").T

@@ -73,7 +73,7 @@ class Task:
         return rows
 
     def uncentre(self, parameters: Array) -> Array:
-        """Parameters, along the last axis, with the intercept moved to where the columns are zero."""
+        """Move the intercept, along the last axis, back to where the columns are zero."""
         if not is_centred(self.design.recipe):
             return parameters
         intercept = parameters[..., 0] - parameters[..., 1:-1] @ self.triangle.means[1:-1]

@@ -143,7 +143,7 @@ def assign(
         elif not isinstance(value, Inherited):
             raise unknown("parameter in `prior`", key, valid, most=50)
 
-    groups = {"Intercept": (0,)} if centred else {}
+    groups: dict[str, tuple[int, ...]] = {"Intercept": (0,)} if centred else {}
     groups["b"] = tuple(j for key, j in slopes.items() if key not in given)
     groups |= {key: (j,) for key, j in slopes.items() if key in given}
     groups["sigma"] = (len(names) - 1,)

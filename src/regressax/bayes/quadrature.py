@@ -35,7 +35,7 @@ def nodes_around(humps: Sequence[Hump], low: float, high: float) -> Array:
 def find_humps(
     log_density: Callable[[Array], Array], guesses: Sequence[Hump], low: float, high: float
 ) -> list[Hump]:
-    """The humps from left to right, zooming in until the one nearest the first guess is resolved."""
+    """The humps from left to right, zooming in until the one at the first guess is resolved."""
     for _ in range(12):
         nodes = nodes_around(guesses, low, high)
         with np.errstate(all="ignore"):

@@ -29,7 +29,7 @@ def learn_poly(x: Numbers, degree: float = 1, raw: bool = False) -> State:
     centres, norms = [moments.mean], [float(moments.n)]
     for _ in range(degree):
         sums = partial(_next_sums, centres=tuple(centres), norms=tuple(norms))
-        norm, moment = x.reduce(sums, np.add)
+        norm, moment = x.reduce(sums, lambda a, b: a + b)
         if norm <= 1e-20 * norms[-1] * (moments.high - moments.low) ** 2:
             raise RegressaxError("the degree must be below the number of distinct values; lower it")
         centres.append(moments.mean + float(moment / norm))

@@ -27,7 +27,7 @@ class Treatment:
 class Hypotheses:
     """Name the comparisons that the coefficients should estimate, as weights on the levels.
 
-    >>> coding = Hypotheses({"b_vs_a": {"b": 1, "a": -1}, "c_vs_ab": {"c": 1, "a": -0.5, "b": -0.5}})
+    >>> coding = Hypotheses({"b_vs_a": {"b": 1, "a": -1}, "c_vs_ab": [-0.5, -0.5, 1]})
 
     A level that is left out has weight zero. Weights may also be a list, in the levels' order.
     """

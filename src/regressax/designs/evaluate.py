@@ -206,7 +206,7 @@ class Scope:
     def forgive(self, result: Any, *inputs: Array) -> Value:
         result = result if isinstance(result, Basis) else np.asarray(result)
         if not self.forgiving or not payload(result).ndim:
-            return result  # type: ignore[no-any-return]
+            return result
         given = sum(np.isnan(values) for values in inputs) == 0
         healed = np.where(given & np.isnan(payload(result).T), 1.0, payload(result).T).T
         return Basis(healed) if isinstance(result, Basis) else healed

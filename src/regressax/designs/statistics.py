@@ -1,6 +1,7 @@
 """Exact summaries of a column of numbers that is only ever seen a block at a time."""
 
 import math
+import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -89,7 +90,7 @@ class Numbers:
         One pass keeps every so-manyth value of each sorted block, which brackets any rank.
         A second counts what lies below each bracket and collects what lies inside.
         """
-        sketches = self.reduce(lambda values: [_sketch(values)], list.__add__)
+        sketches = self.reduce(lambda values: [_sketch(values)], operator.add)
         n = sum(size for _, _, size in sketches)
         marks = np.concatenate([kept for kept, _, _ in sketches])
         if not n or not len(probabilities):

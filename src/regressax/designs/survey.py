@@ -190,8 +190,8 @@ def _count(
     shape = [len(values) + 1 for _, values in columns.values()]  # with room for missing
     if math.prod(shape) <= _MAX_BINS:
         flat = np.ravel_multi_index(codes, shape, mode="wrap")
-        occupied = np.flatnonzero(totals := np.bincount(flat))
-        totals = (totals if weights is None else np.bincount(flat, weights))[occupied]
+        occupied = np.flatnonzero(np.bincount(flat))
+        totals = np.bincount(flat, weights)[occupied]
         cells = np.array(np.unravel_index(occupied, shape))
     else:
         cells, flat = np.unique(codes, axis=1, return_inverse=True)

@@ -144,7 +144,7 @@ def read_column(name: str, series: pd.Series) -> Column:
         native = dtype.newbyteorder("=")
         return series.to_numpy(native, copy=len(series) <= _SHARE_ABOVE)
     if isinstance(dtype, pd.ArrowDtype) and dtype.type is pd.CategoricalDtype.type:
-        series = series.array.__arrow_array__().to_pandas()  # type: ignore[attr-defined]
+        series = series.array.__arrow_array__().to_pandas()
     if isinstance(series.dtype, pd.CategoricalDtype):
         levels = Levels((), "declared", bool(series.cat.ordered))
         return make_factor(series.cat.codes.to_numpy(), series.cat.categories, levels)

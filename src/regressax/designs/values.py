@@ -125,8 +125,12 @@ def label_of(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return TRUTH[bool(value)]
     if isinstance(value, float | np.floating):
-        whole = value.is_integer() and abs(value) < 2**53
-        return str(int(value)) if whole else format_number(float(str(value)))
+        number = float(str(value))  # through text, so that a float32's 0.1 stays 0.1
+        return (
+            str(int(number))
+            if number.is_integer() and abs(number) < 2**53
+            else format_number(number)
+        )
     return unicodedata.normalize("NFC", str(value))
 
 

@@ -117,7 +117,8 @@ def compare(effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind
             "Each group has one estimate, so there is nothing to compare. See `at`."
         )
 
-    names, firsts, entries = [], [], []
+    names: list[str] = []
+    firsts, entries = [], []
     for rows in groups:
         for name, weights in scheme(grid.iloc[rows][across], "/" if ratio else "-"):
             entries += [(w, len(names), rows[i]) for i, w in weights.items() if w]
@@ -132,10 +133,11 @@ def compare(effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind
     labels = grid.iloc[firsts][list(by)].reset_index(drop=True)
     labels = labels.rename(columns={"contrast": "of"})
     labels.insert(0, "contrast", names)
+    quantity = effect.quantity.replace("Slope of", "slope of", 1)
     return replace(
         effect,
         title=f"Comparisons across {joined(list(map(str, across)))}",
-        quantity=f"{'Ratio of' if ratio else 'Difference in'} {effect.quantity.replace('Slope of', 'slope of', 1)}",
+        quantity=("Ratio of " if ratio else "Difference in ") + quantity,
         grid=labels,
         values=(values.apply(Log()) if ratio else values).combine(matrix.tocsr()),
         curve=Exp() if ratio else None,

@@ -1,5 +1,6 @@
 """Predictions for many rows, a block at a time so that draws by rows is never held whole."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ def predict(question: Question, newdata: Any, interval: str) -> pd.DataFrame:
     rows = max(1, _BLOCK_CELLS // max(coefficients.depth, len(recipe.columns), 16))
     numbered = InMemory(Table(table.columns, pd.RangeIndex(len(table))))
     *columns, estimable = np.hstack(
-        numbered.reduce(Pass("Predicting", summarise, list.__iadd__, None, rows))
+        numbered.reduce(Pass("Predicting", summarise, operator.iadd, None, rows))
     )
     result = pd.DataFrame(dict(zip(Summary._fields, columns, strict=True)), table.index)
     if not estimable.all():

@@ -1,13 +1,22 @@
 """Which comparison of predictions each coefficient is, derived from the recipe and then checked."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from regressax.designs.functions import bind
+from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe, Term, Variable, cross
 from regressax.designs.values import Array
+from regressax.formula.tree import Call
+
+from .scales import recognise
+
+Comparison = dict[str, dict[Any, float]]
+"""Weights on each variable's values. Their products, over predictions, add up to a coefficient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,3 +90,37 @@ def _isolates(column: int, moves: Mapping[str, Move], terms: list[Term]) -> bool
         if np.abs(cross(pieces)[:, 0] - (np.array(term.columns) == column)).max() > 1e-8:
             return False
     return True
+
+
+def zero_point(variable: Variable, recipe: Recipe) -> tuple[str, float] | None:
+    """The column, and its value, at which all of a numeric variable's columns are zero."""
+    node = variable.node
+    if isinstance(node, Call) and node.function in ("poly", "ns", "bs"):
+        state, x = recipe.learned[node.text], recognise(bind(node)[1]["x"], recipe)
+        if x is None or state.get("intercept") or "centres" in state:
+            return None
+        at = state.get("knots", [0.0])[0]
+    else:
+        x, at = recognise(node, recipe), 0.0
+    return (x.column, value) if x and math.isfinite(value := float(x.undo(at)) + 0.0) else None
+
+
+def as_comparison(reading: Reading, design: Design) -> Comparison | None:
+    """A reading in values that `predict` takes, if each number leads back to one column."""
+    found: Comparison = {}
+    for move in reading.moves:
+        variable = move.variable
+        weights: dict[Any, float]
+        if variable.coding:
+            pairs = zip(variable.coding.levels, move.weights.tolist(), strict=True)
+            name, weights = variable.label, {level: weight for level, weight in pairs if weight}
+        elif move.role == "step" and (x := recognise(variable.node, design.recipe)):
+            start = design.profile.moments[variable.label].mean
+            name, weights = x.column, {float(x.undo(start + 1)): 1.0, float(x.undo(start)): -1.0}
+        elif move.role == "held" and (zero := zero_point(variable, design.recipe)):
+            name, weights = zero[0], {zero[1]: 1.0}
+        else:
+            return None
+        if found.setdefault(name, weights) != weights:
+            return None
+    return found

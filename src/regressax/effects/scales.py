@@ -9,6 +9,7 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from regressax.designs.evaluate import ARITHMETIC, Scope
 from regressax.designs.functions import bind
+from regressax.designs.learn import learning_calls
 from regressax.designs.recipe import Recipe
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice
@@ -62,6 +63,21 @@ class Transform:
 def recognise(node: Node, recipe: Recipe) -> Transform | None:
     found = _read(node, recipe)
     return found if isinstance(found, Transform) else None
+
+
+def standard_deviations(node: Node, recipe: Recipe) -> int:
+    """1 or 2 if a unit of an expression is that many standard deviations of its column, else 0."""
+    whole = recognise(node, recipe)
+    for call in learning_calls([node]) if whole and whole.bend == 1 else ():
+        arguments, state = bind(call)[1], recipe.learned[call.text]
+        if call.function in ("scale", "rescale", "sd") and len(arguments) == 1:
+            sd = state["value" if call.function == "sd" else "scale"] / (
+                1 + (call.function == "rescale")
+            )
+            if whole and (inner := recognise(arguments["x"], recipe)) and inner.bend == 1:
+                sds = abs(inner.scale / (sd * whole.scale)) if sd else 0
+                return next((k for k in (1, 2) if math.isclose(k, sds)), 0)
+    return 0
 
 
 def _read(node: Node, recipe: Recipe) -> Transform | float | None:

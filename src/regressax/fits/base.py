@@ -18,7 +18,7 @@ def snapshot(data: Any) -> Any:
 
 
 def named(fits: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
-    """Fits given in a row, a list, a dict or by keyword. Those without a name go by their formula."""
+    """Fits given in a row, a list, a dict or by keyword. Unnamed ones go by their formula."""
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         return {**fits[0], **by_name}
     found = {}

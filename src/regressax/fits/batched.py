@@ -106,7 +106,7 @@ class ManyFits(Printable):
         return with_keys(self._keys, {name: getattr(self._fits, name).copy() for name in names})
 
     def plot(self, term: str | None = None, ax: Any = None) -> Any:
-        """One term, by default the last: each fit's interval or, of many, a histogram of estimates."""
+        """One term, by default the last: each fit's interval or, of many, a histogram."""
         from regressax.present.effect_plots import forest
         from regressax.present.fit_plots import histograms
 

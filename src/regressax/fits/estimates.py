@@ -199,6 +199,6 @@ def pick(
     if chosen is None:
         return list(default)
     wanted = [chosen] if isinstance(chosen, str) else list(chosen)
-    if strays := [name for name in wanted or [None] if name not in names]:  # type: ignore[list-item]
+    if strays := [name for name in wanted or [""] if name not in names]:
         raise unknown("term", strays[0], names)
     return [names.index(name) for name in dict.fromkeys(wanted)]

@@ -15,11 +15,12 @@ from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim, read_claims
 from regressax.effects.means import At, Question, Spec
 from regressax.effects.predict import predict
+from regressax.effects.readings import Comparison
 from regressax.effects.scales import way_back
 from regressax.effects.standardise import standardise
 from regressax.effects.uncertain import Style, Uncertain
 from regressax.errors import RegressaxError
-from regressax.present.explain import Explained, Explainer
+from regressax.present.explain import Explained, explain
 from regressax.present.page import Page, Printable
 from regressax.words import percent
 
@@ -57,7 +58,7 @@ class Explanation(Printable, Mapping[str, str]):
         return len(self._explained)
 
     @property
-    def comparisons(self) -> dict[str, dict[str, dict[Any, float]] | None]:
+    def comparisons(self) -> dict[str, Comparison | None]:
         """What each sentence states, as weights on the values of each variable.
 
         Predict every combination, multiply its weights and add up, and that is the coefficient.
@@ -176,7 +177,7 @@ class Interpretable(Printable):
         level: float = 0.95,
         average: str = "median",
     ) -> Estimates:
-        """Predictions averaged over the other factors, with `"equal"` or `"proportional"` weights."""
+        """Predictions averaged over other factors, by `"equal"` or `"proportional"` weight."""
         question = self._ask(scale, average, Style(level, "median"))
         return Estimates(means.marginal_means(question, variables, by, at, weights))
 
@@ -198,7 +199,7 @@ class Interpretable(Printable):
     def hypothesis(
         self, claims: str | Iterable[str] | Mapping[str, str], level: float = 0.95
     ) -> Estimates:
-        """Test claims such as `"x + x:gb > 0"` or `"a / b = 2"`. The estimate is left minus right."""
+        """Test claims such as `"x + x:gb > 0"` or `"a / b = 2"`, by left minus right."""
         names, parameters = self._parameters
         read = read_claims(claims, names)
         aliased = {int(np.flatnonzero(column)[-1]) for column in self._undetermined.T}
@@ -237,7 +238,7 @@ class Interpretable(Printable):
     def explain(self) -> Explanation:
         """What each coefficient estimates in this design, in one sentence."""
         estimates = self.tidy().estimate.iloc[: len(self.design.columns)]
-        explained = Explainer(self.design, self._undetermined).explain(estimates.to_numpy())
+        explained = explain(self.design, estimates.to_numpy(), self._undetermined)
         return Explanation(dict(zip(estimates.index, explained, strict=True)))
 
     def plot_coefficients(

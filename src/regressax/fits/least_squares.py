@@ -191,7 +191,7 @@ class LeastSquares(Fit):
         self, formula: str | None = None, data: Any = None, *, contrasts: Any = None, **options: Any
     ) -> "LeastSquares":
         """Fit again with some arguments changed. In `formula`, `.` is the old side: `. ~ . + z`."""
-        kept = {"weights": self.design.weights, "cluster": self.design.cluster}
+        kept: dict[str, Any] = {"weights": self.design.weights, "cluster": self.design.cluster}
         vcov = (
             {}
             if "cluster" in options or self.design.cluster

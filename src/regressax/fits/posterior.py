@@ -206,7 +206,7 @@ class Posterior(Fit):
         average: str = "median",
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """Draws by rows, of the expected value (`"mean"`) or of new observations (`"prediction"`)."""
+        """Draws by rows, of the expected value (`"mean"`) or of new data (`"prediction"`)."""
         question = self._ask(scale, average, Style())
         noisy, (table, _) = (
             check_interval(interval, question),

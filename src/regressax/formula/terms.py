@@ -80,7 +80,8 @@ def read_formula(text: str, columns: Collection[str], spare: Collection[str] = (
     plain = Name("Intercept") in nodes and "Intercept" not in columns
     if plain and algebra.intercept:
         raise RegressaxError("To use `Intercept` as a term, remove the usual one: 0 + Intercept.")
-    special = {algebra.variable(node) for node in [*offsets, *[Name("Intercept")] * plain]}
+    not_terms: list[Node] = [*offsets, Name("Intercept")] if plain else [*offsets]
+    special = set(map(algebra.variable, not_terms))
     masks = sorted((mask for mask in masks if mask not in special), key=int.bit_count)
     used = reduce(or_, [*masks, *special], own)
     return Formula(

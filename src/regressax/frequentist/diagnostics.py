@@ -1,5 +1,7 @@
 """Residuals, influence and collinearity."""
 
+import operator
+
 import numpy as np
 import pandas as pd
 
@@ -23,7 +25,7 @@ def row_measures(model: Model) -> tuple[Array, Array, Array]:
         return [np.array([residuals, weights * np.einsum("ij,ij->j", q, q), weights])]
 
     residuals, leverage, weights = np.hstack(
-        design.reduce("Finding residuals", measure, list.__add__)
+        design.reduce("Finding residuals", measure, operator.iadd)
     )
     return residuals, np.where(leverage > FULL_LEVERAGE, 1, leverage), weights
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from regressax.designs.matrix import Design, prepare, require_response
 from regressax.designs.statistics import Moments
-from regressax.designs.values import Array, as_factor
+from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice, check_fraction
 from regressax.formula.terms import read_formula, sides
 from regressax.formula.tree import Call
@@ -119,14 +119,14 @@ def _samples(formula: str, data: Any, paired: bool | str) -> tuple[str, str, dic
     if not left or len(terms := read_formula(formula, ()).terms) != 1 or len(terms[0]) != 1:
         raise RegressaxError(_SHAPES)
     group = terms[0][0].text
-    design = prepare(f"{response} ~ factor({group})", data, cluster=paired or None)
-    ((label, coding),) = design.codings.items()
+    design = prepare(f"{response} ~ factor({group})", data, "treatment", cluster=paired or None)
+    (coding,) = design.codings.values()
     if len(coding.levels) != 2:
         raise RegressaxError(
             f"A t test compares two groups, but {group} has {listing(coding.levels)}. Keep the "
             "rows of two, or use lm with .marginal_means().pairwise()."
         )
-    codes = as_factor(design.frame.values[label]).codes_in(coding.levels)  # type: ignore[arg-type]
+    codes = design.X[:, 1].astype(int)
     if paired:
         gaps = _within_pairs(design, codes)
         dropped = design.dropped + len(codes) - 2 * len(gaps)

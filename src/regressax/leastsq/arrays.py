@@ -58,7 +58,7 @@ def solve_one(
 ) -> tuple[jax.Array, ...]:
     """The coefficients, the inverse of R, the effects, the residual sum of squares, and success.
 
-    It takes the steps of `triangle_of` and `solve`, but reports a lack of rank and does not mend it.
+    It takes the steps of `triangle_of` and `solve`, but only reports a lack of rank.
     """
     p, used = len(columns), weights > 0
     data = jnp.where(used, jnp.vstack([columns, y]), 0)

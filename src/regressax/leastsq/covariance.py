@@ -53,7 +53,7 @@ def covariance(design: Design, solution: Solution, kind: str) -> Covariance:
         scores = q * residuals
         return np.asarray(scores @ scores.T)
 
-    total = design.reduce("Computing robust errors", meat, np.add)
+    total = design.reduce("Computing robust errors", meat, lambda a, b: a + b)
     return Covariance(
         kind, _root(total * (solution.nobs / solution.df_residual) ** (kind == "HC1"))
     )

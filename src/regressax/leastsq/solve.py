@@ -62,7 +62,7 @@ def orthogonalise(rows: Array, tolerance: Array) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A least-squares solution, with `X[:, kept] = Q r` for an orthonormal Q that is never formed."""
+    """A least-squares solution, with `X[:, kept] = Q r` for an orthonormal Q, never formed."""
 
     triangle: Triangle
     nobs: int
@@ -133,7 +133,7 @@ class Solution:
 
     @cached_property
     def null_space(self) -> Array:
-        """One column per aliased coefficient: a change that leaves the fitted values as they are."""
+        """One column per aliased coefficient: a change that moves no fitted value."""
         rows = self.triangle.rows[:, :-1]
         null: Array = -self.to_coefficients @ (self.q.T @ rows[:, self.aliased])
         # Clear the entries that are only rounding, so that exact zeros can be relied on.

@@ -87,9 +87,10 @@ def posterior(chains: Chains, table: pd.DataFrame, level: float, troubled: bool)
     task, settings = chains.task, chains.task.settings
     sentences = _setting(task.design, "Bayesian Gaussian linear model")
     special = any(a.key.startswith("b_") for a in task.priors)
+    others = "slopes" if is_centred(task.design.recipe) else "coefficients"
     subjects = {
         "Intercept": "the intercept (at the predictors' means)",
-        "b": f"the {'other ' * special}{'slopes' if is_centred(task.design.recipe) else 'coefficients'}",
+        "b": f"the {'other ' * special}{others}",
     }
     priors = [
         f"{a.prior.text} on {subjects.get(a.key, a.key.removeprefix('b_'))}" for a in task.priors

@@ -162,8 +162,8 @@ def posterior(
     method = (
         "These are independent draws from the priors alone; the response was not used."
         if settings.prior_only
-        else f"Sampled with NUTS (seed {chains.seed}, target_accept {chains.target_accept}). Rhat is 1 once the chains\n"
-        "agree; Bulk_ESS and Tail_ESS are the effective numbers of draws."
+        else f"Sampled with NUTS (seed {chains.seed}, target_accept {chains.target_accept}).\n"
+        "Rhat is 1 once the chains agree. Bulk_ESS and Tail_ESS count effective draws."
     )
     return Page.of(
         " Family: gaussian",

@@ -27,7 +27,8 @@ def fit_by(
     batches: Batches,
 ) -> tuple[Design, pd.DataFrame, Fits]:
     """The design of all rows, each group's key, and each group's fit."""
-    frame, names = as_frame(data), list(by) if isinstance(by, list | tuple) else [by]
+    frame = as_frame(data)
+    names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
     if not names or not all(isinstance(name, str) for name in names):
         raise RegressaxError("`by` is the name of a column, or a list of names.")
     grouped = frame[list(locate(names, list(frame.columns)).values())].set_axis(names, axis=1)

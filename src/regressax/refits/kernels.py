@@ -48,7 +48,7 @@ def _below(bits: jax.Array, limit: Any) -> jax.Array:
 
 
 def _real(rows: Rows) -> jax.Array:
-    return jnp.arange(len(rows.basis)) < rows.units  # type: ignore[no-any-return]
+    return jnp.arange(len(rows.basis)) < rows.units
 
 
 def _per_row(values: jax.Array, rows: Rows) -> jax.Array:
@@ -75,7 +75,7 @@ def gram(weights: jax.Array, columns: jax.Array) -> jax.Array:
     packed = jax.lax.fori_loop(0, chunks, add, jnp.zeros((len(weights), len(i)), columns.dtype))
     position = np.zeros((width, width), dtype=int)
     position[i, j] = position[j, i] = np.arange(len(i))
-    return packed.T[position]  # type: ignore[no-any-return]
+    return packed.T[position]
 
 
 def sweep(matrices: jax.Array) -> jax.Array:
@@ -88,7 +88,7 @@ def sweep(matrices: jax.Array) -> jax.Array:
         row = jnp.where(here, -1, a[k])
         return jnp.where(here | here[:, None], 0, a) - row[:, None] * (row / a[k, k])
 
-    return jax.lax.fori_loop(0, len(matrices) - 1, step, matrices)  # type: ignore[no-any-return]
+    return jax.lax.fori_loop(0, len(matrices) - 1, step, matrices)
 
 
 def _reweighted(weights: jax.Array, rows: Rows) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -160,11 +160,11 @@ def shuffled(items: jax.Array, rows: Rows) -> jax.Array:
         keys = jnp.broadcast_arrays(~_real(rows), high, low, rows.errors)
         return jax.lax.sort(tuple(keys), num_keys=3)[-1]
 
-    return jax.lax.platform_dependent(items, cpu=by_swaps, default=by_sorting)  # type: ignore[no-any-return]
+    return jax.lax.platform_dependent(items, cpu=by_swaps, default=by_sorting)
 
 
 def permuted(items: jax.Array, shared: tuple[Rows, Any], *, tested: int) -> jax.Array:
-    """F for the last `tested` columns of Q, times their number, and over the residual df if classical.
+    """Wald's statistic for the last `tested` columns of Q; if classical, over the residual df.
 
     The second shared array holds each row's factor in a robust covariance, or is None.
     """

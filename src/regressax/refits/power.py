@@ -73,7 +73,7 @@ def _chunks(
 
 
 def _snapshot(data: Any) -> tuple[Any, int]:
-    """A copy, since `simulate` may fill the same arrays again. Plain arrays skip pandas for speed."""
+    """A copy, since `simulate` may fill the same arrays again. Plain arrays skip pandas."""
     if isinstance(data, dict) and all(type(column) is np.ndarray for column in data.values()):
         shapes = {column.shape for column in data.values()}
         if len(shapes) == 1 and len(shape := shapes.pop()) == 1:

@@ -68,9 +68,9 @@ def fit_many(
         return np.broadcast_to(columns, (len(y), *columns.shape)), y, pad(w, size) * ~np.isnan(y)
 
     fits.put(gappy, fit_stack(design.recipe, load, len(gappy), size, batches))
-    # Missing values can take a level or some rank with them. Those responses get a fit of their own.
+    # Missing values can take a level or some rank with them. Those responses are fitted alone.
     terms = design.columns
-    for i in np.flatnonzero(fits.failure != ""):
+    for i in np.flatnonzero(fits.failure != "").tolist():
         terms, fits = _fit_alone(design, frame, contrasts, values[i], i, terms, fits)
     return design, names, fits, terms
 
@@ -116,8 +116,8 @@ def _fit_complete(
             b = effects @ solution.to_coefficients.T
             b[:, 0] += shift
             b[:, solution.aliased] = np.nan
-            counts = np.full((2, len(b)), [[solution.nobs], [solution.df_residual]], dtype=float)
-            return Fits.of(b, unscaled, *counts, (effects[:, intercept:] ** 2).sum(axis=1), rss)
+            nobs, df = np.full((2, len(b)), [[solution.nobs], [solution.df_residual]], dtype=float)
+            return Fits.of(b, unscaled, nobs, df, (effects[:, intercept:] ** 2).sum(axis=1), rss)
 
         return block, finish
 

@@ -38,8 +38,9 @@ class Fits(NamedTuple):
 
     @classmethod
     def blank(cls, count: int, width: int) -> "Fits":
-        tables, vectors = np.full((2, count, width), np.nan), np.full((4, count), np.nan)
-        return cls(*tables, *vectors, np.full(count, "", dtype=object))  # type: ignore[call-arg]
+        coefficients, unscaled = np.full((2, count, width), np.nan)
+        nobs, df, explained, rss = np.full((4, count), np.nan)
+        return cls.of(coefficients, unscaled, nobs, df, explained, rss)
 
     @classmethod
     def join(cls, parts: Iterable["Fits"]) -> "Fits":
@@ -77,7 +78,7 @@ def fit_stack(
     rows: int,
     batches: Batches,
 ) -> Fits:
-    """Fit the `count` problems that `load` gives, as columns, responses and weights of `rows` rows."""
+    """Fit `count` problems of `rows` rows. `load` gives their columns, responses and weights."""
     width, intercept = len(recipe.columns), int(recipe.formula.intercept)
     single = batches.hardware.dtype == np.float32
     reason = SINGULAR + ", or too nearly so for float32" * single

@@ -1,0 +1,32 @@
+site_name: regressax
+theme: readthedocs
+nav:
+  - index.md
+  - from-r.md
+  - formulas.md
+  - codings.md
+  - least-squares.md
+  - bayesian.md
+  - effects.md
+  - refits.md
+  - dask.md
+  - saving.md
+  - performance.md
+  - limits.md
+  - methods.md
+  - api.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false

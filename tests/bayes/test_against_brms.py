@@ -72,6 +72,7 @@ def test_hypotheses_predictions_and_r_squared(same_draws):
     assert_close(same_draws.r_squared(), DERIVED["r_squared"])
 
 
+@pytest.mark.filterwarnings("ignore:Pareto k")  # one of the 24 rows is near the threshold
 def test_loo_and_the_savage_dickey_ratio():
     post = posterior("shrunk")
     assert post.loo().elpd == pytest.approx(DERIVED["elpd_loo"], abs=0.15)

@@ -169,6 +169,7 @@ def test_update_keeps_what_was_chosen_and_renews_the_defaults():
         ("y ~ x", {"prior": {"b": dist.Poisson(1)}}, "continuous"),
         ("y ~ x", {"prior": {"b": dist.Normal(0, -1, validate_args=False)}}, "invalid"),
         ("y ~ x", {"prior": {"b": type("Mine", (dist.Normal,), {})(0, 1)}}, "without a pickle"),
+        ("y ~ x", {"prior": {"b": dist.Normal(0, np.inf)}}, "finite"),
         ("y ~ x", {"sample_prior": "only"}, "flat prior cannot be sampled"),
         ("y ~ x + I(2 * x)", {}, r"improper.*'I\(2 \* x\)'.*proper prior"),
         ("y ~ I(0 * x + 1)", {"prior": {"Intercept": "normal(0, 1)"}}, "improper"),
@@ -185,3 +186,19 @@ def test_refusals(formula, options, message):
 @pytest.mark.filterwarnings("ignore::regressax.RegressaxWarning")
 def test_simulation_based_calibration():
     assert uniformity("light tails", data_sets=100).min() > 0.005
+
+
+def test_calls_for_different_rows_get_independent_noise(post):
+    first, second = (
+        post.predict_draws({"x": x}, "prediction") - post.predict_draws({"x": x}) for x in (1, 2)
+    )
+    assert abs(first[0].corr(second[0])) < 0.06
+
+
+def test_a_transformed_prior_keeps_its_bound():
+    negative = dist.TransformedDistribution(
+        dist.HalfNormal(1), dist.transforms.AffineTransform(0, -1)
+    )
+    post = rx.brm("y ~ x", toy(), prior={"b": negative}, seed=1)
+    assert post.draws.x.max() < 0
+    assert list(post.prior_summary().loc["x", ["lower", "upper"]]) == [-np.inf, 0]

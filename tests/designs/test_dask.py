@@ -1,6 +1,7 @@
 """Dask data gives the fit that the same rows give in memory."""
 
 import os
+import pickle
 from pathlib import Path
 
 import dask
@@ -124,3 +125,15 @@ def test_a_cluster_gives_the_same_answer_when_a_worker_dies(tmp_path):
     workers = [visit.name.split("-")[1] for visit in sorted(visits.iterdir())]
     assert workers[1] != workers[2]
     assert str(os.getpid()) not in workers
+
+
+def test_rows_that_change_between_passes_are_refused():
+    sizes = iter(range(70, 0, -1))
+    frame = dd.from_delayed([dask.delayed(lambda: DATA[: next(sizes)])()], meta=DATA[:0])
+    with pytest.raises(rx.RegressaxError, match="on one pass"):
+        rx.lm("y ~ x", frame)
+
+
+def test_a_pickle_holds_no_rows():
+    fit = rx.lm("y ~ x", dd.from_pandas(DATA.assign(secret="confidential"), npartitions=2))
+    assert b"confidential" not in pickle.dumps(fit)

@@ -152,3 +152,51 @@ def test_hypotheses_take_names_as_printed():
 def test_bad_questions(ask, message):
     with pytest.raises(rx.RegressaxError, match=message):
         ask(rx.lm("I(y/x) ~ x + g", toy(y=toy().x ** 2 + toy().y)))
+
+
+def test_the_scale_of_the_weights_changes_no_mean():
+    fits = (rx.lm("log(y) ~ a", toy(w=100), weights=name) for name in ("w", None))
+    assert_close(*(fit.predict(scale="original", average="mean") for fit in fits))
+
+
+@pytest.mark.parametrize("power", [-1, 2, 3])
+def test_a_power_is_undone_with_the_sign_of_the_data(power):
+    formula = f"I(y^{power}) ~ a"
+    up, down = (rx.lm(formula, toy(y=sign * toy().y)).predict(scale="original") for sign in (1, -1))
+    assert_close(down.estimate, -up.estimate)
+    assert np.isfinite(down.std_error).all()
+    with pytest.raises(rx.RegressaxError, match="one sign"):
+        rx.lm(formula, toy(y=toy().y - 6)).predict(scale="original")
+
+
+@pytest.mark.parametrize("formula", ["y ~ a / item", "y ~ a + item"])
+def test_a_nested_factor_is_averaged_within_its_parent(formula):
+    data = unbalanced().assign(item=lambda d: d.a + d.gap)
+    fit, items = rx.lm(formula, data), data.groupby(["a", "item"]).y.mean()
+    assert_close(fit.marginal_means("a").table.estimate, items.groupby("a").mean())
+    assert_close(fit.marginal_means("item").table.estimate, items)
+    assert_close(fit.marginal_means().table.estimate, [items.groupby("a").mean().mean()])
+    assert_close(
+        fit.marginal_means("a", weights="proportional").table.estimate, data.groupby("a").y.mean()
+    )
+
+
+@pytest.mark.parametrize("term", ["factor(k/10)", "relevel(factor(k + 1), '7')", "factor(small)"])
+def test_a_factor_made_by_arithmetic_is_averaged_over_its_levels(term):
+    data = unbalanced().assign(small=lambda d: (d.k / 10).astype("float32"))
+    ours, plain = (rx.lm(f"y ~ a * {t}", data).marginal_means("a") for t in (term, "factor(k)"))
+    assert_close(ours.table[NUMBERS], plain.table[NUMBERS])
+
+
+def test_grids_follow_the_formulas_level_order_and_stay_where_it_is_defined():
+    fit = rx.lm("y ~ relevel(g, 'hi') + log(e) * x", toy(e=[1, 2, 1, 3, 90, 1, 2, 4]))
+    effect = fit.conditional_effects("x:e")
+    assert (effect.held, effect.table.e.min()) == ({"g": "hi"}, 1)
+    with pytest.raises(rx.RegressaxError, match="as `by`"):
+        fit.marginal_means("g | x")
+
+
+@pytest.mark.parametrize("step", ["x > 5", "x >= 5", "x == 5"])
+def test_a_slope_at_a_jump_ignores_the_jump(step):
+    fit = rx.lm(f"y ~ x + I({step})", toy())
+    assert_close(fit.slopes("x", at={"x": 5}).table.estimate, [fit.tidy().estimate["x"]])

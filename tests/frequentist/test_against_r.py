@@ -52,7 +52,7 @@ def test_anova(index, case, kind):
 
 @having("prediction")
 def test_intervals(index, case):
-    fit, new = fit_of(index), pd.DataFrame(R["new"]).drop(columns=["w", "w0"])
+    fit, new = fit_of(index), pd.DataFrame(R["new"]).assign(w=1, w0=1)
     assert_close(fit.tidy(0.9)[["lower", "upper"]], case["confint"])
     for interval in ("mean", "prediction"):
         assert_close(

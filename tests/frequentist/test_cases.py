@@ -65,7 +65,7 @@ def test_a_nested_comparison_uses_the_robust_covariance():
         ("log(y) ~ a + x", {}, "different responses"),
         ("y ~ b + x", {}, "not nested"),
         ("y ~ a + x", {"a": toy().b}, "not nested"),
-        ("y ~ a + offset(x)", {}, "offsets"),
+        ("y ~ a + b + offset(x)", {}, "not nested"),
     ],
 )
 def test_fits_that_cannot_be_compared(formula, changes, message):
@@ -171,3 +171,48 @@ def test_update_keeps_codings_and_options():
     fit = rx.lm("y ~ g + m", unbalanced(), contrasts={"g": "sum"}, weights="w", vcov="HC2")
     direct = rx.lm("y ~ g + x", unbalanced(), contrasts={"g": "sum"}, weights="w", vcov="HC2")
     pd.testing.assert_frame_equal(fit.update(". ~ . - m + x").tidy(), direct.tidy())
+
+
+@pytest.mark.parametrize("shift", [2000, 1.7e9])
+def test_a_large_offset_in_an_interaction_changes_nothing_that_it_should_not(shift):
+    data = unbalanced().assign(x=lambda d: (100 * d.x).round())
+    plain, moved = (rx.lm("y ~ x * g", d) for d in (data, data.assign(x=data.x + shift)))
+    for ask in (
+        lambda fit: fit.predict(),
+        lambda fit: fit.standardized(),
+        lambda fit: fit.anova(2),
+        lambda fit: fit.anova(3).df,
+        lambda fit: fit.marginal_means("g").table.std_error,
+    ):
+        assert_close(ask(moved), ask(plain), rtol=1e-5, atol=1e-7)
+
+
+def test_standardised_coefficients_are_those_of_a_refit():
+    data = unbalanced().assign(x=lambda d: d.x * 1e8 + 1.7e12, keep=lambda d: 1 * (d.w > 1))
+    fit = rx.lm("y ~ x * z * a + w", data, weights="keep")
+    refit = rx.lm("scale(y) ~ scale(x) * scale(z) * a + scale(w)", data.query("keep == 1"))
+    assert_close(fit.standardized(), refit.tidy().iloc[:, :4], rtol=1e-6)
+
+
+def test_an_offset_is_nested_in_a_free_coefficient():
+    free = rx.lm("y ~ x + z", unbalanced())
+    table = rx.anova(rx.lm("y ~ x + offset(z)", unbalanced()), free)
+    assert_close(table.statistic.iloc[1], free.hypothesis("z = 1").table.statistic[0] ** 2)
+
+
+def test_new_rows_of_a_weighted_fit_need_weights():
+    fit = rx.lm("y ~ x", unbalanced(), weights="w")
+    with pytest.warns(rx.RegressaxWarning, match="weight of 1"):
+        fit.predict({"x": [1]}, "prediction")
+    with pytest.raises(rx.RegressaxError, match="not negative"):
+        fit.predict({"x": [1], "w": [-1]}, "prediction")
+
+
+def test_dates_can_label_clusters_and_levels():
+    data = toy(day=pd.to_datetime((toy().a == "q") * 1, unit="D"))
+    fit = rx.lm("y ~ factor(day)", data)
+    assert fit.tidy().estimate["factor(day)1970-01-02"] == pytest.approx(2.25)
+    assert_close(fit.predict(data.iloc[3]).estimate, [9])
+    assert_close(*(rx.lm("y ~ x", data, cluster=name).tidy() for name in ("day", "a")))
+    with pytest.raises(rx.RegressaxError, match="its own mean"):
+        rx.lm("y ~ a", data, cluster="day")

@@ -78,12 +78,14 @@ def test_percentages_are_exact():
             "ns(x, 2)1",
             ["No simple reading", ".conditional_effects('x').plot()"],
         ),
+        ("y ~ x + offset(2 * x)", None, "x", ["0.564 lower", "offset, which also changes with x"]),
+        ("y ~ center(t)", None, "(Intercept)", ["t = 0.5 (its mean)"]),
         ("y ~ x + I(x^2)", None, "x", ["No simple reading"]),
         ("y ~ a:b", None, "aq:bu", ["No simple reading", "aq:bv, which is aliased"]),
     ],
 )
 def test_sentences(formula, contrasts, term, phrases):
-    sentence = rx.lm(formula, toy(), contrasts=contrasts).explain()[term]
+    sentence = rx.lm(formula, toy(t=toy().x > 4), contrasts=contrasts).explain()[term]
     assert [phrase for phrase in phrases if phrase not in sentence] == []
     assert "main effect" not in sentence
 

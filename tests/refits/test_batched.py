@@ -157,3 +157,39 @@ def test_the_array_fit_composes_with_jit_vmap_and_grad():
     single = rx.lstsq(jnp.asarray(x), jnp.asarray(y), weights)
     assert single.coefficients.dtype == jnp.float32
     assert_close(single.coefficients, fit.tidy().estimate, rtol=1e-4)
+
+
+def test_a_column_that_is_aliased_everywhere_fails_no_fit():
+    table = rx.lm_by("y ~ x + x2 + z", DATA, "a").tidy()
+    own = pd.concat(rx.lm("y ~ x + x2 + z", rows).tidy() for _, rows in DATA.groupby("a"))
+    assert_close(table[TIDY], own)
+
+
+def test_a_constant_response_gets_no_test():
+    constant = DATA.assign(y=DATA.g.map({"hi": 0.1, "lo": 0.7, "mid": 1 / 3}))
+    gappy = pd.DataFrame({"a": 0.1, "b": np.where(DATA.m.isna(), np.nan, 0.7)})
+    for call in (lambda: rx.lm_by("y ~ x", constant, "g"), lambda: rx.lm_many("~ x", DATA, gappy)):
+        with pytest.warns(rx.RegressaxWarning, match="exact"):
+            assert call().tidy().p_value.isna().all()
+
+
+def test_float32_gives_its_digits_or_no_number():
+    close = DATA.assign(y=1e6 * DATA.x + DATA.z)
+    with pytest.warns(rx.RegressaxWarning, match="float32"):
+        assert rx.lm_by("y ~ x + w", close, "a", precision="float32").singular == 2
+    many = rx.lm_many("~ x + w", close, ["y"], precision="float32").tidy()
+    assert_close(many.estimate, rx.lm("y ~ x + w", close).tidy().estimate, rtol=1e-5)
+    years, y = np.column_stack([np.ones(72), np.arange(1950, 2022)]), DATA.y.to_numpy()
+    assert_close(rx.lstsq(years, y).coefficients, np.linalg.lstsq(years, y)[0], rtol=1e-4)
+    assert not rx.lstsq(years, y + 1e8).ok
+
+
+def test_the_array_fit_has_the_gradients_of_the_normal_equations():
+    def textbook(x, w):
+        return jnp.linalg.solve(x.T * w @ x, x.T * w @ y)[1]
+
+    x, y, w = np.column_stack([np.ones(72), DATA.x]), DATA.y.to_numpy(), DATA.w.to_numpy()
+    with jax.enable_x64(True):
+        ours = jax.jit(jax.grad(lambda x, w: rx.lstsq(x, y, w).coefficients[1], (0, 1)))(x, w)
+        for mine, theirs in zip(ours, jax.jit(jax.grad(textbook, (0, 1)))(x, w), strict=True):
+            assert_close(mine, theirs)

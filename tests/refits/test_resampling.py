@@ -170,3 +170,10 @@ def test_folds_keep_clusters_together_and_report_what_they_cannot_predict():
     assert (rows.fold.groupby(DATA.id).nunique() == 1).all()
     with pytest.warns(rx.RegressaxWarning, match="1 row could not be predicted"):
         assert pd.isna(rx.lm("y ~ a * b", toy()).cross_validate().rows.error[4])
+
+
+def test_what_cannot_be_shuffled_is_refused():
+    with pytest.raises(rx.RegressaxError, match="stands in for the intercept"):
+        rx.lm("y ~ 0 + g", DATA).permutation_test("g")
+    with pytest.raises(rx.RegressaxError, match="Clustered"):
+        rx.lm("y ~ g", DATA, cluster="id").permutation_test("g")

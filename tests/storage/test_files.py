@@ -178,3 +178,18 @@ def test_file_never_overwrites_what_is_not_a_posterior(tmp_path):
         with pytest.raises(rx.RegressaxError, match="left"):
             rx.brm("y ~ x", toy(), file=path)
         assert path.read_bytes() == before
+
+
+def test_a_column_that_the_formula_takes_away_is_not_saved_but_still_drops_its_rows(tmp_path):
+    data = toy(a=["confidential"] * 7 + [None])
+    rx.lm("y ~ . - a", data).save(tmp_path / "fit.nc")
+    assert b"confidential" not in (tmp_path / "fit.nc").read_bytes()
+    assert_close(
+        rx.load(tmp_path / "fit.nc").update().tidy(), rx.lm("y ~ x + b + g", data[:7]).tidy()
+    )
+
+
+def test_a_time_zone_without_a_name_keeps_its_instants(tmp_path):
+    index = DAYS.tz_localize("dateutil/Europe/Rome")
+    rx.lm("y ~ x", toy().set_axis(index)).save(tmp_path / "fit.nc")
+    assert (rx.load(tmp_path / "fit.nc").augment().index == index).all()

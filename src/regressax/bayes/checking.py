@@ -1,6 +1,7 @@
 """Hand draws to ArviZ: as a DataTree, for leave-one-out, and for comparing models."""
 
 import warnings
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from regressax import progress
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_count, warn
+from regressax.runtime import resolve_seed
 from regressax.words import counted, listing
 
 from .posterior import Chains
@@ -24,6 +26,13 @@ def thinned(chains: Chains, ndraws: int | None) -> Array:
     total = chains.flat.shape[1]
     count = total if ndraws is None else min(check_count("ndraws", ndraws), total)
     return chains.flat[:, np.linspace(0, total - 1, count).round().astype(int)]
+
+
+def add_noise(means: Array, sigma: Array, rows: pd.Index, seed: int) -> Array:
+    """New observations. The rows join the seed, so that calls for other rows are independent."""
+    labels = pd.util.hash_pandas_object(rows.to_flat_index().astype(str)).to_numpy()
+    entropy = [resolve_seed(seed), zlib.crc32(labels), zlib.crc32(means[:, 0].copy())]
+    return np.random.default_rng(entropy).normal(means, sigma)
 
 
 def require_room(draws: int, rows: int) -> None:

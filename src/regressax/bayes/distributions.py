@@ -34,13 +34,17 @@ def describe(distribution: Any) -> Prior:
             "A prior is text such as 'normal(0, 1)' or a NumPyro distribution, not "
             f"{distribution!r}."
         )
-    if distribution.shape() != () or distribution.is_discrete:
+    if (
+        distribution.shape() != ()
+        or distribution.is_discrete
+        or isinstance(distribution, dist.Delta)
+    ):
         raise RegressaxError(
             "A prior must be a continuous distribution of one number. To give coefficients "
             "different priors, name each as 'b_<coefficient>'."
         )
-    low = float(getattr(distribution.support, "lower_bound", -math.inf))
-    high = float(getattr(distribution.support, "upper_bound", math.inf))
+    with settings():
+        low, high = _bounds(distribution)
     if isinstance(distribution, dist.ImproperUniform):
         bounded = math.isfinite(low + high)
         return describe(dist.Uniform(low, high)) if bounded else Prior("flat", None, low, high)
@@ -49,10 +53,25 @@ def describe(distribution: Any) -> Prior:
         with settings():
             if low >= high:
                 raise ValueError("its support is empty")
+            if "Truncated" not in str(spec) and not np.isfinite(jax.tree.leaves(spec)).all():
+                raise ValueError("its parameters must be finite; for no prior, use 'flat'")
             build(spec, validate=True)
     except (ValueError, TypeError) as error:
         raise RegressaxError(f"The prior {_text(spec)} is invalid: {error}") from error
     return Prior(_text(spec), spec, low, high)
+
+
+def _bounds(distribution: Any) -> tuple[float, float]:
+    """A transformed distribution reports its last transform's range, which may be too wide."""
+    if type(distribution) is dist.TransformedDistribution:
+        ends = np.array(_bounds(distribution.base_dist))
+        for transform in distribution.transforms:
+            ends = np.asarray(transform(ends))
+        return float(ends.min()), float(ends.max())
+    support = distribution.support
+    return float(getattr(support, "lower_bound", -math.inf)), float(
+        getattr(support, "upper_bound", math.inf)
+    )
 
 
 def _describe(value: Any) -> Any:

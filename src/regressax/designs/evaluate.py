@@ -1,7 +1,7 @@
 """Evaluate an expression on rows. No row affects another: statistics come in already learned."""
 
 import operator
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -66,6 +66,16 @@ def inputs_of(node: Node, header: Collection[str]) -> list[str]:
     if isinstance(node, Name):
         return [node.name] if node.name in header or node.name not in _UNLESS_COLUMNS else []
     return list(dict.fromkeys(name for part in parts(node) for name in inputs_of(part, header)))
+
+
+def learning_calls(nodes: Iterable[Node]) -> list[Call]:
+    """The calls within some expressions that learn from the data, inner ones first."""
+    calls = {}
+    for node in nodes:
+        calls.update({call.text: call for call in learning_calls(parts(node))})
+        if isinstance(node, Call) and node.function != "c" and bind(node)[0].learn:
+            calls[node.text] = node
+    return list(calls.values())
 
 
 @contextmanager

@@ -12,7 +12,16 @@ from regressax.formula.tree import Call, Literal, Name, Node
 
 from .bases import State
 from .codings import Coding, Treatment, make_coding
-from .evaluate import Learned, Scope, blaming, inputs_of, parts, require_numbers, undefined
+from .evaluate import (
+    Learned,
+    Scope,
+    blaming,
+    inputs_of,
+    learning_calls,
+    parts,
+    require_numbers,
+    undefined,
+)
 from .frame import Framer
 from .functions import bind
 from .recipe import Recipe, Variable
@@ -30,16 +39,6 @@ class Keep(NamedTuple):
     """As `contrasts`: an earlier fit's codings, for whichever of its factors are still there."""
 
     codings: Mapping[str, Coding]
-
-
-def learning_calls(nodes: Iterable[Node]) -> list[Call]:
-    """The calls within some expressions that learn from the data, inner ones first."""
-    calls = {}
-    for node in nodes:
-        calls.update({call.text: call for call in learning_calls(parts(node))})
-        if isinstance(node, Call) and node.function != "c" and bind(node)[0].learn:
-            calls[node.text] = node
-    return list(calls.values())
 
 
 def learn_calls(

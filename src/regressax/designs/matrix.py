@@ -13,13 +13,13 @@ from regressax.formula.terms import Formula, read_formula
 from regressax.formula.tree import Node
 
 from .codings import Coding
-from .evaluate import inputs_of
+from .evaluate import inputs_of, learning_calls
 from .frame import Frame, Framer
-from .learn import learn_calls, learn_recipe, learning_calls
+from .learn import learn_calls, learn_recipe
 from .recipe import Recipe
 from .source import BLOCK_ROWS, InMemory, Partitioned, Pass, Source
 from .statistics import Numbers
-from .survey import Profile
+from .survey import Profile, factored
 from .table import Table, as_frame, is_dask, locate, read_table
 from .values import Array
 
@@ -48,7 +48,7 @@ class Design:
     recipe: Recipe
     profile: Profile
     source: Source | None
-    """None in a saved fit of Dask data."""
+    """None in a saved or pickled fit of Dask data."""
     weights: str | None = None
     cluster: str | None = None
 
@@ -117,8 +117,19 @@ class Design:
         """Summarise the design a block of rows at a time, in memory or across partitions."""
         recipe, framer, width = self.recipe, self.framer, len(self.recipe.columns) + 2
         rows = max(min(BLOCK_ROWS, 2 ** (_BLOCK_CELLS // width).bit_length() // 2), 4 * width)
-        sweep = Pass(doing, lambda t: summarise(Block.of(recipe, framer(t))), merge, None, rows)
-        return self._rows.reduce(sweep)
+
+        def count(table: Table) -> tuple[int, T]:
+            frame = framer(table)
+            return len(frame.y), summarise(Block.of(recipe, frame))
+
+        sweep = Pass(doing, count, lambda a, b: (a[0] + b[0], merge(a[1], b[1])), None, rows)
+        seen, summary = self._rows.reduce(sweep)
+        if seen != self.profile.rows:
+            raise RegressaxError(
+                f"The data had {self.profile.rows:,} complete rows on one pass and {seen:,} on "
+                "another. Seed any random step in the Dask graph, or call .persist() first."
+            )
+        return summary
 
     def response(self) -> Numbers:
         """The response in the complete rows."""
@@ -136,7 +147,8 @@ class Design:
         return self.source or InMemory(self.table)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Design, (self.recipe, self.profile, self.source, self.weights, self.cluster)
+        source = self.source if self.in_memory else None  # a Dask graph may hold every column
+        return Design, (self.recipe, self.profile, source, self.weights, self.cluster)
 
     def __repr__(self) -> str:
         shape = f"{self.profile.rows:,} rows, {len(self.columns):,} columns"
@@ -174,9 +186,12 @@ def prepare(
     nodes = [*unlearned.numeric, *formula.variables, *unlearned.removed]
     used = [*_inputs(nodes, header), *([cluster] if cluster else [])]
     unused = [name for name in _inputs(formula.removed, header) if name not in used]
+    labelling = factored(formula.variables) | (
+        {cluster} - set(_inputs(nodes, header)) if cluster else set()
+    )
     labels = locate([*used, *unused], list(frame.columns))
 
-    read = partial(_read, used, {name: labels[name] for name in unused})
+    read = partial(_read, used, labelling, {name: labels[name] for name in unused})
     source = Partitioned(frame, labels, read) if is_dask(data) else InMemory(read(frame, None))
     framer = Framer(formula, learn_calls(learning_calls(nodes), source, used, {}), weights, cluster)
     recipe, profile = learn_recipe(framer, source, contrasts)
@@ -228,11 +243,12 @@ def _inputs(nodes: Collection[Node], header: Collection[str]) -> list[str]:
 
 def _read(
     used: Collection[str],
+    labelling: Collection[str],
     unused: Mapping[str, Any],
     frame: pd.DataFrame,
     only: Collection[str] | None,
 ) -> Table:
-    table = read_table(frame, used if only is None else only)
+    table = read_table(frame, used if only is None else only, labelling)
     if only is None and unused:
         return replace(table, excluded=frame[list(unused.values())].isna().any(axis=1).to_numpy())
     return table

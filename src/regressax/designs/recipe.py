@@ -110,6 +110,11 @@ class Recipe:
         """The columns of the data that a prediction needs."""
         return self.inputs_of(*self.formula.variables, *self.formula.offsets)
 
+    @property
+    def labelled(self) -> set[str]:
+        """The columns of the data that hold labels."""
+        return {name for name, kind in self.inputs.items() if isinstance(kind, Levels)}
+
     @cached_property
     def curves(self) -> set[str]:
         """The variables that cannot move alone: they have several columns, or share their data."""
@@ -138,7 +143,7 @@ class Recipe:
 
     def read(self, data: Any) -> Table:
         """The predictors in new data, as the kinds of column that they were at fit time."""
-        return self.conform(read_table(as_frame(data), self.predictors))
+        return self.conform(read_table(as_frame(data), self.predictors, self.labelled))
 
     def conform(self, table: Table) -> Table:
         columns = {n: _conform(n, column, self.inputs[n]) for n, column in table.columns.items()}

@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regressax.errors import RegressaxError
+from regressax.formula.parser import COMPARISONS
 from regressax.formula.terms import MAX_COLUMNS
-from regressax.formula.tree import Call, Group, Name, Node, walk
+from regressax.formula.tree import Chain, Name, Node, walk
 from regressax.words import counted
 
-from .evaluate import inputs_of
+from .evaluate import inputs_of, learning_calls
 from .frame import Framer
-from .functions import FUNCTIONS, bind
+from .functions import bind
 from .recipe import Input, too_wide
 from .statistics import Moments
 from .table import Table
 from .text import refuse_numbers_as_text
-from .values import TRUTH, Array, Basis, Factor, Levels, Logical, as_factor
+from .values import Array, Basis, Factor, Levels, Logical, as_factor, payload
 
 _MAX_BINS = 2**20
 
@@ -57,7 +58,7 @@ class Profile:
     weightless: int
     """Complete rows with a weight of zero."""
     moments: Mapping[str, Moments]
-    """Of each numeric column and variable, by its text in the formula."""
+    """Of each numeric column and variable by its text, over the rows of positive weight."""
     cells: tuple[Cells, ...]
     """For each term, the joint counts of its discrete columns."""
 
@@ -107,6 +108,12 @@ def survey(framer: Framer, table: Table) -> Survey:
     if weights is not None and (weights < 0).any():
         raise RegressaxError(f"The weights in {framer.weights!r} must not be negative.")
 
+    def moments_of(values: Array) -> Moments:
+        values = np.asarray(values if weights is None else values[weights > 0], dtype=float)
+        found = Moments.of(values)
+        # A column can be missing in a complete row, as under is.na().
+        return found if math.isfinite(found.mean) else Moments.of(values[np.isfinite(values)])
+
     levels, used, widths, moments = {}, {}, {}, {}
     for node in formula.variables:
         value = frame.values[node.text]
@@ -119,30 +126,32 @@ def survey(framer: Framer, table: Table) -> Survey:
         elif isinstance(value, Basis):
             widths[node.text] = value.values.shape[1]
         else:
-            moments[node.text] = Moments.of(np.asarray(value, dtype=float))
+            moments[node.text] = moments_of(value)
     if formula.response:
-        moments[formula.response.text] = Moments.of(frame.y)
+        moments[formula.response.text] = moments_of(frame.y)
 
     nodes = [*formula.terms, *([node] for node in formula.offsets)]
     sets = dict.fromkeys(
         tuple(dict.fromkeys(name for node in term for name in inputs_of(node, table.columns)))
         for term in nodes
     )
-    categories = factored(formula.variables)
+    predictors, categories = set().union(*sets), factored(formula.variables)
     discrete: dict[str, tuple[Array, Sequence[Any]]] = {}
-    for name in dict.fromkeys(name for names in sets for name in names):
-        column = table.columns[name]
-        column = column if frame.complete is None else column[frame.complete]
-        if isinstance(column, Factor):
-            discrete[name] = column.codes, column.levels.labels
-        elif isinstance(column, Logical):
-            discrete[name] = as_factor(column).codes, TRUTH
-        else:
-            if (label := Name(name).text) not in moments:
-                moments[label] = Moments.of(column[np.isfinite(column)].astype(float))
-            if name in categories or moments[label].is_binary:
-                values, codes = np.unique(column, return_inverse=True)
-                discrete[name] = np.where(np.isnan(column), -1, codes), values.tolist()
+    for name, column in table.columns.items():
+        column, label = (
+            column if frame.complete is None else column[frame.complete],
+            Name(name).text,
+        )
+        if not isinstance(column, Factor) and label not in moments:
+            moments[label] = moments_of(payload(column))
+        if name not in predictors:
+            continue
+        if isinstance(column, Factor | Logical):
+            discrete[name] = (factor := as_factor(column)).codes, factor.levels.labels
+        elif name in categories or moments[label].is_binary:
+            values, codes = np.unique(column, return_inverse=True)
+            exact = values.astype(str).astype(float) if values.dtype.kind == "f" else values
+            discrete[name] = np.where(np.isnan(column), -1, codes), exact.tolist()
 
     rows = len(frame.y)
     profile = Profile(
@@ -162,22 +171,25 @@ def survey(framer: Framer, table: Table) -> Survey:
         if isinstance(c, Logical)
         else "number"
         for name, c in table.columns.items()
-        if name != framer.cluster or any(name in names for names in sets)
+        if name != framer.cluster or name in predictors
     }
     return Survey(profile, inputs, levels, used, widths, frame.undefined)
 
 
 def factored(variables: Collection[Node]) -> set[str]:
-    """The columns that the formula takes as categories, whatever their type: `factor(year)`."""
+    """The columns whose values the formula takes as categories, as in `factor(year - 2000)`.
+
+    A column that is only compared, as in `factor(age > 40)`, stays a number.
+    """
     names = set()
-    for node in (inner for variable in variables for inner in walk(variable)):
-        known = isinstance(node, Call) and node.function in FUNCTIONS
-        if known and isinstance(node, Call) and FUNCTIONS[node.function].takes == "levels":
-            argument = bind(node)[1]["x"]
-            while isinstance(argument, Group):
-                argument = argument.inner
-            if isinstance(argument, Name):
-                names.add(argument.name)
+    for call in learning_calls(variables):
+        function, arguments = bind(call)
+        inside = list(walk(arguments["x"]))
+        compared = any(
+            isinstance(n, Chain) and n.rest[0][0] in (*COMPARISONS, "%in%") for n in inside
+        )
+        if function.takes == "levels" and not compared:
+            names.update(inputs_of(arguments["x"], {n.name for n in inside if isinstance(n, Name)}))
     return names
 
 

@@ -1,7 +1,7 @@
 """Take columns from the user's data, in whatever dtype, into the few kinds that formulas know."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,7 +77,9 @@ def as_frame(data: Any) -> pd.DataFrame:
     if data is None or isinstance(data, str | bytes):
         raise RegressaxError(f"`data` is not a table. {remedy} Read a file with pandas first.")
     try:
-        if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
+        if isinstance(data, pd.Series):
+            return pd.DataFrame([data.to_dict()], [data.name])
+        if hasattr(data, "__arrow_c_stream__"):
             frame = pd.DataFrame.from_arrow(data)
             return _from_polars(frame) if type(data).__module__.startswith("polars") else frame
         if isinstance(data, Mapping):
@@ -131,14 +133,17 @@ def _misread(header: Sequence[str]) -> str:
     return ""
 
 
-def read_table(frame: pd.DataFrame, names: Iterable[str]) -> Table:
+def read_table(frame: pd.DataFrame, names: Iterable[str], labelling: Collection[str] = ()) -> Table:
+    """The columns in `labelling` only tell rows apart, so they may also hold dates."""
     series = {name: frame[label] for name, label in locate(names, list(frame.columns)).items()}
-    columns = {name: read_column(name, values) for name, values in series.items()}
+    columns = {
+        name: read_column(name, values, name in labelling) for name, values in series.items()
+    }
     shared = tuple(series.values()) if len(frame) > _SHARE_ABOVE else ()
     return Table(columns, frame.index.copy(), shared=shared)
 
 
-def read_column(name: str, series: pd.Series) -> Column:
+def read_column(name: str, series: pd.Series, labelling: bool = False) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         native = dtype.newbyteorder("=")
@@ -158,6 +163,10 @@ def read_column(name: str, series: pd.Series) -> Column:
     if kind in _NUMBERS or kind == "boolean":
         numbers = series.to_numpy(float, na_value=np.nan, copy=True)
         return Logical(numbers) if kind == "boolean" else numbers
+    if kind in _TIMES and labelling:
+        codes, distinct = series.factorize()
+        labels = [str(time).removesuffix(" 00:00:00") for time in distinct]
+        return make_factor(codes, labels, Levels((), "text"))
     if kind in _TIMES:
         column = f"data[{name!r}]"
         example = (
@@ -167,7 +176,7 @@ def read_column(name: str, series: pd.Series) -> Column:
         )
         raise RegressaxError(
             f"Column {name!r} holds dates or times, which have no unit that a slope could use. "
-            f"Turn it into a number first, such as {example}."
+            f"Turn it into a number first, such as {example}, or write factor({quote_name(name)})."
         )
     if kind == "string" or all(isinstance(v, str | bytes | int | float) for v in series.dropna()):
         codes, distinct = series.factorize()

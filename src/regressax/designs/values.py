@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -62,7 +63,7 @@ class Levels:
     def arrange(self, labels: Iterable[str]) -> tuple[str, ...]:
         """Some of the labels, in the order of the factor's levels."""
         position = {label: i for i, label in enumerate(self.labels)}
-        keys: dict[str, Any] = {"declared": position.get, "text": collation_key, "number": float}
+        keys: dict[str, Any] = {"declared": position.get, "text": collation_key, "number": Decimal}
         arranged = sorted(labels, key=keys[self.order])
         return tuple(sorted(arranged, key=lambda label: label != self.first))
 

@@ -1,5 +1,6 @@
 """Allow for making several comparisons at once."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -71,7 +72,9 @@ def _tukey_critical(level: float, pairs: int, df: float) -> float:
 
 
 def _tukey_tail(t: Array, pairs: int, df: float) -> Array:
+    from scipy.integrate import IntegrationWarning
     from scipy.stats import studentized_range
 
-    with progress.announce(f"Adjusting {pairs:,} comparisons"):
+    with progress.announce(f"Adjusting {pairs:,} comparisons"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", IntegrationWarning)  # in the far tail, which is bounded
         return np.asarray(studentized_range.sf(np.sqrt(2) * np.abs(t), _means_behind(pairs), df))

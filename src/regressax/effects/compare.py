@@ -18,7 +18,8 @@ from regressax.words import joined
 
 from .adjust import METHODS, Families
 from .effect import Effect
-from .grid import MAX_ESTIMATES, show, too_many
+from .grid import check_size
+from .predictors import show
 from .scales import Exp, Log
 
 Contrasts = list[tuple[str, Mapping[int, float]]]
@@ -28,8 +29,7 @@ Scheme = Callable[[pd.DataFrame, str], Contrasts]
 
 
 def all_pairs(cells: pd.DataFrame, sign: str) -> Contrasts:
-    if (count := math.comb(len(cells), 2)) > MAX_ESTIMATES:
-        raise too_many(count)
+    check_size(math.comb(len(cells), 2))
     names = _bracketed(_labels(cells))
     return [
         (f"{names[i]} {sign} {names[j]}", {i: 1, j: -1})
@@ -79,8 +79,7 @@ def crossed_pairs(cells: pd.DataFrame, sign: str) -> Contrasts:
         raise RegressaxError("Differences of differences need two variables, as in 'a:b'.")
     codes = {name: pd.factorize(cells[name])[0] for name in cells}
     pairs = [all_pairs(cells[[name]].drop_duplicates(), sign) for name in cells]
-    if (count := math.prod(map(len, pairs))) > MAX_ESTIMATES:
-        raise too_many(count)
+    check_size(math.prod(map(len, pairs)))
     contrasts: Contrasts = []
     for chosen in (choice[::-1] for choice in product(*reversed(pairs))):
         signs = [
@@ -124,8 +123,7 @@ def compare(effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind
             entries += [(w, len(names), rows[i]) for i, w in weights.items() if w]
             names.append(name)
             firsts.append(rows[0])
-        if len(names) > MAX_ESTIMATES:
-            raise too_many(len(names))
+        check_size(len(names))
     weight, contrast, cell = np.array(entries).reshape(-1, 3).T
     matrix = coo_array((weight, (contrast.astype(int), cell.astype(int))), (len(names), len(grid)))
 

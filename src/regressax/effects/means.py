@@ -8,12 +8,14 @@ import numpy as np
 
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.survey import Profile
+from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice
 from regressax.words import joined
 
 from .adjust import Families
 from .effect import Effect
-from .grid import Predictors, Values, show
+from .grid import design_rows, grid_frame, profile_within
+from .predictors import Predictors, Values, positions, show
 from .scales import Original
 from .uncertain import Style, Uncertain
 
@@ -22,6 +24,7 @@ At = Mapping[str, Any] | None
 
 _POINTS = 100
 _STEP = 1e-5
+_JUMP = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,10 @@ class Question:
     def quantity(self) -> str:
         return self.curve.label if self.curve else require_response(self.design.recipe.formula).text
 
+    def predict(self, rows: Array) -> Uncertain:
+        """From rows of the design, each followed by its offset."""
+        return self.coefficients.combine(rows[:, :-1], rows[:, -1])
+
     def answer(
         self, title: str, shown: Values, rest: Values, values: Uncertain, weights: str = ""
     ) -> Effect:
@@ -48,7 +55,7 @@ class Question:
             notes.append(f"Held at {', '.join(f'{n} = {show(v)}' for n, v in held.items())}.")
         if self.curve:
             notes.append(self.curve.note)
-        grid = Predictors(self.design).grid(shown)
+        grid = grid_frame(Predictors(self.design), shown)
         return Effect(
             self.design,
             title,
@@ -84,8 +91,7 @@ def conditional_effects(question: Question, spec: Spec, at: At) -> Effect:
         shown[first] = np.linspace(moments.low, moments.high, _POINTS).tolist()
     rest = {n: chosen.get(n) or [predictors.typical(n)] for n in predictors.names if n not in shown}
 
-    predictors.grid(shown)  # refuses a grid that is too large before any row is built
-    values = question.coefficients.combine(*predictors.rows(shown, rest))
+    values = question.predict(design_rows(predictors, shown, rest))
     effect = question.answer(f"Conditional effect of {joined(names)}", shown, rest, values)
     # Along a line, the comparison that people want is between the lines.
     compared = names[1] if continuous and first not in chosen and len(names) > 1 else first
@@ -100,7 +106,7 @@ def marginal_means(
     within = predictors.resolve(by)
     names = [name for name in predictors.resolve(spec) if name not in within]
     shown, rest, profile = _reference_grid(predictors, [*names, *within], at, weights)
-    values = question.coefficients.combine(*predictors.rows(shown, rest, profile))
+    values = question.predict(design_rows(predictors, shown, rest, profile))
     title = f"Marginal means by {joined(list(shown))}" if shown else "Marginal mean"
     return replace(question.answer(title, shown, rest, values, weights), by=tuple(within))
 
@@ -126,33 +132,27 @@ def slopes(question: Question, spec: str, by: Spec | None, at: At, weights: str)
     centre = np.array(chosen[x], dtype=float)
     reach = np.minimum(np.abs(centre), moments.sd) if moments.low > 0 else moments.sd
     step = np.maximum(_STEP * np.where(reach, reach, 1), 4 * np.spacing(np.abs(centre)))
-    (high, high_offset), (low, low_offset) = (
-        predictors.rows(_moved(shown, x, end), _moved(rest, x, end), profile)
-        for end in (centre + step, centre - step)
+    low, middle, high = (
+        design_rows(predictors, _moved(shown, x, at), _moved(rest, x, at), profile)
+        for at in (centre - step, centre, centre + step)
     )
-    grid, runs = predictors.grid(shown), (centre + step) - (centre - step)
-    run = (
-        runs[[chosen[x].index(value) for value in grid[x]]]
-        if x in shown
-        else runs.repeat(len(grid))
-    )
+    # Where a column jumps, as I(x > 5) does at 5, its slope is that of the side without the jump.
+    up, down = high - middle, middle - low
+    up, down = (np.where(np.abs(a) > _JUMP * np.abs(b), b, a) for a, b in ((up, down), (down, up)))
+    runs = (centre + step) - (centre - step)
+    run = runs[positions(shown)[x]] if x in shown else runs.repeat(len(middle))
     if question.curve:
-        from scipy.sparse import diags_array
+        from scipy.sparse import diags_array, hstack
 
-        ends = question.coefficients.combine(np.vstack([high, low]), np.r_[high_offset, low_offset])
-        change = diags_array(
-            [1 / run, -1 / run], offsets=[0, len(run)], shape=(len(run), 2 * len(run))
-        )
-        values = ends.apply(question.curve).combine(change.tocsr())
+        ends = question.predict(np.vstack([middle + up, middle - down])).apply(question.curve)
+        values = ends.combine(hstack([diags_array(1 / run), diags_array(-1 / run)], format="csr"))
     else:
-        values = question.coefficients.combine(
-            (high - low) / run[:, None], (high_offset - low_offset) / run
-        )
+        values = question.predict((up + down) / run[:, None])
     return replace(
         question.answer(f"Slopes of {x}", shown, rest, values, weights),
         quantity=f"Slope of {question.quantity} on {x}",
         curve=None,
-        families=Families.unadjusted(len(grid)),
+        families=Families.unadjusted(len(run)),
     )
 
 
@@ -173,8 +173,7 @@ def _reference_grid(
         for n in predictors.names
     }
     shown = {name: values.pop(name) for name in names}
-    predictors.grid(shown)
-    return shown, values, predictors.profile_within(chosen) if weights == "proportional" else None
+    return shown, values, profile_within(predictors, chosen) if weights == "proportional" else None
 
 
 def _moved(values: Values, name: str, to: Any) -> Values:

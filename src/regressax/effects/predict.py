@@ -21,18 +21,28 @@ from .uncertain import Summary
 _BLOCK_CELLS = 2**21
 
 
-def rows_to_predict(design: Design, newdata: Any) -> tuple[Table, Array]:
-    """A table of predictors, and each row's weight: that of a weights column, or else 1."""
+def rows_to_predict(design: Design, newdata: Any) -> Table:
+    if newdata is not None:
+        return design.recipe.read(newdata)
+    complete = design.frame.complete
+    return design.table if complete is None else design.table[complete]
+
+
+def _weights_of(design: Design, newdata: Any, rows: int) -> Array:
+    """What the variance of a new observation is divided by."""
+    if design.weights is None:
+        return np.ones(rows)
     if newdata is None:
-        frame, table = design.frame, design.table
-        table = table if frame.complete is None else table[frame.complete]
-        return table, np.ones(len(table)) if frame.weights is None else frame.weights
-    data, name = as_frame(newdata), design.weights
-    if name is None or name not in data:
-        return design.recipe.read(data), np.ones(len(data))
-    return design.recipe.read(data), require_numbers(
-        Name(name), read_table(data, [name]).columns[name]
-    )
+        return np.asarray(design.frame.weights)
+    if design.weights not in map(str, (data := as_frame(newdata)).columns):
+        warn(f"The new data has no {design.weights!r}, so these intervals are for a weight of 1.")
+        return np.ones(rows)
+    column = read_table(data, [design.weights]).columns[design.weights]
+    if not ((weights := require_numbers(Name(design.weights), column)) >= 0).all():
+        raise RegressaxError(
+            f"The new weights in {design.weights!r} must be there, and not negative."
+        )
+    return weights
 
 
 def check_interval(interval: str, question: Question) -> bool:
@@ -48,11 +58,12 @@ def check_interval(interval: str, question: Question) -> bool:
 def predict(question: Question, newdata: Any, interval: str) -> pd.DataFrame:
     recipe, coefficients = question.design.recipe, question.coefficients
     noisy = check_interval(interval, question)
-    table, weights = rows_to_predict(question.design, newdata)
+    table = rows_to_predict(question.design, newdata)
+    weights = _weights_of(question.design, newdata, len(table)) if noisy else None
 
     def summarise(block: Table) -> list[Array]:
         values = coefficients.combine(*recipe.rows(block))
-        shown = values.with_noise(weights[block.index]) if noisy else values
+        shown = values if weights is None else values.with_noise(weights[block.index])
         summary = shown.summarise(question.style, question.curve)
         return [np.array([*summary, values.estimable])]
 

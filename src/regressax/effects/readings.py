@@ -43,6 +43,11 @@ class Reading:
     obstacle: Literal["curve", "entangled"] | None = None
     """Why there is no simple reading, if there is none."""
 
+    def in_offset(self, recipe: Recipe) -> list[str]:
+        """The columns that this moves and that an offset reads too."""
+        moved = recipe.inputs_of(*(m.variable.node for m in self.moves if m.differences))
+        return [name for name in recipe.inputs_of(*recipe.formula.offsets) if name in moved]
+
 
 def read_coefficients(recipe: Recipe) -> Iterator[Reading]:
     """One reading for each column of the design."""
@@ -107,6 +112,8 @@ def zero_point(variable: Variable, recipe: Recipe) -> tuple[str, float] | None:
 
 def as_comparison(reading: Reading, design: Design) -> Comparison | None:
     """A reading in values that `predict` takes, if each number leads back to one column."""
+    if reading.in_offset(design.recipe):
+        return None
     found: Comparison = {}
     for move in reading.moves:
         variable = move.variable

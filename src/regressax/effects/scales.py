@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
-from regressax.designs.evaluate import ARITHMETIC, Scope
+from regressax.designs.evaluate import ARITHMETIC, Scope, learning_calls
 from regressax.designs.functions import bind
-from regressax.designs.learn import learning_calls
+from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice
@@ -56,7 +56,7 @@ class Transform:
             if self.bend == "log":
                 inner = np.exp(inner)
             else:
-                inner = np.maximum(inner, floor) ** (1 / self.bend - 1) / self.bend
+                inner = np.where(inner < floor, 0, inner ** (1 / self.bend - 1) / self.bend)
         return np.asarray(inner / (self.scale * self.inner_scale))
 
 
@@ -155,6 +155,8 @@ class Original:
 
     transform: Transform
     mean: bool
+    weight: float
+    """A mean depends on the residual variance, which is taken at this weight: the average."""
 
     def value(self, x: Array, sigma: Any) -> Array:
         return self._average(self.transform.undo, x, sigma)
@@ -166,6 +168,7 @@ class Original:
         """The function's mean under normal errors, if that is wanted."""
         if not self.mean or self.transform.bend == 1:
             return np.asarray(function(x))
+        sigma = sigma / math.sqrt(self.weight)
         if self.transform.bend == "log":
             return np.asarray(function(x + sigma**2 / (2 * self.transform.scale)))
         # A whole power is defined below zero too, and then the quadrature is exact.
@@ -186,7 +189,8 @@ class Original:
         if bend == 1:
             return f"{start} means."
         if self.mean:
-            return f"{start} means, which assume normal errors on the model's scale."
+            weighted = "" if self.weight == 1 else ", and a row of average weight"
+            return f"{start} means, which assume normal errors on the model's scale{weighted}."
         geometric = " (geometric means)" if bend == "log" and not self.transform.inner_shift else ""
         return f"{start} medians{geometric}. For means, pass average='mean'."
 
@@ -208,19 +212,35 @@ class Log:
         return 1 / x
 
 
-def way_back(recipe: Recipe, scale: str, average: str) -> Original | None:
+def response_transform(design: Design) -> Transform | None:
+    """The response's transform, if it can be undone for the values that the data have."""
+    found = recognise(require_response(design.recipe.formula), design.recipe)
+    if found is None or found.bend in (1, "log"):
+        return found
+    seen, power = design.profile.moments[Name(found.column).text], float(found.bend)
+    inner = found.inner_scale * np.array([seen.low, seen.high]) + found.inner_shift
+    if inner.min() >= 0:
+        return found
+    if inner.max() > 0:
+        return None
+    flipped = replace(found, inner_scale=-found.inner_scale, inner_shift=-found.inner_shift)
+    return replace(flipped, scale=found.scale * (-1) ** int(power))
+
+
+def way_back(design: Design, scale: str, average: str) -> Original | None:
     """The curve that `scale` asks for, or None where there is nothing to undo."""
     check_choice("`scale`", scale, ["model", "original"])
     check_choice("`average`", average, ["median", "mean"])
-    response = recipe.formula.response
-    if scale == "model" or response is None or isinstance(response, Name):
+    response = require_response(design.recipe.formula)
+    if scale == "model" or isinstance(response, Name):
         return None
-    transform = recognise(response, recipe)
-    if transform is None:
+    if (transform := response_transform(design)) is None:
         raise RegressaxError(
             f"{response.text} cannot be undone. scale='original' works for one column that was "
-            "shifted or scaled and had one log or power taken. Use scale='model'."
+            "shifted or scaled, with one log, or one power of values of one sign. Use "
+            "scale='model'."
         )
     if average == "mean" and transform.bend != "log" and transform.bend < 0:
         raise RegressaxError(f"Under {response.text} the mean is infinite. Use average='median'.")
-    return Original(transform, average == "mean")
+    weight = design.profile.moments[Name(design.weights).text].mean if design.weights else 1.0
+    return Original(transform, average == "mean", weight)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regressax.designs.matrix import Design, require_response
-from regressax.designs.recode import change_of_basis
+from regressax.designs.recode import unit_shift
 from regressax.errors import RegressaxError
 
 from .uncertain import Uncertain
@@ -15,11 +15,15 @@ def standardise(design: Design, coefficients: Uncertain) -> Uncertain:
     if not response.sd:
         raise RegressaxError("The response is constant, so it cannot be standardised.")
     numeric = {v: moments[v] for v in recipe.variables if v in moments and moments[v].sd}
-    change = change_of_basis(recipe, recipe, {v: (m.mean, m.sd) for v, m in numeric.items()})
-    shift = np.zeros(len(recipe.columns))
-    if change is not None and recipe.formula.intercept:
-        shift[0] = -response.mean / response.sd
-    else:
-        change = change_of_basis(recipe, recipe, {v: (0, m.sd) for v, m in numeric.items()})
-    assert change is not None
-    return coefficients.combine(np.linalg.inv(change) / response.sd, shift)
+    shifts = {label: unit_shift(recipe, label) for label in numeric}
+    centre = recipe.formula.intercept and all(shift is not None for shift in shifts.values())
+
+    # With x = sd z + mean, a column that holds x is sd times itself, plus mean times its margin.
+    change = np.eye(len(recipe.columns))
+    for label, shift in shifts.items():
+        own = [j for term in recipe.terms if label in term.variables for j in term.columns]
+        margins = numeric[label].mean * shift @ change[own] if centre and shift is not None else 0
+        change[own] *= numeric[label].sd
+        change += margins
+    intercept = -response.mean * centre * (np.arange(len(change)) == 0)
+    return coefficients.combine(change / response.sd, intercept / response.sd)

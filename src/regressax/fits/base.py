@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from regressax.designs.learn import Keep
 from regressax.designs.table import as_frame, is_dask
 from regressax.errors import RegressaxError
@@ -53,13 +55,25 @@ class Fit(Interpretable):
 
     def _revised(self, formula: str | None, data: Any, contrasts: Any) -> dict[str, Any]:
         """The arguments of a refit. Factors keep their codings unless `contrasts` is given."""
+        if data is None:
+            data = self._source()
+            if self._data is None and formula is None:
+                data = self._with_removed(data)
         return {
             "formula": self.formula
             if formula is None
             else revise(self.design.recipe.formula, formula),
-            "data": self._source() if data is None else data,
+            "data": data,
             "contrasts": Keep(self.codings) if contrasts is None else contrasts,
         }
+
+    def _with_removed(self, data: Any) -> Any:
+        """Stand-ins for the columns that the formula takes away, as only their gaps are saved."""
+        recipe, excluded = self.design.recipe, self.design.table.excluded
+        absent = [name for name in recipe.inputs_of(*recipe.formula.removed) if name not in data]
+        gaps = 0 if excluded is None else np.where(excluded, np.nan, 0)
+        data = data.assign(**dict.fromkeys(absent, gaps))
+        return data[list(dict.fromkeys([*recipe.formula.dot, *data.columns]))]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (None, *(getattr(self, field.name) for field in fields(self)[1:]))

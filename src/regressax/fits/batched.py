@@ -1,5 +1,6 @@
 """`lm_many`, `lm_by` and `power`: many fits from one call."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -32,16 +33,17 @@ def lm_many(
     *,
     contrasts: Any = None,
     weights: str | None = None,
-    **where: Any,
+    device: Any = None,
+    precision: str | None = None,
+    block_size: int | None = None,
 ) -> "ManyFits":
     """Fit one right-hand side to many responses, factorising the design once.
 
     `responses` is a list of column names, a DataFrame, or an array with one column each. A
     left side is optional; its one variable stands for each response, as in `log(y) ~ x`.
-    `where` is `device`, `precision` and `block_size`.
     """
     design, names, fits, terms = fit_many(
-        formula, data, responses, contrasts, weights, Batches.choose(**where)
+        formula, data, responses, contrasts, weights, Batches.choose(device, precision, block_size)
     )
     keys = pd.DataFrame({"response": names.to_flat_index()})
     return ManyFits.checked(design.recipe.formula.text, "response", keys, terms, fits)
@@ -54,10 +56,14 @@ def lm_by(
     *,
     contrasts: Any = None,
     weights: str | None = None,
-    **where: Any,
+    device: Any = None,
+    precision: str | None = None,
+    block_size: int | None = None,
 ) -> "ManyFits":
     """Fit a formula to each group of rows. Transforms learn from each group's own rows."""
-    design, keys, fits = fit_by(formula, data, by, contrasts, weights, Batches.choose(**where))
+    design, keys, fits = fit_by(
+        formula, data, by, contrasts, weights, Batches.choose(device, precision, block_size)
+    )
     return ManyFits.checked(formula, "group", keys, design.columns, fits)
 
 
@@ -80,10 +86,10 @@ class ManyFits(Printable):
                 f"{len(failed):,} of {counted(len(keys), noun)} could not be fitted, and got NaN "
                 f"({failed[0].rstrip('.')}). See .failed for each."
             )
-        if exact := int((fits.df_residual == 0).sum()):
+        if exact := int((np.isnan(fits.sigma) & (fits.failure == "")).sum()):
             warn(
-                f"No residual degrees of freedom in {counted(exact, noun)}, so no errors or tests "
-                "(NaN)."
+                f"The fit is exact in {counted(exact, noun)}, from a constant response or too few "
+                "rows, so there are no errors or tests (NaN)."
             )
         return cls(formula, noun, keys, terms, fits)
 
@@ -135,7 +141,9 @@ def power(
     sizes: Sequence[int] | None = None,
     alpha: float = 0.05,
     contrasts: Any = None,
-    **where: Any,
+    device: Any = None,
+    precision: str | None = None,
+    block_size: int | None = None,
 ) -> "Power":
     """How often each coefficient is significant, over `n` data sets from `simulate(rng)`.
 
@@ -151,11 +159,15 @@ def power(
     formulas = [formulas] if isinstance(formulas, str) else list(formulas)
     if not formulas or not callable(simulate) or (sizes is not None and not len(sizes)):
         raise RegressaxError("power needs formulas, and a function that takes a NumPy generator.")
+    try:
+        inspect.signature(simulate).bind(*[None] * (1 if sizes is None else 2))
+    except TypeError:
+        raise RegressaxError("`simulate` must take (rng), or with `sizes` (rng, size).") from None
     check_fraction("alpha", alpha, 0.05)
     n, seed, batches = (
         check_count("n", n, 1, MAX_REFITS),
         resolve_seed(seed),
-        Batches.choose(**where),
+        Batches.choose(device, precision, block_size),
     )
     rng, tables = np.random.default_rng(seed), []
     for size in [None] if sizes is None else [check_count("sizes", size) for size in sizes]:

@@ -105,7 +105,7 @@ class Interpretable(Printable):
 
     def _ask(self, scale: str, average: str, style: Style) -> Question:
         return Question(
-            self.design, self._coefficients, way_back(self.design.recipe, scale, average), style
+            self.design, self._coefficients, way_back(self.design, scale, average), style
         )
 
     @property

@@ -153,13 +153,16 @@ class LeastSquares(Fit):
         kind: str = "cases",
         cluster: str | None = None,
         seed: int | None = None,
-        **where: Any,
+        *,
+        device: Any = None,
+        precision: str | None = None,
+        block_size: int | None = None,
     ) -> Bootstrap:
         """Refit `n` resamples of `"cases"`, `"residuals"`, `"wild"` signs, or each `"cluster"`.
 
         With a `cluster`, here or in the fit, whole clusters are drawn or flipped.
         """
-        batches = Batches.choose(**where)
+        batches = Batches.choose(device, precision, block_size)
         refits = bootstrap(self._model, n, kind, self._clusters(cluster), seed, batches)
         return Bootstrap(refits, self._coefficients, batches)
 
@@ -169,22 +172,38 @@ class LeastSquares(Fit):
             return frame.cluster
         if not isinstance(name, str):
             raise RegressaxError("`cluster` is the name of a column. Add the values to the data.")
-        clusters = as_factor(read_table(self._source(), [name]).columns[name])
+        clusters = as_factor(read_table(self._source(), [name], labelling=[name]).columns[name])
         return clusters if frame.complete is None else clusters[frame.complete]
 
     def permutation_test(
-        self, term: str, n: int = 10_000, seed: int | None = None, **where: Any
+        self,
+        term: str,
+        n: int = 10_000,
+        seed: int | None = None,
+        *,
+        device: Any = None,
+        precision: str | None = None,
+        block_size: int | None = None,
     ) -> PermutationTest:
         """Test a term or coefficient, given all the others, by Freedman and Lane's method."""
-        found = permutation_test(self._model, term, n, seed, Batches.choose(**where))
+        found = permutation_test(
+            self._model, term, n, seed, Batches.choose(device, precision, block_size)
+        )
         return PermutationTest(**vars(found))
 
     def cross_validate(
-        self, folds: int | None = None, seed: int | None = None, **where: Any
+        self,
+        folds: int | None = None,
+        seed: int | None = None,
+        *,
+        device: Any = None,
+        precision: str | None = None,
+        block_size: int | None = None,
     ) -> CrossValidation:
         """Prediction error on rows left out: one at a time, or in `folds` random groups."""
         return CrossValidation(
-            cross_validate(self._model, folds, seed, Batches.choose(**where)), self.design
+            cross_validate(self._model, folds, seed, Batches.choose(device, precision, block_size)),
+            self.design,
         )
 
     def update(

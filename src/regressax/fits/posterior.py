@@ -20,7 +20,7 @@ from regressax.effects.uncertain import Draws, Style, Uncertain, summarise_draws
 from regressax.errors import RegressaxError, check_choice, warn
 from regressax.present import report, summaries
 from regressax.present.page import Page
-from regressax.runtime import Hardware, resolve_seed
+from regressax.runtime import Hardware
 from regressax.storage.models import sample_or_reuse, save_chains
 from regressax.storage.netcdf import PathLike
 
@@ -208,17 +208,14 @@ class Posterior(Fit):
     ) -> pd.DataFrame:
         """Draws by rows, of the expected value (`"mean"`) or of new data (`"prediction"`)."""
         question = self._ask(scale, average, Style())
-        noisy, (table, _) = (
-            check_interval(interval, question),
-            rows_to_predict(self.design, newdata),
-        )
-        some = checking.thinned(self._chains, ndraws)
+        noisy = check_interval(interval, question)
+        table, some = rows_to_predict(self.design, newdata), checking.thinned(self._chains, ndraws)
         checking.require_room(some.shape[1], len(table))
         values = Draws(some[:-1], some[-1]).combine(*self.design.recipe.rows(table)).values
         if noisy:
-            values = np.random.default_rng(
-                resolve_seed(self.seed if seed is None else seed)
-            ).normal(values, some[-1])
+            values = checking.add_noise(
+                values, some[-1], table.index, self.seed if seed is None else seed
+            )
         shown = question.curve.value(values, some[-1]) if question.curve else values
         return pd.DataFrame(shown.T, columns=table.index, copy=False)
 

@@ -12,51 +12,40 @@ import pandas as pd
 from scipy import special
 
 from regressax.designs.matrix import require_same_rows
-from regressax.designs.recipe import Term
 from regressax.designs.recode import change_of_basis
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError, warn
-from regressax.leastsq.solve import orthogonalise
 from regressax.words import listing
 
 from .model import Model, wald
 
 _TYPES = {1: "Type I", 2: "Type II", 3: "Type III, sum coding"}
-_ROMAN = {"I": 1, "II": 2, "III": 3}
+_NUMBERS = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}
 
 
 def anova_table(model: Model, kind: int | str) -> pd.DataFrame:
-    number = _ROMAN.get(str(kind), kind)
-    if not isinstance(number, int) or number not in _TYPES:
+    if (number := _NUMBERS.get(str(kind))) is None:
         raise RegressaxError(f"`type` is 1, 2 or 3, not {kind!r}.")
     solution, recipe = model.solution, model.design.recipe
-    rows = solution.triangle.rows[:, :-1]
-    if number == 3:
-        change = change_of_basis(recipe, recipe.recoded("sum"))
-        if change is None:
-            raise RegressaxError(
-                "Type III tests need sum coding, under which this would be another model, as it "
-                "lacks terms that its interactions contain. Add them, or use type=2."
-            )
-        rows = rows @ change
+    change = None
+    if number == 3 and (change := change_of_basis(recipe.recoded("sum"), recipe)) is None:
+        raise RegressaxError(
+            "Type III tests need sum coding, under which this would be another model, as it "
+            "lacks terms that its interactions contain. Add them, or use type=2."
+        )
 
-    def span(terms: Sequence[Term]) -> tuple[Array, Array]:
-        columns = np.array([column for term in terms for column in term.columns], dtype=int)
-        kept, q, _ = orthogonalise(rows[:, columns], solution.tolerance[columns])
-        return columns[kept], solution.q.T @ q
-
-    tested = {}
+    tested, interactions = {}, [term for term in recipe.terms if len(term.parts) > 1]
     for term in (term for term in recipe.terms if term.parts):
-        others = [other for other in recipe.terms if other is not term]
-        after = [other for other in others if number == 2 and term.variables < other.variables]
+        containing = [t for t in interactions if number == 2 and term.variables < t.variables]
+        after = [j for other in containing for j in other.columns]
+        later = solution.beyond(after)
         if number == 1:
-            columns, basis = solution.kept, np.eye(solution.rank)
+            positions = np.flatnonzero(np.isin(solution.kept, term.columns))
+            own = 1.0 * np.equal.outer(range(solution.rank), positions)
         else:
-            columns, basis = span([*(t for t in others if t not in after), term, *after])
-        own = basis[:, np.isin(columns, term.columns)]
-        later = basis[:, np.isin(columns, [c for other in after for c in other.columns])]
+            own = _complement(later, solution.beyond([*after, *term.columns], change))
         if own.size:
-            tested[term.label] = _test(model, own, later)
+            tested[term.label] = _test(model, solution.effects, own, later)
 
     df, rss = solution.df_residual, solution.rss
     table = pd.DataFrame(
@@ -82,14 +71,18 @@ def anova_table(model: Model, kind: int | str) -> pd.DataFrame:
     return table.rename_axis(columns=_TYPES[number] + robust)
 
 
-def _test(model: Model, basis: Array, later: Array) -> tuple[int, float, float]:
+def _complement(part: Array, whole: Array) -> Array:
+    """An orthonormal basis of the rest of `whole`."""
+    return whole @ np.linalg.qr(whole.T @ part, mode="complete").Q[:, part.shape[1] :]
+
+
+def _test(model: Model, effects: Array, basis: Array, later: Array) -> tuple[int, float, float]:
     """The df, sum of squares and F of one subspace.
 
     A robust covariance can correlate it with the `later` terms that contain it. As in car, the
     test is then of the part that those do not predict.
     """
-    effects, root = model.solution.effects, model.covariance.root
-    along = effects @ basis
+    along, root = effects @ basis, model.covariance.root
     if later.size and model.covariance.kind != "classical":
         basis = basis - later @ np.linalg.lstsq(root.T @ later, root.T @ basis, rcond=1e-7)[0]
     return len(along), float(along @ along), wald(effects @ basis, basis.T @ root)
@@ -101,19 +94,16 @@ def compare_nested(models: Sequence[Model]) -> pd.DataFrame:
     largest = max(models, key=lambda model: model.solution.rank)
     if len({(model.covariance.kind, model.design.cluster) for model in models}) > 1:
         raise RegressaxError("These fits have different `vcov` or `cluster`. Give them the same.")
-    if len({frozenset(model.design.recipe.formula.offsets) for model in models}) > 1:
-        raise RegressaxError(
-            "These fits have different offsets. To test a coefficient against a value, use "
-            ".hypothesis('x = 1') on the larger fit."
-        )
 
     tests = [(np.nan, np.nan, np.nan)]
-    for before, after in pairwise(_span_within(model, largest) for model in models):
-        small, large = sorted((before, after), key=lambda basis: basis.shape[1])
-        if not np.allclose(large @ (large.T @ small), small, atol=1e-6):
+    spaces = [(_span_within(model, largest), _offset_within(model, largest)) for model in models]
+    for pair in pairwise(spaces):
+        (small, origin), (large, other) = sorted(pair, key=lambda space: space[0].shape[1])
+        inside = np.column_stack([small, (origin - other) / (np.linalg.norm(origin - other) or 1)])
+        if not np.allclose(large @ (large.T @ inside), inside, atol=1e-6):
             raise _not_nested()
-        added = large @ np.linalg.qr(large.T @ small, mode="complete").Q[:, small.shape[1] :]
-        tests.append(_test(largest, added, added[:, :0]))
+        added = _complement(small, large)
+        tests.append(_test(largest, largest.solution.effects - origin, added, added[:, :0]))
     table = pd.DataFrame(
         [(model.solution.df_residual, model.solution.rss) for model in models],
         pd.Index([model.design.recipe.formula.text for model in models], name="model"),
@@ -143,6 +133,19 @@ def _span_within(model: Model, largest: Model) -> Array:
     if not np.allclose(basis.T @ basis, np.eye(inner.rank), atol=1e-6):
         raise _not_nested()
     return basis
+
+
+def _offset_within(model: Model, largest: Model) -> Array:
+    """How a model's offset differs from the largest one's, which must be able to fit that."""
+    mine, theirs = model.design, largest.design
+    if set(mine.recipe.formula.offsets) == set(theirs.recipe.formula.offsets):
+        return np.zeros(largest.solution.rank)
+    frame = theirs.frame
+    gap, weights = frame.target - mine.frame.target, 1 if frame.weights is None else frame.weights
+    along = largest.solution.project(theirs.X.T, gap)[0] @ (weights * gap)
+    if not np.isclose(along @ along, gap @ (weights * gap), rtol=1e-9, atol=0):
+        raise _not_nested()
+    return along
 
 
 def _not_nested() -> RegressaxError:

@@ -50,7 +50,7 @@ def compute(
     level: float,
 ) -> dict[str, Any]:
     """The fields of a `TTestResult`."""
-    alternative = {"two.sided": "two-sided", "two_sided": "two-sided"}.get(alternative, alternative)
+    alternative = "two-sided" if alternative in ("two.sided", "two_sided") else alternative
     check_choice("`alternative`", alternative, ["two-sided", "less", "greater"])
     check_fraction("level", level)
     if not isinstance(mu, numbers.Real) or not np.isfinite(float(mu)):
@@ -112,6 +112,8 @@ def _samples(formula: str, data: Any, paired: bool | str) -> tuple[str, str, dic
         )
 
     response = left.text if left else ""
+    if read_formula(formula, ()).offsets:
+        raise RegressaxError("A t test takes no offset. Subtract it on the left, as in I(y - z).")
     if right.text == "1" and not paired:
         design = prepare(formula, data)
         require_response(design.recipe.formula)

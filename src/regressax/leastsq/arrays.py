@@ -22,23 +22,27 @@ class ArrayFit(NamedTuple):
 
 
 def lstsq(X: Any, y: Any, weights: Any = None) -> ArrayFit:
-    """Fit `y` on the columns of `X`, over any leading batch axes, in the arrays' own precision.
+    """Fit `y` on the columns of `X`, over any leading batch axes.
 
     `X` has shape `(..., n, p)` and includes the intercept's column; `y` and `weights` have
     shape `(..., n)`. A weight of zero leaves a row out, which is how to batch unequal sizes.
+    As all JAX code does, it computes in float32 unless you have enabled float64.
 
     >>> x = jnp.stack([jnp.ones(4), jnp.arange(4.0)], axis=1)
     >>> fits = jax.jit(lstsq)(x, jnp.array([[1.0, 3, 5, 7], [0, 1, 1, 2]]))
     >>> [round(float(slope), 4) for slope in fits.coefficients[:, 1]]
     [2.0, 0.6]
     """
-    X, y = jnp.asarray(X), jnp.asarray(y)
-    weights = jnp.ones(y.shape[-1:], dtype=bool) if weights is None else jnp.asarray(weights)
-    if X.ndim < 2 or not X.shape[-2:-1] == y.shape[-1:] == weights.shape[-1:]:
+    try:
+        X, y = jnp.asarray(X), jnp.asarray(y)
+        weights = jnp.ones(y.shape[-1:], dtype=bool) if weights is None else jnp.asarray(weights)
+        jnp.broadcast_shapes(X.shape[:-2], y.shape[:-1], weights.shape[:-1])
+        if X.ndim < 2 or not X.shape[-2:-1] == y.shape[-1:] == weights.shape[-1:]:
+            raise ValueError(f"their shapes are {X.shape}, {y.shape} and {weights.shape}")
+    except (TypeError, ValueError) as error:
         raise RegressaxError(
-            f"X must have shape (..., n, p), and y and weights (..., n), not {X.shape}, {y.shape} "
-            f"and {weights.shape}."
-        )
+            f"X must be numbers of shape (..., n, p), and y and weights (..., n): {error}"
+        ) from error
     dtype = jnp.promote_types(jnp.result_type(X, y, float), jnp.float32)
 
     def one(x: jax.Array, y: jax.Array, weights: jax.Array) -> tuple[jax.Array, ...]:
@@ -58,24 +62,44 @@ def solve_one(
 ) -> tuple[jax.Array, ...]:
     """The coefficients, the inverse of R, the effects, the residual sum of squares, and success.
 
-    It takes the steps of `triangle_of` and `solve`, but only reports a lack of rank.
+    Rank is judged as `solve` judges it, but a lack of it is only reported.
     """
-    p, used = len(columns), weights > 0
-    data = jnp.where(used, jnp.vstack([columns, y]), 0)
-    shift = data @ weights / weights.sum()
-    block = jnp.vstack([jnp.ones_like(y), data - shift[:, None]]) * jnp.sqrt(weights)
-    # With few rows, zero ones make room for a square factor.
-    factor = jnp.linalg.qr(jnp.pad(block.T, ((0, max(p + 2 - len(y), 0)), (0, 0))), mode="r")
-    rows = factor[:, 1:].at[0].add(factor[0, 0] * shift)
-    r = jnp.linalg.qr(rows, mode="r")
-    root = solve_triangular(r[:p, :p], jnp.eye(p, dtype=r.dtype))
+    p, used = len(columns), weights != 0
+    n, data = used.sum(), jnp.where(used, jnp.vstack([columns, y]), 0)
+    root_weights = jnp.where(used, jnp.sqrt(jnp.where(used, weights, 1)), 0)
 
-    size, spread = jnp.linalg.norm(rows[:, :p], axis=0), jnp.linalg.norm(rows[1:, :p], axis=0)
-    if r.dtype == jnp.float32:
-        clear = jnp.linalg.norm(root, axis=1) * size < FLOAT32_CONDITION / 2
-    else:
-        clear = (jnp.abs(jnp.diag(r)[:p]) > tolerance * spread) & (
-            ROUNDING * size @ jnp.abs(root) < 1
+    # Taking multiples of a constant column from the others centres them, and is exact to undo.
+    fixed = jax.lax.stop_gradient(data)
+    means, sample = fixed @ weights / weights.sum(), fixed[:p, used.argmax()]
+    constant = ((fixed[:p] == sample[:, None]) | ~used).all(axis=1) & (sample != 0)
+    k = constant.argmax()
+    shift = (
+        jax.lax.stop_gradient(
+            jnp.where(constant[k], means / jnp.where(constant[k], sample[k], 1), 0)
         )
-    ok = clear.all() & (used.sum() >= p) & jnp.isfinite(r).all()
-    return solve_triangular(r[:p, :p], r[:p, p]), root, r[:p, p], r[p, p] ** 2, ok
+        .at[k]
+        .set(0)
+    )
+    block = (data - shift[:, None] * data[k]) * root_weights
+    r = jnp.linalg.qr(jnp.pad(block.T, ((0, max(p + 1 - len(y), 0)), (0, 0))), mode="r")
+    inverse = solve_triangular(r[:p, :p], jnp.eye(p, dtype=r.dtype))
+    shifted, rss = solve_triangular(r[:p, :p], r[:p, p]), r[p, p] ** 2
+    coefficients = shifted.at[k].add(shift[p] - shift[:p] @ shifted)
+    root = inverse.at[k].add(-shift[:p] @ inverse)
+
+    size = jnp.linalg.norm(fixed * root_weights, axis=1)
+    if r.dtype == jnp.float32:
+        lengths, unscaled = jnp.linalg.norm(r, axis=0), jnp.linalg.norm(root, axis=1)
+        # Rounding in the solve, and in the data as float32 holds them, acts like noise.
+        held = (size[p] + size[:p] @ jnp.abs(coefficients)) / jnp.sqrt(n.astype(r.dtype))
+        error = jnp.finfo(r.dtype).eps * (lengths[p] + held) * unscaled
+        scale = jnp.maximum(jnp.abs(coefficients), unscaled * jnp.sqrt(rss / n.astype(r.dtype)))
+        clear = (jnp.linalg.norm(inverse, axis=1) * lengths[:p] < FLOAT32_CONDITION / 2) & (
+            error <= 1e-4 * scale
+        )
+    else:
+        spread = jnp.linalg.norm((fixed - means[:, None]) * root_weights, axis=1)[:p]
+        clear = (jnp.abs(jnp.diag(r)[:p]) > tolerance * spread) & (
+            ROUNDING * size[:p] @ jnp.abs(root) < 1
+        )
+    return coefficients, root, r[:p, p], rss, clear.all() & (n >= p) & jnp.isfinite(r).all()

@@ -72,6 +72,11 @@ def _clustered(design: Design, solution: Solution, kind: str) -> Covariance:
     sums = _add_up(parts).to_numpy()
     if (clusters := len(sums)) < 2:
         raise RegressaxError(f"{design.cluster!r} has one value, but clustering needs two or more.")
+    if np.abs(sums).max() < 1e-9 * solution.sigma:
+        raise RegressaxError(
+            f"The model fits every value of {design.cluster!r} its own mean, which leaves nothing "
+            "to estimate clustered errors from. Cluster by a finer unit, or not at all."
+        )
     adjustment = clusters / (clusters - 1)
     if kind == "HC1":
         adjustment *= (solution.nobs - 1) / solution.df_residual

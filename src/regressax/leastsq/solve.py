@@ -1,5 +1,6 @@
 """Rank, coefficients and residuals from the triangular factor. Nothing here grows with the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,7 +32,8 @@ def tolerances(recipe: Recipe) -> Array:
 
 def invert(r: Array) -> Array:
     # Not solve_triangular: that wakes BLAS's threads, which then spin while our kernels run.
-    return lapack.dtrtri(r)[0] if r.size else r
+    # Inverting the transpose makes `r @ inverse`, the order it is used in, the accurate product.
+    return lapack.dtrtri(r.T, lower=True)[0].T if r.size else r
 
 
 def orthogonalise(rows: Array, tolerance: Array) -> tuple[Array, Array, Array]:
@@ -144,6 +146,26 @@ class Solution:
         null[np.abs(null) * scale[:, None] <= noise] = 0
         null[self.aliased] = np.eye(self.width - self.rank)
         return null
+
+    def beyond(self, columns: Sequence[int], change: Array | None = None) -> Array:
+        """An orthonormal basis, in Q's coordinates, of what is lost when some columns are dropped.
+
+        `change` maps the coefficients to those of another coding, which `columns` then refer to.
+        """
+        pick = (
+            change[columns]
+            if change is not None
+            else 1.0 * np.equal.outer(columns, range(self.width))
+        )
+        tests = pick @ self.to_coefficients
+        if self.aliased.any():  # only combinations that no aliased column can stand in for count
+            size = np.linalg.norm(self.triangle.rows[:, :-1], axis=0)
+            size = np.where(size, size, 1)
+            null = self.null_space / np.linalg.norm(self.null_space * size[:, None], axis=0)
+            scale = 1 / np.linalg.norm(pick / size, axis=1)[:, None]
+            left, singular, _ = np.linalg.svd(scale * pick @ null)
+            tests = left[:, np.count_nonzero(singular > MEASURED / 100) :].T @ (scale * tests)
+        return np.linalg.qr(tests.T).Q
 
     def project(self, columns: Array, y: Array) -> tuple[Array, Array]:
         """Some rows of Q, one column to a row, and their residuals, both before weighting."""

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from regressax.designs.table import to_pandas
 from regressax.designs.values import Array, label_of
 from regressax.effects.effect import Effect
-from regressax.effects.grid import Predictors, show
+from regressax.effects.predictors import Predictors, show
 from regressax.effects.scales import Exp, Original
 from regressax.errors import RegressaxError
 from regressax.words import percent
@@ -41,7 +41,7 @@ def plot_effect(effect: Effect, table: pd.DataFrame, ax: Any, points: bool) -> A
     ends = table[_ENDS].to_numpy()
     predicted = effect.families is None and set(names) <= set(effect.design.recipe.predictors)
     if points and not (predicted and names):
-        raise RegressaxError("Raw data can only go with conditional effects or marginal means.")
+        raise RegressaxError("Raw data needs conditional effects or marginal means of a predictor.")
     lines = [n for n in names if grid[n].dtype.kind == "f" and grid[n].nunique() > _MOST_DENSITIES]
     continuous = effect.continuous or bool(lines)
     if lines and not effect.continuous:

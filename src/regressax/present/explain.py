@@ -10,7 +10,7 @@ from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.designs.values import Array
 from regressax.effects.readings import Comparison, Reading, as_comparison, read_coefficients
-from regressax.effects.scales import recognise
+from regressax.effects.scales import response_transform
 from regressax.formula.tree import Name
 from regressax.words import figure, joined
 
@@ -60,7 +60,7 @@ def _sentence(reading: Reading, estimate: float, response: Response, design: Des
     fixed = [move for move in reading.moves if not move.differences]
     where, caution = phrases.place(fixed, design), phrases.caution(fixed, design)
     if not changes:
-        return f"{_level(estimate, recipe)}{where or ' over all rows'}{caution}."
+        return f"{_level(estimate, design)}{where or ' over all rows'}{caution}."
 
     held = [move for move in fixed if move.role == "held" and not phrases.is_average(move)]
     if held:
@@ -68,6 +68,8 @@ def _sentence(reading: Reading, estimate: float, response: Response, design: Des
         where += f" (a simple effect: it varies with {joined(names)})"
     elif len(recipe.variables) > len(reading.moves):
         where += ", with the other predictors held constant"
+    if shared := reading.in_offset(recipe):
+        where += f", not counting the offset, which also changes with {joined(shared)}"
     multiple = math.prod(change.multiple for change in changes if not change.relative)
     if not math.isclose(multiple, 1):
         where += f"; the coefficient is {figure(1 / multiple)} times that difference"
@@ -75,10 +77,13 @@ def _sentence(reading: Reading, estimate: float, response: Response, design: Des
     return f"{_claim(changes, estimate, response)}{where}{caution}."
 
 
-def _level(estimate: float, recipe: Recipe) -> str:
-    node = require_response(recipe.formula)
-    level, transform = f"The expected {node.text} is {figure(estimate, 4)}", recognise(node, recipe)
-    if recipe.formula.offsets:
+def _level(estimate: float, design: Design) -> str:
+    node = require_response(design.recipe.formula)
+    level, transform = (
+        f"The expected {node.text} is {figure(estimate, 4)}",
+        response_transform(design),
+    )
+    if design.recipe.formula.offsets:
         return f"{level} plus the offset"
     if transform is None or isinstance(node, Name):
         return level

@@ -10,7 +10,7 @@ import numpy as np
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe, Variable
 from regressax.designs.values import Array
-from regressax.effects.grid import show
+from regressax.effects.predictors import show
 from regressax.effects.readings import Move, zero_point
 from regressax.effects.scales import Transform, recognise, standard_deviations
 from regressax.formula.tree import Name
@@ -58,8 +58,11 @@ class Response:
         if not self.logged:
             sds = f" ({figure(abs(difference) * self.sds)} standard deviations)" if self.sds else ""
             return figure(abs(raw)) + sds, direction
-        if raw > math.log(10):
-            return f"{figure(math.exp(raw) if raw < 700 else math.inf)} times", "as high"
+        if raw > math.log(10) or raw < math.log(0.01):
+            return (
+                f"{figure(math.exp(raw)) if abs(raw) < 700 else f'exp({figure(raw)})'} times",
+                "as high",
+            )
         change = abs(100 * math.expm1(raw))
         return f"{change:.1f}%" if change >= 10 else f"{change:#.3g}%", direction
 
@@ -110,8 +113,9 @@ def place(moves: Sequence[Move], design: Design) -> str:
             verb = "taking " if np.count_nonzero(move.weights) > 1 else ""
             points.append(verb + _levels(move, move.weights))
         elif "centres" in recipe.learned.get(label, {}):  # orthogonal polynomials average zero
+            columns = joined(recipe.inputs_of(move.variable.node))
             averages.append(
-                f"the observed values of {joined(recipe.inputs_of(move.variable.node))}"
+                f"the values of {columns}" + ", dropped rows included" * bool(design.dropped)
             )
         elif zero is None or clashes:
             points.append(f"{label} = 0")

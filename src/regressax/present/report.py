@@ -63,9 +63,12 @@ def least_squares(model: Model, level: float) -> str:
     if model.covariance.kind != "classical":
         sentences.append(f"Standard errors were {describe_errors(model)}.")
     table = coefficient_table(model, level)
-    if not df:
+    if model.solution.is_perfect:
         return " ".join(
-            [*sentences, *_findings(table, ["no residual degrees of freedom"] * len(table))]
+            [
+                *sentences,
+                *_findings(table, ["an exact fit, with no error to estimate"] * len(table)),
+            ]
         )
     if stats["df_model"]:
         test = (

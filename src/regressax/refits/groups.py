@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from regressax import progress
-from regressax.designs.matrix import Design, prepare, require_columns, require_response
+from regressax.designs.matrix import Design, prepare
 from regressax.designs.table import as_frame, locate
 from regressax.errors import RegressaxError, warn
 from regressax.words import counted
 
 from .batches import Batches
-from .stacks import Fits, fit_groups
+from .stacks import Fits, Plan, fit_groups
 
 CHUNK_CELLS = 2**22
 
@@ -29,8 +29,12 @@ def fit_by(
     """The design of all rows, each group's key, and each group's fit."""
     frame = as_frame(data)
     names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
-    if not names or not all(isinstance(name, str) for name in names):
-        raise RegressaxError("`by` is the name of a column, or a list of names.")
+    if (
+        not names
+        or not all(isinstance(name, str) for name in names)
+        or len(set(names)) < len(names)
+    ):
+        raise RegressaxError("`by` is the name of a column, or a list of different names.")
     grouped = frame[list(locate(names, list(frame.columns)).values())].set_axis(names, axis=1)
     grouped = grouped.reset_index(drop=True).groupby(names, observed=True)
     group, counts = grouped.ngroup().fillna(-1).to_numpy(int), grouped.size()
@@ -40,8 +44,8 @@ def fit_by(
         warn(f"Left out {counted(strays, 'row')} with a missing value in `by`.")
         frame, group = frame[group >= 0], group[group >= 0]
 
-    design = require_columns(prepare(formula, frame, contrasts, weights, spare=names))
-    require_response(design.recipe.formula)
+    design = prepare(formula, frame, contrasts, weights, spare=names)
+    plan = Plan.of(design)
     order, sizes = np.argsort(group, kind="stable"), counts.to_numpy()
     ends = np.cumsum(sizes)
     chunk = (ends - sizes) * (len(design.columns) + 2) // CHUNK_CELLS
@@ -49,8 +53,6 @@ def fit_by(
     with progress.bar("Fitting", len(sizes), "group") as bar:
         for groups in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(chunk)) + 1):
             rows = order[ends[groups[0]] - sizes[groups[0]] : ends[groups[-1]]]
-            parts.append(
-                fit_groups(design.recipe, weights, design.table[rows], sizes[groups], batches)
-            )
+            parts.append(fit_groups(plan, weights, design.table[rows], sizes[groups], batches))
             bar.update(len(groups))
     return design, counts.index.to_frame(index=False), Fits.join(parts)

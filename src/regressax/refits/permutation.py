@@ -9,7 +9,6 @@ from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_count, unknown
 from regressax.frequentist.model import Model, wald
 from regressax.leastsq.covariance import LEVERAGE_POWER
-from regressax.leastsq.solve import orthogonalise
 from regressax.runtime import resolve_seed
 
 from . import kernels
@@ -34,14 +33,18 @@ def permutation_test(
     if model.design.cluster:
         raise RegressaxError("Clustered rows cannot be shuffled freely. Use .bootstrap() instead.")
     solution, sample = model.solution, Sample.of(model)
-    own = _columns_of(term, model.design.recipe)
-    order = np.array([*(j for j in range(solution.width) if j not in own), *own])
-    kept, q, _ = orthogonalise(solution.triangle.rows[:, order], solution.tolerance[order])
-    if not (tested := int(np.isin(order[kept], own).sum())):
+    own = list(_columns_of(term, model.design.recipe))
+    added = solution.beyond(own)
+    if not (tested := added.shape[1]):
         raise RegressaxError(f"{term} is aliased: it adds nothing to the other terms to test.")
+    constant = solution.q[0]
+    if np.isclose(constant @ constant, 1) and np.abs(constant @ added).max() > 1e-6:
+        raise RegressaxError(
+            f"{term} stands in for the intercept, and no shuffle can move the mean. Fit the model "
+            "with an intercept."
+        )
 
-    turn = solution.q.T @ q
-    added = turn[:, -tested:]
+    turn = np.hstack([np.linalg.qr(added, mode="complete").Q[:, tested:], added])
     effects = solution.effects @ added
     reduced = sample.residuals + sample.q @ added @ effects
     rows = replace(sample, q=sample.q @ turn, residuals=reduced).rows(seed, reduced)
@@ -73,7 +76,7 @@ def _columns_of(name: str, recipe: Recipe) -> range:
     for j in range(recipe.formula.intercept, len(recipe.columns)):
         options.setdefault(recipe.columns[j], range(j, j + 1))
     for columns in (
-        options.get(name),
+        options.get(str(name)),
         *(c for label, c in options.items() if key(label) == key(name)),
     ):
         if columns:

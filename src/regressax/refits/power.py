@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from regressax import progress
-from regressax.designs.matrix import prepare, require_columns, require_response
+from regressax.designs.matrix import prepare
 from regressax.designs.recipe import Recipe
 from regressax.designs.table import as_frame, read_table
 from regressax.designs.values import Array
@@ -16,7 +16,7 @@ from regressax.errors import RegressaxError, check_fraction
 from regressax.words import listing
 
 from .batches import Batches
-from .stacks import Fits, fit_groups
+from .stacks import Fits, Plan, fit_groups
 
 _CHUNK_ROWS = 2**18
 
@@ -25,25 +25,24 @@ def simulate_fits(
     formulas: Sequence[str], simulate: Callable[[], Any], n: int, contrasts: Any, batches: Batches
 ) -> Iterator[tuple[Recipe, Fits]]:
     """Each formula's fits to the same `n` data sets, of which only a chunk is held at a time."""
-    recipes: list[Recipe] = []
+    plans: list[Plan] = []
     parts: list[list[Fits]] = [[] for _ in formulas]
     with progress.bar("Simulating", n, "data set") as bar:
         for frame, sizes in _chunks(simulate, n, bar.update):
-            recipes = recipes or [_learn(formula, frame, contrasts) for formula in formulas]
-            for recipe, fits in zip(recipes, parts, strict=True):
-                table = read_table(frame, recipe.inputs)
-                fits.append(fit_groups(recipe, None, recipe.conform(table), sizes, batches))
-    return zip(recipes, map(Fits.join, parts), strict=True)
+            plans = plans or [_learn(formula, frame, contrasts) for formula in formulas]
+            for plan, fits in zip(plans, parts, strict=True):
+                recipe = plan.recipe
+                table = read_table(frame, recipe.inputs, recipe.labelled)
+                fits.append(fit_groups(plan, None, recipe.conform(table), sizes, batches))
+    return zip((plan.recipe for plan in plans), map(Fits.join, parts), strict=True)
 
 
-def _learn(formula: str, frame: pd.DataFrame, contrasts: Any) -> Recipe:
+def _learn(formula: str, frame: pd.DataFrame, contrasts: Any) -> Plan:
     if isinstance(contrasts, Mapping):  # a coding may be for a factor that only some formulas have
         used = prepare(formula, frame, None).recipe
         theirs = set(map(str, frame.columns)) - set(used.inputs)
         contrasts = {key: coding for key, coding in contrasts.items() if key not in theirs}
-    recipe = require_columns(prepare(formula, frame, contrasts)).recipe
-    require_response(recipe.formula)
-    return recipe
+    return Plan.of(prepare(formula, frame, contrasts))
 
 
 def _chunks(
@@ -85,20 +84,21 @@ def _snapshot(data: Any) -> tuple[Any, int]:
 
 
 def count_significant(recipe: Recipe, fits: Fits, alpha: float) -> pd.DataFrame:
-    valid = fits.df_residual > 0
+    valid = ~np.isnan(fits.sigma)
     trials, b = int(valid.sum()), fits.coefficients[valid]
     if not trials:
-        reason = fits.failure[0] or "no residual degrees of freedom"
+        reason = fits.failure[0] or "it fits exactly"
         raise RegressaxError(
             f"{recipe.formula.text} could not be tested on any data set ({reason})."
         )
     dfs, which = np.unique(fits.df_residual[valid], return_inverse=True)
     critical = special.stdtrit(dfs, 1 - alpha / 2)[which, None]
+    hits = (np.abs(b) > critical * fits.std_errors[valid]).sum(axis=0)
     return pd.DataFrame(
         {
             "formula": recipe.formula.text,
             "term": recipe.columns,
-            "hits": (np.abs(b) > critical * fits.std_errors[valid]).sum(axis=0),
+            "hits": np.where(np.isnan(b[0]), np.nan, hits),
             "mean_estimate": b.mean(axis=0),
             "fits": trials,
             "singular": len(valid) - trials,

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from regressax.designs.evaluate import Scope, inputs_of, require_numbers, undefined
-from regressax.designs.learn import learn_calls, learning_calls
+from regressax.designs.evaluate import Scope, inputs_of, learning_calls, require_numbers, undefined
+from regressax.designs.learn import learn_calls
 from regressax.designs.matrix import Design, prepare, require_columns
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table, as_frame, locate, read_column
@@ -16,13 +16,12 @@ from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 from regressax.formula.terms import sides
 from regressax.formula.tree import Name, Node
-from regressax.leastsq.solve import Solution, solve, tolerances
-from regressax.leastsq.triangle import triangle_of, triangulate
-from regressax.runtime import aligned_empty, host
+from regressax.leastsq.solve import FLOAT32_CONDITION, Solution
+from regressax.runtime import aligned_empty
 from regressax.words import listing
 
 from .batches import Batches, pad, padded_size
-from .stacks import Fits, fit_stack
+from .stacks import Fits, Plan, Totals, fit_stack, solve_design
 
 MAX_RESPONSES = 1_000_000
 
@@ -49,7 +48,7 @@ def fit_many(
         chosen = (values[first : last + 1] if run else values[items])[:, complete]
         return np.asarray(chosen if rows.offset is None else chosen - rows.offset, dtype=float)
 
-    solution = solve(triangulate(design, host()), design.nobs, tolerances(design.recipe))
+    solution = solve_design(design)
     fits = _fit_complete(design, solution, targets, len(names), w, batches)
     gappy = np.flatnonzero((~np.isfinite(fits.coefficients[:, solution.kept])).any(axis=1))
     if not len(gappy):
@@ -67,7 +66,7 @@ def fit_many(
             )
         return np.broadcast_to(columns, (len(y), *columns.shape)), y, pad(w, size) * ~np.isnan(y)
 
-    fits.put(gappy, fit_stack(design.recipe, load, len(gappy), size, batches))
+    fits.put(gappy, fit_stack(Plan(design.recipe, solution.kept), load, len(gappy), size, batches))
     # Missing values can take a level or some rank with them. Those responses are fitted alone.
     terms = design.columns
     for i in np.flatnonzero(fits.failure != "").tolist():
@@ -93,7 +92,7 @@ def _fit_complete(
     w: Array,
     batches: Batches,
 ) -> Fits:
-    """Every response as if it had no missing value. One that has comes out as NaN."""
+    """Every response as if it had no missing value. One that needs more care comes out as NaN."""
     n, intercept, root = len(w), int(design.recipe.formula.intercept), np.sqrt(w)
     size = padded_size(n)
     q = pad((solution.project(design.X.T, np.zeros(n))[0] * root).T, size)
@@ -117,7 +116,12 @@ def _fit_complete(
             b[:, 0] += shift
             b[:, solution.aliased] = np.nan
             nobs, df = np.full((2, len(b)), [[solution.nobs], [solution.df_residual]], dtype=float)
-            return Fits.of(b, unscaled, nobs, df, (effects[:, intercept:] ** 2).sum(axis=1), rss)
+            explained = (effects[:, intercept:] ** 2).sum(axis=1)
+            if batches.hardware.dtype == np.float32:  # too close a fit is left for float64
+                b[(effects**2).sum(axis=1) > FLOAT32_CONDITION**2 * rss] = np.nan
+            return Fits.of(
+                b, unscaled, Totals(nobs, df, explained, rss, np.abs(shift) * root.max())
+            )
 
         return block, finish
 
@@ -154,8 +158,7 @@ def _fit_alone(
     except RegressaxError as error:
         fits.failure[i] = str(error).replace(Name(name).text, "the response")
         return terms, fits
-    triangle = triangle_of(own.X.T, own.frame.target, own.frame.weights, host())
-    solution = solve(triangle, own.nobs, tolerances(own.recipe))
+    solution = solve_design(own)
 
     new = [column for column in own.columns if column not in terms]
     wider = [
@@ -168,8 +171,9 @@ def _fit_alone(
     b[0, at] = solution.coefficients[solution.kept]
     unscaled[0, at] = np.linalg.norm(solution.to_coefficients[solution.kept], axis=1)
     effects = solution.effects[int(formula.intercept) :]
-    totals = np.array([[own.nobs], [solution.df_residual], [effects @ effects], [solution.rss]])
-    fits.put([i], Fits.of(b, unscaled, *totals))
+    level = solution.triangle.rows[0, -1] / np.sqrt(own.nobs)
+    totals = np.array([own.nobs, solution.df_residual, effects @ effects, solution.rss, level])
+    fits.put([i], Fits.of(b, unscaled, Totals(*totals[:, None])))
     return terms, fits
 
 

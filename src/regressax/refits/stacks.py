@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from regressax.designs.evaluate import undefined
+from regressax.designs.evaluate import learning_calls, undefined
 from regressax.designs.frame import Framer
 from regressax.designs.functions import bind
-from regressax.designs.learn import learn_calls, learning_calls
-from regressax.designs.matrix import Block
+from regressax.designs.learn import learn_calls
+from regressax.designs.matrix import Block, Design, require_columns, require_response
 from regressax.designs.recipe import Recipe
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table
@@ -18,11 +18,39 @@ from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 from regressax.formula.tree import Call, Node
 from regressax.leastsq.arrays import solve_one
-from regressax.leastsq.solve import tolerances
+from regressax.leastsq.solve import ROUNDING, Solution, solve, tolerances
+from regressax.leastsq.triangle import triangulate
+from regressax.runtime import host
 
 from .batches import Batches
 
 SINGULAR = "singular: too few complete rows, an absent level, or collinear columns"
+
+
+class Totals(NamedTuple):
+    nobs: Array
+    df_residual: Array
+    explained: Array
+    rss: Array
+    level: Array
+    """About how large a weighted value of the response is."""
+
+
+class Plan(NamedTuple):
+    """What fits of one formula to different rows have in common."""
+
+    recipe: Recipe
+    kept: Array
+    """The columns that are not aliased in all the rows together."""
+
+    @classmethod
+    def of(cls, design: Design) -> "Plan":
+        require_response(require_columns(design).recipe.formula)
+        return cls(design.recipe, solve_design(design).kept)
+
+
+def solve_design(design: Design) -> Solution:
+    return solve(triangulate(design, host()), design.nobs, tolerances(design.recipe))
 
 
 class Fits(NamedTuple):
@@ -39,26 +67,20 @@ class Fits(NamedTuple):
     @classmethod
     def blank(cls, count: int, width: int) -> "Fits":
         coefficients, unscaled = np.full((2, count, width), np.nan)
-        nobs, df, explained, rss = np.full((4, count), np.nan)
-        return cls.of(coefficients, unscaled, nobs, df, explained, rss)
+        return cls.of(coefficients, unscaled, Totals(*np.full((5, count), np.nan)))
 
     @classmethod
     def join(cls, parts: Iterable["Fits"]) -> "Fits":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
-    def of(
-        cls,
-        coefficients: Array,
-        unscaled: Array,
-        nobs: Array,
-        df: Array,
-        explained: Array,
-        rss: Array,
-    ) -> "Fits":
+    def of(cls, coefficients: Array, unscaled: Array, totals: Totals) -> "Fits":
+        """An exact fit has no errors: what is left of its response is only rounding."""
+        nobs, df, explained, rss, level = totals
+        rounding = ROUNDING**2 * (explained + nobs * level**2)
         with np.errstate(all="ignore"):
-            sigma = np.sqrt(np.where(df > 0, rss / df, np.nan))
-            r_squared = explained / (explained + rss)
+            sigma = np.sqrt(np.where((df > 0) & (rss > rounding), rss / df, np.nan))
+            r_squared = np.where(explained + rss > rounding, explained / (explained + rss), np.nan)
         failure = np.full(len(rss), "", dtype=object)
         return cls(coefficients, sigma[:, None] * unscaled, nobs, df, sigma, r_squared, failure)
 
@@ -72,19 +94,22 @@ def solve_stack(batched: tuple[jax.Array, jax.Array, jax.Array], tolerance: jax.
 
 
 def fit_stack(
-    recipe: Recipe,
+    plan: Plan,
     load: Callable[[Array], tuple[Array, Array, Array]],
     count: int,
     rows: int,
     batches: Batches,
 ) -> Fits:
     """Fit `count` problems of `rows` rows. `load` gives their columns, responses and weights."""
-    width, intercept = len(recipe.columns), int(recipe.formula.intercept)
+    recipe, kept = plan
+    width, intercept = len(kept), int(recipe.formula.intercept)
     single = batches.hardware.dtype == np.float32
     reason = SINGULAR + ", or too nearly so for float32" * single
 
     def prepare(items: Array) -> tuple[Any, Callable[[Any], Fits]]:
         columns, y, weights = load(items)
+        columns = columns[:, kept] if width < len(recipe.columns) else columns
+        level = np.abs(np.where(weights > 0, y, 0) * np.sqrt(weights)).max(axis=1)
         shift, scale = np.zeros((len(y), width + 1)), np.ones((len(y), width + 1))
         if single:  # offsets and units must go before the digits do
             data = np.where(weights[:, None] > 0, np.hstack([columns, y[:, None]]), 0)
@@ -107,14 +132,10 @@ def fit_stack(
                 root[:, 0] -= np.einsum("bp,bpq->bq", shift[:, :-1], root)
             nobs, unit = np.count_nonzero(weights, axis=1), scale[:, -1] ** 2
             explained = (effects[:, intercept:] ** 2).sum(axis=1) * unit
-            fits = Fits.of(
-                b,
-                np.linalg.norm(root, axis=2),
-                nobs,
-                np.where(ok, nobs - width, np.nan),
-                explained,
-                rss * unit,
-            )
+            coefficients, unscaled = np.full((2, len(b), len(recipe.columns)), np.nan)
+            coefficients[:, kept], unscaled[:, kept] = b, np.linalg.norm(root, axis=2)
+            df = np.where(ok, nobs - width, np.nan)
+            fits = Fits.of(coefficients, unscaled, Totals(nobs, df, explained, rss * unit, level))
             fits.failure[ok == 0] = reason
             return fits
 
@@ -122,7 +143,7 @@ def fit_stack(
 
     cells = rows * (width + 2) * 2
     fits: Fits = batches.run(
-        "Fitting", solve_stack, tolerances(recipe), count=count, cells=cells, load=prepare
+        "Fitting", solve_stack, tolerances(recipe)[kept], count=count, cells=cells, load=prepare
     )
     return fits
 
@@ -136,14 +157,12 @@ def relearned(nodes: Iterable[Node]) -> list[Call]:
 
 
 def fit_groups(
-    recipe: Recipe, weights: str | None, table: Table, sizes: Array, batches: Batches
+    plan: Plan, weights: str | None, table: Table, sizes: Array, batches: Batches
 ) -> Fits:
     """Fit each run of `sizes` consecutive rows, as `lm` would fit it alone."""
+    recipe, starts = plan.recipe, np.cumsum(sizes) - sizes
     framer = Framer(recipe.formula, recipe.learned, weights)
-    calls, starts = (
-        relearned([*framer.numeric, *recipe.formula.variables]),
-        np.cumsum(sizes) - sizes,
-    )
+    calls = relearned([*framer.numeric, *recipe.formula.variables])
     columns, y, w = np.zeros((len(recipe.columns), len(table) + 1)), *np.zeros((2, len(table) + 1))
 
     def fill(rows: slice, framer: Framer) -> None:
@@ -177,6 +196,6 @@ def fit_groups(
             at = np.where(steps < sizes[groups], starts[groups] + steps, len(table))
             return columns.take(at, axis=1).transpose(1, 0, 2), y.take(at), w.take(at)
 
-        fits.put(members, fit_stack(recipe, load, len(members), height, batches))
+        fits.put(members, fit_stack(plan, load, len(members), height, batches))
     fits.failure[list(refused)] = list(refused.values())
     return fits

@@ -1,8 +1,10 @@
 """A design and its rows as a JSON record plus arrays, and back."""
 
 from dataclasses import asdict
+from datetime import timezone
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -102,7 +104,9 @@ def _dump_index(index: pd.Index, key: str, arrays: Arrays) -> dict[str, Any]:
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         arrays[key] = index.asi8
         zone = getattr(index, "tz", None)
-        return record | {"ticks": str(index.values.dtype), "zone": zone and str(zone)}
+        # A zone that has no name is saved as UTC, which keeps the instants.
+        named = zone and (str(zone) if isinstance(zone, ZoneInfo | timezone) else "UTC")
+        return record | {"ticks": f"{index.dtype.kind}8[{index.unit}]", "zone": named}
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufb":
         arrays[key] = index.to_numpy()
         return record

@@ -128,3 +128,18 @@ def test_float32_refuses_what_it_cannot_solve():
     x = np.linspace(100, 101, 50)
     with pytest.raises(rx.RegressaxError, match="float32"):
         rx.lm("y ~ x + I(x^2)", {"x": x, "y": np.cos(50 * x)}, precision="float32")
+
+
+def test_many_blocks_at_once_do_not_hang_a_small_thread_pool():
+    printed = run_python(
+        """
+        import faulthandler, numpy as np, pandas as pd, regressax as rx
+        faulthandler.dump_traceback_later(240, exit=True)
+        values = np.random.default_rng(0).normal(size=(400_000, 8))
+        data = pd.DataFrame(values, columns=[*"yabcdefg"])
+        print(rx.lm("y ~ .", data).glance().nobs)
+        print(len(rx.lm_by("y ~ .", data.assign(id=data.index // 100), "id").tidy()))
+        """,
+        NPROC="2",
+    )
+    assert [float(count) for count in printed.split()] == [400_000, 4000 * 8]

@@ -11,11 +11,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import platformdirs
+from jax.custom_batching import sequential_vmap
 from jax.experimental.compilation_cache import compilation_cache
 from numpy.typing import NDArray
 
@@ -58,6 +60,15 @@ class HostKernel(Kernel):
 
     def compile(self, *arrays: Any, device: Any = None, **static: Any) -> Callable[..., Any]:
         return super().compile(*arrays, device=device or host().devices[0], **static)
+
+
+def in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A factorisation that, under `vmap`, takes a CPU's matrices one at a time.
+
+    Given a batch, the LAPACK calls of jax 0.10 wait on the thread pool that they run in, and
+    several at a time can hang it.
+    """
+    return partial(jax.lax.platform_dependent, cpu=sequential_vmap(function), default=function)
 
 
 @contextmanager
@@ -157,7 +168,7 @@ def resolve_seed(seed: int | None) -> int:
 
 def key_data(seed: int, stream: int = 0) -> NDArray[np.uint32]:
     """A seed as an array that a kernel can take. `as_key` turns it into a key there."""
-    return np.random.SeedSequence(seed, spawn_key=[stream]).generate_state(2)
+    return np.random.SeedSequence(seed, spawn_key=[stream]).generate_state(2).astype(np.uint32)
 
 
 def as_key(data: jax.Array) -> jax.Array:

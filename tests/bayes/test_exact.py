@@ -111,7 +111,8 @@ HARD = {
 def test_hard_priors(name):
     repeats, (slope, slope_density), (sigma, sigma_density) = HARD[name]
     data = pd.concat([toy()] * repeats)
-    post = rx.brm("y ~ 0 + x", data, prior={"b": slope, "sigma": sigma}, draws=2500, seed=1)
+    draws = 5000 if "spike" in name else 2500  # there, only a draw in ten is effective
+    post = rx.brm("y ~ 0 + x", data, prior={"b": slope, "sigma": sigma}, draws=draws, seed=1)
     for parameter, cdf in zip(
         ["x", "sigma"], integrate(data, slope_density, sigma_density), strict=True
     ):

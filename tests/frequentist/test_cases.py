@@ -101,7 +101,8 @@ def test_offset_and_units_do_not_matter(x):
     assert_close(rx.lm("y ~ x", toy(x=x)).tidy().p_value["x"], 0.000564984, rtol=1e-6)
     for formula in ("y ~ a * x", "y ~ 0 + a + x"):
         moved, plain = (rx.lm(formula, data, vcov="HC1").tidy() for data in (toy(x=x), toy()))
-        assert_close(moved.p_value.iloc[-1], plain.p_value.iloc[-1], rtol=1e-6)
+        # Inside a product the offset cannot be taken out, and costs nine of sixteen digits.
+        assert_close(moved.statistic.iloc[-1], plain.statistic.iloc[-1], rtol=1e-6)
 
 
 def test_collinearity_is_seen_through_rounding():

@@ -14,6 +14,7 @@ import numpy as np
 
 from regressax.designs.values import Array
 from regressax.leastsq.solve import invert
+from regressax.leastsq.triangle import factor_of
 
 from .distributions import as_arrays, log_prob
 from .model import Box, Chart
@@ -251,7 +252,7 @@ class Problem:
         box, sigma_box = Box(low, high, widths), Box(*self.log_sigma_range, mode.log_sigma.spread)
         box_start, stretch = _unsqueeze(box, mode.centre[boxed])
         sigma_start, sigma_stretch = _unsqueeze(sigma_box, mode.log_sigma.middle)
-        box_root = stretch[:, None] * np.linalg.qr(mode.root[boxed].T, mode="r").T
+        box_root = stretch[:, None] * factor_of(mode.root[boxed].T).T
         sigma_scale = sigma_stretch * mode.log_sigma.spread
 
         pencil = Pencil.of(
@@ -278,7 +279,7 @@ class Problem:
             data_pull=residual @ pencil.seen,
             prior_pull=(sites.linear - sites.precision * mode.centre) @ axes,
             box_pull=pencil.seen.T @ self.x[:, boxed],
-            misfit=np.linalg.qr(np.column_stack([self.x[:, boxed], residual]), mode="r"),
+            misfit=factor_of(np.column_stack([self.x[:, boxed], residual])),
             log_volume=sum(volumes) + np.log(sigma_scale),
         )
 

@@ -31,7 +31,7 @@ def thinned(chains: Chains, ndraws: int | None) -> Array:
 def add_noise(means: Array, sigma: Array, rows: pd.Index, seed: int) -> Array:
     """New observations. The rows join the seed, so that calls for other rows are independent."""
     labels = pd.util.hash_pandas_object(rows.to_flat_index().astype(str)).to_numpy()
-    entropy = [resolve_seed(seed), zlib.crc32(labels), zlib.crc32(means[:, 0].copy())]
+    entropy = [resolve_seed(seed), zlib.crc32(labels.tobytes()), zlib.crc32(means[:, 0].tobytes())]
     return np.random.default_rng(entropy).normal(means, sigma)
 
 

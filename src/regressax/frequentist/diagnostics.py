@@ -9,6 +9,7 @@ from regressax.designs.matrix import Block
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError, warn
 from regressax.leastsq.covariance import FULL_LEVERAGE
+from regressax.leastsq.triangle import factor_of
 from regressax.words import listing
 
 from .model import Model
@@ -72,7 +73,7 @@ def variance_inflation(model: Model) -> pd.DataFrame:
     inverse = solution.to_coefficients[1:]
 
     def log_volume(columns: Array) -> float:
-        return float(2 * np.log(np.abs(np.diag(np.linalg.qr(columns, mode="r")))).sum())
+        return float(2 * np.log(np.abs(np.diag(factor_of(columns)))).sum())
 
     terms = recipe.terms[1:]
     own = [np.array(term.columns) - 1 for term in terms]

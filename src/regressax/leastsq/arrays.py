@@ -1,5 +1,6 @@
 """Least squares as a pure JAX function, for use under `jit`, `vmap` and `grad`."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -57,8 +58,19 @@ def lstsq(X: Any, y: Any, weights: Any = None) -> ArrayFit:
         return ArrayFit(*batched(X.astype(dtype), y.astype(dtype), weights.astype(dtype)))
 
 
+def factorise(columns: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The factor of `[X y]`, and the inverse of its X part with the coefficients beside it."""
+    r = jnp.linalg.qr(columns.T, mode="r")
+    right = jnp.column_stack([jnp.eye(len(r) - 1, dtype=r.dtype), r[:-1, -1]])
+    return r, solve_triangular(r[:-1, :-1], right)
+
+
 def solve_one(
-    columns: jax.Array, y: jax.Array, weights: jax.Array, tolerance: Any
+    columns: jax.Array,
+    y: jax.Array,
+    weights: jax.Array,
+    tolerance: Any,
+    factorise: Callable[[jax.Array], tuple[jax.Array, jax.Array]] = factorise,
 ) -> tuple[jax.Array, ...]:
     """The coefficients, the inverse of R, the effects, the residual sum of squares, and success.
 
@@ -81,9 +93,8 @@ def solve_one(
         .set(0)
     )
     block = (data - shift[:, None] * data[k]) * root_weights
-    r = jnp.linalg.qr(jnp.pad(block.T, ((0, max(p + 1 - len(y), 0)), (0, 0))), mode="r")
-    inverse = solve_triangular(r[:p, :p], jnp.eye(p, dtype=r.dtype))
-    shifted, rss = solve_triangular(r[:p, :p], r[:p, p]), r[p, p] ** 2
+    r, solved = factorise(jnp.pad(block, ((0, 0), (0, max(p + 1 - len(y), 0)))))
+    inverse, shifted, rss = solved[:, :p], solved[:, p], r[p, p] ** 2
     coefficients = shifted.at[k].add(shift[p] - shift[:p] @ shifted)
     root = inverse.at[k].add(-shift[:p] @ inverse)
 

@@ -8,10 +8,15 @@ import numpy as np
 
 from regressax.designs.matrix import Block, Design
 from regressax.designs.values import Array
-from regressax.runtime import Hardware, Kernel, aligned_empty
+from regressax.runtime import Hardware, Kernel, aligned_empty, in_turn
 
 _TILE_ROWS = 1024
 _TILES_AT_ONCE = 32
+
+
+def factor_of(rows: Array) -> Array:
+    """The triangular factor of a few rows, on the host."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 class Triangle(NamedTuple):
@@ -32,7 +37,7 @@ class Triangle(NamedTuple):
     def merge(self, other: "Triangle") -> "Triangle":
         heavier, lighter = sorted((self, other), key=lambda part: -abs(part.r[0, 0]))
         stacked = np.vstack([heavier.r, lighter.shifted(heavier.shift)])
-        return Triangle(np.linalg.qr(stacked, mode="r"), heavier.shift)
+        return Triangle(factor_of(stacked), heavier.shift)
 
     @property
     def rows(self) -> Array:
@@ -49,9 +54,13 @@ class Triangle(NamedTuple):
 def factor_tiles(columns: jax.Array, *, tile: int) -> jax.Array:
     """The factor of a block given column by column, from the factors of its cache-sized tiles."""
     width = len(columns)
-    tiles = columns.reshape(width, -1, tile).transpose(1, 2, 0)
-    factors = jnp.linalg.qr(tiles, mode="r")
-    return factors[0] if len(factors) == 1 else jnp.linalg.qr(factors.reshape(-1, width), mode="r")
+    tiles = columns.reshape(width, -1, tile)
+    if tiles.shape[1] == 1:
+        return jnp.linalg.qr(columns.T, mode="r")
+    # Transposing each tile by itself, in cache, is twice as fast as transposing the block.
+    one = in_turn(lambda tiles, i: jnp.linalg.qr(tiles[:, i].T, mode="r"))
+    factors = jax.vmap(one, (None, 0))(tiles, jnp.arange(tiles.shape[1]))
+    return jnp.linalg.qr(factors.reshape(-1, width), mode="r")
 
 
 def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardware) -> Triangle:
@@ -83,7 +92,7 @@ def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardw
         factors.append((factor_tiles(block, device=hardware.devices[0], tile=tile), scale))
         start += size
     stacked = np.vstack([np.asarray(factor) * scale for factor, scale in factors])
-    return Triangle(stacked if len(factors) == 1 else np.linalg.qr(stacked, mode="r"), shift)
+    return Triangle(stacked if len(factors) == 1 else factor_of(stacked), shift)
 
 
 def triangulate(design: Design, hardware: Hardware) -> Triangle:

@@ -1,6 +1,7 @@
 """Separate fits of one formula to many small sets of rows, stacked and solved together."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,10 +18,10 @@ from regressax.designs.table import Table
 from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 from regressax.formula.tree import Call, Node
-from regressax.leastsq.arrays import solve_one
+from regressax.leastsq.arrays import factorise, solve_one
 from regressax.leastsq.solve import ROUNDING, Solution, solve, tolerances
 from regressax.leastsq.triangle import triangulate
-from regressax.runtime import host
+from regressax.runtime import host, in_turn
 
 from .batches import Batches
 
@@ -90,7 +91,7 @@ class Fits(NamedTuple):
 
 
 def solve_stack(batched: tuple[jax.Array, jax.Array, jax.Array], tolerance: jax.Array) -> Any:
-    return jax.vmap(solve_one, in_axes=(0, 0, 0, None))(*batched, tolerance)
+    return jax.vmap(partial(solve_one, tolerance=tolerance, factorise=in_turn(factorise)))(*batched)
 
 
 def fit_stack(

@@ -87,5 +87,5 @@ def _checksum(tree: Any) -> str:
         for name in sorted(tree[group].data_vars):
             values = tree[group][name].to_numpy()
             digest.update(f"{group}/{name}{values.shape}".encode())
-            digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")))
+            digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
     return digest.hexdigest()

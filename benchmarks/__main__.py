@@ -5,6 +5,7 @@ import importlib
 import logging
 import os
 import platform
+import warnings
 from importlib.metadata import version
 
 from .race import Board
@@ -24,6 +25,7 @@ def main() -> None:
         parser.error(f"unknown parts {sorted(strays)}; choose from {PARTS}")
     os.environ.setdefault("TQDM_DISABLE", "1")
     logging.disable(logging.WARNING)
+    warnings.filterwarnings("ignore", category=FutureWarning)
     print(f"Python {platform.python_version()}, jax {version('jax')}, {os.cpu_count()} cores")
     board = Board()
     for part in arguments.parts or DEFAULT:

@@ -1,11 +1,13 @@
 """`brm`. Everyone runs 4 chains of 1,000 draws after 1,000 of warm-up, and summarises them."""
 
+import io
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from contextlib import redirect_stderr
+from functools import cache, partial
 
 import numpy as np
 
@@ -21,29 +23,30 @@ def ours(data):
     return table[:-1]
 
 
-def row_wise(data):
-    import numpyro
+@cache
+def row_wise_sampler(chain_method):
+    """Kept between fits, and with its progress bar on: only then does it not compile again."""
     import numpyro.distributions as dist
+    from numpyro import infer, sample
+
+    def model(x, y, median):
+        b = sample("b", dist.ImproperUniform(dist.constraints.real, (), x.shape[1:]))
+        intercept = sample("a", dist.StudentT(3, median, 2.5))
+        sigma = sample("sigma", dist.FoldedDistribution(dist.StudentT(3, 0, 2.5)))
+        sample("y", dist.Normal(intercept + x @ b, sigma), obs=y)
+
+    runs = {"num_warmup": 1000, "num_samples": 1000, "num_chains": 4}
+    return infer.MCMC(infer.NUTS(model), chain_method=chain_method, jit_model_args=True, **runs)
+
+
+def row_wise(chain_method, data):
     from jax import enable_x64, random
+    from numpyro.diagnostics import summary
 
-    def model(x, y):
-        b = numpyro.sample("b", dist.ImproperUniform(dist.constraints.real, (), x.shape[1:]))
-        intercept = numpyro.sample("a", dist.StudentT(3, np.median(data.y), 2.5))
-        sigma = numpyro.sample("sigma", dist.FoldedDistribution(dist.StudentT(3, 0, 2.5)))
-        numpyro.sample("y", dist.Normal(intercept + x @ b, sigma), obs=y)
-
-    x = data[sorted(data.columns[1:])].to_numpy()
-    with enable_x64(True):
-        sampler = numpyro.infer.MCMC(
-            numpyro.infer.NUTS(model),
-            num_warmup=1000,
-            num_samples=1000,
-            num_chains=4,
-            chain_method="sequential",
-            progress_bar=False,
-        )
-        sampler.run(random.key(0), x - x.mean(axis=0), data.y.to_numpy())
-        table = numpyro.diagnostics.summary(sampler.get_samples(group_by_chain=True))
+    sampler, x = row_wise_sampler(chain_method), data[sorted(data.columns[1:])].to_numpy()
+    with enable_x64(True), redirect_stderr(io.StringIO()):
+        sampler.run(random.key(0), x - x.mean(axis=0), data.y.to_numpy(), data.y.median())
+        table = summary(sampler.get_samples(group_by_chain=True))
     return [table["a"]["mean"] - x.mean(axis=0) @ table["b"]["mean"], *table["b"]["mean"]]
 
 
@@ -77,7 +80,11 @@ def run(board: Board) -> None:
         for t in ("rstanarm", "brms")
     )
     nutpie = Peer("bambi with nutpie", bambi, "bambi", 20, repeats=5)
-    peers = [Peer("row-wise NumPyro", row_wise, target=40), nutpie, rstanarm, brms]
+    numpyro = [
+        Peer(f"row-wise NumPyro, {chains}", partial(row_wise, chains), target=40, repeats=5)
+        for chains in ("sequential", "vectorized")
+    ]
+    peers = [*numpyro, nutpie, rstanarm, brms]
     board.race("brm, 600 x 4", partial(regression_data, 600, 3), ours, peers, agree)
     peers = [Peer(nutpie.name, bambi, "bambi", 100), rstanarm]
     board.race("brm, 100,000 x 4", partial(regression_data, 100_000, 3), ours, peers, agree)
@@ -88,13 +95,12 @@ def run(board: Board) -> None:
         )
 
     work = "brm, 600 x 4, from a fresh process"
-    with tempfile.TemporaryDirectory() as cache:
-        print(
-            f"\n{work}\n  "
-            f"{'regressax, very first run':34}{fresh_process('ours', REGRESSAX_CACHE=cache):9.4f} s"
-        )
+    with tempfile.TemporaryDirectory() as folder:
+        fresh = partial(fresh_process, REGRESSAX_CACHE=folder)
+        print(f"\n{work}")
+        board.record(work, "regressax, very first run", fresh("ours"))
         names = ["ours", "bambi"] if nutpie.available else ["ours"]
-        rounds = [[fresh_process(name, REGRESSAX_CACHE=cache) for name in names] for _ in range(5)]
+        rounds = [[fresh(name) for name in names] for _ in range(5)]
     own, *theirs = map(statistics.median, zip(*rounds, strict=True))
     board.record(work, "regressax", own)
     for seconds in theirs:

@@ -153,12 +153,12 @@ def in_r(task: str, data: pd.DataFrame, formula: str = "") -> Timed:
 
 
 def regression_data(rows: int, slopes: int, levels: int = 0) -> pd.DataFrame:
-    """New on every call: `y`, normal `x0`, `x1`, ..., and a text factor `g` if it has levels."""
+    """New on every call: `y`, normal `x0`, `x1`, ..., and a factor `g` if it has levels."""
     columns: dict[str, Any] = {f"x{j}": RNG.normal(size=rows) for j in range(slopes)}
     y = 1 + 0.2 * sum(columns.values()) + RNG.normal(size=rows)
     if levels:
-        codes = RNG.integers(0, levels, rows)
-        columns["g"], y = pd.Index([f"g{k}" for k in range(levels)]).take(codes), y + 0.1 * codes
+        codes, names = RNG.integers(0, levels, rows), [f"g{k}" for k in range(levels)]
+        columns["g"], y = pd.Categorical.from_codes(codes, names), y + 0.1 * codes
     return pd.DataFrame({"y": y, **columns})
 
 

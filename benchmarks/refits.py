@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from operator import call
 
 import jax
 import numpy as np
@@ -189,12 +190,13 @@ def run(board: Board) -> None:
     for work, make, ours, peers, agree, tenfold, traffic in works:
         cpu = [Peer("regressax on the CPU", partial(ours, device="cpu"))] * accelerated
         board.race(work, make, ours, peers + cpu, agree)
-        once, larger = timed(ours, make()).seconds, tenfold()
+        larger = tenfold()
         larger()
-        growth = timed(lambda call: call(), tenfold()).seconds / once
+        rounds = [(timed(ours, make()), timed(call, tenfold())) for _ in range(3)]
+        once, longer = np.median([[run.seconds for run in pair] for pair in rounds], axis=0)
         print(
-            f"  ten times the work: {growth:.1f}x the time; {traffic / once / 1e9 / limit:.0%} of "
-            "the bandwidth"
+            f"  ten times the work: {longer / once:.1f}x the time; "
+            f"{traffic / once / 1e9 / limit:.0%} of the bandwidth"
         )
         if Peer("", ours, "psutil").available:
             memory = peak_megabytes(partial(ours, make())), peak_megabytes(larger)

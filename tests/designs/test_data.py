@@ -184,6 +184,12 @@ def test_other_bad_tables():
         rx.lm("y ~ x", pd.read_csv(io.StringIO(toy().to_csv(sep=";"))))
 
 
+def test_a_row_of_units_is_named_though_it_is_incomplete():
+    data = pd.read_csv(io.StringIO("y,a\nms,\n1,p\n2,p\n3,q\n5,q\n"))
+    with pytest.raises(rx.RegressaxError, match="such as 'ms'"):
+        rx.lm("y ~ a", data)
+
+
 def test_an_id_column_is_refused_before_its_columns_exist():
     data = {
         "y": np.zeros(100_000),
@@ -197,7 +203,15 @@ def test_an_id_column_is_refused_before_its_columns_exist():
 
 
 @pytest.mark.parametrize(
-    ("stray", "shown"), [("p ", "'p', 'p '"), ("P", "'p', 'P'"), ("", "blank level ''")]
+    ("stray", "shown"),
+    [
+        ("p ", "'p', 'p '"),
+        ("P", "'p', 'P'"),
+        ("p.", "'p', 'p.'"),
+        ("\uff50", "'p', '\uff50'"),
+        ("p\u200b", "stray marks"),
+        ("", "blank level ''"),
+    ],
 )
 def test_lookalike_levels_stay_apart_with_a_warning(stray, shown):
     with pytest.warns(rx.RegressaxWarning, match=shown):

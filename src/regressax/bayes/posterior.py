@@ -114,8 +114,8 @@ def set_up(
     ):
         raise RegressaxError(
             f"brm takes up to {MAX_COEFFICIENTS:,} coefficients and {_MAX_VALUES:,} sampled "
-            "values, "
-            f"and this has {counted(width, 'coefficient')}. Use fewer terms or draws, or lm."
+            f"values, and this has {counted(width, 'coefficient')}. Use fewer terms or draws, "
+            "or lm."
         )
     hardware = hardware if hardware.dtype == np.float64 else host()
 
@@ -197,9 +197,8 @@ def _require_proper(task: Task, solution: Solution) -> None:
     if redundant := [task.names[j] for j in flat if j not in kept]:
         raise RegressaxError(
             f"The posterior is improper: the data cannot tell {listing(redundant)} from the "
-            "columns "
-            "before, and their priors are flat. Remove those terms, or set a proper prior, as in "
-            "prior={'b': 'normal(0, 1)'}."
+            "columns before, and their priors are flat. Remove those terms, or set a proper "
+            "prior, as in prior={'b': 'normal(0, 1)'}."
         )
     flat_count = sum(prior.spec is None for prior in priors)
     if sigma.spec is None and sigma.high == np.inf and solution.nobs < flat_count + 2:

@@ -226,8 +226,9 @@ def require_numbers(node: Node, value: Any) -> Array:
     if isinstance(value, Factor):
         if (value.codes < 0).all():
             return np.full(value.codes.shape, np.nan)
+        example = odd_one(value.levels.labels)
         raise RegressaxError(
-            f"{node.text} holds text or categories, such as {odd_one(value.present())!r}, where "
+            f"{node.text} holds text or categories, such as {example!r}, where "
             "numbers are needed. Convert it (see `decimal` and `na_values` in pandas.read_csv, or "
             f"pandas.to_numeric), or use it as a predictor with factor({node.text})."
         )

@@ -128,7 +128,7 @@ def _misread(header: Sequence[str]) -> str:
     """What a header says about a file that was read wrongly."""
     if len(header) == 1 and (marks := [mark for mark in ";\t|," if mark in header[0]]):
         return f" The file seems to be separated by {marks[0]!r}: read it with sep={marks[0]!r}."
-    if len(header) == 1 or sum(name.startswith("Unnamed: ") for name in header) > 1:
+    if len(header) == 1 or any(name.startswith("Unnamed: ") for name in header[1:]):
         return " If the file has lines above its header, read it with `skiprows`."
     return ""
 

@@ -1,8 +1,9 @@
 """Catch text columns that are not the factors they would be taken for."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from regressax.errors import RegressaxError, warn
 from regressax.words import listing
@@ -13,6 +14,8 @@ _NUMBER = re.compile(
 )
 _MEASURE = re.compile(rf"\s*[-+]?{_DIGITS}[^\W\d]{{1,4}}\s*")
 _PLACEHOLDERS = {"", ".", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
+# Not all of NFKC, which would also take a phonetician's superscripts for plain letters.
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _FEW = 12  # doses such as "10mg" make a fair factor; many distinct measures do not
 
 
@@ -31,20 +34,28 @@ def refuse_numbers_as_text(variable: str, counts: Mapping[str, float]) -> None:
     )
 
 
-def odd_one(labels: list[str]) -> str:
+def odd_one(labels: Sequence[str]) -> str:
     """The value most likely to have kept a column from being read as numbers."""
     plain = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
     return next((label for label in labels if not plain.fullmatch(label)), "".join(labels[:1]))
 
 
+def _as_meant(label: str) -> str:
+    """A label without what typing and exports add: case, spaces, wide forms, a closing stop."""
+    visible = (c for c in label if c.isspace() or unicodedata.category(c) not in ("Cc", "Cf"))
+    words = " ".join("".join(visible).translate(_NARROW).split()).casefold()
+    return words.rstrip(".,; ") or words
+
+
 def warn_of_lookalikes(variable: str, labels: tuple[str, ...]) -> None:
     groups = defaultdict(list)
     for label in labels:
-        groups[" ".join(label.split()).casefold()].append(label)
+        groups[_as_meant(label)].append(label)
     if alike := [label for group in groups.values() if len(group) > 1 for label in group]:
         warn(
-            f"{variable} has levels that differ only in case or spaces: {listing(alike)}. They "
-            "were kept apart. If they mean the same, clean the column, as with .str.strip()."
+            f"{variable} has levels that differ only in case, spaces or stray marks: "
+            f"{listing(alike)}. They were kept apart. If they mean the same, clean the column, as "
+            "with .str.strip() or .replace()."
         )
     if blank := groups.get(""):
         warn(

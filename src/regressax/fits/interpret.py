@@ -212,8 +212,7 @@ class Interpretable(Printable):
         if not np.isfinite(estimates := values.summarise(Style(level)).estimate).all():
             raise RegressaxError(
                 f"{read[int(np.isfinite(estimates).argmin())].label!r} is undefined for some "
-                "likely "
-                "values of the coefficients, as with the log of a negative one. Rewrite it."
+                "likely values of the coefficients, as with the log of a negative one. Rewrite it."
             )
         effect = Effect(
             self.design,

@@ -193,8 +193,7 @@ def _read_responses(frame: pd.DataFrame, responses: Any) -> tuple[pd.Index, Arra
             if not (responses.index.is_unique and frame.index.isin(responses.index).all()):
                 raise RegressaxError(
                     "`responses` and `data` have different indexes, so their rows cannot be "
-                    "matched. "
-                    "To match them by position, pass responses.to_numpy()."
+                    "matched. To match them by position, pass responses.to_numpy()."
                 )
             responses = responses.loc[frame.index]
     elif isinstance(responses, np.ndarray | jax.Array) and responses.ndim in (1, 2):

@@ -148,8 +148,9 @@ def slopes(question: Question, spec: str, by: Spec | None, at: At, weights: str)
         values = ends.combine(hstack([diags_array(1 / run), diags_array(-1 / run)], format="csr"))
     else:
         values = question.predict((up + down) / run[:, None])
+    title = f"Slopes by {joined(list(shown))}" if shown else "Overall"
     return replace(
-        question.answer(f"Slopes of {x}", shown, rest, values, weights),
+        question.answer(title, shown, rest, values, weights),
         quantity=f"Slope of {question.quantity} on {x}",
         curve=None,
         families=Families.unadjusted(len(run)),

@@ -24,6 +24,7 @@ def main() -> None:
     if strays := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown parts {sorted(strays)}; choose from {PARTS}")
     os.environ.setdefault("TQDM_DISABLE", "1")
+    os.environ["REGRESSAX_CACHE"] = "off"  # so that every first call compiles
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", category=FutureWarning)
     print(f"Python {platform.python_version()}, jax {version('jax')}, {os.cpu_count()} cores")

@@ -1,7 +1,6 @@
 """Both fits on Parquet files through Dask, beside merely reading the same columns."""
 
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .race import Board, regression_data, timed
+from .race import Board, regression_data, resident_bytes, timed
 
 FORMULA, FILE_ROWS = "y ~ x0 + x1 + x2 + x3 + x4 + x5 + g", 1_000_000
 TRUTH = [1, *[0.2] * 6, 0.1, 0.2, 0.3, 0.4]
@@ -31,13 +30,11 @@ def measure(task: str, files: list[str]) -> None:
         else lambda frame: getattr(rx, task)(FORMULA, frame).tidy()[: len(TRUTH)]
     )
     call(dd.read_parquet(files[:1]))
-    seconds, table = timed(call, dd.read_parquet(files))
+    with resident_bytes(every=0.02) as seen:
+        seconds, table = timed(call, dd.read_parquet(files))
     if task != "read" and not (np.abs(table.estimate - TRUTH) < 5 * table.std_error).all():
         raise SystemExit(f"The fit missed the coefficients that made the data:\n{table}")
-    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1024 if sys.platform == "darwin" else 1
-    )
-    print(json.dumps([seconds, kilobytes / 1e6]))
+    print(json.dumps([seconds, max(seen) / 1e9]))
 
 
 def run(board: Board) -> None:

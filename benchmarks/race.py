@@ -9,7 +9,8 @@ import tempfile
 import threading
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -112,23 +113,32 @@ def timed(call: Callable[[Any], Any], data: Any) -> Timed:
     return answer if isinstance(answer, Timed) else Timed(time.perf_counter() - start, answer)
 
 
-def peak_megabytes(call: Callable[[], Any]) -> float:
-    """How far a call raises resident memory, or NumPy's allocations if that is more."""
+@contextmanager
+def resident_bytes(every: float) -> Iterator[list[int]]:
+    """Samples of this process's memory. The kernel's own peak would include the parent's."""
     import psutil
 
     process, done = psutil.Process(), threading.Event()
     seen = [process.memory_info().rss]
 
     def watch() -> None:
-        while not done.wait(0.002):
+        while not done.wait(every):
             seen.append(process.memory_info().rss)
 
     watcher = threading.Thread(target=watch)
-    tracemalloc.start()
     watcher.start()
-    call()
-    done.set()
-    watcher.join()
+    try:
+        yield seen
+    finally:
+        done.set()
+        watcher.join()
+
+
+def peak_megabytes(call: Callable[[], Any]) -> float:
+    """How far a call raises resident memory, or NumPy's allocations if that is more."""
+    tracemalloc.start()
+    with resident_bytes(every=0.002) as seen:
+        call()
     allocated = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return max(max(seen) - seen[0], allocated) / 1e6

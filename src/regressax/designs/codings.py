@@ -27,9 +27,10 @@ class Treatment:
 class Hypotheses:
     """Name the comparisons that the coefficients should estimate, as weights on the levels.
 
-    >>> coding = Hypotheses({"b_vs_a": {"b": 1, "a": -1}, "c_vs_ab": [-0.5, -0.5, 1]})
+    Examples:
+        >>> coding = Hypotheses({"b_vs_a": {"b": 1, "a": -1}, "c_vs_ab": [-0.5, -0.5, 1]})
 
-    A level that is left out has weight zero. Weights may also be a list, in the levels' order.
+        A level that is left out has weight zero. Weights may also be a list, in the levels' order.
     """
 
     weights: Mapping[str, Mapping[Any, float] | Sequence[float]]

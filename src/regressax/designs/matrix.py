@@ -158,11 +158,12 @@ class Design:
 def design(formula: str, data: Any, contrasts: Any = None) -> Design:
     """R's `model.matrix`, with the frozen recipe that builds the same columns from new data.
 
-    >>> built = design("y ~ center(x) + g", {"y": [1, 4, 2], "x": [1, 2, 6], "g": list("aba")})
-    >>> built.columns
-    ['(Intercept)', 'center(x)', 'gb']
-    >>> built.recipe.build({"x": [10], "g": ["b"]})
-    array([[1., 7., 1.]])
+    Examples:
+        >>> built = design("y ~ center(x) + g", {"y": [1, 4, 2], "x": [1, 2, 6], "g": list("aba")})
+        >>> built.columns
+        ['(Intercept)', 'center(x)', 'gb']
+        >>> built.recipe.build({"x": [10], "g": ["b"]})
+        array([[1., 7., 1.]])
     """
     return prepare(formula, data, contrasts)
 

@@ -149,12 +149,13 @@ def power(
 
     With `sizes`, `simulate(rng, size)` is called `n` times for each, which gives a power curve.
 
-    >>> def simulate(rng):
-    ...     x = rng.uniform(0, 3, 100)
-    ...     return {"x": x, "y": np.log(x) + rng.normal(0, 3, 100)}
-    >>> table = power(["y ~ x", "y ~ log(x)"], simulate, n=500, seed=1).tidy()
-    >>> table.query("term != '(Intercept)'").power.is_monotonic_increasing
-    True
+    Examples:
+        >>> def simulate(rng):
+        ...     x = rng.uniform(0, 3, 100)
+        ...     return {"x": x, "y": np.log(x) + rng.normal(0, 3, 100)}
+        >>> table = power(["y ~ x", "y ~ log(x)"], simulate, n=500, seed=1).tidy()
+        >>> table.query("term != '(Intercept)'").power.is_monotonic_increasing
+        True
     """
     formulas = [formulas] if isinstance(formulas, str) else list(formulas)
     if not formulas or not callable(simulate) or (sizes is not None and not len(sizes)):

@@ -29,10 +29,11 @@ def lstsq(X: Any, y: Any, weights: Any = None) -> ArrayFit:
     shape `(..., n)`. A weight of zero leaves a row out, which is how to batch unequal sizes.
     As all JAX code does, it computes in float32 unless you have enabled float64.
 
-    >>> x = jnp.stack([jnp.ones(4), jnp.arange(4.0)], axis=1)
-    >>> fits = jax.jit(lstsq)(x, jnp.array([[1.0, 3, 5, 7], [0, 1, 1, 2]]))
-    >>> [round(float(slope), 4) for slope in fits.coefficients[:, 1]]
-    [2.0, 0.6]
+    Examples:
+        >>> x = jnp.stack([jnp.ones(4), jnp.arange(4.0)], axis=1)
+        >>> fits = jax.jit(lstsq)(x, jnp.array([[1.0, 3, 5, 7], [0, 1, 1, 2]]))
+        >>> [round(float(slope), 4) for slope in fits.coefficients[:, 1]]
+        [2.0, 0.6]
     """
     try:
         X, y = jnp.asarray(X), jnp.asarray(y)

@@ -30,7 +30,7 @@ class Hypotheses:
     Examples:
         >>> coding = Hypotheses({"b_vs_a": {"b": 1, "a": -1}, "c_vs_ab": [-0.5, -0.5, 1]})
 
-        A level that is left out has weight zero. Weights may also be a list, in the levels' order.
+    A level that is left out has weight zero. Weights may also be a list, in the levels' order.
     """
 
     weights: Mapping[str, Mapping[Any, float] | Sequence[float]]

@@ -52,15 +52,15 @@ def lm(
         >>> fit.tidy().estimate.round(3).to_dict()
         {'(Intercept)': 1.233, 'x': 1.436}
 
-        Args:
-            formula: In R's syntax.
-            data: A pandas, polars, Arrow or Dask table, or a dict of columns.
-            contrasts: A coding for each factor by name, or one for all.
-            weights: The column of inverse variances. A row of weight zero does not count.
-            vcov: `"classical"` (the default), or `"HC0"` to `"HC3"` for unequal variances.
-            cluster: The column within whose values errors may be correlated.
-            device: A JAX device, or `"cpu"`, `"gpu"` or `"tpu"`. By default, JAX's own.
-            precision: `"float64"`, or `"float32"`, which is the default on a TPU only.
+    Args:
+        formula: In R's syntax.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
+        contrasts: A coding for each factor by name, or one for all.
+        weights: The column of inverse variances. A row of weight zero does not count.
+        vcov: `"classical"` (the default), or `"HC0"` to `"HC3"` for unequal variances.
+        cluster: The column within whose values errors may be correlated.
+        device: A JAX device, or `"cpu"`, `"gpu"` or `"tpu"`. By default, JAX's own.
+        precision: `"float64"`, or `"float32"`, which is the default on a TPU only.
     """
     hardware, data = Hardware.choose(device, precision), snapshot(data)
     design = require_columns(prepare(formula, data, contrasts, weights, cluster))

@@ -53,21 +53,21 @@ def brm(
         >>> brm("y ~ x", data, seed=1).tidy().index.tolist()
         ['Intercept', 'x', 'sigma']
 
-        Args:
-            formula: In R's syntax. `0 + Intercept` turns centring off.
-            data: A pandas, polars, Arrow or Dask table, or a dict of columns.
-            contrasts: A coding for each factor by name, or one for all.
-            prior: For `"Intercept"`, `"sigma"`, `"b"` or `"b_<coefficient>"`, a string such as
-                `"normal(0, 1)"` or a NumPyro distribution.
-            chains: How many chains to run.
-            draws: Per chain, after warm-up.
-            warmup: Per chain.
-            seed: Reproduces the draws. Without one, the summary shows the one that was used.
-            sample_prior: `"only"` ignores the response, for prior predictive checks.
-            file: Keeps the posterior, and reuses it while nothing that shapes it has changed.
-            target_accept: By default 0.8, raised to 0.95 and then 0.99 if there are divergences.
-            max_treedepth: The limit on a trajectory's doublings.
-            device: Where the rows are reduced. The sampler itself runs on the CPU.
+    Args:
+        formula: In R's syntax. `0 + Intercept` turns centring off.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
+        contrasts: A coding for each factor by name, or one for all.
+        prior: For `"Intercept"`, `"sigma"`, `"b"` or `"b_<coefficient>"`, a string such as
+            `"normal(0, 1)"` or a NumPyro distribution.
+        chains: How many chains to run.
+        draws: Per chain, after warm-up.
+        warmup: Per chain.
+        seed: Reproduces the draws. Without one, the summary shows the one that was used.
+        sample_prior: `"only"` ignores the response, for prior predictive checks.
+        file: Keeps the posterior, and reuses it while nothing that shapes it has changed.
+        target_accept: By default 0.8, raised to 0.95 and then 0.99 if there are divergences.
+        max_treedepth: The limit on a trajectory's doublings.
+        device: Where the rows are reduced. The sampler itself runs on the CPU.
     """
     if sample_prior is not None and not isinstance(sample_prior, bool):
         check_choice("`sample_prior`", sample_prior, ["no", "yes", "only"])

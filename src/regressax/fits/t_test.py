@@ -45,13 +45,13 @@ def t_test(
         >>> round(t_test("y ~ 1", {"y": [1, 2, 3]}, mu=1).statistic ** 2, 6)
         3.0
 
-        Args:
-            formula: Differences are the first group minus the second.
-            data: A table or a dict of columns.
-            var_equal: Pool the two variances. By default the test is Welch's.
-            paired: For long data, the column that says which rows form a pair.
-            mu: The mean or difference under the null hypothesis.
-            alternative: `"two-sided"`, `"less"` or `"greater"`.
-            level: Of the interval.
+    Args:
+        formula: Differences are the first group minus the second.
+        data: A table or a dict of columns.
+        var_equal: Pool the two variances. By default the test is Welch's.
+        paired: For long data, the column that says which rows form a pair.
+        mu: The mean or difference under the null hypothesis.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        level: Of the interval.
     """
     return TTest(**compute(formula, data, var_equal, paired, mu, alternative, level))

@@ -65,7 +65,11 @@ def inputs_of(node: Node, header: Collection[str]) -> list[str]:
     """The names of the columns that an expression reads."""
     if isinstance(node, Name):
         return [node.name] if node.name in header or node.name not in _UNLESS_COLUMNS else []
-    return list(dict.fromkeys(name for part in parts(node) for name in inputs_of(part, header)))
+    return inputs_of_all(parts(node), header)
+
+
+def inputs_of_all(nodes: Iterable[Node], header: Collection[str]) -> list[str]:
+    return list(dict.fromkeys(name for node in nodes for name in inputs_of(node, header)))
 
 
 def learning_calls(nodes: Iterable[Node]) -> list[Call]:

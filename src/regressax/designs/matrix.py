@@ -13,7 +13,7 @@ from regressax.formula.terms import Formula, read_formula
 from regressax.formula.tree import Node
 
 from .codings import Coding
-from .evaluate import inputs_of, learning_calls
+from .evaluate import inputs_of_all, learning_calls
 from .frame import Frame, Framer
 from .learn import learn_calls, learn_recipe
 from .recipe import Recipe
@@ -185,10 +185,10 @@ def prepare(
     formula = read_formula(text, header, spare)
     unlearned = Framer(formula, {}, weights)
     nodes = [*unlearned.numeric, *formula.variables, *unlearned.removed]
-    used = [*_inputs(nodes, header), *([cluster] if cluster else [])]
-    unused = [name for name in _inputs(formula.removed, header) if name not in used]
+    used = [*inputs_of_all(nodes, header), *([cluster] if cluster else [])]
+    unused = [name for name in inputs_of_all(formula.removed, header) if name not in used]
     labelling = factored(formula.variables) | (
-        {cluster} - set(_inputs(nodes, header)) if cluster else set()
+        {cluster} - set(inputs_of_all(nodes, header)) if cluster else set()
     )
     labels = locate([*used, *unused], list(frame.columns))
 
@@ -236,10 +236,6 @@ def require_same_rows(designs: Sequence[Design]) -> None:
                 f"{other.profile.rows:,} rows). Missing values are the usual cause: drop the rows "
                 "that are incomplete for any of the formulas, and fit each to the rest."
             )
-
-
-def _inputs(nodes: Collection[Node], header: Collection[str]) -> list[str]:
-    return list(dict.fromkeys(name for node in nodes for name in inputs_of(node, header)))
 
 
 def _read(

@@ -18,7 +18,7 @@ from regressax.formula.tree import Node
 from regressax.words import counted
 
 from .codings import SCHEMES, Coding, Treatment, make_coding
-from .evaluate import Learned, Scope, inputs_of, require_numbers, undefined
+from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
 from .table import Column, Table, as_frame, read_table
 from .values import Array, Basis, Factor, Levels, Logical, Value, as_factor, is_missing, payload
 
@@ -128,7 +128,7 @@ class Recipe:
         return {label: v.coding for label, v in self.variables.items() if v.coding}
 
     def inputs_of(self, *nodes: Node) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for node in nodes for name in inputs_of(node, self.inputs)))
+        return tuple(inputs_of_all(nodes, self.inputs))
 
     def recoded(self, scheme: str) -> "Recipe":
         variables = {

@@ -14,7 +14,7 @@ from regressax.formula.terms import MAX_COLUMNS
 from regressax.formula.tree import Chain, Name, Node, walk
 from regressax.words import counted
 
-from .evaluate import inputs_of, learning_calls
+from .evaluate import inputs_of, inputs_of_all, learning_calls
 from .frame import Framer
 from .functions import bind
 from .recipe import Input, too_wide
@@ -131,10 +131,7 @@ def survey(framer: Framer, table: Table) -> Survey:
         moments[formula.response.text] = moments_of(frame.y)
 
     nodes = [*formula.terms, *([node] for node in formula.offsets)]
-    sets = dict.fromkeys(
-        tuple(dict.fromkeys(name for node in term for name in inputs_of(node, table.columns)))
-        for term in nodes
-    )
+    sets = dict.fromkeys(tuple(inputs_of_all(term, table.columns)) for term in nodes)
     predictors, categories = set().union(*sets), factored(formula.variables)
     discrete: dict[str, tuple[Array, Sequence[Any]]] = {}
     for name, column in table.columns.items():

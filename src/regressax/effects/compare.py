@@ -127,7 +127,7 @@ def compare(effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind
     weight, contrast, cell = np.array(entries).reshape(-1, 3).T
     matrix = coo_array((weight, (contrast.astype(int), cell.astype(int))), (len(names), len(grid)))
 
-    values = effect.values.apply(effect.curve) if effect.curve else effect.values
+    values = effect.shown
     labels = grid.iloc[firsts][list(by)].reset_index(drop=True)
     labels = labels.rename(columns={"contrast": "of"})
     labels.insert(0, "contrast", names)

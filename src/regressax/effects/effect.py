@@ -35,6 +35,11 @@ class Effect:
     held: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
+    @property
+    def shown(self) -> Uncertain:
+        """The values on the scale that they are displayed on."""
+        return self.values.apply(self.curve) if self.curve else self.values
+
     def table(self, style: Style) -> pd.DataFrame:
         columns = self.values.summarise(style, self.curve, self.families)._asdict()
         if self.families:

@@ -1,7 +1,7 @@
 """Estimates on a grid, which can be printed, plotted and compared."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy import special
 from regressax.effects import compare as comparisons
 from regressax.effects.adjust import METHODS
 from regressax.effects.effect import Effect
-from regressax.effects.uncertain import Draws, Normal, Replicates
+from regressax.effects.uncertain import Draws, Normal, Replicates, Style
 from regressax.errors import RegressaxError, unknown
 from regressax.frequentist.model import wald
 from regressax.present.page import Page, Printable, frame_grid
@@ -37,7 +37,10 @@ class Estimates(Printable):
         """The table at another level or, from draws, with another point or interval."""
         own = self._effect.style
         level = own.level if level is None else level
-        return self._effect.table(replace(own, level=level, point=point or own.point, hdi=hdi))
+        return self._table(Style(level, point or own.point, hdi))
+
+    def _table(self, style: Style) -> pd.DataFrame:
+        return self._effect.table(style)
 
     @property
     def held(self) -> dict[str, Any]:
@@ -47,8 +50,7 @@ class Estimates(Printable):
     @property
     def draws(self) -> pd.DataFrame:
         """From a posterior or bootstrap: one row per draw, one column per row of the table."""
-        effect = self._effect
-        values = effect.values.apply(effect.curve) if effect.curve else effect.values
+        values = self._effect.shown
         if not isinstance(values, Draws):
             raise RegressaxError("A least-squares fit has no draws. Use its .bootstrap(), or brm.")
         draws = values.values[:, isinstance(values, Replicates) :].T

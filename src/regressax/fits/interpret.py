@@ -33,13 +33,8 @@ class Tests(Estimates):
 
     _finish: Callable[[Effect, Style], pd.DataFrame]
 
-    def tidy(
-        self, level: float | None = None, *, point: str | None = None, hdi: bool = False
-    ) -> pd.DataFrame:
-        own = self._effect.style
-        return self._finish(
-            self._effect, Style(own.level if level is None else level, point or own.point, hdi)
-        )
+    def _table(self, style: Style) -> pd.DataFrame:
+        return self._finish(self._effect, style)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -112,13 +112,14 @@ def _samples(formula: str, data: Any, paired: bool | str) -> tuple[str, str, dic
         )
 
     response = left.text if left else ""
-    if read_formula(formula, ()).offsets:
+    read = read_formula(formula, ())
+    if read.offsets:
         raise RegressaxError("A t test takes no offset. Subtract it on the left, as in I(y - z).")
     if right.text == "1" and not paired:
         design = prepare(formula, data)
         require_response(design.recipe.formula)
         return "One Sample t-test", response, {response: design.frame.y}, design.dropped
-    if not left or len(terms := read_formula(formula, ()).terms) != 1 or len(terms[0]) != 1:
+    if not left or len(terms := read.terms) != 1 or len(terms[0]) != 1:
         raise RegressaxError(_SHAPES)
     group = terms[0][0].text
     design = prepare(f"{response} ~ factor({group})", data, "treatment", cluster=paired or None)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.leastsq.solve import invert
 from regressax.leastsq.triangle import factor_of
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from regressax import progress
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_count, warn
 from regressax.runtime import resolve_seed
 from regressax.words import counted, listing

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import transforms
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.tree import format_number
 from regressax.runtime import HostKernel, as_key, key_data, settings

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from regressax import progress
+from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_count, check_fraction
 from regressax.leastsq.solve import Solution, orthogonalise, solve, tolerances
 from regressax.leastsq.triangle import Triangle, triangle_of, triangulate

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 
 NODES = 512
 _DEEP_VALLEY = 1.0  # how far the log density must dip for two peaks to count as two humps

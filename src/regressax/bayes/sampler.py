@@ -10,9 +10,9 @@ import numpy as np
 from numpyro.infer.hmc import hmc
 
 from regressax import progress
-from regressax.designs.source import in_threads
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.runtime import HostKernel, as_key, key_data
+from regressax.threads import in_threads
 
 from .distributions import as_arrays
 from .model import Atlas, Chart, Data, Layout, assemble, potential

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.words import counted, listing
 
 from .posterior import Chains, prior_draws

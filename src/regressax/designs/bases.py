@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_count
 
 from .statistics import Numbers
-from .values import Array, Basis
+from .values import Basis
 
 State = dict[str, Any]
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.words import listing
 
-from .values import Array, label_of
+from .values import label_of
 
 Labels = tuple[str, ...]
 

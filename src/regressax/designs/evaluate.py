@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import COMPARISONS
 from regressax.formula.tree import Call, Chain, Group, Literal, Name, Node, Unary, children
@@ -17,18 +18,7 @@ from .bases import State
 from .functions import as_numbers, bind
 from .table import Column
 from .text import odd_one
-from .values import (
-    Array,
-    Basis,
-    Factor,
-    Levels,
-    Logical,
-    Value,
-    as_factor,
-    is_missing,
-    label_of,
-    payload,
-)
+from .values import Basis, Factor, Levels, Logical, Value, as_factor, is_missing, label_of, payload
 
 Learned = Mapping[str, State]
 """What each call learned from the data, by the call's text."""

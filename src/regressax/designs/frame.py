@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.terms import Formula
 from regressax.formula.tree import Call, Name, Node
 
 from .evaluate import Learned, Scope, require_numbers
 from .table import Table
-from .values import Array, Factor, Value, as_factor, is_missing
+from .values import Factor, Value, as_factor, is_missing
 
 
 class Frame(NamedTuple):

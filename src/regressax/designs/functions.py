@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import Call, Node
 from regressax.words import listing
@@ -15,7 +16,7 @@ from regressax.words import listing
 from . import bases
 from .bases import State
 from .statistics import Numbers
-from .values import Array, Factor, Levels, Logical, as_factor, is_missing, label_of, make_factor
+from .values import Factor, Levels, Logical, as_factor, is_missing, label_of, make_factor
 
 
 @dataclass(frozen=True)

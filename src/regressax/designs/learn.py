@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import Call, Literal, Name, Node
 
@@ -30,7 +31,7 @@ from .statistics import Numbers
 from .survey import Profile, Survey, survey
 from .table import Table
 from .text import refuse_numbers_as_text, warn_of_lookalikes
-from .values import TRUTH, Array, Basis, Levels, as_factor
+from .values import TRUTH, Basis, Levels, as_factor
 
 EVERY_FACTOR = "."
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.terms import Formula, read_formula
 from regressax.formula.tree import Node
@@ -21,7 +22,6 @@ from .source import BLOCK_ROWS, InMemory, Partitioned, Pass, Source
 from .statistics import Numbers
 from .survey import Profile, factored
 from .table import Table, as_frame, is_dask, locate, read_table
-from .values import Array
 
 T = TypeVar("T")
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, RegressaxWarning, unknown
 from regressax.formula.terms import MAX_COLUMNS, Formula, read_formula
 from regressax.formula.tree import Node
@@ -20,7 +21,7 @@ from regressax.words import counted
 from .codings import SCHEMES, Coding, Treatment, make_coding
 from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
 from .table import Column, Table, as_frame, read_table
-from .values import Array, Basis, Factor, Levels, Logical, Value, as_factor, is_missing, payload
+from .values import Basis, Factor, Levels, Logical, Value, as_factor, is_missing, payload
 
 Input = Levels | Literal["number", "logical"]
 

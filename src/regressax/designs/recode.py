@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from regressax.arrays import Array
+
 from .recipe import Recipe, cross
-from .values import Array
 
 
 def change_of_basis(old: Recipe, new: Recipe, raised: str | None = None) -> Array | None:

@@ -4,24 +4,20 @@ Everything that regressax learns from data is a summary that merges, so one `red
 """
 
 import functools
-import os
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import pandas as pd
 
 from regressax import progress
+from regressax.threads import in_threads
 
 from .table import Table
 
 T = TypeVar("T")
-S = TypeVar("S")
 
 BLOCK_ROWS = 2**16
-_THREADS = min(4, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
@@ -55,20 +51,6 @@ class InMemory:
         if len(blocks) == 1:
             return sweep.summarise(self.table)
         return functools.reduce(sweep.merge, in_threads(sweep.summarise, blocks, sweep.doing))
-
-
-def in_threads(
-    work: Callable[[S], T], blocks: Collection[S], doing: str, unit: str = "block"
-) -> Iterator[T]:
-    """Results in order, with only a few blocks in flight, so that memory stays flat."""
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool, progress.bar(doing, len(blocks), unit) as bar:
-        for block in blocks:
-            pending.append(pool.submit(work, block))
-            if len(pending) > _THREADS:
-                yield pending.popleft().result()
-                bar.update()
-        yield from (future.result() for future in pending)
 
 
 @dataclass(frozen=True, eq=False)

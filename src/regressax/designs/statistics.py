@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from regressax.arrays import Array
+
 from .source import Pass, Source
 from .table import Table
-from .values import Array
 
 T = TypeVar("T")
 

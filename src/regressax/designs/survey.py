@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.parser import COMPARISONS
 from regressax.formula.terms import MAX_COLUMNS
@@ -21,7 +22,7 @@ from .recipe import Input, too_wide
 from .statistics import Moments
 from .table import Table
 from .text import refuse_numbers_as_text
-from .values import Array, Basis, Factor, Levels, Logical, as_factor, payload
+from .values import Basis, Factor, Levels, Logical, as_factor, payload
 
 _MAX_BINS = 2**20
 

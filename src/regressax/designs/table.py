@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import quote_name
 
-from .values import Array, Factor, Levels, Logical, Rows, collation_key, make_factor
+from .values import Factor, Levels, Logical, Rows, collation_key, make_factor
 
 Column = Array | Logical | Factor
 

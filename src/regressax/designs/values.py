@@ -9,11 +9,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from regressax.arrays import Array
 from regressax.formula.tree import format_number
 
-Array = NDArray[Any]
 Rows = slice | Array
 TRUTH = ("FALSE", "TRUE")
 

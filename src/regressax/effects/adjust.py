@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from regressax import progress
-from regressax.designs.values import Array
+from regressax.arrays import Array
 
 METHODS = {
     "tukey": "Tukey's method",

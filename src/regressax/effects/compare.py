@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.codings import level_weights
-from regressax.designs.values import Array, label_of
+from regressax.designs.values import label_of
 from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.words import joined
 

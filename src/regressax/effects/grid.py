@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.evaluate import require_numbers
 from regressax.designs.survey import Profile, survey
 from regressax.designs.table import to_pandas
-from regressax.designs.values import Array, Factor, Logical, Value, as_factor, label_of
+from regressax.designs.values import Factor, Logical, Value, as_factor, label_of
 from regressax.errors import RegressaxError
 from regressax.formula.tree import Node
 from regressax.words import listing

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.survey import Profile
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice
 from regressax.words import joined
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.evaluate import require_numbers
 from regressax.designs.matrix import Design
 from regressax.designs.source import InMemory, Pass
 from regressax.designs.table import Table, as_frame, read_table
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice, warn
 from regressax.formula.tree import Name
 from regressax.words import counted

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe, Term, Variable, cross
-from regressax.designs.values import Array
 from regressax.formula.tree import Call
 
 from .scales import recognise

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
+from regressax.arrays import Array
 from regressax.designs.evaluate import ARITHMETIC, Scope, learning_calls
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice
 from regressax.formula.tree import Call, Chain, Group, Name, Node, Unary
 

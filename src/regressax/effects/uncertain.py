@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import check_choice, check_fraction
 from regressax.runtime import settings
 

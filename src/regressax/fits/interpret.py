@@ -7,9 +7,9 @@ from typing import Any, ClassVar, overload
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.codings import Coding
 from regressax.designs.matrix import Design
-from regressax.designs.values import Array
 from regressax.effects import means
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim, read_claims

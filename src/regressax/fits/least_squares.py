@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design, prepare, require_columns
 from regressax.designs.table import read_table
-from regressax.designs.values import Array, Factor, as_factor
+from regressax.designs.values import Factor, as_factor
 from regressax.effects.adjust import Families
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
-from regressax.designs.values import Array
 from regressax.effects.uncertain import Normal, Replicates
 from regressax.errors import RegressaxError, check_count
 from regressax.present.page import Page, Printable, frame_grid

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from regressax.arrays import Array
 from regressax.designs.matrix import require_same_rows
 from regressax.designs.recode import change_of_basis
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, warn
 from regressax.words import listing
 

@@ -5,8 +5,8 @@ import operator
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Block
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, warn
 from regressax.leastsq.covariance import FULL_LEVERAGE
 from regressax.leastsq.triangle import factor_of

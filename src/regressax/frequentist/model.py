@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice, check_fraction, warn
 from regressax.leastsq.covariance import KINDS, Covariance, covariance
 from regressax.leastsq.solve import Solution, require_float32_accuracy, solve, tolerances

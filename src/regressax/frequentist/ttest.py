@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design, prepare, require_response
 from regressax.designs.statistics import Moments
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_choice, check_fraction
 from regressax.formula.terms import read_formula, sides
 from regressax.formula.tree import Call

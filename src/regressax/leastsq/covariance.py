@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 
 from .solve import Solution

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from regressax.arrays import Array
 from regressax.designs.recipe import Recipe
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 
 from .triangle import Triangle

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design
-from regressax.designs.values import Array
 from regressax.runtime import Hardware, Kernel, aligned_empty, in_turn
 
 _TILE_ROWS = 1024

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from regressax.arrays import Array
 from regressax.designs.table import to_pandas
-from regressax.designs.values import Array, label_of
+from regressax.designs.values import label_of
 from regressax.effects.effect import Effect
 from regressax.effects.predictors import Predictors, show
 from regressax.effects.scales import Exp, Original

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
-from regressax.designs.values import Array
 from regressax.effects.readings import Comparison, Reading, as_comparison, read_coefficients
 from regressax.effects.scales import response_transform
 from regressax.formula.tree import Name

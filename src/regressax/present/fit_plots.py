@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 
 from .canvas import GREY, PALETTE, colours, drawn_on, legend, panels, plain

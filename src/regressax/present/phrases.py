@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe, Variable
-from regressax.designs.values import Array
 from regressax.effects.predictors import show
 from regressax.effects.readings import Move, zero_point
 from regressax.effects.scales import Transform, recognise, standard_deviations

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from arviz_base import from_dict
 
+from regressax.arrays import Array
 from regressax.bayes.posterior import Chains
 from regressax.designs.matrix import require_response
-from regressax.designs.values import Array
 
 from .canvas import PALETTE, drawn_on, legend, panels, plain
 

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from regressax.designs.source import in_threads
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import check_count
 from regressax.runtime import Hardware, Kernel, settings
+from regressax.threads import in_threads
 
 # Numbers in one device's block: what a CPU's cache holds, and what keeps an accelerator busy.
 _CPU_CELLS = 2**19

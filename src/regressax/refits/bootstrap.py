@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from regressax.designs.values import Array, Factor
+from regressax.arrays import Array
+from regressax.designs.values import Factor
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction, warn
 from regressax.frequentist.model import Model
 from regressax.runtime import resolve_seed

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.recipe import Recipe
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_count, unknown
 from regressax.frequentist.model import Model, wald
 from regressax.leastsq.covariance import LEVERAGE_POWER

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import special
 
 from regressax import progress
+from regressax.arrays import Array
 from regressax.designs.matrix import prepare
 from regressax.designs.recipe import Recipe
 from regressax.designs.table import as_frame, read_table
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError, check_fraction
 from regressax.words import listing
 

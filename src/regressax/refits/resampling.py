@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from regressax import progress
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.frequentist.model import Model
 from regressax.leastsq.covariance import FULL_LEVERAGE

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.evaluate import Scope, inputs_of, learning_calls, require_numbers, undefined
 from regressax.designs.learn import learn_calls
 from regressax.designs.matrix import Design, prepare, require_columns
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table, as_frame, locate, read_column
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 from regressax.formula.terms import sides
 from regressax.formula.tree import Name, Node

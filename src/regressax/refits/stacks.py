@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.evaluate import learning_calls, undefined
 from regressax.designs.frame import Framer
 from regressax.designs.functions import bind
@@ -15,7 +16,6 @@ from regressax.designs.matrix import Block, Design, require_columns, require_res
 from regressax.designs.recipe import Recipe
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 from regressax.formula.tree import Call, Node
 from regressax.leastsq.arrays import factorise, solve_one

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regressax.designs.source import in_threads
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.frequentist.model import TIDY_COLUMNS, t_table
+from regressax.threads import in_threads
 
 from .stacks import Fits
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_count, warn
 from regressax.frequentist.model import Model
 from regressax.runtime import resolve_seed

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.bayes.checking import data_tree
 from regressax.bayes.posterior import Chains, Settings, Task, sample
 from regressax.bayes.priors import Assigned, Prior
-from regressax.designs.values import Array
 from regressax.errors import RegressaxError
 from regressax.frequentist.model import Model
 from regressax.leastsq.covariance import Covariance

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from regressax.designs.values import Array
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 
 VERSION = 1

@@ -9,13 +9,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe
 from regressax.designs.source import InMemory
 from regressax.designs.statistics import Moments
 from regressax.designs.survey import Cells, Profile
 from regressax.designs.table import Column, Table
-from regressax.designs.values import Array, Factor, Levels, Logical, payload
+from regressax.designs.values import Factor, Levels, Logical, payload
 
 Arrays = dict[str, Array]
 

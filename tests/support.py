@@ -46,6 +46,13 @@ def toy(**changes):
     return pd.DataFrame(columns).assign(**changes)
 
 
+def grouped(**changes):
+    """Twelve subjects `s` of six rows, with a response of each kind: `y`, `b`, `k` and `r`."""
+    data = pd.read_csv(FIXTURES / "grouped.csv")
+    rating = pd.Categorical(data.r, ["low", "mid", "high", "top"], ordered=True)
+    return data.assign(r=rating).assign(**changes)
+
+
 def unbalanced():
     return pd.DataFrame(fixture("least_squares")["data"])
 

@@ -1,4 +1,5 @@
-"""brms's Gaussian model in NumPyro, sampled on the triangular factor.
+"""brms's models in NumPyro.
 
-`distributions`, `model`, `approximate` and `sampler` import NumPyro, so the others load them late.
+NumPyro is slow to import, so the modules that use it are loaded late by the others. Each of them
+imports `ppl`, by itself or through `distributions`.
 """

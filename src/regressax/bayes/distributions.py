@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 from numpyro.distributions import transforms
 
 from regressax.arrays import Array
@@ -15,6 +14,7 @@ from regressax.errors import RegressaxError
 from regressax.formula.tree import format_number
 from regressax.runtime import HostKernel, as_key, key_data, settings
 
+from .ppl import dist
 from .priors import Prior, Spec
 
 _CLASSES = {

@@ -1,0 +1,51 @@
+"""A model's parameters, in named blocks.
+
+| Block | Holds |
+| --- | --- |
+| `thresholds` | The cut points of a rating, which take the intercept's place |
+| `b` | The coefficients |
+| `b_sigma` | The coefficients of log sigma, where it has a formula |
+| `sd`, `cor` | The spread of the group effects, and their correlations |
+| `sigma`, `shape`, `nu` | The family's own |
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regressax.arrays import Array
+
+COEFFICIENT_BLOCKS = ("thresholds", "b", "b_sigma")
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    blocks: Mapping[str, Sequence[str]]
+    """The names in each block, in the order that tables print them."""
+    values: Array
+    """One row per name. There is a column for each draw, or a single one of estimates."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for names in self.blocks.values() for name in names]
+
+    def positions(self, *blocks: str) -> Array:
+        """The rows of some blocks, in the order asked for. A block that is absent has none."""
+        return positions_in(self.blocks, *blocks)
+
+    def __getitem__(self, block: str) -> Array:
+        return self.values[self.positions(block)]
+
+    def __contains__(self, block: str) -> bool:
+        return block in self.blocks
+
+
+def positions_in(blocks: Mapping[str, Sequence[str]], *chosen: str) -> Array:
+    """Where the `chosen` blocks' names stand among those of all the blocks."""
+    rows, start = {}, 0
+    for block, names in blocks.items():
+        rows[block] = range(start, start + len(names))
+        start += len(names)
+    return np.array([row for block in chosen for row in rows.get(block, ())], dtype=int)

@@ -15,7 +15,7 @@ from regressax.errors import RegressaxError, check_count, warn
 from regressax.runtime import resolve_seed
 from regressax.words import counted, listing
 
-from .posterior import Chains
+from .chains import Chains
 
 MAX_CELLS = 5 * 10**8
 _BLOCK_CELLS = 2**23

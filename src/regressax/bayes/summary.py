@@ -9,7 +9,8 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.words import counted, listing
 
-from .posterior import Chains, prior_draws
+from .chains import Chains
+from .posterior import prior_draws
 from .priors import by_parameter, is_centred
 
 _MAX_RHAT = 1.05

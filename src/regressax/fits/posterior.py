@@ -10,8 +10,10 @@ import pandas as pd
 
 from regressax.bayes import checking
 from regressax.bayes import summary as summarise
-from regressax.bayes.posterior import Chains, Settings, sample, set_up
+from regressax.bayes.chains import Chains
+from regressax.bayes.posterior import sample
 from regressax.bayes.priors import Inherited, prior_table
+from regressax.bayes.task import Settings, set_up
 from regressax.designs.matrix import Design, prepare, require_columns, require_same_rows
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim

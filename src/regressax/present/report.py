@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from regressax.bayes.posterior import Chains
+from regressax.bayes.chains import Chains
 from regressax.bayes.priors import is_centred
 from regressax.designs.matrix import Design, require_response
 from regressax.frequentist.model import Model, coefficient_table, fit_statistics

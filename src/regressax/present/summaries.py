@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from regressax.bayes.posterior import Chains
+from regressax.bayes.chains import Chains
 from regressax.designs.matrix import Design
 from regressax.errors import check_count
 from regressax.frequentist.diagnostics import residual_quartiles

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.bayes.chains import Chains
 from regressax.bayes.checking import data_tree
-from regressax.bayes.posterior import Chains, Settings, Task, sample
+from regressax.bayes.posterior import sample
 from regressax.bayes.priors import Assigned, Prior
+from regressax.bayes.task import Settings, Task
 from regressax.errors import RegressaxError
 from regressax.frequentist.model import Model
 from regressax.leastsq.covariance import Covariance

@@ -1,0 +1,1 @@
+"""Models with group effects, on arrays: the sparse algebra that they share, and REML."""

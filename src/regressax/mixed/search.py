@@ -1,0 +1,78 @@
+"""Look past the first optimum, for a better one and for one that is exactly singular."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from regressax.arrays import Array
+
+from .algebra import block_diagonal
+from .covariance import Covariance
+from .layout import Layout
+from .newton import Objective, Optimum, S, Scored, approach, minimise
+
+_WELL_CURVED = 5.0
+_UNEVEN = 0.05
+_VERY_UNEVEN = 0.5
+_RANDOM_STARTS = 6
+_MOST_EFFECTS = 2000
+_MOST_WORK = 10**7
+_NEAR_ZERO = 0.02
+
+
+class Placed(Scored, Protocol):
+    @property
+    def covariance(self) -> Covariance: ...
+
+
+P = TypeVar("P", bound=Placed)
+
+
+class Restartable(Objective[P, S], Protocol):
+    def at(self, covariance: Covariance, near: P) -> P:
+        """The point with this covariance, and any other parameters as they are at `near`."""
+
+
+def unevenness(own: Sequence[Array]) -> float:
+    """How much a factor's levels differ in Z'WZ: the largest squared coefficient of variation."""
+    return max(np.sum(sums.var(axis=0)) / np.sum(sums.mean(axis=0) ** 2) for sums in own)
+
+
+def _starts(blocks: tuple[int, ...], errors: Array) -> Iterator[Covariance]:
+    """The same for any data: near zero, far from it, and scattered in size and direction."""
+    for lengths in (0.1 * errors, 5 * errors + 1):
+        yield Covariance.of(blocks, np.diag(lengths), errors)
+    generator = np.random.default_rng(0)
+    for _ in range(min(_RANDOM_STARTS, 2 * (len(errors) - 1))):
+        root = block_diagonal([generator.normal(size=(size, size)) for size in blocks])
+        lengths = errors * generator.lognormal(0.5, 1.5, len(errors))
+        yield Covariance.of(blocks, root * lengths[:, None], errors)
+
+
+def best_optimum(
+    objective: Restartable[P, S], layout: Layout, best: Optimum[P], uneven: float
+) -> Optimum[P]:
+    """Rival optima arise when a few levels of unequal precision disagree about a variance.
+
+    Other starts are worth their time if the levels are very uneven, or are somewhat so and the
+    criterion has little curvature.
+    """
+    tail = sum(segment.slots * segment.width for segment in layout.tail)
+    is_cheap = layout.size <= _MOST_EFFECTS and layout.size * tail**2 <= _MOST_WORK
+    is_flat = np.linalg.eigvalsh(best.hessian)[0] < _WELL_CURVED
+    is_doubtful = uneven > (_UNEVEN if is_flat else _VERY_UNEVEN) or not best.converged
+    if is_cheap and is_doubtful:
+        for start in _starts(layout.blocks, best.point.covariance.errors):
+            rival = approach(objective, objective.at(start, best.point), 1e-5)
+            if rival.criterion < best.point.criterion - objective.rounding(rival).noise - 1e-6:
+                best = minimise(objective, rival)
+
+    # Where the gradient also vanishes on the boundary, Newton's method only creeps towards it.
+    covariance = best.point.covariance
+    simpler = covariance.without(_NEAR_ZERO)
+    if (simpler.lengths != covariance.lengths).any():
+        rival = objective.at(simpler, best.point)
+        if rival.criterion <= best.point.criterion + objective.rounding(best.point).noise:
+            return minimise(objective, rival)
+    return best

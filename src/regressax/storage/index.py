@@ -1,6 +1,7 @@
 """The index of a table's rows as a JSON record plus arrays, and back."""
 
-from datetime import timezone
+import json
+from datetime import date, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,7 +15,7 @@ Arrays = dict[str, Array]
 
 # Labels of an object index that JSON has no type for, with how to read their text back.
 _READERS: dict[str, Any] = {
-    "date": lambda text: pd.Timestamp(text).date(),
+    "date": date.fromisoformat,
     "datetime": pd.Timestamp,
     "Timestamp": pd.Timestamp,
     "Timedelta": pd.Timedelta,
@@ -23,6 +24,19 @@ _READERS: dict[str, Any] = {
 
 
 def dump_index(index: pd.Index, key: str, arrays: Arrays) -> dict[str, Any]:
+    """An index that could not be rebuilt from its record is saved as text, so that it loads."""
+    parts: Arrays = {}
+    try:
+        record = _describe(index, key, parts)
+        load_index(json.loads(json.dumps(record)), key, parts)
+    except (TypeError, ValueError, ArithmeticError, NotImplementedError):
+        name = None if index.name is None else str(index.name)
+        return {"name": name, "dtype": "object", "labels": [str(label) for label in index]}
+    arrays.update(parts)
+    return record
+
+
+def _describe(index: pd.Index, key: str, arrays: Arrays) -> dict[str, Any]:
     record: dict[str, Any] = {"name": _dump_label(index.name), "dtype": str(index.dtype)}
     if isinstance(index, pd.RangeIndex):
         return record | {"range": [index.start, index.stop, index.step]}
@@ -42,10 +56,8 @@ def dump_index(index: pd.Index, key: str, arrays: Arrays) -> dict[str, Any]:
         return record | {"categories": categories, "ordered": bool(index.ordered)}
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         arrays[key] = index.asi8
-        zone = getattr(index, "tz", None)
-        # A zone that has no name is saved as UTC, which keeps the instants.
-        named = zone and (str(zone) if isinstance(zone, ZoneInfo | timezone) else "UTC")
-        return record | {"ticks": f"{index.dtype.kind}8[{index.unit}]", "zone": named}
+        zone = _dump_zone(getattr(index, "tz", None))
+        return record | {"ticks": f"{index.dtype.kind}8[{index.unit}]", "zone": zone}
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufb":
         arrays[key] = index.to_numpy()
         return record
@@ -71,13 +83,33 @@ def load_index(record: dict[str, Any], key: str, arrays: Arrays) -> pd.Index:
             index = pd.CategoricalIndex(pd.Categorical.from_codes(arrays[key], labels, ordered))
         case {"ticks": unit, "zone": zone}:
             index = pd.Index(arrays[key].view(unit))
-            index = pd.DatetimeIndex(index).tz_localize("UTC").tz_convert(zone) if zone else index
+            if zone is not None:
+                index = _in_zone(pd.DatetimeIndex(index).tz_localize("UTC"), zone)
         case {"labels": labels, "dtype": dtype}:
             index = pd.Index([*map(_load_label, labels)], dtype=object, tupleize_cols=False)
             index = index if "pyarrow" in dtype else index.astype(dtype)
         case _:
             index = pd.Index(arrays[key])
     return index.rename(_load_label(record["name"]))
+
+
+def _dump_zone(zone: tzinfo | None) -> str | float | None:
+    """A zone's name, or its fixed offset in seconds. Any other is UTC, which keeps the instants."""
+    if zone is None:
+        return None
+    if isinstance(zone, ZoneInfo) and zone.key:
+        return zone.key
+    offset = zone.utcoffset(None)
+    return offset.total_seconds() if offset else "UTC"
+
+
+def _in_zone(instants: pd.DatetimeIndex, zone: str | float) -> pd.DatetimeIndex:
+    if not isinstance(zone, str):
+        return instants.tz_convert(timezone(timedelta(seconds=zone)))
+    try:
+        return instants.tz_convert(zone)
+    except (KeyError, ValueError):  # a name that this machine does not know
+        return instants
 
 
 def _dump_label(label: Any) -> Any:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,10 +41,14 @@ def write(
     )
     tree.attrs = {"format": _GROUP, "format_version": VERSION, "sha256": _checksum(tree)}
     try:
+        _require_replaceable(target)
+        # HDF5 crashes the process when a write fails, so it only ever writes to memory.
+        contents = tree.to_netcdf(engine="h5netcdf")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".regressax-") as folder:
             draft = Path(folder, "fit.nc")
-            tree.to_netcdf(draft, engine="h5netcdf")
-            with draft.open("rb+") as file:
+            with draft.open("wb") as file:
+                file.write(contents)
+                file.flush()
                 os.fsync(file.fileno())
             if target.is_file():
                 shutil.copymode(target, draft)
@@ -55,16 +60,41 @@ def write(
         ) from error
 
 
+def _require_replaceable(target: Path) -> None:
+    """A rename asks only the folder's permission, and would replace anything."""
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise RegressaxError(f"Cannot write {target}: it is a folder or a device. Name a file.")
+    anyone_writes = target.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    if not (anyone_writes and os.access(target, os.W_OK)):
+        raise RegressaxError(
+            f"Cannot write {target}: it is write-protected, and was left as it is. Save under "
+            "another name, or change its permissions."
+        )
+
+
+def _require_readable(path: PathLike) -> None:
+    """HDF5's own error would not tell these causes from damage."""
+    source = as_path(path)
+    try:
+        if not source.is_file():
+            raise RegressaxError(f"There is no file {path}. Check the path.")
+        source.open("rb").close()
+    except OSError as error:
+        raise RegressaxError(
+            f"Cannot read {path}: {error.strerror}. Check the permissions of it and its folder."
+        ) from error
+
+
 def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array], Any]:
     """The record, the arrays, and the whole tree."""
     import xarray as xr
 
-    source = as_path(path)
-    if not source.is_file():
-        raise RegressaxError(f"There is no file {path}. Check the path.")
+    _require_readable(path)
     foreign = f"{path} is damaged, or is not a fit that regressax saved"
     try:
-        with xr.open_datatree(source, engine="h5netcdf", phony_dims="sort") as tree:
+        with xr.open_datatree(as_path(path), engine="h5netcdf", phony_dims="sort") as tree:
             ours = tree.attrs.get("format") == _GROUP
             version = int(tree.attrs["format_version"]) if ours else 0
             whole = version == VERSION and _checksum(tree.load()) == tree.attrs["sha256"]

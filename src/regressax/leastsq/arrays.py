@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
 from regressax.errors import RegressaxError
+from regressax.runtime import in_turn
 
 from .solve import COMPUTED, FLOAT32_CONDITION, ROUNDING
 
@@ -45,6 +46,18 @@ def lstsq(X: Any, y: Any, weights: Any = None) -> ArrayFit:
         raise RegressaxError(
             f"X must be numbers of shape (..., n, p), and y and weights (..., n): {error}"
         ) from error
+    with (
+        jax.default_matmul_precision("highest"),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),  # a NaN is how a singular design is reported
+        jax.debug_infs(False),
+    ):
+        return _fit_batches(X, y, weights)
+
+
+@jax.jit
+def _fit_batches(X: jax.Array, y: jax.Array, weights: jax.Array) -> ArrayFit:
     dtype = jnp.promote_types(jnp.result_type(X, y, float), jnp.float32)
 
     def one(x: jax.Array, y: jax.Array, weights: jax.Array) -> tuple[jax.Array, ...]:
@@ -55,15 +68,46 @@ def lstsq(X: Any, y: Any, weights: Any = None) -> ArrayFit:
         return *(jnp.where(ok, value, jnp.nan) for value in numbers), df, ok
 
     batched = jnp.vectorize(one, signature="(n,p),(n),(n)->(p),(p),(),(),()")
-    with jax.default_matmul_precision("highest"), jax.numpy_rank_promotion("allow"):
-        return ArrayFit(*batched(X.astype(dtype), y.astype(dtype), weights.astype(dtype)))
+    return ArrayFit(*batched(X.astype(dtype), y.astype(dtype), weights.astype(dtype)))
 
 
+@jax.custom_jvp
 def factorise(columns: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The factor of `[X y]`, and the inverse of its X part with the coefficients beside it."""
+    return in_turn(_by_lapack)(columns)
+
+
+def _by_lapack(columns: jax.Array) -> tuple[jax.Array, jax.Array]:
     r = jnp.linalg.qr(columns.T, mode="r")
     right = jnp.column_stack([jnp.eye(len(r) - 1, dtype=r.dtype), r[:-1, -1]])
     return r, solve_triangular(r[:-1, :-1], right)
+
+
+@factorise.defjvp
+def _differentiate(
+    primals: tuple[jax.Array], tangents: tuple[jax.Array]
+) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]:
+    """The derivative by products alone, as JAX cannot reverse a loop made by `in_turn`.
+
+    With X = QR, V the inverse of R, coefficients b, and residuals e = y - Xb of length |s|:
+
+        dR = U R and dV = -V U, where U is upper triangular and U + U' = Q' dX V + (Q' dX V)'
+        db = V (Q' (dy - dX b) + V' dX' e)
+        ds = e' (dy - dX b) / s
+    """
+    (columns,), (d_columns,) = primals, tangents
+    factor, solved = factorise(columns)
+    X, y, dX, dy = columns[:-1].T, columns[-1], d_columns[:-1].T, d_columns[-1]
+    R, s, V, b = factor[:-1, :-1], factor[-1, -1], solved[:, :-1], solved[:, -1]
+    Q, e, shortfall = X @ V, y - X @ b, dy - dX @ b
+
+    turn = Q.T @ dX @ V
+    U = jnp.triu(turn) + jnp.triu(turn.T, 1)
+    dR, db = U @ R, V @ (Q.T @ shortfall + V.T @ (dX.T @ e))
+    ds = e @ shortfall / jnp.where(s == 0, 1, s)
+    d_effects = dR @ b + R @ db
+    d_factor = jnp.vstack([jnp.column_stack([dR, d_effects]), jnp.append(jnp.zeros_like(b), ds)])
+    return (factor, solved), (d_factor, jnp.column_stack([-V @ U, db]))
 
 
 def solve_one(
@@ -86,13 +130,8 @@ def solve_one(
     means, sample = fixed @ weights / weights.sum(), fixed[:p, used.argmax()]
     constant = ((fixed[:p] == sample[:, None]) | ~used).all(axis=1) & (sample != 0)
     k = constant.argmax()
-    shift = (
-        jax.lax.stop_gradient(
-            jnp.where(constant[k], means / jnp.where(constant[k], sample[k], 1), 0)
-        )
-        .at[k]
-        .set(0)
-    )
+    multiples = jnp.where(constant[k], means / jnp.where(constant[k], sample[k], 1), 0)
+    shift = jax.lax.stop_gradient(multiples).at[k].set(0)
     block = (data - shift[:, None] * data[k]) * root_weights
     r, solved = factorise(jnp.pad(block, ((0, 0), (0, max(p + 1 - len(y), 0)))))
     inverse, shifted, rss = solved[:, :p], solved[:, p], r[p, p] ** 2

@@ -3,13 +3,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-lowest lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/quick_start.py
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+# A quick part of the tests that touches every library, at the floors in pyproject.toml.
+QUICK = tests/test_imports.py tests/designs tests/storage tests/present/test_plots.py \
+	tests/frequentist/test_against_r.py tests/bayes/test_workflow.py
+
+test-lowest: $(VENV)/installed-lowest
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(QUICK)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -30,6 +37,11 @@ $(BIN)/python:
 
 $(VENV)/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/installed-lowest: pyproject.toml | $(BIN)/python
+	grep -oE '[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' $< | sed 's/>=/==/' > $(VENV)/floors.txt
+	$(BIN)/python -m pip install -q -r $(VENV)/floors.txt -e ".[test]"
 	touch $@
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python

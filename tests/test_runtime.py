@@ -1,15 +1,23 @@
 """How regressax behaves in someone else's process, and on other hardware."""
 
+import io
+import os
+import sys
+import threading
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import regressax as rx
-from regressax import runtime
-from tests.support import compilations, run_python, toy, unbalanced
-
-FIT = "import regressax as rx; rx.lm('year ~ sex', rx.penguins())"
+from regressax import progress, runtime
+from regressax.errors import silenced, warn
+from regressax.threads import in_threads
+from tests.support import assert_close, compilations, run_python, toy, unbalanced
 
 
 def test_importing_and_fitting_leave_the_callers_process_alone(tmp_path):
@@ -34,19 +42,96 @@ def test_importing_and_fitting_leave_the_callers_process_alone(tmp_path):
     }
 
 
-def test_the_cache_can_be_the_users_own_off_or_unwritable(tmp_path):
-    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
-    run_python(
-        FIT,
-        REGRESSAX_CACHE=str(ours),
-        JAX_COMPILATION_CACHE_DIR=str(theirs),
-        JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+@pytest.mark.parametrize("setting", [jax.debug_nans, jax.debug_infs, jax.disable_jit])
+def test_the_callers_debugging_settings_do_not_reach_our_kernels(setting):
+    def results():
+        fit = rx.lm("y ~ x + g", toy())
+        post = rx.brm("y ~ x", toy(), prior={"b": "normal(0, 1)"}, seed=1)
+        return [
+            fit.bootstrap(50, seed=1).draws,  # some resamples are singular
+            fit.hypothesis("x / gmid = 0").table.std_error,
+            post.draws,
+            rx.lstsq(np.vander(toy().x, 2), toy().y.to_numpy()).coefficients,
+        ]
+
+    with silenced(rx.RegressaxWarning):
+        with setting(True):
+            debugged = results()
+        for actual, expected in zip(debugged, results(), strict=True):
+            assert_close(actual, expected, rtol=1e-5)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_forked_worker_is_told_to_use_spawn():
+    printed = run_python(
+        """
+        import multiprocessing, regressax as rx
+        fit = rx.lm("year ~ sex", rx.penguins())
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for call in [(fit.bootstrap, [10]), (rx.brm, ["year ~ sex", rx.penguins()])]:
+                try:
+                    pool.apply_async(*call).get(timeout=120)
+                except rx.RegressaxError as error:
+                    print("get_context('spawn')" in str(error))
+        """
     )
-    run_python(FIT, REGRESSAX_CACHE="off", XDG_CACHE_HOME=str(ours))
-    assert any(theirs.iterdir())
-    assert not ours.exists()
-    ours.write_text("a file, so no folder can be made here")
-    run_python(FIT, REGRESSAX_CACHE=str(ours / "cache"), PYTHONWARNINGS="error::UserWarning")
+    assert printed.split() == ["True", "True"]
+
+
+def test_work_stays_on_the_cpu_unless_it_is_large_or_a_device_is_named(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    asked, local_devices = [], jax.local_devices
+    monkeypatch.setattr(
+        jax, "local_devices", lambda backend: asked.append(backend) or local_devices(backend="cpu")
+    )
+    rx.lm("y ~ x", toy()).bootstrap(10, "residuals")
+    assert set(asked) == {"cpu"}
+    with runtime.settings():
+        assert jax.config.jax_default_device.platform == "cpu"
+    assert runtime.Hardware().suited_to(10**10).platform == "gpu"
+    assert runtime.Hardware("cpu").suited_to(10**10).platform == "cpu"
+
+
+def test_threads_that_silence_warnings_leave_the_filters_as_they_were():
+    def work(pause):
+        with silenced():
+            time.sleep(pause)
+        warn("still shown")
+
+    with pytest.warns(rx.RegressaxWarning) as caught:
+        before = list(warnings.filters)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, np.linspace(0.001, 0.01, 16)))
+        assert warnings.filters == before
+    assert len(caught) == 16
+
+
+def test_an_interruption_does_not_wait_for_other_blocks():
+    release, finished = threading.Event(), []
+
+    def work(block):
+        if block == 0:
+            raise KeyboardInterrupt
+        release.wait(60)
+        finished.append(block)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(in_threads(work, range(100), "Working"))
+    assert finished == []
+    release.set()
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_drawn_only_on_a_terminal(terminal, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "MOMENT", 0)
+    list(in_threads(abs, range(3), "Counting"))
+    with progress.announce("Waiting"):
+        pass
+    shown = stream.getvalue()
+    assert ("Counting" in shown and "Waiting" in shown) if terminal else shown == ""
 
 
 def test_a_new_number_of_rows_compiles_nothing():

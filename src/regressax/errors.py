@@ -3,8 +3,10 @@
 import difflib
 import numbers
 import sys
+import threading
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 from regressax.words import listing
 
 _PACKAGE = str(Path(__file__).parent)
+_filtering = threading.RLock()
 
 
 class RegressaxError(ValueError):
@@ -28,7 +31,20 @@ def warn(message: str) -> None:
     depth = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, RegressaxWarning, stacklevel=depth)
+    with _filtering:
+        warnings.warn(message, RegressaxWarning, stacklevel=depth)
+
+
+@contextmanager
+def silenced(category: type[Warning] = Warning) -> Iterator[None]:
+    """Ignore the warnings of a short call, in a way that is safe among threads.
+
+    The filters are global, so two `catch_warnings` that overlap can leave one's filter in place
+    for good. Here threads take turns, and `warn` waits for its own. Calls into a library that
+    uses `catch_warnings` itself, as ArviZ does for effective sample sizes, belong in here too.
+    """
+    with _filtering, warnings.catch_warnings(action="ignore", category=category):
+        yield
 
 
 def unknown(kind: str, name: object, known: Iterable[str], most: int = 20) -> RegressaxError:

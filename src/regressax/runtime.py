@@ -1,4 +1,4 @@
-"""How kernels meet JAX: precision, devices, seeds and the compilation cache.
+"""How kernels meet JAX: precision, devices and seeds.
 
 Every setting here holds only while one of our kernels runs. The caller's JAX code keeps its own.
 """
@@ -7,27 +7,33 @@ import math
 import os
 import secrets
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-import platformdirs
 from jax.custom_batching import sequential_vmap
-from jax.experimental.compilation_cache import compilation_cache
 from numpy.typing import NDArray
 
+from regressax.cache import load_or_compile
 from regressax.errors import RegressaxError, check_choice, check_count
 
+# A CPU gets through fewer numbers than this in about the time that a GPU takes to compile.
+_WORTH_A_GPU = 2**28
+
+# NumPyro keeps one global stack of handlers, so only one thread may trace at a time.
 _compiling = threading.RLock()
+_process_with_jax: int | None = None
 
 
 class Kernel:
-    """A pure function, jitted. Arrays are positional arguments, and static options keywords."""
+    """A pure function, jitted. Arrays are positional arguments, and static options keywords.
+
+    It runs on the CPU, unless `device` or the placement of its arrays says otherwise.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -35,16 +41,20 @@ class Kernel:
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
         program = self.compile(*arrays, **options)
-        with jax.enable_x64(True):
+        with settings():
             return program(*arrays)
 
     def compile(self, *arrays: Any, device: Any = None, **static: Any) -> Callable[..., Any]:
         leaves, structure = jax.tree.flatten(arrays)
         signature = (device, structure, *[(a.shape, a.dtype) for a in leaves], *static.items())
         if signature not in self._programs:
-            with _compiling, settings(), jax.default_device(device), _disk_cache():
+            with settings(device), _compiling:
                 if signature not in self._programs:
-                    self._programs[signature] = self.jit(**static).lower(*arrays).compile()
+                    lowered = self.jit(**static).lower(*arrays)
+                    mesh = static.get("mesh")
+                    devices = list(mesh.devices.flat) if mesh else [device or host().devices[0]]
+                    name = self.function.__name__
+                    self._programs[signature] = load_or_compile(name, lowered, devices)
         return self._programs[signature]
 
     def jit(self, **static: Any) -> Any:
@@ -52,14 +62,11 @@ class Kernel:
             return self.function(*arrays, **static)
 
         bound.__name__ = self.function.__name__
-        return jax.jit(bound)
+        # With every argument kept, the program's text says all that the cache needs to know.
+        return jax.jit(bound, keep_unused=True)
 
 
-class HostKernel(Kernel):
-    """A kernel for small, sequential work, which an accelerator would only slow down."""
-
-    def compile(self, *arrays: Any, device: Any = None, **static: Any) -> Callable[..., Any]:
-        return super().compile(*arrays, device=device or host().devices[0], **static)
+HostKernel = Kernel
 
 
 def in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,46 +79,44 @@ def in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def settings() -> Iterator[None]:
+def settings(device: Any = None) -> Iterator[None]:
+    """JAX as our code needs it, in this thread only. Every use of JAX belongs in here."""
+    global _process_with_jax
+    if is_forked():
+        raise RegressaxError(
+            "This process was forked from one that had already used JAX, whose threads do not "
+            "survive a fork. Start workers with spawn instead: "
+            "multiprocessing.get_context('spawn').Pool(), or that context as the `mp_context` of "
+            "a ProcessPoolExecutor."
+        )
+    _process_with_jax = os.getpid()
     with (
+        jax.default_device(device or host().devices[0]),
         jax.enable_x64(True),
         jax.default_matmul_precision("highest"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.threefry_partitionable(True),
         jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
     ):
         yield
 
 
-@contextmanager
-def _disk_cache() -> Iterator[None]:
-    """Point JAX's persistent cache at our folder for one compilation, unless the user has one."""
-    folder = os.environ.get("REGRESSAX_CACHE") or platformdirs.user_cache_dir("regressax")
-    if folder == "off" or jax.config.values["jax_compilation_cache_dir"]:
-        yield
-        return
-    ours = {"jax_compilation_cache_dir": folder, "jax_persistent_cache_min_compile_time_secs": 0}
-    theirs = {name: jax.config.values[name] for name in ours}
-    try:
-        _configure(ours)
-        with warnings.catch_warnings():
-            # A folder that cannot be written, or a damaged entry, only costs a compilation.
-            warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation")
-            yield
-    finally:
-        _configure(theirs)
-
-
-def _configure(options: dict[str, Any]) -> None:
-    for name, value in options.items():
-        jax.config.update(name, value)
-    compilation_cache.reset_cache()
+def is_forked() -> bool:
+    """Whether JAX was started in a parent process, and so would hang in this one."""
+    return _process_with_jax not in (None, os.getpid())
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """Where kernels run, and in which precision. It holds names, so it can go to a worker."""
+    """Where kernels run, and in which precision. It holds names, so it can go to a worker.
+
+    With no platform named it is the CPU, since JAX claims most of a GPU's memory for the first
+    array that is put there.
+    """
 
     platform: str | None = None
     ids: tuple[int, ...] = ()
@@ -130,10 +135,19 @@ class Hardware:
             raise RegressaxError("`device` is one of jax.devices(), a list of them, or 'cpu'.")
         return cls(devices[0].platform, tuple(one.id for one in devices), precision)
 
+    def suited_to(self, cells: int) -> "Hardware":
+        """The GPUs, if none was named, JAX prefers them, and a batch has enough numbers.
+
+        A TPU is only used by name, as it gives fewer digits.
+        """
+        if self.platform is None and cells >= _WORTH_A_GPU and jax.default_backend() == "gpu":
+            return replace(self, platform="gpu")
+        return self
+
     @property
     def devices(self) -> list[Any]:
         try:
-            local = jax.local_devices(backend=self.platform)
+            local = jax.local_devices(backend=self.platform or host().platform)
         except RuntimeError as error:
             raise RegressaxError(
                 f"JAX has no {self.platform!r} device here. Install regressax with its cuda or "

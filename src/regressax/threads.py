@@ -17,12 +17,21 @@ _THREADS = min(4, os.cpu_count() or 1)
 def in_threads(
     work: Callable[[S], T], blocks: Collection[S], doing: str, unit: str = "block"
 ) -> Iterator[T]:
-    """Results in order, with only a few blocks in flight, so that memory stays flat."""
+    """Results in order, with only a few blocks in flight, so that memory stays flat.
+
+    After Ctrl-C or an error, blocks that have not begun are dropped, and none is waited for.
+    """
     pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool, progress.bar(doing, len(blocks), unit) as bar:
-        for block in blocks:
-            pending.append(pool.submit(work, block))
-            if len(pending) > _THREADS:
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        with progress.bar(doing, len(blocks), unit) as bar:
+            for block in blocks:
+                pending.append(pool.submit(work, block))
+                if len(pending) > _THREADS:
+                    yield pending.popleft().result()
+                    bar.update()
+            while pending:
                 yield pending.popleft().result()
                 bar.update()
-        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -137,3 +137,37 @@ def test_rows_that_change_between_passes_are_refused():
 def test_a_pickle_holds_no_rows():
     fit = rx.lm("y ~ x", dd.from_pandas(DATA.assign(secret="confidential"), npartitions=2))
     assert b"confidential" not in pickle.dumps(fit)
+
+
+@pytest.mark.parametrize("values", [[5, 10, 20], [-2.5, -1, 1e-5], ["10", "20", "5"]])
+def test_categories_one_to_a_partition_sort_as_in_pandas(values):
+    data = DATA[:30].assign(c=np.repeat(values, 10))
+    whole, parts = (
+        rx.design("y ~ c", rows.astype({"c": "category"})).columns
+        for rows in (data, dd.from_pandas(data, npartitions=3))
+    )
+    assert parts == whole
+
+
+@pytest.mark.parametrize(("last", "columns"), [(None, ["bTRUE"]), ("Unsure", ["bTrue", "bUnsure"])])
+def test_booleans_held_as_objects(last, columns):
+    data = DATA[:9].assign(b=pd.Series([True, False] * 4 + [last], dtype=object))
+    assert rx.design("y ~ 1 + b", dd.from_pandas(data, npartitions=3)).columns[1:] == columns
+
+
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+def test_a_filter_may_empty_a_partition(backend):
+    data = DATA[["y", "k", "a", "smoker"]].assign(row=DATA.index)
+    data = data.convert_dtypes(dtype_backend=backend)
+    whole, parts = (
+        rx.lm("y ~ row + factor(k) + a + smoker", rows[rows.row > 30]).tidy()
+        for rows in (data, dd.from_pandas(data, npartitions=4))
+    )
+    assert_close(parts, whole)
+
+
+def test_a_task_can_fit_dask_data_on_its_workers_only_thread(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with Client(n_workers=1, threads_per_worker=1, **options) as client:
+        task = client.submit(lambda: rx.lm("y ~ x", dd.from_pandas(DATA, npartitions=2)).tidy())
+        assert_close(task.result(timeout=120), rx.lm("y ~ x", DATA).tidy())

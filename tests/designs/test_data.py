@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pytest
 
 import regressax as rx
 from regressax.designs.values import collation_key
-from tests.support import assert_close, assert_printed, toy
+from tests.support import assert_close, assert_printed, grouped, toy
 
 X, A = toy().x, toy().a
 LINE = [1.233083, 1.436090]
@@ -205,7 +206,6 @@ def test_an_id_column_is_refused_before_its_columns_exist():
 @pytest.mark.parametrize(
     ("stray", "shown"),
     [
-        ("p ", "'p', 'p '"),
         ("P", "'p', 'P'"),
         ("p.", "'p', 'p.'"),
         ("\uff50", "'p', '\uff50'"),
@@ -258,3 +258,82 @@ def test_prediction_refuses_what_it_has_not_seen():
     with pytest.raises(rx.RegressaxError, match="'x' held numbers"):
         fit.predict({"g": ["lo"], "x": ["1,5"]})
     assert fit.predict(toy().iloc[:0]).empty
+
+
+@pytest.mark.parametrize("first", [10**18, -(10**18), 10**19])
+@pytest.mark.parametrize(
+    "table",
+    [
+        dict,
+        lambda columns: pd.DataFrame({name: pd.array(v) for name, v in columns.items()}),
+        lambda columns: pl.DataFrame(columns, schema_overrides={"id": pl.Int128}),
+        pl.DataFrame,
+        lambda columns: pl.DataFrame(columns).to_arrow(),
+    ],
+)
+def test_long_ids_with_a_gap_stay_distinct(first, table):
+    short = grouped().assign(id=lambda data: pd.factorize(data.s)[0])
+    ids = [None, *(first + int(i) for i in short.id[1:])]
+    data = table({"y": list(short.y), "x": list(short.x), "id": ids})
+    fit = rx.lm("y ~ factor(id)", data)
+    assert fit.codings["factor(id)"].levels == tuple(str(first + i) for i in range(12))
+    assert_close(pickle.loads(pickle.dumps(fit)).update().tidy(), fit.tidy())
+    assert_close(fit.predict(data).estimate[1:], short[1:].groupby("id").y.transform("mean"))
+    clustered = [rx.lm("y ~ x", rows, cluster="id").tidy() for rows in (data, short[1:])]
+    assert_close(*clustered)
+
+
+def test_ids_that_floats_have_rounded_are_refused():
+    with pytest.raises(rx.RegressaxError, match=r"as floats.*Int64"):
+        rx.lm("y ~ x", toy(id=1e18 + 100 * X), cluster="id")
+    assert len(rx.design("~ factor(dose)", {"dose": [1e16, 2.5e17]}).columns) == 2
+
+
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_outer_spaces_do_not_count(dtype):
+    spaced = pd.Series(["p", "p ", "p\xa0", " q", "q", "\tq", "q", "p"], dtype=dtype)
+    fit = rx.lm("y ~ a", {" y": toy().y, "a ": spaced})
+    assert list(fit.tidy().index) == ["(Intercept)", "aq"]
+    assert_close(fit.predict({" a": ["p ", " q"]}).estimate, [6.75, 9])
+    assert_close(fit.marginal_means("a", at={"a": " q"}).table.estimate, [9])
+    flipped = coefficients("y ~ a", toy(a=spaced), contrasts={"a": rx.Treatment("q ")})
+    assert_close(flipped, [9, -2.25])
+
+
+def test_levels_that_were_saved_with_spaces_still_predict():
+    saved = rx.design("~ a", toy()).recipe.to_json().replace('"q"', '"q "')
+    assert rx.Recipe.from_json(saved).build({"a": ["q ", "q", "p"]})[:, 1].tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "UInt8", "Float64", "int64[pyarrow]", "null[pyarrow]"])
+def test_empty_columns(dtype):
+    fit = rx.lm("y ~ x", toy())
+    assert fit.predict(pd.DataFrame({"x": pd.Series([], dtype=dtype)})).empty
+    assert fit.predict(pd.DataFrame({"x": pd.Series([None], dtype=dtype)})).estimate.isna().all()
+
+
+def test_polars_columns_that_arrow_lacks():
+    data = pl.from_pandas(toy()).with_columns(
+        pl.col("x").cast(pl.Int128), unused=pl.Series([[2**100]] * 8, dtype=pl.List(pl.Int128))
+    )
+    assert_printed(coefficients("y ~ x", data), LINE)
+
+
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda a: np.put(a, 12_345, 7),
+        lambda a: np.negative(a, out=a),
+        np.random.default_rng(0).shuffle,
+    ],
+)
+def test_writing_to_a_shared_array_never_changes_a_fit(overwrite):
+    values = np.random.default_rng(0).normal(size=(204_950, 2))
+    data = pd.DataFrame(values, columns=["y", "x"], copy=False)
+    used, unused = rx.lm("y ~ x", data), rx.lm("y ~ x", data)
+    residuals = used.augment().residual
+    overwrite(values)
+    assert_close(used.augment().residual, residuals)
+    for needs_rows in (unused.augment, unused.predict, lambda: pickle.dumps(unused)):
+        with pytest.raises(rx.RegressaxError, match="overwritten"):
+            needs_rows()

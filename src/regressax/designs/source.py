@@ -11,6 +11,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import pandas as pd
 
 from regressax import progress
+from regressax.errors import RegressaxError
 from regressax.threads import in_threads
 
 from .table import Table
@@ -18,6 +19,7 @@ from .table import Table
 T = TypeVar("T")
 
 BLOCK_ROWS = 2**16
+_TRUTHS = {"True": True, "False": False}
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,40 @@ class Source(Protocol):
     def reduce(self, sweep: Pass[T]) -> T: ...
 
 
-@dataclass(frozen=True, eq=False)
 class InMemory:
-    table: Table
+    """A table whose large columns may still be the caller's own arrays.
+
+    pandas cannot see a write to the array behind a frame that was built with `copy=False`. The
+    sweeps of the fit itself read such columns in place. Whatever needs the rows later asks for
+    `table`, which checks them once and then keeps a copy.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._fingerprint = table.fingerprint()
+
+    @property
+    def table(self) -> Table:
+        self._table = self._unchanged().detached()
+        return self._table
 
     def reduce(self, sweep: Pass[T]) -> T:
-        blocks = sweep.blocks(self.table)
+        blocks = sweep.blocks(self._table)
         if len(blocks) == 1:
-            return sweep.summarise(self.table)
+            return sweep.summarise(self._table)
         return functools.reduce(sweep.merge, in_threads(sweep.summarise, blocks, sweep.doing))
+
+    def _unchanged(self) -> Table:
+        table = self._table
+        if table.shared and table.fingerprint() != self._fingerprint:
+            raise RegressaxError(
+                "An array behind this fit's data has been overwritten since the fit, so its rows "
+                "are gone. Fit again, and pass data.copy() if you mean to reuse the array."
+            )
+        return table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InMemory, (self._unchanged(),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +92,10 @@ class Partitioned:
     def reduce(self, sweep: Pass[T]) -> T:
         import dask
         from dask.base import get_scheduler
+        from tqdm.dask import TqdmCallback
 
         names: Iterable[str] = self.labels if sweep.columns is None else sweep.columns
-        partitions = self.frame[[self.labels[name] for name in names]].to_delayed()
+        partitions = self._typed[[self.labels[name] for name in names]].to_delayed()
         summarise = dask.delayed(functools.partial(_summarise_partition, self.read, sweep))
         merge = dask.delayed(sweep.merge)
         level = [summarise(partition) for partition in partitions]
@@ -75,15 +103,34 @@ class Partitioned:
             pairs = [merge(a, b) for a, b in zip(level[::2], level[1::2], strict=False)]
             level = pairs + level[2 * len(pairs) :]
 
-        if client := getattr(get_scheduler(), "__self__", None):
-            with progress.announce(f"{sweep.doing}: {len(partitions):,} partitions on the cluster"):
-                result: T = client.compute(level[0]).result()
+        # Inside a task, `compute` gives up its worker's thread, where `Client.compute` would hang.
+        on_cluster = hasattr(get_scheduler(), "__self__")
+        if on_cluster or not progress.is_watched():
+            watching = progress.announce(f"{sweep.doing}: {len(partitions):,} partitions")
         else:
-            from tqdm.dask import TqdmCallback
-
-            with TqdmCallback(desc=sweep.doing, delay=progress.MOMENT, leave=False):
-                result = level[0].compute()
+            watching = TqdmCallback(**progress.style(sweep.doing))
+        with watching:
+            result: T = level[0].compute()
         return result
+
+    @functools.cached_property
+    def _typed(self) -> Any:
+        """The frame, with the booleans back that Dask made text of for being held as objects."""
+        frame = self.frame
+        for label in self.labels.values():
+            column = frame[label]
+            if not isinstance(column.dtype, pd.StringDtype) or column.dtype.na_value is not pd.NA:
+                continue
+            is_truth = column.isin(list(_TRUTHS)) | column.isna()
+            # The first partition is enough to rule out almost any real text.
+            if is_truth.partitions[0].all().compute() and is_truth.all().compute():
+                frame = frame.copy()
+                frame[label] = column.map_partitions(_as_truth, meta=(label, "boolean"))
+        return frame
+
+
+def _as_truth(text: pd.Series) -> pd.Series:
+    return text.map(_TRUTHS).astype("boolean")
 
 
 def _summarise_partition(

@@ -1,6 +1,7 @@
 """Take columns from the user's data, in whatever dtype, into the few kinds that formulas know."""
 
 import unicodedata
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,13 +14,15 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import quote_name
 
-from .values import Factor, Levels, Logical, Rows, collation_key, make_factor
+from .values import Factor, Levels, Logical, Rows, collation_key, make_factor, numbered
 
 Column = Array | Logical | Factor
 
 # Above this many rows a numeric column is shared with its DataFrame, not copied. pandas copies
-# on write, so later edits to the frame still do not reach the fit.
+# on write, so later edits to the frame still do not reach the fit. `InMemory` catches the rest.
 _SHARE_ABOVE = 200_000
+_LANES = 4099  # a prime, so that no usual pattern of rows repeats with it
+_EXACT_IN_FLOATS = 2**53
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 _TIMES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 
@@ -46,10 +49,37 @@ class Table:
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.columns, self.index, self.excluded)
 
+    def fingerprint(self) -> list[int]:
+        """A checksum of each shared column."""
+        arrays = (column for column in self.columns.values() if isinstance(column, np.ndarray))
+        return [_checksum(array) for array in arrays] if self.shared else []
+
+    def detached(self) -> "Table":
+        """The same columns, sharing no memory with the caller's."""
+        if not self.shared:
+            return self
+        columns = {
+            name: column.copy() if isinstance(column, np.ndarray) else column
+            for name, column in self.columns.items()
+        }
+        return Table(columns, self.index, self.excluded)
+
     def to_frame(self) -> pd.DataFrame:
         """A frame that `read_table` turns back into the same columns."""
         columns = {name: to_pandas(column) for name, column in self.columns.items()}
         return pd.DataFrame(columns, index=self.index)
+
+
+def _checksum(values: Array) -> int:
+    """A hash of the sums of every `_LANES`th value's bits, which is as fast as reading them.
+
+    Flipping every sign can cancel in such sums, so one stretch is also hashed as it is.
+    """
+    values = values if values.itemsize <= 8 else values.astype(float)
+    bits = values.view(f"u{values.itemsize}")
+    whole = len(bits) - len(bits) % _LANES
+    sums = bits[:whole].reshape(-1, _LANES).sum(axis=0, dtype=bits.dtype)
+    return zlib.crc32(np.concatenate([sums, bits[-_LANES:], bits[::_LANES]]).data)
 
 
 def to_pandas(column: Column) -> Any:
@@ -58,6 +88,8 @@ def to_pandas(column: Column) -> Any:
     if not isinstance(column, Factor):
         return column
     levels = column.levels
+    if levels.order == "number" and all(label.lstrip("-").isdecimal() for label in levels.labels):
+        return np.array([*map(int, levels.labels), None], dtype=object)[column.codes]
     labelled = pd.Categorical.from_codes(column.codes, pd.Index(levels.labels), levels.ordered)
     return labelled if levels.order == "declared" else np.asarray(labelled, dtype=object)
 
@@ -80,12 +112,16 @@ def as_frame(data: Any) -> pd.DataFrame:
     try:
         if isinstance(data, pd.Series):
             return pd.DataFrame([data.to_dict()], [data.name])
+        if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
+            columns = {column.name: _from_polars(column) for column in data.get_columns()}
+            return pd.DataFrame(columns, copy=False)
         if hasattr(data, "__arrow_c_stream__"):
-            frame = pd.DataFrame.from_arrow(data)
-            return _from_polars(frame) if type(data).__module__.startswith("polars") else frame
+            return _from_arrow(data)
         if isinstance(data, Mapping):
             one_row = all(map(pd.api.types.is_scalar, data.values()))
-            return pd.DataFrame([data] if data and one_row else dict(data))
+            if data and one_row:
+                return pd.DataFrame([data])
+            return pd.DataFrame({name: _keep_whole(values) for name, values in data.items()})
         return pd.DataFrame(data)
     except ImportError as error:
         raise RegressaxError("Reading this table needs pyarrow: pip install pyarrow.") from error
@@ -93,36 +129,79 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise RegressaxError(f"`data` is not a table ({error}). {remedy}") from error
 
 
-def _from_polars(frame: pd.DataFrame) -> pd.DataFrame:
-    """An Enum arrives as ordered, and a Categorical in the order that its values were first seen.
+def _keep_whole(values: Any) -> Any:
+    """pandas would make floats of a list of integers that has a gap."""
+    if isinstance(values, list | tuple) and infer_dtype(values, skipna=True) == "integer":
+        return np.array(values, dtype=object) if pd.isna(list(values)).any() else values
+    return values
 
-    Neither is meant: the first is a plain factor with declared levels, the second compact text.
-    """
-    for name, column in frame.select_dtypes("category").items():
-        labels = column.cat.categories
-        labels = labels if column.cat.ordered else sorted(labels, key=collation_key)
-        frame[name] = column.cat.reorder_categories(labels, ordered=False)
+
+def _from_arrow(data: Any) -> pd.DataFrame:
+    """Integers with gaps stay integers, where pyarrow would make floats of them."""
+    import pyarrow as pa
+
+    table = pa.table(data)
+    frame = table.to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and column.null_count and name in frame:
+            frame[name] = pd.arrays.ArrowExtensionArray(column)
     return frame
 
 
+def _from_polars(column: Any) -> pd.Series:
+    import pyarrow as pa
+
+    try:
+        series = _from_arrow({"values": pa.chunked_array(column)})["values"]
+    except pa.ArrowException:  # a type that Arrow lacks, such as Int128
+        return pd.Series(column.to_list(), dtype=object)
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return series
+    # An Enum arrives as ordered, and a Categorical in the order that its values were first seen.
+    # Neither is meant: the first is a plain factor with declared levels, the second compact text.
+    labels = series.cat.categories
+    if not series.cat.ordered:
+        labels = sorted(labels, key=lambda label: collation_key(label.strip()))
+    return series.cat.reorder_categories(labels, ordered=False)
+
+
+def column_names(header: Iterable[Any], formula: object) -> dict[str, None]:
+    """The names that `.` goes by: without outer spaces, unless the formula or a twin needs them."""
+    labels = dict.fromkeys(map(str, header))
+    return dict.fromkeys(
+        label if label.strip() in labels or f"`{label}`" in str(formula) else label.strip() or label
+        for label in labels
+    )
+
+
 def locate(names: Iterable[str], header: Sequence[Any]) -> dict[str, Any]:
-    """The label in `header` that each name means. Accents may be composed either way."""
+    """The label in `header` that each name means.
+
+    Failing an exact match, outer spaces do not count and accents may be composed either way.
+    """
     exact: dict[str, list[Any]] = {}
-    composed: dict[str, list[Any]] = {}
+    loose: dict[str, list[Any]] = {}
     for label in header:
         exact.setdefault(str(label), []).append(label)
-        composed.setdefault(unicodedata.normalize("NFC", str(label)), []).append(label)
-    found = {}
+        loose.setdefault(_plain(str(label)), []).append(label)
+    found: dict[str, Any] = {}
+    spelling: dict[str, str] = {}
     for name in names:
-        labels = exact.get(name) or composed.get(unicodedata.normalize("NFC", name))
+        labels = exact.get(name) or loose.get(_plain(name))
         if not labels:
             raise RegressaxError(f"{unknown('column', name, exact)}{_misread(list(exact))}")
         if len(labels) > 1:
             raise RegressaxError(
                 f"The data has {len(labels)} columns named {name!r}. Rename or drop all but one."
             )
+        if (other := spelling.setdefault(str(labels[0]), name)) != name:
+            raise RegressaxError(f"{other!r} and {name!r} are one column. Spell it in one way.")
         found[name] = labels[0]
     return found
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
 
 
 def _misread(header: Sequence[str]) -> str:
@@ -146,21 +225,22 @@ def read_table(frame: pd.DataFrame, names: Iterable[str], labelling: Collection[
 
 def read_column(name: str, series: pd.Series, labelling: bool = False) -> Column:
     dtype = series.dtype
+    if labelling and dtype.kind == "f":
+        _refuse_rounded_labels(name, series)
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         native = dtype.newbyteorder("=")
         return series.to_numpy(native, copy=len(series) <= _SHARE_ABOVE)
     if isinstance(dtype, pd.ArrowDtype) and dtype.type is pd.CategoricalDtype.type:
         series = series.array.__arrow_array__().to_pandas()
     if isinstance(series.dtype, pd.CategoricalDtype):
-        levels = Levels((), "declared", bool(series.cat.ordered))
-        return make_factor(series.cat.codes.to_numpy(), series.cat.categories, levels)
+        return _read_categories(series)
 
     kind = infer_dtype(series, skipna=True)
     if kind != "string" and not pd.api.types.is_numeric_dtype(dtype):
         series = series.astype(object).where(series.notna(), None)
         kind = infer_dtype(series.dropna())
-    if kind == "integer" and not series.hasnans and series.abs().max() < 2**63:
-        return series.to_numpy(np.int64, copy=True)  # long IDs do not survive as floats
+    if kind == "integer":
+        return _read_integers(series, labelling)
     if kind in _NUMBERS or kind == "boolean":
         numbers = series.to_numpy(float, na_value=np.nan, copy=True)
         return Logical(numbers) if kind == "boolean" else numbers
@@ -189,3 +269,38 @@ def read_column(name: str, series: pd.Series, labelling: bool = False) -> Column
         f"Column {name!r} holds values such as {series.dropna().iloc[0]!r}, which are not real "
         f"numbers, text or truth values. Convert {quote_name(name)} to one of those."
     )
+
+
+def _read_categories(series: pd.Series) -> Factor:
+    categories, ordered = series.cat.categories, bool(series.cat.ordered)
+    if infer_dtype(categories) == "string" and categories.is_monotonic_increasing and not ordered:
+        # pandas sorted these itself, and a leading space would make its level the baseline.
+        series = series.cat.reorder_categories(sorted(categories, key=str.strip))
+    levels = Levels((), "declared", ordered, numeric=categories.dtype.kind in "iuf")
+    return make_factor(series.cat.codes.to_numpy(), series.cat.categories, levels)
+
+
+def _read_integers(series: pd.Series, labelling: bool) -> Column:
+    """Integers in a dtype that can have gaps. IDs too long for a float become a factor."""
+    present = series.dropna()
+    size = max(int(present.max()), -int(present.min())) if len(present) else 0
+    if labelling and size >= _EXACT_IN_FLOATS:
+        codes, distinct = series.factorize()
+        return numbered(codes, distinct.to_numpy())
+    if len(present) == len(series) and size < 2**63:
+        return series.to_numpy(np.int64, copy=True)
+    return series.to_numpy(float, na_value=np.nan, copy=True)
+
+
+def _refuse_rounded_labels(name: str, series: pd.Series) -> None:
+    """Past its precision, a float that is not a round number is an ID that has lost digits."""
+    values = series.dropna().to_numpy()
+    limits = np.finfo(values.dtype)
+    large = np.isfinite(values) & (np.abs(values) >= 2.0 ** (limits.nmant + 1))
+    for value in np.unique(values[large]):
+        if values.dtype.type(f"{value:.{limits.precision}g}") != value:
+            raise RegressaxError(
+                f"Column {name!r} holds labels such as {value:.0f} as floats, which cannot keep "
+                "so many digits, so different ones may have merged. Read it again as integers or "
+                f"text, as with dtype={{{name!r}: 'Int64'}} in pandas.read_csv."
+            )

@@ -53,9 +53,9 @@ def warn_of_lookalikes(variable: str, labels: tuple[str, ...]) -> None:
         groups[_as_meant(label)].append(label)
     if alike := [label for group in groups.values() if len(group) > 1 for label in group]:
         warn(
-            f"{variable} has levels that differ only in case, spaces or stray marks: "
+            f"{variable} has levels that differ only in case, inner spaces or stray marks: "
             f"{listing(alike)}. They were kept apart. If they mean the same, clean the column, as "
-            "with .str.strip() or .replace()."
+            "with .str.lower() or .replace()."
         )
     if blank := groups.get(""):
         warn(

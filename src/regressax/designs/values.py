@@ -37,13 +37,15 @@ class Levels:
     first: str | None = None
     guessed: bool = False
     """True for bare text, which nobody has said is a factor."""
+    numeric: bool = False
+    """True for declared categories that are numbers, which sort as numbers."""
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Levels":
         return cls(**{**record, "labels": tuple(record["labels"])})
 
     def merge(self, other: "Levels") -> "Levels":
-        if self.labels == other.labels or not other.labels:
+        if self is other or self.labels == other.labels or not other.labels:
             return self
         if not self.labels:
             return other
@@ -54,10 +56,16 @@ class Levels:
         for whole in (self, other):
             if len(whole.labels) == len(labels):
                 return whole
-        for key in (str, _numeric_key):
+        for key in (Decimal,) if self.numeric and other.numeric else (str, _numeric_key):
             if all(list(part.labels) == sorted(part.labels, key=key) for part in (self, other)):
                 return replace(self, labels=tuple(sorted(labels, key=key)))
         return replace(self, labels=labels)
+
+    def extended(self, labels: Iterable[str]) -> tuple[str, ...]:
+        """These labels, and then whichever of the others are new."""
+        known = {label.strip() for label in self.labels}
+        new = (label for label in dict.fromkeys(labels) if label.strip() not in known)
+        return (*self.labels, *new)
 
     def arrange(self, labels: Iterable[str]) -> tuple[str, ...]:
         """Some of the labels, in the order of the factor's levels."""
@@ -83,8 +91,10 @@ class Factor:
         """Each row's position in other `labels`: -1 if missing, `absent` if not among them."""
         if tuple(labels) == self.levels.labels:
             return self.codes
-        position = {label: i for i, label in enumerate(labels)}
-        found = [position.get(label, absent) for label in self.levels.labels]
+        # The levels of a saved fit may have outer spaces, which those of new data have lost.
+        position = {label.strip(): i for i, label in enumerate(labels)}
+        position |= {label: i for i, label in enumerate(labels)}
+        found = [position.get(own, position.get(own.strip(), absent)) for own in self.levels.labels]
         return np.array([*found, -1], dtype=np.int32).take(self.codes)
 
     def present(self) -> list[str]:
@@ -121,9 +131,11 @@ def is_missing(value: Value) -> Array:
 
 
 def label_of(value: object) -> str:
-    """The name of the level that a value becomes."""
+    """The name of the level that a value becomes. Outer spaces do not count."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip()
     if isinstance(value, bool | np.bool_):
-        return TRUTH[bool(value)]
+        return "TRUE" if value else "FALSE"
     if isinstance(value, float | np.floating):
         number = float(str(value))  # through text, so that a float32's 0.1 stays 0.1
         return (
@@ -131,7 +143,7 @@ def label_of(value: object) -> str:
             if number.is_integer() and abs(number) < 2**53
             else format_number(number)
         )
-    return unicodedata.normalize("NFC", str(value))
+    return label_of(str(value))
 
 
 def make_factor(codes: Array, values: Iterable[object], levels: Levels) -> Factor:
@@ -149,7 +161,18 @@ def as_factor(value: Array | Logical | Factor) -> Factor:
         codes = np.where(np.isnan(value.values), -1, value.values).astype(np.int8)
         return Factor(codes, Levels(TRUTH, "declared"))
     codes, distinct = pd.factorize(value.ravel())
-    return make_factor(codes.reshape(value.shape), distinct, Levels((), "number"))
+    return numbered(codes.reshape(value.shape), distinct)
+
+
+def numbered(codes: Array, distinct: Array) -> Factor:
+    """A factor whose codes point at distinct numbers. Whole ones, as IDs are, take a fast path."""
+    if distinct.dtype == np.float64 and (np.abs(distinct) < 2**53).all():
+        whole = distinct.astype(np.int64)
+        distinct = whole if (whole == distinct).all() else distinct
+    if distinct.dtype.kind == "f":
+        return make_factor(codes, distinct, Levels((), "number"))
+    small = np.min_scalar_type(-len(distinct) - 1)
+    return Factor(codes.astype(small), Levels(tuple(map(str, distinct.tolist())), "number"))
 
 
 _PUNCTUATION = "\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
@@ -162,11 +185,15 @@ def collation_key(label: str) -> tuple[object, ...]:
     bare = (
         c for c in decomposed.casefold().translate(_UNDECOMPOSED) if not unicodedata.combining(c)
     )
-    primary = [
-        (1 + c.isalpha(), ord(c)) if c.isalnum() else (0, _PUNCTUATION.find(c)) for c in bare
-    ]
+    primary = [_rank(character) for character in bare]
     accents = decomposed.casefold().replace("\u0300", "\u0301\u0301")  # acute before grave
     return primary, accents, label.swapcase()
+
+
+def _rank(character: str) -> tuple[int, int]:
+    if character.isalpha():
+        return 2, ord(character)
+    return (1, ord(character)) if character.isalnum() else (0, _PUNCTUATION.find(character))
 
 
 def _numeric_key(label: str) -> tuple[float, str]:

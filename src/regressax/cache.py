@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
 import platformdirs
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
@@ -72,7 +72,7 @@ def _identify(lowered: Lowered, devices: Sequence[Any]) -> str:
         lowered.as_text(),
         [np.asarray(constant).tobytes() for constant in constants],
         jax.__version__,
-        jaxlib.__version__,
+        jaxlib.version.__version__,
         os.environ.get("XLA_FLAGS"),
         [(device.id, device.device_kind, device.client.platform_version) for device in devices],
         np.show_config(mode="dicts").get("SIMD Extensions"),

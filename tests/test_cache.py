@@ -55,7 +55,8 @@ def test_the_least_recently_used_entries_go_and_other_files_stay(folder, compile
     total(1), total(2)
     for entry in folder.iterdir():
         os.utime(entry, (0, 0))
-    monkeypatch.setattr(cache, "MAX_BYTES", 2.5 * entry.stat().st_size)
+    size = sum(entry.stat().st_size for entry in folder.iterdir())
+    monkeypatch.setattr(cache, "MAX_BYTES", 1.2 * size)
     (folder / "notes").write_bytes(bytes(10**6))
     for scale in (1, 4, 1, 4):
         total(scale)

@@ -127,13 +127,12 @@ def test_bad_files(tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
-    def crash(self, path, **options):
-        path.write_bytes(b"half")
+    def crash(descriptor):
         raise OSError("disk full")
 
     path = tmp_path / "fit.nc"
     rx.lm("y ~ x", toy()).save(path)
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", crash)
+    monkeypatch.setattr("os.fsync", crash)
     with pytest.raises(rx.RegressaxError, match="disk full"):
         rx.lm("y ~ a", toy()).save(path)
     assert rx.load(path).formula == "y ~ x"

@@ -3,11 +3,24 @@
 from regressax.errors import check_choice
 
 from .base import Family
+from .binomial import Binomial
+from .cumulative import Cumulative
 from .gaussian import Gaussian
 from .links import LINKS
+from .lognormal import LogNormal
+from .negbinomial import NegativeBinomial
+from .poisson import Poisson
+from .student import Student
 
 FAMILIES: dict[str, type[Family]] = {
     "gaussian": Gaussian,
+    "student": Student,
+    "lognormal": LogNormal,
+    "binomial": Binomial,
+    "bernoulli": Binomial,
+    "poisson": Poisson,
+    "negbinomial": NegativeBinomial,
+    "cumulative": Cumulative,
 }
 
 

@@ -1,0 +1,133 @@
+"""`y ~ Binomial(trials, F(eta))`, where F is the inverse of the link."""
+
+import numpy as np
+from scipy import special
+
+from regressax.arrays import Array, Namespace, Numeric
+from regressax.errors import RegressaxError
+
+from .base import Own, Response, Wording
+from .discrete import Discrete, Slopes, whole_numbers
+from .latent import LATENTS, softplus, special_functions
+
+_FOUR_DECIMALS = 5.1e-5
+
+
+class Binomial(Discrete):
+    name = "binomial"
+    links = ("logit", "probit", "cloglog")
+    outcome = "binary"
+
+    @property
+    def wording(self) -> Wording:
+        if self.link.name == "logit":
+            return Wording("logistic regression", "probability", "odds")
+        if self.link.name == "probit":
+            return Wording("probit regression", "probability")
+        return Wording("complementary log-log regression", "probability", "hazard")
+
+    def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
+        """A proportion's weights are its trials. For 0 and 1, both readings give one likelihood."""
+        counted = 1.0 if weights is None else weights
+        if trials is not None:
+            remedy = "Count both the successes and the trials."
+            y = whole_numbers(f"The successes in {name!r}", y, remedy)
+            trials = whole_numbers(f"The trials of {name!r}", trials, remedy)
+            if (over := y > trials).any():
+                raise RegressaxError(
+                    f"{name!r} has {y[over][0]:.0f} successes in {trials[over][0]:.0f} trials. "
+                    "Write cbind(successes, failures), or successes | trials(total)."
+                )
+            return Response(y, trials, counted)
+        others = y[(y != 0) & (y != 1)]
+        if not len(others):
+            return Response(y, 1.0, counted)
+        if len(outside := others[(others < 0) | (others > 1)]):
+            raise RegressaxError(
+                f"A binomial response must be 0 or 1, but {name!r} holds {outside[0]:.10g}. For "
+                f"two other codes write factor({name}), and for successes {name} | trials(total)."
+            )
+        if weights is None:
+            raise RegressaxError(
+                f"{name!r} holds proportions such as {others[0]:.4g}, which need their numbers of "
+                "trials. Write successes | trials(total), or pass the totals as `weights`."
+            )
+        successes = np.rint(y * weights)
+        inexact = np.abs(y * weights - successes) > _FOUR_DECIMALS * weights
+        if (wrong := inexact | (weights != np.rint(weights))).any():
+            raise RegressaxError(
+                f"{name!r} holds the proportion {y[wrong][0]:.6g} of {weights[wrong][0]:.6g} "
+                "trials, which is no whole count. The weights must be the numbers of trials; if "
+                "the proportions were rounded, write successes | trials(total)."
+            )
+        return Response(successes, weights, 1.0)
+
+    def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        y, trials, latent = response.y, response.trials, LATENTS[self.link.name]
+        if self.link.name == "logit":
+            return y * eta - trials * softplus(eta, xp)
+        return y * latent.log_below(eta, xp) + (trials - y) * latent.log_above(eta, xp)
+
+    def constant(self, response: Response, own: Own, xp: Namespace) -> Numeric:
+        y, trials, log_gamma = response.y, response.trials, special_functions(xp).gammaln
+        if _is_single(trials):
+            return 0.0
+        return log_gamma(trials + 1.0) - log_gamma(y + 1.0) - log_gamma(trials - y + 1.0)
+
+    def saturated(self, response: Response, own: Own) -> Numeric:
+        y, trials = response.y, response.trials
+        if _is_single(trials):
+            return 0.0
+        return special.entr(trials) - special.entr(y) - special.entr(trials - y)
+
+    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes:
+        y, trials, latent = response.y, response.trials, LATENTS[self.link.name]
+        if self.link.name == "logit":
+            odds = xp.exp(xp.clip(eta, -700, 700))
+            failure = 1 / (1 + odds)
+            success = odds * failure
+            weight = trials * success * failure
+            return Slopes(
+                y * failure - (trials - y) * success, weight, weight * (failure - success)
+            )
+        slope, curvature = latent.slope(eta, xp), latent.curvature(eta, xp)
+        up, down = self._hazards(eta, xp)
+        success = Slopes.of_log(up, up * slope, up * curvature)
+        failure = Slopes.of_log(-down, -down * slope, -down * curvature)
+        return Slopes(*(y * a + (trials - y) * b for a, b in zip(success, failure, strict=True)))
+
+    def _hazards(self, eta: Numeric, xp: Namespace) -> tuple[Numeric, Numeric]:
+        """The latent density over the probability of a success, and over that of a failure."""
+        latent = LATENTS[self.link.name]
+        density = latent.log_density(eta, xp)
+        success, failure = latent.log_below(eta, xp), latent.log_above(eta, xp)
+        return xp.exp(density - success), xp.exp(density - failure)
+
+    def expected_weight(self, response: Response, eta: Array, own: Own) -> Array | None:
+        if self.link.name == "logit":
+            return None
+        up, down = self._hazards(eta, np)
+        return response.trials * up * down
+
+    def latent_variance(self) -> float:
+        return LATENTS[self.link.name].variance
+
+    def first_guess(self, response: Response) -> Array:
+        return self.link.apply((response.y + 0.5) / (response.trials + 1))
+
+    def limits(self, response: Response) -> tuple[Array, Array]:
+        return response.y > 0, response.y < response.trials
+
+    def cdf(self, response: Response, eta: Array, own: Own) -> Array:
+        y, failures = response.y, response.trials - response.y
+        failure = np.exp(LATENTS[self.link.name].log_above(eta, np))
+        inside = special.betainc(np.maximum(failures, 1), np.maximum(y + 1, 1), failure)
+        return np.where(y < 0, 0.0, np.where(failures > 0, inside, 1.0))
+
+    def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
+        return rng.binomial(np.asarray(trials, int), self.link.inverse(eta)).astype(float)
+
+
+def _is_single(trials: Numeric) -> bool:
+    """Whether the trials are the plain 1 of a binary response."""
+    return isinstance(trials, float) and trials == 1

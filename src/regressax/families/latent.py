@@ -1,0 +1,71 @@
+"""The distributions behind the links of binary and ordered responses, far into their tails."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import NamedTuple
+
+import jax.scipy.special
+import numpy as np
+import scipy.special
+
+from regressax.arrays import Namespace, Numeric
+
+Function = Callable[[Numeric, Namespace], Numeric]
+
+
+def special_functions(xp: Namespace) -> ModuleType:
+    return scipy.special if xp is np else jax.scipy.special
+
+
+def softplus(x: Numeric, xp: Namespace) -> Numeric:
+    """log(1 + exp(x)). NumPy's own is several times slower than this."""
+    if xp is np:
+        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return xp.logaddexp(x, 0)
+
+
+class Latent(NamedTuple):
+    log_below: Function
+    log_above: Function
+    log_density: Function
+    slope: Function
+    """The density's derivative, over the density."""
+    curvature: Function
+    """Its second derivative, over the density."""
+    variance: float
+
+
+def _hazard(x: Numeric, xp: Namespace) -> Numeric:
+    return xp.exp(xp.minimum(x, 100))
+
+
+def _gumbel_log_below(x: Numeric, xp: Namespace) -> Numeric:
+    return xp.where(x < -40, x, xp.log(-xp.expm1(-_hazard(xp.maximum(x, -40), xp))))
+
+
+LATENTS = {
+    "logit": Latent(
+        lambda x, xp: -softplus(-x, xp),
+        lambda x, xp: -softplus(x, xp),
+        lambda x, xp: x - 2 * softplus(x, xp),
+        lambda x, xp: -xp.tanh(x / 2),
+        lambda x, xp: 1.5 * xp.tanh(x / 2) ** 2 - 0.5,
+        np.pi**2 / 3,
+    ),
+    "probit": Latent(
+        lambda x, xp: special_functions(xp).log_ndtr(x),
+        lambda x, xp: special_functions(xp).log_ndtr(-x),
+        lambda x, xp: -(x**2 + np.log(2 * np.pi)) / 2,
+        lambda x, xp: -x,
+        lambda x, xp: x**2 - 1,
+        1.0,
+    ),
+    "cloglog": Latent(
+        _gumbel_log_below,
+        lambda x, xp: -_hazard(x, xp),
+        lambda x, xp: x - _hazard(x, xp),
+        lambda x, xp: 1 - _hazard(x, xp),
+        lambda x, xp: (1 - _hazard(x, xp)) ** 2 - _hazard(x, xp),
+        np.pi**2 / 6,
+    ),
+}

@@ -1,0 +1,47 @@
+"""`log(y) ~ Normal(eta, sigma)`, with the density of `y` itself."""
+
+import numpy as np
+from scipy import special
+
+from regressax.arrays import Array, Namespace, Numeric
+from regressax.errors import RegressaxError
+
+from .base import Family, Own, Response, Wording
+from .gaussian import log_likelihood
+
+
+class LogNormal(Family):
+    name = "lognormal"
+    links = ("identity",)
+    own = ("sigma",)
+
+    @property
+    def wording(self) -> Wording:
+        return Wording("lognormal regression", multiplied="median")
+
+    def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
+        if (y <= 0).any():
+            raise RegressaxError(
+                f"A lognormal response must be positive, but {name!r} holds {y.min():.10g}. "
+                "Leave such rows out if they are errors, or choose another family."
+            )
+        return super().read(name, y, trials, weights)
+
+    def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        logs = xp.log(response.y)
+        return log_likelihood((logs - eta) ** 2, 1, own["sigma"], xp) - logs
+
+    def cdf(self, response: Response, eta: Array, own: Own) -> Array:
+        return special.ndtr((np.log(response.y) - eta) / own["sigma"])
+
+    def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
+        return rng.lognormal(eta, own["sigma"])
+
+    def mean(self, eta: Array, own: Own, order: int = 0) -> Array:
+        return np.exp(eta + own["sigma"] ** 2 / 2)
+
+    def as_predictor(self, y: Array) -> Array:
+        return np.log(y)
+
+    def default_priors(self, scale: float) -> dict[str, str]:
+        return {"sigma": f"student_t(3, 0, {scale!r})"}

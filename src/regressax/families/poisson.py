@@ -1,0 +1,53 @@
+"""`y ~ Poisson(exp(eta))`."""
+
+import numpy as np
+from scipy import special
+
+from regressax.arrays import Array, Namespace, Numeric
+
+from .base import Own, Response, Wording
+from .discrete import Discrete, Slopes, whole_numbers
+from .latent import special_functions
+
+_MOST_DRAWN = 1e18
+
+
+class Poisson(Discrete):
+    name = "poisson"
+    links = ("log",)
+
+    @property
+    def wording(self) -> Wording:
+        return Wording("Poisson regression", "count", "rate")
+
+    def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
+        remedy = "For a rate, model the count itself and add offset(log(exposure))."
+        return super().read(
+            name, whole_numbers(f"The counts in {name!r}", y, remedy), None, weights
+        )
+
+    def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        return response.y * eta - xp.exp(eta)
+
+    def constant(self, response: Response, own: Own, xp: Namespace) -> Numeric:
+        return -special_functions(xp).gammaln(response.y + 1.0)
+
+    def saturated(self, response: Response, own: Own) -> Numeric:
+        return special.xlogy(response.y, response.y) - response.y
+
+    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes:
+        mean = xp.exp(eta)
+        return Slopes(response.y - mean, mean, mean)
+
+    def first_guess(self, response: Response) -> Array:
+        return np.log(response.y + 0.5)
+
+    def limits(self, response: Response) -> tuple[Array, Array]:
+        return response.y > 0, np.full(len(response.y), True)
+
+    def cdf(self, response: Response, eta: Array, own: Own) -> Array:
+        return np.where(response.y < 0, 0.0, special.pdtr(np.maximum(response.y, 0), np.exp(eta)))
+
+    def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
+        # A vague prior can ask for more than NumPy's integers hold.
+        return rng.poisson(np.exp(np.minimum(eta, np.log(_MOST_DRAWN)))).astype(float)

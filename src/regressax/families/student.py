@@ -1,0 +1,37 @@
+"""`y ~ StudentT(nu, eta, sigma)`, for numbers with outliers."""
+
+import numpy as np
+from scipy import special
+
+from regressax.arrays import Array, Namespace, Numeric
+
+from .base import Family, Own, Response, Wording
+from .latent import special_functions
+
+
+class Student(Family):
+    name = "student"
+    links = ("identity",)
+    own = ("sigma", "nu")
+    heavy_tailed = True
+
+    @property
+    def wording(self) -> Wording:
+        return Wording("Student-t regression")
+
+    def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        sigma, nu, log_gamma = own["sigma"], own["nu"], special_functions(xp).gammaln
+        constant = log_gamma((nu + 1) / 2) - log_gamma(nu / 2) - xp.log(sigma * xp.sqrt(nu * np.pi))
+        return constant - (nu + 1) / 2 * xp.log1p(((response.y - eta) / sigma) ** 2 / nu)
+
+    def cdf(self, response: Response, eta: Array, own: Own) -> Array:
+        return special.stdtr(own["nu"], (response.y - eta) / own["sigma"])
+
+    def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
+        return eta + own["sigma"] * rng.standard_t(own["nu"] + np.zeros_like(eta))
+
+    def as_predictor(self, y: Array) -> Array:
+        return y
+
+    def default_priors(self, scale: float) -> dict[str, str]:
+        return {"sigma": f"student_t(3, 0, {scale!r})", "nu": "gamma(2, 0.1)"}

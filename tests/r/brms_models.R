@@ -1,0 +1,70 @@
+# Long brms runs of models with groups and of other families, and brms's default priors for each.
+# Run from the repository root: Rscript tests/r/brms_models.R
+library(brms)
+source("tests/r/fixtures.R")
+
+d <- read.csv("tests/fixtures/grouped.csv")
+d$r <- ordered(d$r, c("low", "mid", "high", "top"))
+d$n <- d$k + d$class + 3
+
+# Each prior is written as regressax takes it.
+as_brms <- function(key, text) {
+  parts <- strsplit(sub("_", "__", key), "__")[[1]]
+  if (parts[1] == "b" && length(parts) == 2) return(set_prior(text, "b", coef = parts[2]))
+  parts <- c(parts, "", "")
+  set_prior(text, parts[1], group = parts[2], coef = parts[3])
+}
+
+cases <- list(
+  crossed = list(formula = "y ~ x + (1 + x | s) + (1 | item)"),
+  nested = list(formula = "I(y + 2 * school) ~ x + (1 | school/class)"),
+  correlated = list(formula = "y ~ f + arm + (f | s)"),
+  own_priors = list(formula = "y ~ x + arm + (1 + x | s) + (1 + arm || item)", prior = list(
+    b = "normal(0, 0.5)", sd = "exponential(2)", sd_item = "normal(0, 0.3)",
+    sd_s__x = "inv_gamma(5, 1)", cor = "lkj(4)", sigma = "gamma(20, 20)"
+  )),
+  bernoulli_groups = list(formula = "b ~ x + (1 | s) + (1 | item)", family = "bernoulli"),
+  cumulative_groups = list(formula = "r ~ x + (1 | s)", family = "cumulative"),
+  negbinomial_groups = list(formula = "k ~ x + offset(log(t)) + (1 | s)", family = "negbinomial"),
+  sigma_groups = list(formula = "y ~ x + (1 | s)", sigma = "~ arm"),
+  student = list(formula = "y ~ x + arm", family = "student"),
+  cumulative = list(formula = "r ~ x + arm", family = "cumulative", link = "probit"),
+  poisson_groups = list(formula = "k ~ x + (1 + x | s)", family = "poisson"),
+  binomial = list(formula = "k | trials(n) ~ x + f", family = "binomial", link = "cloglog"),
+  weights_groups = list(formula = "y | weights(w) ~ x + (1 | s)"),
+  lognormal_groups = list(formula = "y ~ x + (1 | s)", family = "lognormal"),
+  negbinomial = list(formula = "k ~ x + offset(log(t))", family = "negbinomial"),
+  student_groups = list(formula = "y ~ x + (1 | s)", family = "student", prior = list(nu = "gamma(4, 1)")),
+  poisson = list(formula = "k ~ x + offset(log(t))", family = "poisson"),
+  bernoulli = list(formula = "b ~ x + arm", family = "bernoulli", link = "probit"),
+  binomial_groups = list(formula = "k | trials(n) ~ x + (1 | s)", family = "binomial"),
+  lognormal = list(formula = "y ~ x", family = "lognormal", sigma = "~ x")
+)
+
+run <- function(case) {
+  formula <- bf(as.formula(case$formula))
+  if (!is.null(case$sigma)) formula <- formula + lf(as.formula(paste("sigma", case$sigma)))
+  family <- brmsfamily(if (is.null(case$family)) "gaussian" else case$family, case$link)
+  defaults <- as.data.frame(default_prior(formula, d, family))
+  case$defaults <- defaults[nzchar(defaults$prior), c("prior", "class", "dpar", "lb")]
+  row.names(case$defaults) <- NULL
+
+  fit <- brm(formula, d, family, prior = Reduce(`+`, Map(as_brms, names(case$prior), case$prior)),
+             iter = 6000, warmup = 1000, seed = 1, refresh = 0, control = list(adapt_delta = 0.97))
+  ends <- c(0.025, 0.975)
+  case$summary <- as.data.frame(posterior::summarise_draws(
+    as_draws_array(fit, variable = "^(b_|sd_|cor_|r_|sigma$|shape$|nu$)", regex = TRUE),
+    "mean", "sd", "mcse_mean", ~ posterior::quantile2(.x, ends), ~ posterior::mcse_quantile(.x, ends)
+  ))
+  case$divergences <- rstan::get_num_divergent(fit$fit)
+  some <- seq(1, ndraws(fit), by = 5)
+  case$elpd_loo <- suppressWarnings(loo::loo(log_lik(fit, draw_ids = some)))$estimates[1, 1]
+  if (family$family != "cumulative") case$r_squared <- bayes_R2(fit, draw_ids = some)[1, 1]
+  case
+}
+
+done <- list()
+for (name in names(cases)) {
+  done[[name]] <- run(cases[[name]])
+  write_fixture("brms_models", list(brms = as.character(packageVersion("brms")), cases = done), digits = 6)
+}

@@ -4,13 +4,10 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 
 import regressax as rx
-from regressax.bayes.model import log_joint
-from regressax.bayes.sampler import arguments
-from regressax.runtime import settings
-from tests.support import assert_close, toy, unbalanced
+from tests.support import toy, unbalanced
 
 
 def assert_follows(post, name, cdf):
@@ -20,20 +17,6 @@ def assert_follows(post, name, cdf):
     assert effective > 1000
     found = (cdf(post.draws[name].to_numpy())[:, None] < shares).mean(axis=0)
     assert (np.abs(found - shares) < 4 * np.sqrt(shares * (1 - shares) / effective)).all(), found
-
-
-def test_the_density_on_the_factor_is_the_density_on_the_rows():
-    post = rx.brm("y ~ x + z + a", unbalanced(), seed=1)
-    task, x = post._chains.task, post.design.X - np.r_[0, post.design.X.mean(axis=0)[1:]]
-    data, layout = arguments(task.rows, post.nobs, task.priors)
-    intercept, sigma = (next(iter(a.prior.spec.values())) for a in task.priors if a.prior.spec)
-    for point in np.abs(np.random.default_rng(0).normal(size=(3, 5))):
-        expected = stats.norm.logpdf(post.design.y, x @ point[:-1], point[-1]).sum()
-        expected += stats.t.logpdf(point[0], **intercept) + stats.t.logpdf(point[-1], **sigma)
-        with settings():
-            assert_close(
-                log_joint([point[:1], point[1:4], point[4:]], data, layout), expected, rtol=1e-12
-            )
 
 
 @pytest.mark.parametrize(("rows", "unit"), [(72, 1), (8, 1), (72, 1e6), (72, 1e-6)])
@@ -130,6 +113,64 @@ def test_the_savage_dickey_ratio_with_sigma_all_but_known():
         0, 0.5
     ).pdf(0)
     assert post.hypothesis("x = 0").table.evid_ratio[0] == pytest.approx(exact, rel=0.08)
+
+
+def exact_ratio(data, prior, sigma):
+    """Of `y ~ 0 + x` at a slope of zero: its likelihood over the likelihood's prior mean."""
+    x, y, s = data.x.to_numpy(), data.y.to_numpy(), np.geomspace(0.05, 50, 800)
+    b = np.sinh(np.linspace(-12, 12, 4001)) * 1e-4
+    rss = y @ y - 2 * b * (x @ y) + b**2 * (x @ x)
+    log = sigma.logpdf(s) - len(y) * np.log(s) - rss[:, None] / (2 * s**2)
+    likelihood = np.trapezoid(np.exp(log - log.max()), s)
+    return likelihood[2000] / np.trapezoid(likelihood * prior.pdf(b), b)
+
+
+@pytest.mark.parametrize("errors", [0.5, 2, 3, 3.7, 7])
+@pytest.mark.parametrize(
+    ("text", "prior"),
+    [
+        ("cauchy(0, 0.01)", stats.cauchy(0, 0.01)),
+        ("normal(0, 1)", stats.norm(0, 1)),
+        ("normal(0, 300)", stats.norm(0, 300)),
+    ],
+)
+def test_the_savage_dickey_ratio_is_near_quadrature_or_else_a_bound(text, prior, errors):
+    x, noise = np.tile([-1.0, 1.0], 20), np.tile([1.0, 1.0, -1.0, -1.0], 10)
+    data = pd.DataFrame({"x": x, "y": errors / np.sqrt(40) * x + noise})
+    post = rx.brm("y ~ 0 + x", data, prior={"b": text, "sigma": HALF_T[0]}, seed=1)
+    found, exact = post.hypothesis("x = 0").table.iloc[0], exact_ratio(data, prior, HALF_T[1])
+    if "bound" in found.get("note", ""):
+        assert errors > 2
+        assert exact < found.evid_ratio
+    else:
+        assert found.evid_ratio == pytest.approx(exact, rel=0.2)
+
+
+def conflicting(slopes):
+    """Orthogonal columns, with each slope seven errors from zero if sigma is one."""
+    columns = linalg.hadamard(64)[:, 1 : slopes + 2]
+    data = pd.DataFrame(columns[:, 1:]).add_prefix("x")
+    return data.assign(y=columns[:, 0] + 7 / 8 * data.sum(axis=1))
+
+
+def test_each_of_many_conflicting_priors_keeps_its_mode():
+    prior = {"b": "student_t(3, 0, 0.00037)", "sigma": "normal(1, 0.00001)"}
+    post = rx.brm("y ~ 0 + .", conflicting(6), prior=prior, draws=2500, seed=1)
+    b = np.sinh(np.linspace(-10, 10, 20001)) * 2e-4
+    mass = stats.t.pdf(b, 3, 0, 0.00037) * stats.norm.pdf(b, 7 / 8, 1 / 8) * np.gradient(b)
+    share = mass[b < 0.1].sum() / mass.sum()
+    assert 0.1 < share < 0.9
+    assert list((post.draws.filter(like="x") < 0.1).mean()) == pytest.approx([share] * 6, abs=0.04)
+    with pytest.raises(rx.RegressaxError, match=r"'x0', .* more separate modes .* Widen"):
+        rx.brm("y ~ 0 + .", conflicting(12), prior=prior)
+
+
+def test_either_of_two_like_columns_can_take_the_effect():
+    rng = np.random.default_rng(0)
+    shared, own, noise = np.linalg.qr(rng.normal(size=(60, 3))).Q.T * np.sqrt(60)
+    data = {"u": shared + own / 20, "v": shared - own / 20, "y": 2 * shared + noise}
+    post = rx.brm("y ~ 0 + u + v", data, prior={"b": "student_t(3, 0, 0.003)"}, seed=1)
+    assert (post.draws.u > post.draws.v).mean() == pytest.approx(0.5, abs=0.06)
 
 
 def test_prior_draws_follow_the_priors_and_their_centring():

@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -5,9 +8,11 @@ import pytest
 from scipy import stats
 
 import regressax as rx
+from benchmarks.analysis import ANALYSIS
 from benchmarks.calibration import uniformity
-from regressax.bayes.priors import round_as_r
-from tests.support import assert_close, compilations, run_python, toy, unbalanced
+from regressax.bayes import sampler
+from regressax.bayes.priors import prior_notes, round_as_r
+from tests.support import assert_close, compilations, grouped, run_python, toy, unbalanced
 
 NORMAL = {"b": "normal(0, 1)"}
 
@@ -50,14 +55,45 @@ def test_a_seed_reproduces_the_draws(post):
     assert unseeded.draws.equals(rx.brm("y ~ x", toy(), seed=unseeded.seed).draws)
 
 
-def test_new_data_or_numbers_compile_nothing(post):
-    rx.brm("y ~ x", toy(), prior={"b": "student_t(3, 0, 1)"}, seed=1)
+def test_a_response_of_mostly_zeros_does_not_collapse_the_defaults():
+    data = grouped().eval("z = 1000 * y * b")
+    post, scale = rx.brm("z ~ x", data, seed=1), round_as_r(data.z.std())
+    assert post.prior_summary().prior["sigma"] == f"student_t(3, 0, {scale})"
+    ours, theirs = post.tidy()[:2], rx.lm("z ~ x", data).tidy()
+    assert_close(ours.estimate, theirs.estimate, atol=0.1 * theirs.std_error.max())
+    assert "mean and sd" in prior_notes(post._chains.task.priors)[0]
+
+
+def test_one_compiled_sampler_serves_an_analysis(post):
     with compilations() as compiled:
         moved = rx.brm("y ~ x", toy(y=toy().y + 100), seed=1)
-        rx.brm("y ~ x", unbalanced(), chains=2)
-        rx.brm("y ~ x", toy(), prior={"b": "student_t(4, 6, 0.01)"}, seed=1)  # this has two modes
-    assert compiled == []
+        rx.brm("y ~ x", unbalanced(), chains=2, draws=700, warmup=300, max_treedepth=8, seed=1)
+        for terms, prior in ANALYSIS:
+            rx.brm(f"body_mass_g ~ {terms}", rx.penguins(), prior=prior, seed=1)
+    assert [entry for entry in compiled if "factor_tiles" not in entry["fun_name"]] == []
     assert_close(moved.tidy().estimate - post.tidy().estimate, [100, 0, 0], atol=0.1)
+
+
+def test_the_draws_do_not_depend_on_where_the_calls_end(post, monkeypatch):
+    monkeypatch.setattr(sampler, "_CALL_SECONDS", 1e-4)
+    pd.testing.assert_frame_equal(rx.brm("y ~ x", toy(), seed=1).draws, post.draws)
+
+
+def test_ctrl_c_stops_the_chains(post, monkeypatch):
+    calls, advance = [], sampler.advance
+
+    def interrupt_the_twentieth(*arguments, **options):
+        calls.append(threading.current_thread())
+        if len(calls) == 20:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return advance(*arguments, **options)
+
+    monkeypatch.setattr(sampler, "advance", interrupt_the_twentieth)
+    with pytest.raises(KeyboardInterrupt):
+        rx.brm("y ~ x", toy(), warmup=10**6)
+    for thread in set(calls):
+        thread.join()
+    assert len(calls) < 1000  # of the 8,000 that the run would take
 
 
 def test_summaries_of_the_draws(post):
@@ -125,6 +161,12 @@ def test_loo_and_compare():
         (stats.t.logpdf(rows.student_residual, len(data) - 3) - np.log(spread)).sum(), abs=0.3
     )
     assert table.elpd_diff.iloc[1] == pytest.approx(worse.loo().elpd - better.loo().elpd)
+    gaps = (worse.loo().elpd_i - better.loo().elpd_i).to_numpy()
+    assert table.dse.iloc[1] == pytest.approx(len(gaps) * stats.sem(gaps))
+    assert better.loo().se == pytest.approx(len(gaps) * stats.sem(better.loo().elpd_i))
+    relabelled = rx.brm("y ~ z", data.rename(index="row {}".format), seed=1)
+    assert relabelled.loo().pareto_k.to_series()["row 3"] == worse.loo().pareto_k[3]
+    assert_close(rx.compare(relabelled, better).weight, table.weight)
     for other, message in (
         (better.update("exp(.) ~ ."), "different responses"),
         (better.update("~ m"), "different rows"),

@@ -1,29 +1,27 @@
-"""Find the posterior's modes and a normal approximation at each, to chart it for the sampler.
+"""A normal approximation to the posterior at one of its modes, to chart it for the sampler.
 
-This is expectation propagation: each prior is replaced by the normal "site" that gives its
-coefficient the same middle and spread. A normal prior is its own site.
+This is expectation propagation (Minka, 2001): each prior is replaced by the normal "site" that
+gives its coefficient the same middle and spread. A normal prior is its own site.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.families.gaussian import log_likelihood
 from regressax.leastsq.solve import invert
-from regressax.leastsq.triangle import factor_of
 
-from .distributions import as_arrays, log_prob
-from .model import Box, Chart
+from .densities import log_prior
 from .priors import Prior
-from .quadrature import NODES, Hump, containing, find_humps
+from .quadrature import Hump, containing, find_humps
 
+NEGLIGIBLE = 9  # log mass below the main mode's
 _ROUNDS = 40
-_MAX_FLIPS = 6
-_NEGLIGIBLE = 14  # log mass below the main mode's
 _LOG_SIGMA_RANGE = 300
 
 
@@ -32,6 +30,9 @@ class Sites(NamedTuple):
 
     precision: Array
     linear: Array
+
+    def pull_at(self, b: Array) -> Array:
+        return self.linear - self.precision * b
 
 
 class Pencil(NamedTuple):
@@ -51,36 +52,52 @@ class Pencil(NamedTuple):
         return cls(invert(r) @ turn, seen, (seen**2).sum(axis=0), (held**2).sum(axis=0))
 
 
-class Location(NamedTuple):
-    """Of the coefficients, then log sigma."""
-
-    middle: Array
-    spread: Array
-
-
-class Mode(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Mode:
     sites: Sites
+    pencil: Pencil
     centre: Array
-    root: Array
-    """Of the coefficients' covariance."""
+    widths: Array
+    """The standard deviations along the pencil's axes."""
     log_sigma: Hump
     other_sigmas: list[Hump]
+    log_mass: float = 0.0
 
-    @property
-    def location(self) -> Location:
-        middle = np.append(self.centre, self.log_sigma.middle)
-        return Location(middle, np.append(np.linalg.norm(self.root, axis=1), self.log_sigma.spread))
+    @cached_property
+    def root(self) -> Array:
+        """Of the coefficients' covariance."""
+        return self.pencil.axes * self.widths
+
+    @cached_property
+    def spread(self) -> Array:
+        return np.linalg.norm(self.root, axis=1)
+
+    def distance_to(self, other: "Mode") -> float:
+        """The largest difference in a parameter's middle or spread, in units of our spread."""
+        mine, theirs = (
+            np.column_stack([[mode.centre, mode.spread], mode.log_sigma[:2]])
+            for mode in (self, other)
+        )
+        return float((np.abs(mine - theirs).sum(axis=0) / mine[1]).max())
 
 
-def log_prior(prior: Prior) -> Callable[[Array], Array]:
-    """A prior's log density at `NODES` points."""
-    if prior.spec is None:
-        return np.zeros_like
-    spec = as_arrays(prior.spec)
-    return lambda nodes: np.asarray(log_prob(spec, nodes))
+class Cavity(NamedTuple):
+    """What the data and the other sites say of one coefficient, as a quadratic about `centre`."""
+
+    centre: float
+    slope: float
+    precision: float
+
+    @classmethod
+    def of(cls, mode: Mode, j: int) -> "Cavity":
+        precision = max(mode.spread[j] ** -2.0 - mode.sites.precision[j], 0)
+        return cls(mode.centre[j], -mode.sites.pull_at(mode.centre)[j], precision)
+
+    def log_density(self, b: Array) -> Array:
+        return (b - self.centre) * (self.slope - self.precision * (b - self.centre) / 2)
 
 
-def _locate(prior: Prior) -> list[Hump]:
+def locate(prior: Prior) -> list[Hump]:
     """Where a prior's own mass lies, the main hump first."""
     if prior.spec is None:
         return []
@@ -95,17 +112,21 @@ def _locate(prior: Prior) -> list[Hump]:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """`y ~ Normal(x b, sigma)`, on any rows with the cross-products of the data's `nobs`."""
+
     x: Array
     y: Array
     nobs: int
     priors: Sequence[Prior]
     """One for each coefficient."""
     sigma: Prior
+    sigma_is_one: bool = False
+    """Whether the rows stand for a normal likelihood of the coefficients alone."""
 
     @cached_property
     def _known(self) -> dict[int, tuple[Callable[[Array], Array], list[Hump]]]:
         distinct = {id(prior): prior for prior in [*self.priors, self.sigma]}
-        return {key: (log_prior(prior), _locate(prior)) for key, prior in distinct.items()}
+        return {key: (log_prior(prior), locate(prior)) for key, prior in distinct.items()}
 
     def density(self, prior: Prior) -> Callable[[Array], Array]:
         return self._known[id(prior)][0]
@@ -122,37 +143,17 @@ class Problem:
             if p.is_bounded or (p.spec and "Normal" not in p.spec)
         ]
 
+    @property
+    def is_bounded(self) -> bool:
+        narrowed = self.sigma.low > 0 or self.sigma.high < np.inf
+        return narrowed or any(prior.is_bounded for prior in self.priors)
+
     @cached_property
     def log_sigma_range(self) -> tuple[float, float]:
         with np.errstate(divide="ignore"):
             return float(np.log(self.sigma.low)), float(np.log(self.sigma.high))
 
-    def charts(self, sigma: float) -> list[Chart]:
-        """One for each mode that matters, the largest first. `sigma` is a first guess."""
-        first = self.settle({}, Hump(np.log(sigma), 1 / np.sqrt(2 * self.nobs)))
-        # A heavy-tailed prior far from the data may keep a mode of its own, and so may sigma.
-        rivals = {
-            (j, hump): abs(first.centre[j] - hump.middle) / hump.spread
-            for j in self.inexact
-            for hump in self.humps(self.priors[j])
-        }
-        flips = [rival for rival in sorted(rivals, key=lambda r: -rivals[r]) if rivals[rival] > 3]
-        starts = [dict([flip]) for flip in flips[:_MAX_FLIPS]] + [dict(flips)] * (len(flips) > 1)
-        found = [first, *(self.settle(start, first.log_sigma) for start in starts)]
-        found += [self.settle({}, hump) for hump in first.other_sigmas]
-
-        modes: list[Mode] = []
-        for mode in found:
-            here = mode.location
-            if all((np.abs(here.middle - m.location.middle) > here.spread).any() for m in modes):
-                modes.append(mode)
-        masses = [self.log_mass(mode) for mode in modes] if len(modes) > 1 else [0.0]
-        order = np.argsort(masses)[::-1]
-        return [
-            self.chart(modes[i], masses[i]) for i in order if masses[i] >= max(masses) - _NEGLIGIBLE
-        ]
-
-    def settle(self, start: dict[int, Hump], log_sigma: Hump) -> Mode:
+    def settle(self, start: Mapping[int, Hump], log_sigma: Hump) -> Mode:
         """Iterate to a mode, from where the data point, but with `start` held to their priors."""
         precision, middle = np.zeros((2, len(self.priors)))
         for j, prior in enumerate(self.priors):
@@ -164,130 +165,79 @@ class Problem:
                 precision[j] = 1e-6 * min(precision[j], seen or np.inf)
         mode = self.given(Sites(precision, precision * middle), log_sigma, middle)
         for round_ in range(_ROUNDS):
-            before = mode.location
             sites = Sites(*np.array(mode.sites))
+            step = 1 if round_ < 2 else 0.5  # sites that all move at once can overshoot
             for j in self.inexact:
-                step = 1 if round_ < 2 else 0.5  # sites that all move at once can overshoot
-                matched = self.match(j, mode, before.spread[j])
-                for values, target in zip(sites, matched, strict=True):
+                for values, target in zip(sites, self.match(j, mode), strict=True):
                     values[j] += step * (target - values[j])
-            mode = self.given(sites, mode.log_sigma, mode.centre)
-            after = mode.location
-            moved = np.abs(after.middle - before.middle) + np.abs(after.spread - before.spread)
-            if (moved < 0.05 * after.spread).all():
+            before, mode = mode, self.given(sites, mode.log_sigma, mode.centre)
+            if mode.distance_to(before) < 0.05:
                 break
-        return mode
+        return replace(mode, log_mass=self.log_mass(mode))
 
-    def match(self, j: int, mode: Mode, spread: float) -> tuple[float, float]:
+    def humps_of(self, j: int, mode: Mode, likelihood: Callable[[Array], Array]) -> list[Hump]:
+        """Those of coefficient j's prior times a likelihood."""
+        prior, density = self.priors[j], self.density(self.priors[j])
+        guesses = [Hump(mode.centre[j], mode.spread[j]), *self.humps(prior)]
+        cavity = Cavity.of(mode, j)
+        if cavity.slope**2 > 4 * cavity.precision > 0:  # the data point elsewhere
+            guesses += [
+                Hump(cavity.centre + cavity.slope / cavity.precision, cavity.precision**-0.5)
+            ]
+        return find_humps(lambda b: density(b) + likelihood(b), guesses, prior.low, prior.high)
+
+    def match(self, j: int, mode: Mode) -> tuple[float, float]:
         """The site that gives coefficient j the middle and spread that its real prior does."""
-        prior, centre = self.priors[j], mode.centre[j]
-        rest = max(spread**-2.0 - mode.sites.precision[j], 0)
-        slope = mode.sites.precision[j] * centre - mode.sites.linear[j]
-
-        def tilted(b: Array) -> Array:
-            return np.asarray(
-                self.density(prior)(b) + (b - centre) * (slope - rest * (b - centre) / 2)
-            )
-
-        guesses = [Hump(centre, spread), *self.humps(prior)]
-        hump = containing(find_humps(tilted, guesses, prior.low, prior.high), centre)
-        precision = max(hump.spread**-2.0 - rest, 1e-3 * hump.spread**-2.0)
-        return precision, precision * hump.middle + rest * (hump.middle - centre) - slope
+        rest = Cavity.of(mode, j)
+        hump = containing(self.humps_of(j, mode, rest.log_density), rest.centre)
+        precision = max(hump.spread**-2.0 - rest.precision, 1e-3 * hump.spread**-2.0)
+        pull = rest.slope - rest.precision * (hump.middle - rest.centre)
+        return precision, precision * hump.middle - pull
 
     def given(self, sites: Sites, log_sigma: Hump, near: Array) -> Mode:
-        """Sigma's marginal under these sites, and the coefficients' normal at its middle."""
+        """Sigma's marginal under these sites, and the coefficients' normal at its middle.
+
+        Along the pencil's axes `b = near + axes w`, and each `w` is an independent normal given
+        sigma. Integrating one out leaves its integrand's peak over the root of its precision.
+        """
         pencil = Pencil.of(self.x, sites.precision, np.exp(log_sigma.middle))
         residual = self.y - self.x @ near
-        data_pull, prior_pull = (
-            residual @ pencil.seen,
-            (sites.linear - sites.precision * near) @ pencil.axes,
-        )
+        data_pull, prior_pull = residual @ pencil.seen, sites.pull_at(near) @ pencil.axes
         length = np.sqrt(pencil.data_precision)
         reach = np.where(length > 1e-13 * np.exp(log_sigma.middle), length, np.inf)
         along = data_pull / reach
         beyond = np.sum((residual - pencil.seen @ (along / reach)) ** 2)
 
-        def conditional(t: Any) -> tuple[Array, Array]:
+        def conditional(t: Array | float) -> tuple[Array, Array]:
             precision = pencil.data_precision * np.exp(-2 * t) + pencil.prior_precision
             return (data_pull * np.exp(-2 * t) + prior_pull) / precision, precision
 
         def marginal(t: Array) -> Array:
-            u, precision = conditional(t[:, None])
-            misfit = (beyond + ((length * u - along) ** 2).sum(axis=1)) * np.exp(-2 * t)
-            penalty = (u * (pencil.prior_precision * u - 2 * prior_pull) + np.log(precision)).sum(
-                axis=1
-            )
-            return np.asarray(
-                self.density(self.sigma)(np.exp(t)) - (self.nobs - 1) * t - (misfit + penalty) / 2
-            )
+            w, precision = conditional(t[:, None])
+            rss = beyond + ((length * w - along) ** 2).sum(axis=1)
+            penalty = w * (pencil.prior_precision * w - 2 * prior_pull) + np.log(precision)
+            prior = self.density(self.sigma)(np.exp(t)) + t
+            return prior + log_likelihood(rss, self.nobs, np.exp(t)) - penalty.sum(axis=1) / 2
 
+        humps = [log_sigma] if self.sigma_is_one else self._humps_of_log_sigma(marginal, log_sigma)
+        found = containing(humps, log_sigma.middle)
+        others = [h for h in humps if h is not found and h.log_mass > found.log_mass - NEGLIGIBLE]
+        w, precision = conditional(found.middle)
+        return Mode(sites, pencil, near + pencil.axes @ w, precision**-0.5, found, others)
+
+    def _humps_of_log_sigma(self, marginal: Callable[[Array], Array], guess: Hump) -> list[Hump]:
         own = [
             Hump(np.log(h.middle), min(h.spread / h.middle, 1)) for h in self.humps(self.sigma)[:1]
         ]
         low, high = np.clip(self.log_sigma_range, -_LOG_SIGMA_RANGE, _LOG_SIGMA_RANGE)
-        humps = find_humps(marginal, [log_sigma, *own], low, high)
-        found = containing(humps, log_sigma.middle)
-        others = [h for h in humps if h is not found and h.log_mass > found.log_mass - _NEGLIGIBLE]
-        u, precision = conditional(found.middle)
-        return Mode(
-            sites, near + pencil.axes @ u, pencil.axes / np.sqrt(precision), found, others[:2]
-        )
+        return find_humps(marginal, [guess, *own], low, high)
 
     def log_mass(self, mode: Mode) -> float:
         """Laplace's estimate, which only has to rank the modes roughly."""
         t, residual = mode.log_sigma.middle, self.y - self.x @ mode.centre
         values = zip([*self.priors, self.sigma], [*mode.centre, np.exp(t)], strict=True)
-        density = sum(
-            self.density(p)(np.full(NODES, np.clip(v, p.low, p.high)))[0] for p, v in values
-        )
-        volume = np.linalg.slogdet(mode.root).logabsdet + np.log(mode.log_sigma.spread)
-        fit = -(self.nobs - 1) * t - residual @ residual * np.exp(-2 * t) / 2
-        return float(np.nan_to_num(density + volume + fit, nan=-1e300, neginf=-1e300))
-
-    def chart(self, mode: Mode, log_mass: float) -> Chart:
-        sites, (centre, spread) = mode.sites, mode.location
-        boxed = np.array([prior.is_bounded for prior in self.priors], dtype=bool)
-        low, high = np.array([(p.low, p.high) for p in self.priors]).reshape(-1, 2)[boxed].T
-        widths = np.linalg.norm(mode.root[boxed], axis=1)
-        box, sigma_box = Box(low, high, widths), Box(*self.log_sigma_range, mode.log_sigma.spread)
-        box_start, stretch = _unsqueeze(box, mode.centre[boxed])
-        sigma_start, sigma_stretch = _unsqueeze(sigma_box, mode.log_sigma.middle)
-        box_root = stretch[:, None] * factor_of(mode.root[boxed].T).T
-        sigma_scale = sigma_stretch * mode.log_sigma.spread
-
-        pencil = Pencil.of(
-            self.x[:, ~boxed], sites.precision[~boxed], np.exp(mode.log_sigma.middle)
-        )
-        axes = np.zeros((len(boxed), len(pencil.axes)))
-        axes[~boxed] = pencil.axes
-        volumes = [np.linalg.slogdet(matrix).logabsdet for matrix in (pencil.axes, box_root)]
-        residual = self.y - self.x @ mode.centre
-        return Chart(
-            centre=centre,
-            spread=spread,
-            log_mass=log_mass,
-            sigma_box=sigma_box,
-            sigma_start=sigma_start,
-            sigma_scale=sigma_scale,
-            box=box,
-            box_start=box_start,
-            box_root=box_root,
-            box_follows=np.clip(1 - sites.precision[boxed] * widths**2, 0, 1),
-            axes=axes,
-            data_precision=pencil.data_precision,
-            prior_precision=pencil.prior_precision,
-            data_pull=residual @ pencil.seen,
-            prior_pull=(sites.linear - sites.precision * mode.centre) @ axes,
-            box_pull=pencil.seen.T @ self.x[:, boxed],
-            misfit=factor_of(np.column_stack([self.x[:, boxed], residual])),
-            log_volume=sum(volumes) + np.log(sigma_scale),
-        )
-
-
-def _unsqueeze(box: Box, inside: Any) -> tuple[Any, Any]:
-    """The point that a box maps to `inside`, and how much a step there must be stretched."""
-    margin = np.minimum(box.edge / 20, (box.high - box.low) / 4)
-    inside = np.clip(inside, box.low + margin, box.high - margin)
-    above, below = (-np.expm1(-gap / box.edge) for gap in (inside - box.low, box.high - inside))
-    start = inside + box.edge * np.log(above / below)
-    return start, np.exp(-box.squeeze(start, np)[1])
+        with np.errstate(all="ignore"):
+            prior = sum(self.density(p)(np.clip([v], p.low, p.high))[0] for p, v in values)
+        volume = np.linalg.slogdet(mode.root).logabsdet + np.log(mode.log_sigma.spread) + t
+        fit = log_likelihood(residual @ residual, self.nobs, np.exp(t))
+        return float(np.nan_to_num(prior + volume + fit, nan=-1e300, neginf=-1e300))

@@ -1,6 +1,5 @@
 """Hand draws to ArviZ: as a DataTree, for leave-one-out, and for comparing models."""
 
-import warnings
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from regressax import progress
 from regressax.arrays import Array
@@ -70,7 +70,6 @@ def data_tree(chains: Chains, **groups: Mapping[str, Array]) -> Any:
 
 def loo(chains: Chains) -> Any:
     """ArviZ's Pareto-smoothed leave-one-out, a block of rows at a time."""
-    import arviz_stats
     import xarray as xr
     from arviz_stats.base import array_stats
 
@@ -83,26 +82,53 @@ def loo(chains: Chains) -> Any:
     efficiency = (
         float(np.mean(array_stats.ess(np.moveaxis(chains.values, -1, 0), method="mean"))) / total
     )
-    pointwise, penalty = [], 0.0
-    with (
-        progress.bar("Leaving out each row", n, "row") as bar,
-        warnings.catch_warnings(action="ignore"),
-    ):
+    parts = []
+    with progress.bar("Leaving out each row", n, "row") as bar:
         for start in range(0, n, step):
-            tree = data_tree(
-                chains, log_likelihood={"y": log_likelihood(chains, slice(start, start + step))}
-            )
-            part = arviz_stats.loo(tree, pointwise=True, reff=efficiency)
-            pointwise.append([part.elpd_i.to_numpy(), part.pareto_k.to_numpy()])
-            penalty += float(part.p)
-            bar.update(part.n_data_points)
+            densities = log_likelihood(chains, slice(start, start + step)).reshape(total, -1).T
+            parts.append(_leave_out(densities, efficiency))
+            bar.update(len(densities))
 
-    elpd, k = (xr.DataArray(values, {"row": np.arange(n)}) for values in np.hstack(pointwise))
-    totals = {"elpd": float(elpd.sum()), "se": float(np.sqrt(n) * elpd.std()), "p": penalty}
-    doubtful = bool((k > part.good_k).any())
+    rows = {"row": design.index.to_flat_index().to_numpy()}
+    elpd, k, fitted = (xr.DataArray(values, rows, ["row"]) for values in np.hstack(parts))
+    blank = _blank_result(total)
     return replace(
-        part, **totals, n_data_points=n, warning=doubtful, elpd_i=elpd, pareto_k=k, log_weights=None
+        blank,
+        elpd=float(elpd.sum()),
+        se=_error_of_sum(elpd.to_numpy()),
+        p=float((fitted - elpd).sum()),
+        n_data_points=n,
+        warning=bool((k > blank.good_k).any()),
+        elpd_i=elpd,
+        pareto_k=k,
+        log_weights=None,
     )
+
+
+def _leave_out(densities: Array, efficiency: float) -> Array:
+    """From rows by draws: each row's log density when left out, Pareto k, and when fitted."""
+    from arviz_stats.base import array_stats
+
+    even = -np.log(densities.shape[1])
+    log_weights, k = np.full(densities.shape, even), np.zeros(len(densities))
+    if (varies := np.ptp(densities, axis=1) > 1e-9).any():
+        log_weights[varies], k[varies] = array_stats.psislw(densities[varies], efficiency)
+    fitted = special.logsumexp(densities + even, axis=1)
+    return np.array([special.logsumexp(densities + log_weights, axis=1), k, fitted])
+
+
+def _blank_result(draws: int) -> Any:
+    """ArviZ's kind of result, whose class and fields differ between its versions."""
+    import arviz_stats
+    from arviz_base import from_dict
+
+    densities = np.multiply.outer(special.ndtri(np.linspace(0.001, 0.999, draws))[None], [0.1, 0.2])
+    tree = from_dict({"log_likelihood": {"y": densities}}, sample_dims=["chain", "draw"])
+    return arviz_stats.loo(tree, pointwise=True, reff=1.0)
+
+
+def _error_of_sum(pointwise: Array) -> float:
+    return float(np.sqrt(len(pointwise)) * pointwise.std(ddof=1)) if len(pointwise) > 1 else np.nan
 
 
 def warn_of_influence(result: Any, index: pd.Index) -> None:
@@ -119,8 +145,13 @@ def compare(results: Mapping[str, Any]) -> pd.DataFrame:
     import arviz_stats
     from arviz_base import rc_context
 
+    # The fits share their rows, whatever each one's data called them.
+    unlabelled = {
+        name: replace(own, elpd_i=own.elpd_i.assign_coords(row=range(own.n_data_points)))
+        for name, own in results.items()
+    }
     with rc_context({"stats.round_to": "none"}):
-        weights = arviz_stats.compare(dict(results))["weight"]
+        weights = arviz_stats.compare(unlabelled)["weight"]
     best = results[weights.index[0]].elpd_i.to_numpy()
     rows = []
     for rank, (name, weight) in enumerate(weights.items()):
@@ -133,7 +164,7 @@ def compare(results: Mapping[str, Any]) -> pd.DataFrame:
                 own.se,
                 own.p,
                 gaps.sum(),
-                np.sqrt(len(gaps)) * gaps.std(),
+                _error_of_sum(gaps),
                 weight,
                 own.warning,
             )

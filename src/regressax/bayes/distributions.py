@@ -15,7 +15,7 @@ from regressax.formula.tree import format_number
 from regressax.runtime import HostKernel, as_key, key_data, settings
 
 from .ppl import dist
-from .priors import Prior, Spec
+from .priors import Description, Prior
 
 _CLASSES = {
     name: found
@@ -120,17 +120,17 @@ def build(spec: Any, validate: bool = False) -> Any:
     )
 
 
-def as_arrays(spec: Spec | None) -> Any:
+def as_arrays(spec: Description | None) -> Any:
     return jax.tree.map(np.float64, spec)
 
 
 @HostKernel
-def log_prob(spec: Spec, values: jax.Array) -> Any:
+def log_prob(spec: Description, values: jax.Array) -> Any:
     return build(spec).log_prob(values)
 
 
 @HostKernel
-def sample_batch(spec: Spec, key: jax.Array, batch: jax.Array) -> Any:
+def sample_batch(spec: Description, key: jax.Array, batch: jax.Array) -> Any:
     return build(spec).sample(jax.random.fold_in(as_key(key), batch), (_BATCH,))
 
 

@@ -13,9 +13,8 @@ from regressax.words import listing
 
 from .chains import Chains
 from .priors import by_parameter, is_centred
+from .quadrature import Hump
 from .task import Task
-
-_TARGETS = (0.8, 0.95, 0.99)
 
 
 def sample(task: Task) -> Chains:
@@ -27,38 +26,28 @@ def sample(task: Task) -> Chains:
                 f"one, as in prior={{{flat[0]!r}: 'normal(0, 1)'}}."
             )
         values = prior_draws(task, settings.chains * settings.draws, seed).T
-        return Chains(
-            task, seed, _TARGETS[0], values.reshape(settings.chains, settings.draws, -1), {}
-        )
+        return Chains(task, seed, 0.8, values.reshape(settings.chains, settings.draws, -1), {})
 
     with progress.announce("Locating the posterior"):
         from .approximate import Problem
-        from .sampler import arguments, run_chains
+        from .linear import Linear
+        from .modes import MAX_MODES, find_modes
+        from .sampler import run_chains
 
         design, rows = task.design, task.rows
         solution = solve(task.triangle, design.nobs, tolerances(design.recipe))
         _require_proper(task, solution)
-        *priors, sigma = (assigned.prior for assigned in by_parameter(task.priors))
+        priors, (sigma,) = task.priors_of("b"), task.priors_of("sigma")
         guess = solution.sigma if solution.rss else float(np.linalg.norm(rows[:, -1])) or 1.0
-        charts = Problem(rows[:, :-1], rows[:, -1], design.nobs, priors, sigma).charts(guess)
+        problem = Problem(rows[:, :-1], rows[:, -1], design.nobs, priors, sigma)
+        log_sigma = Hump(np.log(guess), 1 / np.sqrt(2 * design.nobs))
+        linear = Linear(problem, find_modes(problem, log_sigma, task.blocks["b"], MAX_MODES))
 
-    data, layout = arguments(rows, design.nobs, task.priors)
-    # A run takes milliseconds, so do what a user would: after a divergence, take smaller steps.
-    for target in [settings.target_accept] if settings.target_accept else _TARGETS:
-        values, stats = run_chains(
-            charts,
-            data,
-            seed,
-            settings.chains,
-            target,
-            layout=layout,
-            warmup=settings.warmup,
-            draws=settings.draws,
-            max_treedepth=settings.max_treedepth,
-        )
-        if not stats["diverging"].any():
-            break
-    return Chains(task, seed, target, task.uncentre(values), stats)
+    atlas = linear.target()
+    run = run_chains(atlas, settings, seed)
+    blocks = linear.parameters(atlas, run.record)
+    values = np.concatenate([blocks[block] for block in task.blocks], axis=-1)
+    return Chains(task, seed, run.target_accept, task.uncentre(values), run.stats)
 
 
 def prior_draws(task: Task, count: int, seed: int, only: Sequence[int] | None = None) -> Array:
@@ -73,10 +62,9 @@ def prior_draws(task: Task, count: int, seed: int, only: Sequence[int] | None = 
 
 
 def _require_proper(task: Task, solution: Solution) -> None:
-    from .approximate import log_prior
-    from .quadrature import NODES
+    from .densities import log_prior
 
-    *priors, sigma = (assigned.prior for assigned in by_parameter(task.priors))
+    priors, (sigma,) = task.priors_of("b"), task.priors_of("sigma")
     flat = np.flatnonzero([prior.spec is None for prior in priors])
     if is_centred(task.design.recipe):
         # Centring takes the intercept's direction out of the slopes, whatever its own prior.
@@ -94,7 +82,7 @@ def _require_proper(task: Task, solution: Solution) -> None:
             "With so few rows the posterior is improper. Give sigma a proper prior."
         )
     if solution.df_residual and solution.is_perfect and not sigma.low:
-        near, nearer = log_prior(sigma)(np.resize([1e-100, 1e-120], NODES))[:2]
+        near, nearer = log_prior(sigma)(np.array([1e-100, 1e-120]))
         if np.isfinite(nearer) and (near - nearer) / np.log(1e20) < solution.df_residual - 1 + 1e-6:
             raise RegressaxError(
                 "The posterior is improper: the model fits the response exactly, so sigma would "

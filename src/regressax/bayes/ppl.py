@@ -9,9 +9,10 @@ Such an import may be the user's, so it cannot be prevented. It is put right her
 
 import sys
 
+import numpyro
 import numpyro.distributions as dist
 
-__all__ = ["dist"]
+__all__ = ["dist", "numpyro"]
 
 
 def _reattach_submodules() -> None:

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from regressax.designs.evaluate import Scope, inputs_of
-from regressax.designs.matrix import Design
+from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, unknown
+from regressax.families import GAUSSIAN
 from regressax.formula.parser import parse
 from regressax.formula.tree import Call, Node, format_number
 
-Spec = dict[str, dict[str, Any]]
+Description = dict[str, dict[str, Any]]
 """A NumPyro class and its arguments: `{"Normal": {"loc": 0.0, "scale": 1.0}}`.
 
 That is both JSON and a pytree whose only leaves are numbers, so it saves without a pickle, and
@@ -39,10 +40,12 @@ _POSITIVE_PARAMETERS = {"sigma", "nu", "rate", "shape"}
 @dataclass(frozen=True)
 class Prior:
     text: str
-    spec: Spec | None
+    spec: Description | None
     """None for a flat prior."""
     low: float = -math.inf
     high: float = math.inf
+    note: str = ""
+    """Why a default is not brms's."""
 
     @property
     def is_bounded(self) -> bool:
@@ -50,6 +53,10 @@ class Prior:
 
 
 FLAT = Prior("flat", None)
+COLLAPSED = (
+    "The default priors follow the response's mean and sd. Its MAD, which brms would use, is "
+    "under a third of its sd, and would make them far too narrow."
+)
 
 
 class Inherited(NamedTuple):
@@ -68,8 +75,13 @@ class Assigned:
     default: bool
 
 
+def parameter_blocks(recipe: Recipe) -> dict[str, list[str]]:
+    coefficients = ["Intercept" if name == "(Intercept)" else name for name in recipe.columns]
+    return {"b": coefficients} | {block: [block] for block in GAUSSIAN.own}
+
+
 def parameter_names(recipe: Recipe) -> list[str]:
-    names = ["Intercept" if name == "(Intercept)" else name for name in recipe.columns] + ["sigma"]
+    names = [name for names in parameter_blocks(recipe).values() for name in names]
     if repeated := list(pd.Index(names)[pd.Index(names).duplicated()]):
         raise RegressaxError(f"Two parameters would be named {repeated[0]!r}. Rename that column.")
     return names
@@ -152,7 +164,7 @@ def assign(
     sigma = priors["sigma"]
     if sigma.high <= 0:
         raise RegressaxError(f"sigma is positive, which its prior {sigma.text} rules out.")
-    priors["sigma"] = Prior(sigma.text, sigma.spec, max(sigma.low, 0.0), sigma.high)
+    priors["sigma"] = replace(sigma, low=max(sigma.low, 0.0))
     return tuple(
         Assigned(key, priors[key], js, key not in given) for key, js in groups.items() if js
     )
@@ -162,11 +174,13 @@ def _defaults(design: Design, mean_offset: float) -> dict[str, Prior]:
     response = design.response()
     median = response.median()
     mad = 1.4826 * response.map(lambda y: np.abs(y - median)).median()
+    moments = design.profile.moments[require_response(design.recipe.formula).text]
+    note = ""
+    if max(2.5, round_as_r(mad)) < moments.sd / 3:
+        median, mad, note = moments.mean, moments.sd, COLLAPSED
     location, scale = round_as_r(median) - mean_offset, max(2.5, round_as_r(mad))
-    return {
-        "Intercept": read_prior(f"student_t(3, {location!r}, {scale!r})"),
-        "sigma": read_prior(f"student_t(3, 0, {scale!r})"),
-    }
+    texts = {"Intercept": f"student_t(3, {location!r}, {scale!r})"} | GAUSSIAN.default_priors(scale)
+    return {key: replace(read_prior(text), note=note) for key, text in texts.items()}
 
 
 def round_as_r(value: float) -> float:
@@ -178,6 +192,11 @@ def round_as_r(value: float) -> float:
         math.copysign(down if below < above or (below == above and tenths % 2 == 0) else up, value)
         + 0.0
     )
+
+
+def prior_notes(priors: Sequence[Assigned]) -> list[str]:
+    """What a summary should say about the priors in use."""
+    return list(dict.fromkeys(a.prior.note for a in priors if a.prior.note))
 
 
 def by_parameter(priors: Sequence[Assigned]) -> list[Assigned]:

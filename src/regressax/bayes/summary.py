@@ -12,11 +12,12 @@ from regressax.words import counted, listing
 from .chains import Chains
 from .posterior import prior_draws
 from .priors import by_parameter, is_centred
+from .ratio import density_ratio
 
 _MAX_RHAT = 1.05
 _MIN_ESS_PER_CHAIN = 100
 _PRIOR_DRAWS = 200_000
-_FEW_DRAWS = 10
+_BOUND = "an upper bound: too few draws are near this value to show how far below it the ratio is"
 
 
 def mixing(chains: Chains) -> pd.DataFrame:
@@ -108,26 +109,8 @@ def evidence(chains: Chains, side: int, formula: Any, uses: Collection[int]) -> 
         prior = formula(prior_draws(task, count, chains.seed, needed), np)
     if not np.isfinite(prior).all():
         return Evidence(np.nan, np.nan, "the expression is undefined for some of the prior")
-    (before, support), (after, nearby) = _density_at_zero(prior, 0.4), _density_at_zero(draws, 1)
-    if support < _FEW_DRAWS:
+    ratio = density_ratio(draws, prior)
+    if ratio is None:
         return Evidence(np.nan, np.nan, "the prior gives this value next to no density")
-    note = "the value is beyond the draws, so the ratio is only roughly known" * (
-        nearby < _FEW_DRAWS
-    )
-    return Evidence(after / before, after / (after + before), note)
-
-
-def _density_at_zero(draws: Array, smoothing: float) -> tuple[float, int]:
-    """A kernel estimate, and how many draws it rests on.
-
-    The draws are first pulled in by as much as the kernel spreads them, so that for a normal
-    posterior the tails come out right.
-    """
-    lower, middle, upper = np.quantile(draws, [0.25, 0.5, 0.75])
-    ratio = smoothing * 0.9 * len(draws) ** -0.2
-    width = ratio * min(draws.std(), (upper - lower) / 1.349)
-    if not width:
-        return 0.0, 0
-    distances = (middle + (draws - middle) * np.sqrt(1 - ratio**2)) / width
-    density = np.exp(-(distances**2) / 2).mean() / (width * np.sqrt(2 * np.pi))
-    return float(density), int((np.abs(distances) < 2).sum())
+    note = _BOUND if ratio.is_bound else ""
+    return Evidence(ratio.value, ratio.value / (1 + ratio.value), note)

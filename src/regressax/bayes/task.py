@@ -11,10 +11,19 @@ from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.errors import RegressaxError, check_count, check_fraction
 from regressax.leastsq.triangle import Triangle, triangle_of, triangulate
+from regressax.parameters import positions_in
 from regressax.runtime import Hardware, host, resolve_seed
 from regressax.words import counted
 
-from .priors import Assigned, assign, is_centred, parameter_names
+from .priors import (
+    Assigned,
+    Prior,
+    assign,
+    by_parameter,
+    is_centred,
+    parameter_blocks,
+    parameter_names,
+)
 
 MAX_COEFFICIENTS = 1000
 _MAX_VALUES = 2 * 10**8
@@ -61,6 +70,15 @@ class Task:
     def names(self) -> list[str]:
         return parameter_names(self.design.recipe)
 
+    @cached_property
+    def blocks(self) -> dict[str, list[str]]:
+        return parameter_blocks(self.design.recipe)
+
+    def priors_of(self, *blocks: str) -> list[Prior]:
+        """One for each parameter of these blocks."""
+        assigned = by_parameter(self.priors)
+        return [assigned[j].prior for j in positions_in(self.blocks, *blocks)]
+
     @property
     def rows(self) -> Array:
         """The factor of the columns as they are sampled: centred, where brms centres them."""
@@ -73,8 +91,10 @@ class Task:
         """Move the intercept, along the last axis, back to where the columns are zero."""
         if not is_centred(self.design.recipe):
             return parameters
-        intercept = parameters[..., 0] - parameters[..., 1:-1] @ self.triangle.means[1:-1]
-        return np.concatenate([intercept[..., None], parameters[..., 1:]], axis=-1)
+        intercept, *slopes = positions_in(self.blocks, "b")
+        moved = parameters.copy()
+        moved[..., intercept] -= parameters[..., slopes] @ self.triangle.means[1:-1]
+        return moved
 
     def same_as(self, other: "Task") -> bool:
         return (

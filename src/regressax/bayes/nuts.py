@@ -1,0 +1,165 @@
+"""NumPyro's NUTS, a stretch of one chain to a compiled call.
+
+The numbers of iterations, the stage of warm-up and the model's numbers are all arguments. So a
+program depends only on the structure and padded sizes of its target.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from regressax.arrays import Array, Numeric
+from regressax.runtime import HostKernel, as_key
+
+from .ppl import numpyro
+
+hmc_util = numpyro.infer.hmc_util
+
+Energy = Callable[[jax.Array], jax.Array]
+
+_LONGEST_STRETCH = 512
+_STRETCH_CELLS = 2**20
+_, _average = hmc_util.dual_averaging()
+
+
+class Target(Protocol):
+    """A posterior in coordinates where it is close to a standard normal. It is a pytree."""
+
+    @property
+    def moving(self) -> Array:
+        """Which coordinates are real. The others are padding, and stay at zero."""
+
+    @property
+    def chances(self) -> Array | None:
+        """How often to propose each mode, if there are several."""
+
+    def energy_in(self, mode: Numeric) -> Energy:
+        """Minus the log density of the coordinates around one mode."""
+
+
+class Walker(NamedTuple):
+    """Where a chain stands."""
+
+    z: Numeric
+    potential: Numeric
+    gradient: Numeric
+    mode: Numeric
+    iteration: Numeric
+    step_size: Numeric
+    averaging: tuple[Numeric, ...]
+    """The state of Nesterov's dual averaging, which tunes the log of the step size."""
+
+    @classmethod
+    def at(cls, z: Array) -> "Walker":
+        """A chain that has not yet seen its target.
+
+        Its potential is so high that a first step of size zero is accepted, and that step finds
+        the true potential and gradient. So the program needs only one copy of the model.
+        """
+        start = np.int64(0)
+        return cls(z, np.float64(1e300), np.zeros_like(z), start, start, 0.0, ()).retuned(0.0)
+
+    def retuned(self, step_size: float) -> "Walker":
+        """Tuning starts afresh from this step size."""
+        zero, size = np.float64(0), np.float64(step_size)
+        centre = np.log(2 * size) if size else zero
+        return self._replace(step_size=size, averaging=(zero, zero, zero, np.int64(0), centre))
+
+    @property
+    def tuned_step_size(self) -> float:
+        return float(np.exp(np.asarray(self.averaging[1])))
+
+
+class Orders(NamedTuple):
+    """What one call is to do. It stops after `iterations`, or once it has taken `steps`."""
+
+    iterations: Numeric
+    steps: Numeric
+    tuning: Numeric
+    target_accept: Numeric
+    max_treedepth: Numeric
+    variances: Numeric
+    """Of the coordinates, which is the inverse of the mass matrix. Zero holds one still."""
+
+
+class Record(NamedTuple):
+    """One row per iteration."""
+
+    z: Numeric
+    mode: Numeric
+    diverging: Numeric
+    n_steps: Numeric
+    energy: Numeric
+    acceptance_rate: Numeric
+
+
+@HostKernel
+def advance(
+    key: jax.Array, target: Target, walker: Walker, orders: Orders, *, deepest: int
+) -> tuple[Walker, Record]:
+    """The chain's next state, and a record whose first rows hold the iterations in between."""
+    size, start = len(walker.z), walker.iteration
+    rows = int(np.clip(_STRETCH_CELLS // size, 1, _LONGEST_STRETCH))
+    kinds = (int, bool, int, float, float)
+    blank = Record(jnp.zeros((rows, size)), *(jnp.zeros(rows, kind) for kind in kinds))
+    momentum_sd = jnp.where(orders.variances > 0, jax.lax.rsqrt(orders.variances), 0)
+
+    def unfinished(carry: tuple[Walker, Record, Numeric]) -> Numeric:
+        walker, _, steps = carry
+        in_time = steps < orders.steps
+        return in_time & (walker.iteration - start < jnp.minimum(orders.iterations, rows))
+
+    def iterate(carry: tuple[Walker, Record, Numeric]) -> tuple[Walker, Record, Numeric]:
+        walker, record, steps = carry
+        # Each iteration has its own key, so the draws do not depend on where the calls end.
+        keys = jax.random.split(jax.random.fold_in(as_key(key), walker.iteration), 3)
+        momentum = momentum_sd * jax.random.normal(keys[0], (size,))
+        moved, row = _transition(keys[1], target, walker, momentum, orders, deepest)
+        if target.chances is not None:
+            moved = _switch_mode(keys[2], target, moved)
+        record = jax.tree.map(lambda a, b: a.at[walker.iteration - start].set(b), record, row)
+        return moved, record, steps + row.n_steps
+
+    return jax.lax.while_loop(unfinished, iterate, (walker, blank, 0))[:2]
+
+
+def _transition(
+    key: jax.Array, target: Target, walker: Walker, momentum: Numeric, orders: Orders, deepest: int
+) -> tuple[Walker, Record]:
+    kinetic = hmc_util.euclidean_kinetic_energy
+    tree = hmc_util.build_tree(
+        hmc_util.velocity_verlet(target.energy_in(walker.mode), kinetic)[1],
+        kinetic,
+        hmc_util.IntegratorState(walker.z, momentum, walker.potential, walker.gradient),
+        orders.variances,
+        walker.step_size,
+        key,
+        max_tree_depth=(orders.max_treedepth, deepest),
+    )
+    accepted = tree.sum_accept_probs / tree.num_proposals
+    averaging = _average(orders.target_accept - accepted, walker.averaging)
+    moved = walker._replace(
+        z=tree.z_proposal,
+        potential=tree.z_proposal_pe,
+        gradient=tree.z_proposal_grad,
+        iteration=walker.iteration + 1,
+        step_size=jnp.where(orders.tuning, jnp.exp(averaging[0]), walker.step_size),
+        averaging=averaging,
+    )
+    return moved, Record(
+        moved.z, moved.mode, tree.diverging, tree.num_proposals, tree.z_proposal_energy, accepted
+    )
+
+
+def _switch_mode(key: jax.Array, target: Target, walker: Walker) -> Walker:
+    """A Metropolis-Hastings move to the same coordinates around another mode."""
+    chances = jnp.asarray(target.chances)
+    choice, luck = jax.random.uniform(key, (2,))
+    mode = jnp.argmax(choice * chances.sum() < jnp.cumsum(chances))
+    potential, gradient = jax.value_and_grad(target.energy_in(mode))(walker.z)
+    log_ratio = walker.potential - potential + jnp.log(chances[walker.mode] / chances[mode])
+    there = walker._replace(mode=mode, potential=potential, gradient=gradient)
+    return jax.lax.cond(jnp.log(luck) < log_ratio, lambda: there, lambda: walker)

@@ -33,14 +33,17 @@ def nodes_around(humps: Sequence[Hump], low: float, high: float) -> Array:
 
 
 def find_humps(
-    log_density: Callable[[Array], Array], guesses: Sequence[Hump], low: float, high: float
+    log_density: Callable[[Array], Array], guesses: Sequence[Hump], low: float, high: float, spike: Hump | None = None
 ) -> list[Hump]:
-    """The humps from left to right, zooming in until the one at the first guess is resolved."""
+    """The humps from left to right, zooming in until the one at the first guess is resolved.
+
+    A `spike` is told from a wide hump beside it even if hardly any valley lies between them.
+    """
     for _ in range(12):
         nodes = nodes_around(guesses, low, high)
         with np.errstate(all="ignore"):
             humps = _measure(
-                nodes, np.nan_to_num(log_density(nodes), nan=-1e300, neginf=-1e300, posinf=-1e300)
+                nodes, np.nan_to_num(log_density(nodes), nan=-1e300, neginf=-1e300, posinf=-1e300), spike
             )
         found, guess = containing(humps, guesses[0].middle), guesses[0]
         if (
@@ -58,9 +61,14 @@ def containing(humps: Sequence[Hump], point: float) -> Hump:
     return [hump for hump in humps if hump.start <= point][-1]
 
 
-def _measure(nodes: Array, heights: Array) -> list[Hump]:
+def _measure(nodes: Array, heights: Array, spike: Hump | None) -> list[Hump]:
+    if spike is None:
+        valleys = _valleys(heights, _DEEP_VALLEY)
+    else:  # by the density of the log of the distance from the spike
+        stretch = np.log(np.hypot(nodes - spike.middle, spike.spread))
+        valleys = _valleys(heights + stretch, _DEEP_VALLEY / 10)
     humps = []
-    cuts = [0, *_valleys(heights), len(nodes) - 1]
+    cuts = [0, *valleys, len(nodes) - 1]
     for left, right in itertools.pairwise(cuts):
         x, top = nodes[left : right + 1], heights[left : right + 1].max()
         density = np.exp(heights[left : right + 1] - top)
@@ -71,9 +79,9 @@ def _measure(nodes: Array, heights: Array) -> list[Hump]:
     return humps
 
 
-def _valleys(heights: Array) -> list[int]:
+def _valleys(heights: Array, depth: float) -> list[int]:
     """The lowest point of each dip that is deep below the peaks on both sides of it."""
     water = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
-    deep = np.flatnonzero(water - heights > _DEEP_VALLEY + 1e-9 * np.abs(heights))
+    deep = np.flatnonzero(water - heights > depth + 1e-9 * np.abs(heights))
     pools = np.split(deep, np.flatnonzero(np.diff(deep) > 1) + 1) if len(deep) else []
     return [int(pool[heights[pool].argmin()]) for pool in pools]

@@ -14,6 +14,7 @@ nav:
   - performance.md
   - limits.md
   - methods.md
+  - sampler.md
   - api.md
 plugins:
   - search

@@ -201,7 +201,7 @@ def test_every_kernel_lowers_for_accelerators(platform, precision, monkeypatch):
         "project_responses",
         "solve_stack",
     }
-    assert {name for name, _ in calls} - {"run_chain", "log_prob", "sample_batch"} == expected
+    assert {name for name, _ in calls} - {"advance", "log_prob", "sample_batch"} == expected
     with runtime.settings():
         for (name, _), (function, arrays) in calls.items():
             text = jax.export.export(function, platforms=[platform])(*arrays).mlir_module()

@@ -75,7 +75,7 @@ def test_one_compiled_sampler_serves_an_analysis(post):
 
 
 def test_the_draws_do_not_depend_on_where_the_calls_end(post, monkeypatch):
-    monkeypatch.setattr(sampler, "_CALL_SECONDS", 1e-4)
+    monkeypatch.setattr(sampler, "_CALL_SECONDS", 2e-3)
     pd.testing.assert_frame_equal(rx.brm("y ~ x", toy(), seed=1).draws, post.draws)
 
 

@@ -188,7 +188,9 @@ class Problem:
         if {"StudentT", "Cauchy"} & set(prior.spec or ()):
             own = self.humps(prior)[0]
             spike = own if (4 * own.spread) ** 2 * cavity.precision < 1 else None
-        return find_humps(lambda b: density(b) + likelihood(b), guesses, prior.low, prior.high, spike)
+        return find_humps(
+            lambda b: density(b) + likelihood(b), guesses, prior.low, prior.high, spike
+        )
 
     def match(self, j: int, mode: Mode) -> tuple[float, float]:
         """The site that gives coefficient j the middle and spread that its real prior does."""

@@ -11,7 +11,7 @@ from scipy import special
 
 from regressax import progress
 from regressax.arrays import Array
-from regressax.errors import RegressaxError, check_count, warn
+from regressax.errors import RegressaxError, check_count, silenced, warn
 from regressax.runtime import resolve_seed
 from regressax.words import counted, listing
 
@@ -79,9 +79,9 @@ def loo(chains: Chains) -> Any:
     if total < 100:
         raise RegressaxError("Leave-one-out needs at least 100 draws. Refit with more.")
     n, step = len(design.frame.y), max(2, _BLOCK_CELLS // total)
-    efficiency = (
-        float(np.mean(array_stats.ess(np.moveaxis(chains.values, -1, 0), method="mean"))) / total
-    )
+    with silenced():
+        sizes = array_stats.ess(np.moveaxis(chains.values, -1, 0), method="mean")
+    efficiency = float(np.mean(sizes)) / total
     parts = []
     with progress.bar("Leaving out each row", n, "row") as bar:
         for start in range(0, n, step):
@@ -124,7 +124,8 @@ def _blank_result(draws: int) -> Any:
 
     densities = np.multiply.outer(special.ndtri(np.linspace(0.001, 0.999, draws))[None], [0.1, 0.2])
     tree = from_dict({"log_likelihood": {"y": densities}}, sample_dims=["chain", "draw"])
-    return arviz_stats.loo(tree, pointwise=True, reff=1.0)
+    with silenced():
+        return arviz_stats.loo(tree, pointwise=True, reff=1.0)
 
 
 def _error_of_sum(pointwise: Array) -> float:

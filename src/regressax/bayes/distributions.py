@@ -12,7 +12,7 @@ from numpyro.distributions import transforms
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.tree import format_number
-from regressax.runtime import HostKernel, as_key, key_data, settings
+from regressax.runtime import Kernel, as_key, key_data, settings
 
 from .ppl import dist
 from .priors import Description, Prior
@@ -124,12 +124,12 @@ def as_arrays(spec: Description | None) -> Any:
     return jax.tree.map(np.float64, spec)
 
 
-@HostKernel
+@Kernel
 def log_prob(spec: Description, values: jax.Array) -> Any:
     return build(spec).log_prob(values)
 
 
-@HostKernel
+@Kernel
 def sample_batch(spec: Description, key: jax.Array, batch: jax.Array) -> Any:
     return build(spec).sample(jax.random.fold_in(as_key(key), batch), (_BATCH,))
 

@@ -5,7 +5,6 @@ prior doubles their number. The search goes from mode to mode, moving one coeffi
 prior's hump and the data's, and always tries the move that promises the most mass.
 """
 
-import heapq
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -28,18 +27,17 @@ Pattern = frozenset[tuple[int, Hump]]
 
 def find_modes(problem: Problem, log_sigma: Hump, names: Sequence[str], most: int) -> list[Mode]:
     """At most `most` modes, the largest first. `log_sigma` is a first guess."""
-    first = problem.settle({}, log_sigma)
     modes: list[Mode] = []
+    arrived = [problem.settle({}, log_sigma)]
     tried: set[Pattern] = {frozenset()}
-    promised = [(-np.inf, n, start) for n, start in enumerate(_seeds(problem, first))]
-    arrived, pushed = [first], len(promised)
+    promised: dict[Pattern, float] = {}  # the log mass to be expected from each start
 
     while arrived or promised:
         if not arrived:
-            minus_mass, _, start = heapq.heappop(promised)
-            if start not in tried and -minus_mass > modes[0].log_mass - NEGLIGIBLE:
+            start = max(promised, key=promised.__getitem__)
+            if promised.pop(start) > modes[0].log_mass - NEGLIGIBLE and start not in tried:
                 tried.add(start)
-                arrived.append(problem.settle(dict(start), first.log_sigma))
+                arrived.append(problem.settle(dict(start), log_sigma))
             continue
         mode = arrived.pop()
         if any(mode.distance_to(known) < 1.5 for known in modes):
@@ -49,7 +47,9 @@ def find_modes(problem: Problem, log_sigma: Hump, names: Sequence[str], most: in
         tried.add(pattern)
         arrived += [problem.settle(dict(pattern), hump) for hump in mode.other_sigmas]
         for gain, start in _moves(problem, mode, pattern):
-            heapq.heappush(promised, (-mode.log_mass - gain, pushed := pushed + 1, start))
+            promised[start] = max(promised.get(start, -np.inf), mode.log_mass + gain)
+        if mode is modes[0]:
+            promised |= dict.fromkeys(_leaps(problem, mode), np.inf)
         if len(tried) > _MAX_TRIES:
             raise _too_many(problem, modes, names)
 
@@ -69,7 +69,7 @@ def _pattern(problem: Problem, mode: Mode) -> Pattern:
     return frozenset((j, hump) for j, hump in found if hump)
 
 
-def _seeds(problem: Problem, first: Mode) -> list[Pattern]:
+def _leaps(problem: Problem, mode: Mode) -> list[Pattern]:
     """Starts that no single move may reach.
 
     Coefficients can go to their priors only all together, if sigma then grows. Or one can take
@@ -79,9 +79,9 @@ def _seeds(problem: Problem, first: Mode) -> list[Pattern]:
         (j, hump)
         for j in problem.inexact
         for hump in problem.humps(problem.priors[j])
-        if abs(first.centre[j] - hump.middle) > _NEAR * hump.spread
+        if abs(mode.centre[j] - hump.middle) > _NEAR * hump.spread
     ]
-    settled = [j for j, _ in _pattern(problem, first)]
+    settled = [j for j, _ in _pattern(problem, mode)]
     unit = problem.x / np.maximum(np.linalg.norm(problem.x, axis=0), np.finfo(float).tiny)
     explained = np.linalg.norm(np.linalg.qr(unit[:, settled]).Q.T @ unit, axis=0)
     alike = [frozenset([(j, hump)]) for j, hump in away if explained[j] > 0.5]
@@ -94,10 +94,10 @@ def _moves(problem: Problem, mode: Mode, pattern: Pattern) -> Iterator[tuple[flo
         cavity = Cavity.of(mode, j)
 
         def with_sigma_free(b: Array, cavity: Cavity = cavity) -> Array:
-            """A worse fit costs less if sigma can grow: `-n/2 log(rss)`, not `-rss/(2 sigma^2)`."""
+            """Sigma follows the fit, which then counts as `-n/2 log(rss)`."""
             change = cavity.log_density(b)
-            eased = -problem.nobs / 2 * np.log1p(np.abs(2 * change) / problem.nobs)
-            return change if problem.sigma_is_one else np.maximum(change, eased)
+            growth = np.maximum(1 - 2 * change / problem.nobs, 1e-12)
+            return change if problem.sigma_is_one else -problem.nobs / 2 * np.log(growth)
 
         humps = problem.humps_of(j, mode, with_sigma_free)
         here, rest = containing(humps, mode.centre[j]), {pair for pair in pattern if pair[0] != j}

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regressax.arrays import Array, Numeric
-from regressax.runtime import HostKernel, as_key
+from regressax.runtime import Kernel, as_key
 
 from .ppl import numpyro
 
@@ -96,7 +96,7 @@ class Record(NamedTuple):
     acceptance_rate: Numeric
 
 
-@HostKernel
+@Kernel
 def advance(
     key: jax.Array, target: Target, walker: Walker, orders: Orders, *, deepest: int
 ) -> tuple[Walker, Record]:

@@ -33,7 +33,11 @@ def nodes_around(humps: Sequence[Hump], low: float, high: float) -> Array:
 
 
 def find_humps(
-    log_density: Callable[[Array], Array], guesses: Sequence[Hump], low: float, high: float, spike: Hump | None = None
+    log_density: Callable[[Array], Array],
+    guesses: Sequence[Hump],
+    low: float,
+    high: float,
+    spike: Hump | None = None,
 ) -> list[Hump]:
     """The humps from left to right, zooming in until the one at the first guess is resolved.
 
@@ -43,7 +47,9 @@ def find_humps(
         nodes = nodes_around(guesses, low, high)
         with np.errstate(all="ignore"):
             humps = _measure(
-                nodes, np.nan_to_num(log_density(nodes), nan=-1e300, neginf=-1e300, posinf=-1e300), spike
+                nodes,
+                np.nan_to_num(log_density(nodes), nan=-1e300, neginf=-1e300, posinf=-1e300),
+                spike,
             )
         found, guess = containing(humps, guesses[0].middle), guesses[0]
         if (

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.errors import silenced
 from regressax.words import counted, listing
 
 from .chains import Chains
@@ -30,7 +31,7 @@ def mixing(chains: Chains) -> pd.DataFrame:
         if values.shape[1] == 1
         else values
     )
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), silenced():
         columns = {
             "rhat": array_stats.rhat(halves),
             "ess_bulk": array_stats.ess(values, method="bulk"),

@@ -99,11 +99,12 @@ def _differentiate(
     factor, solved = factorise(columns)
     X, y, dX, dy = columns[:-1].T, columns[-1], d_columns[:-1].T, d_columns[-1]
     R, s, V, b = factor[:-1, :-1], factor[-1, -1], solved[:, :-1], solved[:, -1]
-    Q, e, shortfall = X @ V, y - X @ b, dy - dX @ b
+    e, shortfall = y - X @ b, dy - dX @ b
+    Qt = V.T @ columns[:-1]  # jax 0.10 aborts on a batched product that is transposed afterwards
 
-    turn = Q.T @ dX @ V
+    turn = Qt @ dX @ V
     U = jnp.triu(turn) + jnp.triu(turn.T, 1)
-    dR, db = U @ R, V @ (Q.T @ shortfall + V.T @ (dX.T @ e))
+    dR, db = U @ R, V @ (Qt @ shortfall + V.T @ (dX.T @ e))
     ds = e @ shortfall / jnp.where(s == 0, 1, s)
     d_effects = dR @ b + R @ db
     d_factor = jnp.vstack([jnp.column_stack([dR, d_effects]), jnp.append(jnp.zeros_like(b), ds)])

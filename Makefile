@@ -39,9 +39,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
+# pandas 3.0.0 cannot read the time zones of the newest dateutil.
 $(VENV)/installed-lowest: pyproject.toml | $(BIN)/python
 	grep -oE '[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' $< | sed 's/>=/==/' > $(VENV)/floors.txt
-	$(BIN)/python -m pip install -q -r $(VENV)/floors.txt -e ".[test]"
+	$(BIN)/python -m pip install -q -r $(VENV)/floors.txt "python-dateutil<3" -e ".[test]"
 	touch $@
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python

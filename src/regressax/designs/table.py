@@ -152,9 +152,10 @@ def _from_polars(column: Any) -> pd.Series:
     import pyarrow as pa
 
     try:
-        series = _from_arrow({"values": pa.chunked_array(column)})["values"]
+        values = pa.chunked_array(column)
     except pa.ArrowException:  # a type that Arrow lacks, such as Int128
         return pd.Series(column.to_list(), dtype=object)
+    series = _from_arrow({"values": values})["values"]
     if not isinstance(series.dtype, pd.CategoricalDtype):
         return series
     # An Enum arrives as ordered, and a Categorical in the order that its values were first seen.

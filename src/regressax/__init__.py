@@ -2,7 +2,8 @@
 
 from regressax.datasets import penguins
 from regressax.designs.codings import Hypotheses, Treatment
-from regressax.designs.matrix import Design, design
+from regressax.designs.matrix import Design
+from regressax.designs.prepare import design
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.batched import ManyFits, Power, lm_by, lm_many, power

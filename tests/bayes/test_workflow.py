@@ -217,7 +217,7 @@ def test_update_keeps_what_was_chosen_and_renews_the_defaults():
         ("y ~ I(0 * x + 1)", {"prior": {"Intercept": "normal(0, 1)"}}, "improper"),
         ("I(2 * x) ~ x", {"prior": NORMAL}, "improper.*exactly"),
         ("y ~ x", {"draws": 0}, "`draws` must be a whole number"),
-        ("y ~ x + (1 | g)", {}, "Group-level"),
+        ("y ~ x + (1 | g)", {}, "group term"),
     ],
 )
 def test_refusals(formula, options, message):

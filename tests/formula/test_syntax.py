@@ -62,7 +62,15 @@ def test_a_syntax_error_marks_its_place(text, marked):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("y ~ x + (1 + x | g)", "Group-level"),
+        ("y ~ x + 1 | g", "brackets of its own"),
+        ("y ~ x * (1 | g)", "cannot be part of an interaction"),
+        ("y ~ (0 | g)", "what varies on the left"),
+        ("y ~ (x | 1)", "what varies on the left"),
+        ("y | se(s) ~ x", "takes trials"),
+        ("y ~ 1/t", r"write I\(1/t\)"),
+        ("y ~ x + 1/t", r"write I\(1/t\)"),
+        ("y ~ 1*t", r"write I\(1 \* t\)"),
+        ("y ~ t/(1)", r"write I\("),
         ("y ~ x + 2", "wrap the whole expression in I"),
         ("y ~ x^0.5", r"I\(x\^0.5\)"),
         ("y ~ 'x'", "back-quotes"),

@@ -59,6 +59,21 @@ def poly(
     return Basis(np.array(_recur(x, centres, norms)).T / np.sqrt(norms[1:]))
 
 
+def poly_slope(
+    x: Array, degree: int, centres: Sequence[float] = (), norms: Sequence[float] = ()
+) -> Array:
+    """The recurrence, differentiated term by term."""
+    if not centres:
+        powers = np.arange(1, degree + 1)
+        return powers * x[:, None] ** (powers - 1)
+    polynomials, slopes = _recur(x, centres, norms), [np.zeros_like(x), np.ones_like(x)]
+    for k in range(1, len(centres)):
+        previous, last = slopes[-2:]
+        shrink = norms[k] / norms[k - 1]
+        slopes.append(polynomials[k - 1] + (x - centres[k]) * last - shrink * previous)
+    return np.array(slopes[1:]).T / np.sqrt(norms[1:])
+
+
 def learn_bs(
     x: Numbers,
     df: float | None = None,
@@ -68,7 +83,7 @@ def learn_bs(
     boundary_knots: Any = None,
 ) -> State:
     degree = check_count("degree", degree, most=_MAX_DEGREE)
-    placed = _place_knots(x, df, degree + bool(intercept), knots, boundary_knots)
+    placed = _place_knots(x, df, degree + 1 if intercept else degree, knots, boundary_knots)
     return {"knots": placed, "degree": degree, "intercept": bool(intercept)}
 
 
@@ -79,7 +94,7 @@ def learn_ns(
     intercept: bool = False,
     boundary_knots: Any = None,
 ) -> State:
-    placed = _place_knots(x, df, 1 + bool(intercept), knots, boundary_knots)
+    placed = _place_knots(x, df, 2 if intercept else 1, knots, boundary_knots)
     return {"knots": placed, "intercept": bool(intercept)}
 
 
@@ -108,11 +123,16 @@ def _b_splines(knots: Sequence[float], degree: int, intercept: bool) -> Any:
     from scipy.interpolate import BSpline
 
     padded = np.pad(knots, degree, mode="edge")
-    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, (not intercept) :], degree)
+    each = np.eye(len(padded) - degree - 1)
+    return BSpline(padded, each if intercept else each[:, 1:], degree)
 
 
 def bs(x: Array, knots: Sequence[float], degree: int, intercept: bool) -> Basis:
     return Basis(_b_splines(knots, degree, intercept)(x))
+
+
+def bs_slope(x: Array, knots: Sequence[float], degree: int, intercept: bool) -> Array:
+    return _b_splines(knots, degree, intercept)(x, nu=1)
 
 
 def ns(x: Array, knots: Sequence[float], intercept: bool) -> Basis:
@@ -122,5 +142,15 @@ def ns(x: Array, knots: Sequence[float], intercept: bool) -> Basis:
     values = splines(inside)
     if (beyond := np.abs(x - inside) > 0).any():
         values[beyond] += (x - inside)[beyond, None] * splines(inside[beyond], nu=1)
+    return Basis(values @ _natural(splines, knots))
+
+
+def ns_slope(x: Array, knots: Sequence[float], intercept: bool) -> Array:
+    splines = _b_splines(knots, 3, intercept)
+    return splines(np.clip(x, knots[0], knots[-1]), nu=1) @ _natural(splines, knots)
+
+
+def _natural(splines: Any, knots: Sequence[float]) -> Array:
+    """The combinations of some splines that have no curvature at either boundary."""
     curvature = splines([knots[0], knots[-1]], nu=2)
-    return Basis(values @ np.linalg.qr(curvature.T, mode="complete").Q[:, 2:])
+    return np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]

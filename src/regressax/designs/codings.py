@@ -233,3 +233,19 @@ def _completed(kind: str, levels: Labels, labels: Labels, matrix: Array) -> Codi
     rest = np.linalg.qr(given, mode="complete").Q[:, given.shape[1] :]
     labels += _numbered(len(levels) - 1)[len(labels) :]
     return Coding(kind, levels, labels, np.hstack([matrix, rest]))
+
+
+def coding_record(coding: Coding) -> dict[str, Any]:
+    """A coding as JSON can hold it. A named scheme needs no matrix."""
+    record = {"kind": coding.kind, "levels": coding.levels, "labels": coding.labels}
+    return record if coding.kind in SCHEMES else {**record, "values": coding.values.tolist()}
+
+
+def read_coding(record: dict[str, Any]) -> Coding:
+    kind, levels, labels = record["kind"], tuple(record["levels"]), tuple(record["labels"])
+    if kind not in SCHEMES:
+        return Coding(kind, levels, labels, np.array(record["values"]))
+    if kind != "treatment":
+        return make_coding(kind, levels)
+    (baseline,) = set(levels) - set(labels)
+    return Coding(kind, levels, *_treatment(levels, levels.index(baseline)))

@@ -11,7 +11,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import COMPARISONS
-from regressax.formula.tree import Call, Chain, Group, Literal, Name, Node, Unary, children
+from regressax.formula.tree import Brackets, Call, Chain, Literal, Name, Node, Unary, children
 from regressax.words import counted
 
 from .bases import State
@@ -149,7 +149,7 @@ class Scope:
                 return np.array(number)
             case Literal(truth):
                 return Logical(np.array(truth, dtype=float))
-            case Group(inner):
+            case Brackets(inner):
                 return self.value(inner)
             case Unary("-" | "+" as sign, operand):
                 return np.asarray(ARITHMETIC[sign](0.0, self.numbers(operand)))
@@ -177,11 +177,15 @@ class Scope:
     def numbers(self, node: Node) -> Array:
         return require_numbers(node, self.value(node))
 
-    def call(self, call: Call) -> Value:
+    def arguments(self, call: Call) -> dict[str, Any]:
+        """The values of the arguments that a call reads in each row."""
         function, arguments = bind(call)
         read = self.numbers if function.takes == "numbers" else self.value
         nodes = {"x": arguments["x"]} if function.learn else arguments
-        values: dict[str, Any] = {name: read(node) for name, node in nodes.items()}
+        return {name: read(node) for name, node in nodes.items()}
+
+    def call(self, call: Call) -> Value:
+        function, values = bind(call)[0], self.arguments(call)
         with blaming(call):
             if call.function != "I" and any(isinstance(v, tuple | Basis) for v in values.values()):
                 raise RegressaxError("it needs one value per row")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from regressax.formula.tree import Call, Name, Node
 
 from .evaluate import Learned, Scope, require_numbers
 from .table import Table
-from .values import Factor, Value, as_factor, is_missing
+from .values import Basis, Factor, Value, as_factor, is_missing
+
+Outcome = Literal["numbers", "binary", "ordered"]
+"""What a response may hold. A binary one may be labels, and an ordered one is always levels."""
 
 
 class Frame(NamedTuple):
@@ -23,6 +26,8 @@ class Frame(NamedTuple):
     """Which of the block's rows are here; None for all."""
     values: Mapping[str, Value]
     y: Array
+    """Of a response that has levels, each row's position among them."""
+    trials: Array | None
     offset: Array | None
     weights: Array | None
     cluster: Factor | None
@@ -34,6 +39,11 @@ class Frame(NamedTuple):
         """What the design's columns have to explain."""
         return self.y if self.offset is None else self.y - self.offset
 
+    @property
+    def precision(self) -> Array:
+        """The weights, or ones."""
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
 
 @dataclass(frozen=True, eq=False)
 class Framer:
@@ -43,15 +53,18 @@ class Framer:
     learned: Learned
     weights: str | None = None
     cluster: str | None = None
+    outcome: Outcome = "numbers"
+    outcomes: tuple[str, ...] = ()
+    """The response's levels, once they are known."""
 
     @cached_property
-    def numeric(self) -> list[Node]:
-        response, weights = self.formula.response, self.weights
-        return [
-            *([response] if response else []),
-            *self.formula.offsets,
-            *([Name(weights)] if weights else []),
-        ]
+    def nodes(self) -> list[Node]:
+        """Everything that a complete row must have a value for, but the cluster."""
+        formula = self.formula
+        weights = Name(self.weights) if self.weights else None
+        numeric = [formula.response, formula.trials, *formula.offsets, weights]
+        present = [node for node in numeric if node is not None]
+        return [*present, *formula.all_variables, *formula.grouping_variables]
 
     @cached_property
     def removed(self) -> list[Node]:
@@ -60,7 +73,7 @@ class Framer:
 
     def __call__(self, table: Table) -> Frame:
         n, scope = len(table), Scope(table.columns, self.learned)
-        nodes = {node.text: node for node in [*self.formula.variables, *self.numeric]}
+        nodes = {node.text: node for node in self.nodes}
         values = {label: scope.rows(node, n) for label, node in nodes.items()}
         cluster = as_factor(table.columns[self.cluster]) if self.cluster else None
 
@@ -82,15 +95,30 @@ class Framer:
         def numbers(node: Node) -> Array:
             return require_numbers(node, values[node.text])
 
-        response, offsets = self.formula.response, self.formula.offsets
+        response, trials, offsets = self.formula.response, self.formula.trials, self.formula.offsets
         if isinstance(response, Call) and response.function == "offset":
             raise RegressaxError("An offset belongs on the right of ~.")
+        if response is None:
+            y = np.zeros(n)
+        elif (labels := self.labels(values[response.text])) is not None:
+            y = labels.codes_in(self.outcomes).astype(float)
+        else:
+            y = numbers(response)
         return Frame(
             complete=complete,
             values=values,
-            y=numbers(response) if response else np.zeros(n),
+            y=y,
+            trials=numbers(trials) if trials else None,
             offset=np.sum([numbers(node) for node in offsets], axis=0) if offsets else None,
             weights=numbers(Name(self.weights)) if self.weights else None,
             cluster=cluster,
             undefined=+undefined,
         )
+
+    def labels(self, response: Value) -> Factor | None:
+        """The response as a factor, if it is to be read as one."""
+        if self.outcome == "ordered" and not isinstance(response, Basis):
+            return as_factor(response)
+        if self.outcome == "binary" and isinstance(response, Factor) and not self.formula.trials:
+            return response
+        return None

@@ -1,14 +1,14 @@
 """The fixed table of functions that a formula may call. Nothing else can be reached from one."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import Call, Node
 from regressax.words import listing
@@ -25,11 +25,15 @@ class Function:
 
     `learn` takes the arguments written in the formula, and returns those that `apply` takes
     after `x`. Its own `x` is the whole column: `Numbers`, or a callable that finds the levels.
+
+    `slopes` takes what `apply` does, and gives the result's derivative in each argument, by name.
+    A function without it is flat between its jumps.
     """
 
     apply: Callable[..., Any]
     learn: Callable[..., State] | None = None
     takes: Literal["numbers", "levels", "anything"] = "numbers"
+    slopes: Callable[..., Mapping[str, Numeric]] | None = None
 
 
 def _statistic(compute: Callable[[Numbers], float]) -> Function:
@@ -134,33 +138,65 @@ def _log(x: Array, base: Array | None = None) -> Array:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
-def _elementwise(ufunc: Callable[[Array], Array]) -> Function:
-    return Function(lambda x: ufunc(x))
+def _log_slopes(x: Array, base: Array | None = None) -> dict[str, Array]:
+    if base is None:
+        return {"x": 1 / x}
+    return {"x": 1 / (x * np.log(base)), "base": -np.log(x) / (base * np.log(base) ** 2)}
 
 
-ELEMENTWISE = ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor")
+def _ifelse_slopes(test: Any, yes: Any, no: Any) -> dict[str, Array]:
+    return {"yes": as_numbers(test) != 0, "no": as_numbers(test) == 0}
+
+
+def _of_x(slope: Callable[..., Numeric]) -> Callable[..., dict[str, Numeric]]:
+    """The `slopes` of a function whose other arguments are constants."""
+    return lambda x, **state: {"x": slope(x, **state)}
+
+
+def _elementwise(ufunc: Callable[[Array], Array], slope: Callable[[Array], Numeric]) -> Function:
+    return Function(lambda x: ufunc(x), slopes=_of_x(slope))
+
+
+def _standardising(learn: Callable[..., State]) -> Function:
+    return Function(_standardise, learn, slopes=_of_x(lambda x, center, scale: 1 / scale))
+
+
+ELEMENTWISE: dict[str, Callable[[Array], Numeric]] = {
+    "log2": lambda x: 1 / (x * np.log(2)),
+    "log10": lambda x: 1 / (x * np.log(10)),
+    "log1p": lambda x: 1 / (1 + x),
+    "exp": np.exp,
+    "sqrt": lambda x: 0.5 / np.sqrt(x),
+    "abs": np.sign,
+    "sin": np.cos,
+    "cos": lambda x: -np.sin(x),
+    "floor": np.zeros_like,
+}
+"""Functions that NumPy has under the same name, each with its derivative."""
+
+_SAME = _of_x(lambda x: 1.0)
 
 FUNCTIONS = {
-    "I": Function(lambda x: x, takes="anything"),
-    "offset": Function(lambda x: x),
-    "as.numeric": Function(lambda x: x),
-    "log": Function(_log),
-    **{name: _elementwise(getattr(np, name)) for name in ELEMENTWISE},
-    "pmin": Function(lambda x, y: np.minimum(x, y)),
-    "pmax": Function(lambda x, y: np.maximum(x, y)),
-    "ifelse": Function(_ifelse, takes="anything"),
+    "I": Function(lambda x: x, takes="anything", slopes=_SAME),
+    "offset": Function(lambda x: x, slopes=_SAME),
+    "as.numeric": Function(lambda x: x, slopes=_SAME),
+    "log": Function(_log, slopes=_log_slopes),
+    **{name: _elementwise(getattr(np, name), slope) for name, slope in ELEMENTWISE.items()},
+    "pmin": Function(lambda x, y: np.minimum(x, y), slopes=lambda x, y: {"x": x <= y, "y": x > y}),
+    "pmax": Function(lambda x, y: np.maximum(x, y), slopes=lambda x, y: {"x": x >= y, "y": x < y}),
+    "ifelse": Function(_ifelse, takes="anything", slopes=_ifelse_slopes),
     "is.na": Function(lambda x: Logical(is_missing(x).astype(float)), takes="anything"),
     "mean": _statistic(lambda x: x.moments().mean),
     "median": _statistic(Numbers.median),
     "sd": _statistic(lambda x: x.moments().sd),
     "min": _statistic(lambda x: x.moments().low),
     "max": _statistic(lambda x: x.moments().high),
-    "center": Function(_standardise, lambda x: _learn_scale(x, scale=False)),
-    "scale": Function(_standardise, _learn_scale),
-    "rescale": Function(_standardise, _learn_rescale),
-    "poly": Function(bases.poly, bases.learn_poly),
-    "ns": Function(bases.ns, bases.learn_ns),
-    "bs": Function(bases.bs, bases.learn_bs),
+    "center": _standardising(lambda x: _learn_scale(x, scale=False)),
+    "scale": _standardising(_learn_scale),
+    "rescale": _standardising(_learn_rescale),
+    "poly": Function(bases.poly, bases.learn_poly, slopes=_of_x(bases.poly_slope)),
+    "ns": Function(bases.ns, bases.learn_ns, slopes=_of_x(bases.ns_slope)),
+    "bs": Function(bases.bs, bases.learn_bs, slopes=_of_x(bases.bs_slope)),
     "factor": Function(_factor, _learn_factor, "levels"),
     "as.factor": Function(_factor, _learn_factor, "levels"),
     "ordered": Function(

@@ -10,6 +10,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import Call, Literal, Name, Node
+from regressax.words import listing
 
 from .bases import State
 from .codings import Coding, Treatment, make_coding
@@ -23,12 +24,14 @@ from .evaluate import (
     require_numbers,
     undefined,
 )
-from .frame import Framer
+from .frame import Framer, Outcome
 from .functions import bind
+from .groups import Groups, groupings_of
+from .profile import Profile
 from .recipe import Recipe, Variable
 from .source import Pass, Source
-from .statistics import Numbers
-from .survey import Profile, Survey, survey
+from .statistics import Moments, Numbers
+from .survey import Survey, survey
 from .table import Table
 from .text import refuse_numbers_as_text, warn_of_lookalikes
 from .values import TRUTH, Basis, Levels, as_factor
@@ -36,10 +39,10 @@ from .values import TRUTH, Basis, Levels, as_factor
 EVERY_FACTOR = "."
 
 
-class Keep(NamedTuple):
-    """As `contrasts`: an earlier fit's codings, for whichever of its factors are still there."""
+class Inherited(NamedTuple):
+    """A coding or prior that an earlier fit was given. It lapses if its subject has left."""
 
-    codings: Mapping[str, Coding]
+    value: Any
 
 
 def learn_calls(
@@ -113,9 +116,9 @@ def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe
     if profile.rows == profile.weightless:
         raise RegressaxError(f"Every weight in {framer.weights!r} is zero. Some must be positive.")
 
-    chosen, fallback = _read_contrasts(contrasts, formula.variables, found)
+    chosen, fallback = _read_contrasts(contrasts, formula.all_variables, found)
     variables = {}
-    for node in formula.variables:
+    for node in formula.all_variables:
         label = node.text
         if label not in found.levels:
             variables[label] = Variable(node, width=found.widths.get(label, 1))
@@ -133,33 +136,84 @@ def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe
         default = fallback or ("polynomial" if levels.ordered else "treatment")
         with blaming(node):
             variables[label] = Variable(node, _code(node, labels, chosen.get(label), default))
-    return Recipe(formula, framer.learned, found.inputs, variables), profile
+    groups = {
+        name: Groups.of(nodes, found.groups[name]) for name, nodes in groupings_of(formula).items()
+    }
+    outcomes: tuple[str, ...] = ()
+    if formula.response and (label := formula.response.text) in found.levels:
+        outcomes = _outcomes(label, found.levels[label], found.used[label], framer.outcome)
+        codes = np.arange(len(outcomes), dtype=float)
+        counts = np.array([found.used[label][outcome] for outcome in outcomes])
+        mean = float(np.average(codes, weights=counts))
+        moments = Moments(profile.rows, mean, float(counts @ (codes - mean) ** 2), 0, codes[-1])
+        profile = replace(profile, moments={**profile.moments, label: moments})
+    return Recipe(formula, framer.learned, found.inputs, variables, groups, outcomes), profile
+
+
+def _outcomes(
+    name: str, levels: Levels, used: Collection[str], outcome: Outcome
+) -> tuple[str, ...]:
+    """The levels of a response, which for a binary one ends with the event."""
+    labels = levels.arrange(used)
+    if outcome == "binary" and len(labels) > 2:
+        raise RegressaxError(
+            f"{name} has the levels {listing(labels)}, but a binary response has two. Clean or "
+            f"merge them, or name the event, as in I({name} == {labels[-1]!r}). For ratings, use "
+            "family='cumulative'."
+        )
+    if len(labels) < 2:
+        raise RegressaxError(
+            f"{name} is {labels[0]!r} in every complete row, so there is nothing to explain. "
+            "Check how rows were chosen."
+        )
+    if outcome == "ordered":
+        is_truth = labels == TRUTH
+        if levels.order != "number" and not levels.ordered and not is_truth:
+            raise RegressaxError(
+                f"The order of {name}'s levels ({listing(labels)}) is not known. Make it an "
+                "ordered Categorical, as in pandas.Categorical(values, ['low', 'mid', 'high'], "
+                f"ordered=True), or write ordered({name}, levels = c(...))."
+            )
+        if levels.ordered and levels.order == "text":
+            raise RegressaxError(
+                f"{name} would put {listing(labels)} in dictionary order. Give it `levels`."
+            )
+        fractions = [x for x in labels if levels.order == "number" and float(x) % 1]
+        if fractions and not levels.ordered:
+            raise RegressaxError(
+                f"{name} holds {fractions[0]}, but a rating is a whole number or an ordered "
+                f"factor. If each value is a level, write ordered({name})."
+            )
+    return labels
 
 
 def _read_contrasts(
     contrasts: Any, nodes: Collection[Node], found: Survey
 ) -> tuple[dict[str, Any], Any]:
     """The codings asked for by variable, and the one for all other factors."""
-    if isinstance(contrasts, Keep):
-        written = {node.text for node in nodes if isinstance(node, Call) and node.function == "C"}
-        kept = set(contrasts.codings) & set(found.levels) - written
-        return {label: contrasts.codings[label] for label in kept}, None
     if contrasts is None or isinstance(contrasts, str):
         contrasts = {EVERY_FACTOR: contrasts}
     if not isinstance(contrasts, Mapping):
         raise RegressaxError("`contrasts` maps factors to codings, as in {'group': 'sum'}.")
     fallback = contrasts.get(EVERY_FACTOR)
+    if isinstance(fallback, Inherited):
+        fallback = fallback.value
     if fallback is not None:
         make_coding(fallback, TRUTH)  # a misspelt name is an error even with no factor to code
+    coded_in_formula = {node.text for node in nodes if len(_written_coding(node)) > 1}
     chosen = {}
     for key, spec in contrasts.items():
         if key == EVERY_FACTOR:
             continue
         named = [n.text for n in nodes if "".join(str(key).split()) == "".join(n.text.split())]
         named = named or [n.text for n in nodes if inputs_of(n, found.inputs) == [key]]
-        if not named:
+        factors = [label for label in named if label in found.levels]
+        if isinstance(spec, Inherited):
+            spec = spec.value
+            factors = [label for label in factors if label not in coded_in_formula]
+        elif not named:
             raise unknown("factor in `contrasts`", key, found.levels)
-        if not (factors := [label for label in named if label in found.levels]):
+        elif not factors:
             raise RegressaxError(
                 f"{named[0]} is numeric, so it takes no coding. To treat it as categories, write "
                 f"factor({named[0]}) in the formula."
@@ -168,10 +222,14 @@ def _read_contrasts(
     return chosen, fallback
 
 
+def _written_coding(node: Node) -> dict[str, Node]:
+    return bind(node)[1] if isinstance(node, Call) and node.function == "C" else {}
+
+
 def _code(node: Node, levels: tuple[str, ...], chosen: Any, default: Any) -> Coding:
     if any(call.function == "C" for call in learning_calls(parts(node))):
         raise RegressaxError("C() must be the outermost call, or its coding would be lost")
-    written = bind(node)[1] if isinstance(node, Call) and node.function == "C" else {}
+    written = _written_coding(node)
     if len(written) < 2:
         return make_coding(default if chosen is None else chosen, levels)
     if chosen is not None:

@@ -1,32 +1,40 @@
 """A recipe together with the rows that it was learned from."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
-from regressax.formula.terms import Formula, read_formula
+from regressax.formula.terms import Formula
 from regressax.formula.tree import Node
 
 from .codings import Coding
-from .evaluate import inputs_of_all, learning_calls
-from .frame import Frame, Framer
-from .learn import learn_calls, learn_recipe
+from .fingerprint import fingerprint
+from .frame import Frame, Framer, Outcome
+from .profile import Profile
 from .recipe import Recipe
-from .source import BLOCK_ROWS, InMemory, Partitioned, Pass, Source
+from .source import BLOCK_ROWS, InMemory, Pass, Source
 from .statistics import Numbers
-from .survey import Profile, factored
-from .table import Table, as_frame, is_dask, locate, read_table
+from .table import Table
+from .values import payload
 
 T = TypeVar("T")
 
 MAX_CELLS = 2 * 10**9
 _BLOCK_CELLS = 2**20
+
+
+class GroupRows(NamedTuple):
+    """Some rows' part of one grouping factor."""
+
+    codes: Array
+    """Each row's level. A row of weight zero may have none, and then has -1."""
+    columns: Array
+    """One column of its effects' design to a row."""
 
 
 class Block(NamedTuple):
@@ -35,10 +43,24 @@ class Block(NamedTuple):
     frame: Frame
     columns: Array
     """One column of the design to a row."""
+    recipe: Recipe
 
     @classmethod
     def of(cls, recipe: Recipe, frame: Frame) -> "Block":
-        return cls(frame, recipe.build_columns(frame.values, len(frame.y)))
+        return cls(frame, recipe.build_columns(frame.values, len(frame.y)), recipe)
+
+    def group_rows(self) -> list[GroupRows]:
+        """For each of the recipe's groupings."""
+        values, n = self.frame.values, len(self.frame.y)
+        return [
+            GroupRows(grouping.groups.codes(values), grouping.build_columns(values, n))
+            for grouping in self.recipe.groupings
+        ]
+
+    def sigma_columns(self) -> Array | None:
+        if self.recipe.sigma is None:
+            return None
+        return self.recipe.sigma.build_columns(self.frame.values, len(self.frame.y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +73,7 @@ class Design:
     """None in a saved or pickled fit of Dask data."""
     weights: str | None = None
     cluster: str | None = None
+    outcome: Outcome = "numbers"
 
     @property
     def columns(self) -> list[str]:
@@ -99,19 +122,42 @@ class Design:
     @property
     def table(self) -> Table:
         if not isinstance(self.source, InMemory):
-            raise RegressaxError(
-                "This needs every row in memory, so it is not available for Dask data. Pass new "
-                "data if the method takes it, or fit a sample: data.sample(frac=0.01).compute()."
-            )
+            raise _needs_rows()
         return self.source.table
 
     @cached_property
     def framer(self) -> Framer:
-        return Framer(self.recipe.formula, self.recipe.learned, self.weights, self.cluster)
+        recipe = self.recipe
+        return Framer(
+            recipe.formula,
+            recipe.learned,
+            self.weights,
+            self.cluster,
+            self.outcome,
+            recipe.outcomes,
+        )
 
     @cached_property
     def frame(self) -> Frame:
         return self.framer(self.table)
+
+    @cached_property
+    def whole(self) -> Block:
+        """Every complete row as one block."""
+        return Block(self.frame, self.X.T, self.recipe)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the rows that the model reads, whatever their order, dtypes or partitions."""
+        return fingerprint(self._rows)
+
+    def require_rows(self) -> None:
+        if not self.in_memory:
+            raise _needs_rows()
+
+    def shifted(self, amounts: Mapping[str, float]) -> "Design":
+        """The same recipe, on rows that have had some amounts taken from some columns."""
+        return replace(self, source=_Shifted(self._rows, amounts))
 
     def reduce(self, doing: str, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Summarise the design a block of rows at a time, in memory or across partitions."""
@@ -136,9 +182,10 @@ class Design:
         framer, columns = self.framer, None
         if not self.dropped and (node := self.recipe.formula.response):
             # With no rows to drop, the other columns need not be read at all.
-            framer = Framer(
-                replace(framer.formula, terms=(), offsets=(), removed=()), framer.learned
+            bare = replace(
+                framer.formula, terms=(), offsets=(), groups=(), removed=(), trials=None, sigma=None
             )
+            framer = replace(framer, formula=bare, weights=None, cluster=None)
             columns = self.recipe.inputs_of(node)
         return Numbers(self._rows, lambda table: framer(table).y, columns, "Reading the response")
 
@@ -148,56 +195,11 @@ class Design:
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = self.source if self.in_memory else None  # a Dask graph may hold every column
-        return Design, (self.recipe, self.profile, source, self.weights, self.cluster)
+        return Design, (self.recipe, self.profile, source, self.weights, self.cluster, self.outcome)
 
     def __repr__(self) -> str:
         shape = f"{self.profile.rows:,} rows, {len(self.columns):,} columns"
         return f"<Design {self.recipe.formula.text}: {shape}>"
-
-
-def design(formula: str, data: Any, contrasts: Any = None) -> Design:
-    """R's `model.matrix`, with the frozen recipe that builds the same columns from new data.
-
-    Examples:
-        >>> built = design("y ~ center(x) + g", {"y": [1, 4, 2], "x": [1, 2, 6], "g": list("aba")})
-        >>> built.columns
-        ['(Intercept)', 'center(x)', 'gb']
-        >>> built.recipe.build({"x": [10], "g": ["b"]})
-        array([[1., 7., 1.]])
-    """
-    return prepare(formula, data, contrasts)
-
-
-def prepare(
-    text: str,
-    data: Any,
-    contrasts: Any = None,
-    weights: str | None = None,
-    cluster: str | None = None,
-    spare: Collection[str] = (),
-) -> Design:
-    """`design`, with the columns that only some fits have. `.` leaves out the `spare` ones."""
-    for name, value in (("weights", weights), ("cluster", cluster)):
-        if value is not None and not isinstance(value, str):
-            raise RegressaxError(f"`{name}` is the name of a column. Add the values to the data.")
-    frame = data if is_dask(data) else as_frame(data)
-    header = dict.fromkeys(map(str, frame.columns))
-    formula = read_formula(text, header, spare)
-    unlearned = Framer(formula, {}, weights)
-    nodes = [*unlearned.numeric, *formula.variables, *unlearned.removed]
-    used = [*inputs_of_all(nodes, header), *([cluster] if cluster else [])]
-    unused = [name for name in inputs_of_all(formula.removed, header) if name not in used]
-    labelling = factored(formula.variables) | (
-        {cluster} - set(inputs_of_all(nodes, header)) if cluster else set()
-    )
-    labels = locate([*used, *unused], list(frame.columns))
-
-    read = partial(_read, used, labelling, {name: labels[name] for name in unused})
-    source = Partitioned(frame, labels, read) if is_dask(data) else InMemory(read(frame, None))
-    framer = Framer(formula, learn_calls(learning_calls(nodes), source, used, {}), weights, cluster)
-    recipe, profile = learn_recipe(framer, source, contrasts)
-    recipe.terms  # noqa: B018 (too wide a design is refused now, not on first use)
-    return Design(recipe, profile, source, weights, cluster)
 
 
 def require_response(formula: Formula) -> Node:
@@ -206,49 +208,26 @@ def require_response(formula: Formula) -> Node:
     return formula.response
 
 
-def require_columns(design: Design) -> Design:
-    if not design.columns:
-        raise RegressaxError(f"{design.recipe.formula.text!r} has no coefficient. Add a term.")
-    return design
+def _needs_rows() -> RegressaxError:
+    return RegressaxError(
+        "This needs every row in memory, so it is not available for Dask data. Pass new "
+        "data if the method takes it, or fit a sample: data.sample(frac=0.01).compute()."
+    )
 
 
-def require_same_rows(designs: Sequence[Design]) -> None:
-    """Refuse to compare fits that do not describe the same numbers."""
-    first = designs[0]
-    response = require_response(first.recipe.formula).text
-    for other in designs[1:]:
-        theirs = require_response(other.recipe.formula).text
-        same = first.profile.rows == other.profile.rows and first.weights == other.weights
-        if same and first.in_memory and other.in_memory:
-            pairs = [(d.frame.y, d.frame.weights if d.weights else 1) for d in (first, other)]
-            same = all(np.allclose(a, b, rtol=1e-12, atol=0) for a, b in zip(*pairs, strict=True))
-        elif same:
-            mine, yours = first.profile.moments[response], other.profile.moments[theirs]
-            same = np.allclose(mine, yours, rtol=1e-9, atol=0)
-        if not same and response != theirs:
-            raise RegressaxError(
-                f"These fits have different responses, {response} and {theirs}, so they cannot be "
-                "compared. Give them the same response, transformed in the same way."
-            )
-        if not same:
-            raise RegressaxError(
-                f"These fits use different rows or weights ({first.profile.rows:,} and "
-                f"{other.profile.rows:,} rows). Missing values are the usual cause: drop the rows "
-                "that are incomplete for any of the formulas, and fit each to the rest."
-            )
+@dataclass(frozen=True, eq=False)
+class _Shifted:
+    source: Source
+    amounts: Mapping[str, float]
 
+    def reduce(self, sweep: Pass[T]) -> T:
+        amounts, summarise = self.amounts, sweep.summarise
 
-def _read(
-    used: Collection[str],
-    labelling: Collection[str],
-    unused: Mapping[str, Any],
-    frame: pd.DataFrame,
-    only: Collection[str] | None,
-) -> Table:
-    table = read_table(frame, used if only is None else only, labelling)
-    if only is None and unused:
-        return replace(table, excluded=frame[list(unused.values())].isna().any(axis=1).to_numpy())
-    return table
+        def shifted(table: Table) -> T:
+            moved = {name: payload(table.columns[name]) - by for name, by in amounts.items()}
+            return summarise(replace(table, columns={**table.columns, **moved}))
+
+        return self.source.reduce(replace(sweep, summarise=shifted))
 
 
 def _read_only(array: Array) -> Array:

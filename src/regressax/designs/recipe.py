@@ -2,10 +2,9 @@
 
 import json
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, Literal, NamedTuple
@@ -13,17 +12,20 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.errors import RegressaxError, RegressaxWarning, unknown
-from regressax.formula.terms import MAX_COLUMNS, Formula, read_formula
+from regressax.errors import RegressaxError, unknown
+from regressax.formula.algebra import MAX_COLUMNS
+from regressax.formula.terms import Formula, read_formula
 from regressax.formula.tree import Node
 from regressax.words import counted
 
-from .codings import SCHEMES, Coding, Treatment, make_coding
+from .codings import Coding, coding_record, make_coding, read_coding
 from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
+from .groups import Groups, groupings_of
 from .table import Column, Table, as_frame, read_table
 from .values import Basis, Factor, Levels, Logical, Value, as_factor, is_missing, payload
 
-Input = Levels | Literal["number", "logical"]
+Input = Levels | Literal["number", "logical", "groups"]
+"""What a column holds. One that only names groups may be of any kind."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +72,38 @@ class Term:
     def build(self, values: Mapping[str, Value]) -> Array:
         return cross([_piece(part, values[part.variable.label]) for part in self.parts])
 
+    def differentiate(self, values: Mapping[str, Value], slopes: Mapping[str, Value]) -> Array:
+        """The columns' derivatives by the product rule, given those of the variables that move."""
+        moving = [label for label in self.variables if label in slopes]
+        summands = (self.build({**values, label: slopes[label]}) for label in moving)
+        return sum(summands, np.zeros((len(self.columns), 1)))
+
     def cells(self) -> Iterator[tuple[int, ...]]:
         """For each column, which column of each part it multiplies. The first changes fastest."""
         ranges = [range(len(part.suffixes)) for part in reversed(self.parts)]
         return (cell[::-1] for cell in product(*ranges))
+
+
+class Grouping(NamedTuple):
+    """A grouping factor, with the effects of all its terms one after another."""
+
+    name: str
+    groups: Groups
+    effects: tuple["Recipe", ...]
+    blocks: tuple[int, ...]
+    """The sizes of the runs of columns whose effects are correlated."""
+
+    @property
+    def columns(self) -> list[str]:
+        """As brms names them."""
+        return [brms_name(name) for recipe in self.effects for name in recipe.columns]
+
+    @property
+    def variables(self) -> list[Node]:
+        return [node for recipe in self.effects for node in recipe.formula.variables]
+
+    def build_columns(self, values: Mapping[str, Value], n: int) -> Array:
+        return np.vstack([recipe.build_columns(values, n) for recipe in self.effects])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +114,36 @@ class Recipe:
     learned: Learned
     inputs: Mapping[str, Input]
     """The kind of each column of the data that the formula reads."""
-    variables: Mapping[str, Variable]
+    all_variables: Mapping[str, Variable]
+    """Those of the group terms and of sigma's formula too."""
+    groups: Mapping[str, Groups] = field(default_factory=dict)
+    outcomes: tuple[str, ...] = ()
+    """The response's levels, if it has any."""
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """Those of the population-level terms."""
+        return {node.text: self.all_variables[node.text] for node in self.formula.variables}
+
+    @cached_property
+    def groupings(self) -> tuple[Grouping, ...]:
+        groupings = []
+        for name, groups in self.groups.items():
+            terms = [term for term in self.formula.groups if term.group == name]
+            effects, blocks = tuple(self._part(term.effects) for term in terms), []
+            for term, recipe in zip(terms, effects, strict=True):
+                width = len(recipe.columns)
+                blocks += [width] if term.correlated else [1] * width
+            groupings.append(Grouping(name, groups, effects, tuple(blocks)))
+        return tuple(groupings)
+
+    @cached_property
+    def sigma(self) -> "Recipe | None":
+        """The columns that predict log sigma, if it has a formula."""
+        return None if self.formula.sigma is None else self._part(self.formula.sigma)
+
+    def _part(self, formula: Formula) -> "Recipe":
+        return Recipe(formula, self.learned, self.inputs, self.all_variables)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -112,9 +171,14 @@ class Recipe:
         return self.inputs_of(*self.formula.variables, *self.formula.offsets)
 
     @property
+    def slopes(self) -> range:
+        """The columns but the intercept's."""
+        return range(1 if self.formula.intercept else 0, len(self.columns))
+
+    @property
     def labelled(self) -> set[str]:
         """The columns of the data that hold labels."""
-        return {name for name, kind in self.inputs.items() if isinstance(kind, Levels)}
+        return {name for name, kind in self.inputs.items() if kind not in ("number", "logical")}
 
     @cached_property
     def curves(self) -> set[str]:
@@ -126,7 +190,13 @@ class Recipe:
 
     @property
     def codings(self) -> dict[str, Coding]:
-        return {label: v.coding for label, v in self.variables.items() if v.coding}
+        return {label: v.coding for label, v in self.all_variables.items() if v.coding}
+
+    def check_width(self) -> None:
+        """Refuse too wide a design now, and not on first use."""
+        parts = [self._part(formula) for formula in self.formula.predictors[1:]]
+        if (width := sum(len(recipe.columns) for recipe in [self, *parts])) > MAX_COLUMNS:
+            raise too_wide(f"The formula makes {counted(width, 'column')}")
 
     def inputs_of(self, *nodes: Node) -> tuple[str, ...]:
         return tuple(inputs_of_all(nodes, self.inputs))
@@ -134,17 +204,18 @@ class Recipe:
     def recoded(self, scheme: str) -> "Recipe":
         variables = {
             label: replace(v, coding=v.coding and make_coding(scheme, v.coding.levels))
-            for label, v in self.variables.items()
+            for label, v in self.all_variables.items()
         }
-        return replace(self, variables=variables)
+        return replace(self, all_variables=variables)
 
     def build(self, data: Any) -> Array:
         """The design matrix of new data. A row with a missing value is all NaN."""
         return self.rows(self.read(data))[0]
 
-    def read(self, data: Any) -> Table:
+    def read(self, data: Any, also: Sequence[Node] = ()) -> Table:
         """The predictors in new data, as the kinds of column that they were at fit time."""
-        return self.conform(read_table(as_frame(data), self.predictors, self.labelled))
+        names = dict.fromkeys([*self.predictors, *self.inputs_of(*also)])
+        return self.conform(read_table(as_frame(data), names, self.labelled))
 
     def conform(self, table: Table) -> Table:
         columns = {n: _conform(n, column, self.inputs[n]) for n, column in table.columns.items()}
@@ -159,10 +230,18 @@ class Recipe:
         return columns.T, sum(offsets, np.zeros(len(table)))
 
     def evaluate(self, table: Table, nodes: Sequence[Node]) -> tuple[dict[str, Value], Array]:
-        """Some variables' values by label, and the rows where any is missing."""
+        """Some variables' values by label, and the rows where any is missing.
+
+        A grid may hold a derived factor itself, under its label, in place of its columns.
+        """
         scope, missing = Scope(table.columns, self.learned), np.zeros(len(table), dtype=bool)
-        values = {node.text: scope.rows(node, len(table)) for node in nodes}
+        values: dict[str, Value] = {}
         for node in nodes:
+            if node.text in table.columns and node.text not in self.inputs:
+                values[node.text] = table.columns[node.text]
+                missing |= is_missing(values[node.text])
+                continue
+            values[node.text] = scope.rows(node, len(table))
             if flaws := scope.flaws(node, values[node.text]):
                 if flaws[1].any():
                     raise undefined(node, int(flaws[1].sum()))
@@ -186,9 +265,12 @@ class Recipe:
                     n: k if isinstance(k, str) else asdict(k) for n, k in self.inputs.items()
                 },
                 "variables": {
-                    label: _coding_record(v.coding) if v.coding else v.width
-                    for label, v in self.variables.items()
+                    label: coding_record(v.coding) if v.coding else v.width
+                    for label, v in self.all_variables.items()
                 },
+                "sigma": self.formula.sigma and self.formula.sigma.text,
+                "groups": {name: groups.keys for name, groups in self.groups.items()},
+                "outcomes": self.outcomes,
             }
         )
 
@@ -200,14 +282,23 @@ class Recipe:
             for name, kind in record["inputs"].items()
         }
         header = dict.fromkeys([*record["dot"], *inputs])
-        with warnings.catch_warnings(action="ignore", category=RegressaxWarning):
-            formula = read_formula(record["formula"], header, set(header) - set(record["dot"]))
+        spare = set(header) - set(record["dot"])
+        formula = read_formula(record["formula"], header, spare, record.get("sigma"))
         variables = {}
-        for node in formula.variables:
+        for node in formula.all_variables:
             saved = record["variables"][node.text]
-            coding = _read_coding(saved) if isinstance(saved, dict) else None
+            coding = read_coding(saved) if isinstance(saved, dict) else None
             variables[node.text] = Variable(node, coding, 1 if coding else saved)
-        return cls(formula, record["learned"], inputs, variables)
+        groups = {
+            name: Groups(nodes, list(map(tuple, record["groups"][name])))
+            for name, nodes in groupings_of(formula).items()
+        }
+        outcomes = tuple(record.get("outcomes", ()))
+        return cls(formula, record["learned"], inputs, variables, groups, outcomes)
+
+
+def brms_name(column: str) -> str:
+    return "Intercept" if column == "(Intercept)" else column
 
 
 def cross(pieces: Sequence[Array]) -> Array:
@@ -263,6 +354,8 @@ def _choose_parts(
 
 
 def _conform(name: str, column: Column, kind: Input) -> Column:
+    if kind == "groups":
+        return column
     if isinstance(kind, Levels):
         factor = as_factor(column)
         labels = tuple(dict.fromkeys([*kind.labels, *factor.present()]))
@@ -280,17 +373,3 @@ def _conform(name: str, column: Column, kind: Input) -> Column:
     if not np.isin(values[~np.isnan(values)], (0, 1)).all():
         raise RegressaxError(f"Column {name!r} held True and False at fit time. Give it those.")
     return Logical(values.astype(float))
-
-
-def _coding_record(coding: Coding) -> dict[str, Any]:
-    record = {"kind": coding.kind, "levels": coding.levels, "labels": coding.labels}
-    return record if coding.kind in SCHEMES else {**record, "values": coding.values.tolist()}
-
-
-def _read_coding(record: dict[str, Any]) -> Coding:
-    kind, levels, labels = record["kind"], tuple(record["levels"]), tuple(record["labels"])
-    if kind not in SCHEMES:
-        return Coding(kind, levels, labels, np.array(record["values"]))
-    return make_coding(
-        Treatment(*set(levels) - set(labels)) if kind == "treatment" else kind, levels
-    )

@@ -2,82 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
-from regressax.formula.parser import COMPARISONS
-from regressax.formula.terms import MAX_COLUMNS
-from regressax.formula.tree import Chain, Name, Node, walk
+from regressax.formula.algebra import MAX_COLUMNS
+from regressax.formula.tree import Name, Node
 from regressax.words import counted
 
-from .evaluate import inputs_of, inputs_of_all, learning_calls
-from .frame import Framer
-from .functions import bind
+from .derived import derived_factors, factored
+from .evaluate import inputs_of_all
+from .frame import Frame, Framer
+from .groups import Seen, groupings_of, see_groups
+from .profile import Cells, Nestings, Profile
 from .recipe import Input, too_wide
 from .statistics import Moments
-from .table import Table
+from .table import Column, Table
 from .text import refuse_numbers_as_text
 from .values import Basis, Factor, Levels, Logical, as_factor, payload
 
 _MAX_BINS = 2**20
-
-
-class Cells(NamedTuple):
-    """How many rows, or how much weight, each combination of some columns' values has."""
-
-    names: tuple[str, ...]
-    counts: Mapping[tuple[Any, ...], float]
-
-    def over(self, names: Sequence[str]) -> "Cells":
-        positions = [self.names.index(name) for name in names]
-        counts: dict[tuple[Any, ...], float] = {}
-        for cell, count in self.counts.items():
-            key = tuple(cell[i] for i in positions)
-            counts[key] = counts.get(key, 0) + count
-        return Cells(tuple(names), counts)
-
-    def merge(self, other: "Cells") -> "Cells":
-        if not (self.counts and other.counts):
-            return self if self.counts else other
-        names = [name for name in self.names if name in other.names]
-        counts = Counter(self.over(names).counts)
-        counts.update(other.over(names).counts)
-        return Cells(tuple(names), counts)
-
-
-@dataclass(frozen=True)
-class Profile:
-    """What the complete rows are like. Grids and effect sizes need this, and not the rows."""
-
-    rows: int
-    dropped: int
-    weightless: int
-    """Complete rows with a weight of zero."""
-    moments: Mapping[str, Moments]
-    """Of each numeric column and variable by its text, over the rows of positive weight."""
-    cells: tuple[Cells, ...]
-    """For each term, the joint counts of its discrete columns."""
-
-    def merge(self, other: "Profile") -> "Profile":
-        moments = dict(self.moments)
-        for label, theirs in other.moments.items():
-            moments[label] = moments.get(label, Moments()).merge(theirs)
-        return Profile(
-            self.rows + other.rows,
-            self.dropped + other.dropped,
-            self.weightless + other.weightless,
-            moments,
-            tuple(a.merge(b) for a, b in zip(self.cells, other.cells, strict=True)),
-        )
-
-    def counts(self, names: Sequence[str]) -> Cells | None:
-        found = next((cells for cells in self.cells if set(names) <= set(cells.names)), None)
-        return found and found.over(names)
+_GLANCE = 256  # rows, which is enough to show that most factors are crossed
 
 
 @dataclass(frozen=True)
@@ -85,8 +34,10 @@ class Survey:
     profile: Profile
     inputs: Mapping[str, Input]
     levels: Mapping[str, Levels]
+    """Of each factor, and of the response if it has levels."""
     used: Mapping[str, Counter[str]]
     widths: Mapping[str, int]
+    groups: Mapping[str, Seen]
     undefined: Counter[Node]
 
     def merge(self, other: "Survey") -> "Survey":
@@ -94,124 +45,174 @@ class Survey:
         undefined = self.undefined + other.undefined
         if not (self.profile.rows and other.profile.rows):
             only = self if self.profile.rows else other
-            return Survey(profile, only.inputs, only.levels, only.used, only.widths, undefined)
+            return replace(only, profile=profile, undefined=undefined)
         inputs = {n: _merge_inputs(n, kind, other.inputs[n]) for n, kind in self.inputs.items()}
         levels = {label: mine.merge(other.levels[label]) for label, mine in self.levels.items()}
         used = {label: mine + other.used[label] for label, mine in self.used.items()}
         for label in used:
             _check_width(label, levels[label], used[label])
-        return Survey(profile, inputs, levels, used, self.widths, undefined)
+        groups = {name: mine.merge(other.groups[name]) for name, mine in self.groups.items()}
+        return Survey(profile, inputs, levels, used, self.widths, groups, undefined)
+
+
+class _Discrete(NamedTuple):
+    codes: Array
+    """Positions in `values`, or -1 for missing."""
+    values: Sequence[Any]
+    is_factor: bool = True
 
 
 def survey(framer: Framer, table: Table) -> Survey:
     frame, formula = framer(table), framer.formula
-    weights = frame.weights
-    if weights is not None and (weights < 0).any():
+    if frame.weights is not None and (frame.weights < 0).any():
         raise RegressaxError(f"The weights in {framer.weights!r} must not be negative.")
 
-    def moments_of(values: Array) -> Moments:
-        values = np.asarray(values if weights is None else values[weights > 0], dtype=float)
-        found = Moments.of(values)
-        # A column can be missing in a complete row, as under is.na().
-        return found if math.isfinite(found.mean) else Moments.of(values[np.isfinite(values)])
-
-    levels, used, widths, moments = {}, {}, {}, {}
-    for node in formula.variables:
+    factors: dict[str, Factor] = {}
+    widths, moments = {}, {}
+    for node in formula.all_variables:
         value = frame.values[node.text]
         if isinstance(value, Factor | Logical):
-            factor = as_factor(value)
-            counts = np.bincount(factor.codes, minlength=len(factor.levels.labels)).tolist()
-            levels[node.text] = factor.levels
-            used[node.text] = +Counter(dict(zip(factor.levels.labels, counts, strict=True)))
-            _check_width(node.text, factor.levels, used[node.text])
+            factors[node.text] = as_factor(value)
         elif isinstance(value, Basis):
             widths[node.text] = value.values.shape[1]
         else:
-            moments[node.text] = moments_of(value)
+            moments[node.text] = _moments(value, frame)
     if formula.response:
-        moments[formula.response.text] = moments_of(frame.y)
+        moments[formula.response.text] = _moments(frame.y, frame)
+        if (labels := framer.labels(frame.values[formula.response.text])) is not None:
+            factors[formula.response.text] = labels
+    used = {label: _used(label, factor) for label, factor in factors.items()}
 
-    nodes = [*formula.terms, *([node] for node in formula.offsets)]
-    sets = dict.fromkeys(tuple(inputs_of_all(term, table.columns)) for term in nodes)
-    predictors, categories = set().union(*sets), factored(formula.variables)
-    discrete: dict[str, tuple[Array, Sequence[Any]]] = {}
-    for name, column in table.columns.items():
-        column, label = (
-            column if frame.complete is None else column[frame.complete],
-            Name(name).text,
-        )
-        if not isinstance(column, Factor) and label not in moments:
-            moments[label] = moments_of(payload(column))
-        if name not in predictors:
-            continue
-        if isinstance(column, Factor | Logical):
-            discrete[name] = (factor := as_factor(column)).codes, factor.levels.labels
-        elif name in categories or moments[label].is_binary:
-            values, codes = np.unique(column, return_inverse=True)
-            exact = values.astype(str).astype(float) if values.dtype.kind == "f" else values
-            discrete[name] = np.where(np.isnan(column), -1, codes), exact.tolist()
+    # Grouping and cluster columns that nothing else reads may have millions of labels.
+    read = [node for node in framer.nodes if node not in formula.grouping_variables]
+    measured = inputs_of_all([*read, *framer.removed, *formula.all_variables], table.columns)
+    columns = {name: table.columns[name] for name in measured}
+    if frame.complete is not None:
+        columns = {name: column[frame.complete] for name, column in columns.items()}
+    for name, column in columns.items():
+        if not isinstance(column, Factor) and Name(name).text not in moments:
+            moments[Name(name).text] = _moments(payload(column), frame)
+
+    inputs: dict[str, Input] = {name: _kind(column) for name, column in columns.items()}
+    for name in inputs_of_all(formula.grouping_variables, table.columns):
+        inputs.setdefault(name, "groups")
 
     rows = len(frame.y)
-    profile = Profile(
-        rows=rows,
-        dropped=len(table) - rows,
-        weightless=0 if weights is None else rows - int(np.count_nonzero(weights)),
-        moments=moments,
-        cells=tuple(
-            _count({name: discrete[name] for name in names if name in discrete}, rows, weights)
-            for names in sets
-        ),
+    cells, nestings = _tabulate(framer, frame, columns, factors, moments)
+    weightless = rows - int(np.count_nonzero(frame.precision))
+    return Survey(
+        profile=Profile(rows, len(table) - rows, weightless, moments, cells, nestings),
+        inputs=inputs,
+        levels={label: factor.levels for label, factor in factors.items()},
+        used=used,
+        widths=widths,
+        groups={name: see_groups(nodes, frame) for name, nodes in groupings_of(formula).items()},
+        undefined=frame.undefined,
     )
-    inputs: dict[str, Input] = {
-        name: c.levels
-        if isinstance(c, Factor)
-        else "logical"
-        if isinstance(c, Logical)
-        else "number"
-        for name, c in table.columns.items()
-        if name != framer.cluster or name in predictors
+
+
+def _kind(column: Column) -> Input:
+    if isinstance(column, Factor):
+        return column.levels
+    return "logical" if isinstance(column, Logical) else "number"
+
+
+def _moments(values: Array, frame: Frame) -> Moments:
+    values = np.asarray(values if frame.weights is None else values[frame.weights > 0], dtype=float)
+    found = Moments.of(values)
+    # A column can be missing in a complete row, as under is.na().
+    return found if math.isfinite(found.mean) else Moments.of(values[np.isfinite(values)])
+
+
+def _used(label: str, factor: Factor) -> Counter[str]:
+    counts = np.bincount(factor.codes, minlength=len(factor.levels.labels)).tolist()
+    used = +Counter(dict(zip(factor.levels.labels, counts, strict=True)))
+    _check_width(label, factor.levels, used)
+    return used
+
+
+def _tabulate(
+    framer: Framer,
+    frame: Frame,
+    columns: Mapping[str, Column],
+    factors: Mapping[str, Factor],
+    moments: Mapping[str, Moments],
+) -> tuple[tuple[Cells, ...], Nestings]:
+    """The joint counts of what is discrete in each term, and which factors nest in which."""
+    formula = framer.formula
+    categories, derived = (
+        factored(formula.all_variables),
+        derived_factors(formula, factors, columns),
+    )
+    discrete = {
+        label: _Discrete(factors[label].codes, factors[label].levels.labels) for label in derived
     }
-    return Survey(profile, inputs, levels, used, widths, frame.undefined)
+    terms = [term for part in formula.predictors for term in part.terms]
+    terms += [(node,) for node in formula.offsets]
+    sets = [
+        (*inputs_of_all(term, columns), *(node.text for node in term if node.text in derived))
+        for term in terms
+    ]
+    # Factors that are derived from one column cannot take every combination of their levels.
+    sets += [
+        tuple(label for label, names in derived.items() if name in names)
+        for name in dict.fromkeys(name for names in derived.values() for name in names)
+    ]
+    for name in set().union(*sets) - set(derived):
+        column = columns[name]
+        if isinstance(column, Factor | Logical):
+            factor = as_factor(column)
+            discrete[name] = _Discrete(factor.codes, factor.levels.labels)
+        elif name in categories or moments[Name(name).text].is_binary:
+            values, codes = np.unique(column, return_inverse=True)
+            exact = values.astype(str).astype(float) if values.dtype.kind == "f" else values
+            codes = np.where(np.isnan(column), -1, codes)
+            discrete[name] = _Discrete(codes, exact.tolist(), name in categories)
+
+    cells = tuple(
+        _count({name: discrete[name] for name in names if name in discrete}, frame)
+        for names in dict.fromkeys(sets)
+    )
+    return cells, _nestings({name: d for name, d in discrete.items() if d.is_factor})
 
 
-def factored(variables: Collection[Node]) -> set[str]:
-    """The columns whose values the formula takes as categories, as in `factor(year - 2000)`.
-
-    A column that is only compared, as in `factor(age > 40)`, stays a number.
-    """
-    names = set()
-    for call in learning_calls(variables):
-        function, arguments = bind(call)
-        inside = list(walk(arguments["x"]))
-        compared = any(
-            isinstance(n, Chain) and n.rest[0][0] in (*COMPARISONS, "%in%") for n in inside
-        )
-        if function.takes == "levels" and not compared:
-            names.update(inputs_of(arguments["x"], {n.name for n in inside if isinstance(n, Name)}))
-    return names
-
-
-def _count(
-    columns: Mapping[str, tuple[Array, Sequence[Any]]], n: int, weights: Array | None
-) -> Cells:
-    if not columns or not n:
-        return Cells(tuple(columns), {(): 1.0} if n else {})
-    codes = [codes for codes, _ in columns.values()]
-    shape = [len(values) + 1 for _, values in columns.values()]  # with room for missing
+def _count(columns: Mapping[str, _Discrete], frame: Frame) -> Cells:
+    if not len(frame.y):
+        return Cells(tuple(columns), {})
+    if not columns:
+        return Cells((), {(): 1.0})
+    codes = [column.codes for column in columns.values()]
+    lookups = [[*column.values, None] for column in columns.values()]  # -1 finds the None
+    shape = [len(lookup) for lookup in lookups]
     if math.prod(shape) <= _MAX_BINS:
         flat = np.ravel_multi_index(codes, shape, mode="wrap")
         occupied = np.flatnonzero(np.bincount(flat))
-        totals = np.bincount(flat, weights)[occupied]
+        totals = np.bincount(flat, frame.weights)[occupied]
         cells = np.array(np.unravel_index(occupied, shape))
     else:
         cells, flat = np.unique(codes, axis=1, return_inverse=True)
-        totals = np.bincount(flat, weights)
-    lookups = [[*values, None] for _, values in columns.values()]
-    keys = zip(
-        *([lookup[i] for i in row] for lookup, row in zip(lookups, cells, strict=True)), strict=True
-    )
-    counts = zip(keys, totals.tolist(), strict=True)
-    return Cells(tuple(columns), {key: total for key, total in counts if None not in key})
+        totals = np.bincount(flat, frame.weights)
+    values = [[lookup[i] for i in row] for lookup, row in zip(lookups, cells, strict=True)]
+    return Cells(tuple(columns), dict(zip(zip(*values, strict=True), totals.tolist(), strict=True)))
+
+
+def _nestings(factors: Mapping[str, _Discrete]) -> Nestings:
+    names = [name for name, factor in factors.items() if (factor.codes >= 0).all()]
+    if len(names) < 2:
+        return {}
+    codes, found = np.array([factors[name].codes for name in names]), {}
+    for i, child in enumerate(names):
+        parents = np.delete(np.arange(len(names)), i)
+        for rows in (slice(_GLANCE), slice(None)):
+            if len(parents):
+                own, theirs = codes[i, rows], codes[parents, rows]
+                levels, first, which = np.unique(own, return_index=True, return_inverse=True)
+                parents = parents[(theirs == theirs[:, first[which]]).all(axis=1)]
+        for j in parents:
+            pairs = zip(levels.tolist(), codes[j, first].tolist(), strict=True)
+            inner, outer = factors[child].values, factors[names[j]].values
+            found[child, names[j]] = {inner[level]: outer[parent] for level, parent in pairs}
+    return found
 
 
 def _check_width(label: str, levels: Levels, used: Counter[str]) -> None:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.evaluate import require_numbers
-from regressax.designs.survey import Profile, survey
+from regressax.designs.profile import Profile
+from regressax.designs.survey import survey
 from regressax.designs.table import to_pandas
 from regressax.designs.values import Factor, Logical, Value, as_factor, label_of
 from regressax.errors import RegressaxError

@@ -7,7 +7,7 @@ from regressax.designs.evaluate import ARITHMETIC
 from regressax.designs.functions import ELEMENTWISE
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import parse
-from regressax.formula.tree import Call, Chain, Group, Literal, Name, Node, Unary
+from regressax.formula.tree import Brackets, Call, Chain, Literal, Name, Node, Unary
 
 from .uncertain import Formula
 
@@ -75,7 +75,7 @@ def _compile(node: Node, names: Sequence[str], uses: set[int]) -> Formula:
         uses.add(position)
         return lambda b, xp: b[position]
     match node:
-        case Group(inner) | Unary("+", inner):
+        case Brackets(inner) | Unary("+", inner):
             return _compile(inner, names, uses)
         case Unary("-", inner):
             return _compile(Chain(Literal(0.0), (("-", inner),)), names, uses)

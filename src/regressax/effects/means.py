@@ -8,7 +8,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
-from regressax.designs.survey import Profile
+from regressax.designs.profile import Profile
 from regressax.errors import RegressaxError, check_choice
 from regressax.words import joined
 

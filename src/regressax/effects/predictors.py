@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.derived import factored
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Variable
 from regressax.designs.statistics import Moments
-from regressax.designs.survey import factored
 from regressax.designs.table import Column, Table
 from regressax.designs.values import TRUTH, Factor, Levels, Logical, label_of
 from regressax.errors import RegressaxError, unknown

@@ -13,7 +13,7 @@ from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, check_choice
-from regressax.formula.tree import Call, Chain, Group, Name, Node, Unary
+from regressax.formula.tree import Brackets, Call, Chain, Name, Node, Unary
 
 _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}
 
@@ -85,7 +85,7 @@ def _read(node: Node, recipe: Recipe) -> Transform | float | None:
     match node:
         case Name(name) if name in recipe.inputs:
             return Transform(name) if isinstance(recipe.inputs[name], str) else None
-        case Group(inner) | Unary("+", inner):
+        case Brackets(inner) | Unary("+", inner):
             return _read(inner, recipe)
         case Unary("-", inner):
             return _combine(0.0, "-", _read(inner, recipe))

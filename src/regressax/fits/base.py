@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regressax.designs.learn import Keep
+from regressax.designs.learn import Inherited
 from regressax.designs.table import as_frame, is_dask
 from regressax.errors import RegressaxError
 from regressax.formula.terms import revise
@@ -64,7 +64,9 @@ class Fit(Interpretable):
             if formula is None
             else revise(self.design.recipe.formula, formula),
             "data": data,
-            "contrasts": Keep(self.codings) if contrasts is None else contrasts,
+            "contrasts": {k: Inherited(v) for k, v in self.codings.items()}
+            if contrasts is None
+            else contrasts,
         }
 
     def _with_removed(self, data: Any) -> Any:

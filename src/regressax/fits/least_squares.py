@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import special
 
 from regressax.arrays import Array
-from regressax.designs.matrix import Design, prepare, require_columns
+from regressax.designs.matrix import Design
+from regressax.designs.prepare import prepare, require_columns
 from regressax.designs.table import read_table
 from regressax.designs.values import Factor, as_factor
 from regressax.effects.adjust import Families

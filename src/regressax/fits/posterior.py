@@ -14,7 +14,9 @@ from regressax.bayes.chains import Chains
 from regressax.bayes.posterior import sample
 from regressax.bayes.priors import Inherited, prior_table
 from regressax.bayes.task import Settings, set_up
-from regressax.designs.matrix import Design, prepare, require_columns, require_same_rows
+from regressax.designs.comparable import require_same_rows
+from regressax.designs.matrix import Design
+from regressax.designs.prepare import prepare, require_columns
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
 from regressax.effects.predict import check_interval, rows_to_predict

@@ -5,7 +5,7 @@ from functools import lru_cache
 from regressax.errors import RegressaxError
 
 from .tokens import Token, syntax_error, tokenize
-from .tree import CONSTANTS, Call, Chain, Group, Literal, Name, Node, Unary
+from .tree import CONSTANTS, Brackets, Call, Chain, Literal, Name, Node, Unary
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
@@ -93,8 +93,9 @@ class _Parser:
                 token = self.pending.pop()
                 if rest and token.value in _UNCHAINED:
                     raise self.error(token, f"{token.value!r} cannot follow {rest[0][0]!r}")
-                right_to_left = token.value == "^"
-                rest.append((token.value, self.expression(level - right_to_left, depth + 1)))
+                # a^b^c is a^(b^c), so the right operand of ^ may hold another.
+                above_operand = level - 1 if token.value == "^" else level
+                rest.append((token.value, self.expression(above_operand, depth + 1)))
             tree = Chain(tree, tuple(rest))
         return tree
 
@@ -116,7 +117,7 @@ class _Parser:
             case "symbol", "(":
                 inner = self.expression(0, depth)
                 self.close(token)
-                return Group(inner)
+                return Brackets(inner)
             case "symbol", operator if operator in _PREFIX:
                 return Unary(operator, self.expression(_PREFIX[operator], depth))
         found = "the text ends" if token.kind == "end" else f"found {token.value!r}"

@@ -1,50 +1,92 @@
-"""R's term algebra: what `+ - * : / ^ %in%` make of a formula's right-hand side."""
+"""What a formula means, before any data has been seen."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
-from regressax.errors import RegressaxError, warn
+from regressax.errors import RegressaxError
 
+from .algebra import Algebra, bits
 from .parser import parse
-from .tree import Call, Chain, Group, Literal, Name, Node, Unary, substitute, walk
+from .response import read_left
+from .tree import Brackets, Call, Chain, Name, Node, Unary, substitute, walk
 
-MAX_COLUMNS = 5000
-_MAX_PRODUCTS = 2_000_000
-_GROUP_LEVEL = (
-    "Group-level terms such as ({}) are not supported. To give each group its own coefficient, "
-    "add the grouping column as a factor; to allow for repeated measures, pass `cluster=` to lm; "
-    "for a logical 'or', write it inside I()."
-)
+
+class GroupTerm(NamedTuple):
+    """`(effects | factor)`, or with `||` when the effects are not correlated."""
+
+    effects: "Formula"
+    factor: tuple[Node, ...]
+    """The variables whose combinations are the groups."""
+    correlated: bool
+
+    @property
+    def group(self) -> str:
+        return ":".join(node.text for node in self.factor)
+
+    @property
+    def text(self) -> str:
+        effects = self.effects.right_side
+        if self.effects.intercept and self.effects.terms:
+            effects = f"1 + {effects}"
+        return f"({effects} {'|' if self.correlated else '||'} {self.group})"
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula's meaning, before any data has been seen."""
-
     text: str
     dot: tuple[str, ...]
     """The columns that `.` stood for."""
-    response: Node | None
     terms: tuple[tuple[Node, ...], ...]
     offsets: tuple[Node, ...]
+    groups: tuple[GroupTerm, ...]
     removed: tuple[Node, ...]
     """Variables that are in no term. As in R, a row that misses one is still incomplete."""
     intercept: bool
     plain_intercept: bool
     """brms's `0 + Intercept`: an intercept that is one more slope."""
+    cautions: tuple[str, ...]
+    """About parts that are valid, but probably not what was meant."""
+    response: Node | None = None
+    trials: Node | None = None
+    weights: str | None = None
+    sigma: "Formula | None" = None
+    """The predictors of log sigma."""
 
     @property
     def variables(self) -> tuple[Node, ...]:
-        return tuple({node.text: node for term in self.terms for node in term}.values())
+        """Those of the population-level terms."""
+        return _distinct(node for term in self.terms for node in term)
+
+    @property
+    def predictors(self) -> tuple["Formula", ...]:
+        """Every part that makes columns: this one, each group term's effects, and sigma's."""
+        sigma = [] if self.sigma is None else [self.sigma]
+        return self, *(term.effects for term in self.groups), *sigma
+
+    @property
+    def all_variables(self) -> tuple[Node, ...]:
+        return _distinct(node for part in self.predictors for node in part.variables)
+
+    @property
+    def grouping_variables(self) -> tuple[Node, ...]:
+        return _distinct(node for term in self.groups for node in term.factor)
 
     @property
     def right_side(self) -> str:
         """With every term spelt out."""
-        start = ["0", "Intercept"] if self.plain_intercept else [] if self.intercept else ["0"]
+        start = []
+        if self.plain_intercept:
+            start = ["0", "Intercept"]
+        elif not self.intercept:
+            start = ["0"]
         terms = [":".join(node.text for node in term) for term in self.terms]
-        return " + ".join([*start, *terms, *(node.text for node in self.offsets)]) or "1"
+        others = [part.text for part in (*self.offsets, *self.groups)]
+        if not start and not terms and self.groups:
+            start = ["1"]
+        return " + ".join([*start, *terms, *others]) or "1"
 
 
 def sides(text: str) -> tuple[Node | None, Node]:
@@ -57,43 +99,26 @@ def sides(text: str) -> tuple[Node | None, Node]:
     raise RegressaxError(f"{text[:200]!r} is not a formula. Write it as 'response ~ predictors'.")
 
 
-def read_formula(text: str, columns: Collection[str], spare: Collection[str] = ()) -> Formula:
+def read_formula(
+    text: str, columns: Collection[str], spare: Collection[str] = (), sigma: str | None = None
+) -> Formula:
     """Expand a formula. `.` stands for the `columns` that are neither response nor `spare`.
 
-    >>> [":".join(v.text for v in term) for term in read_formula("y ~ a/b + c", []).terms]
-    ['a', 'c', 'a:b']
+    >>> read_formula("y ~ a/b + (x | school/class)", []).right_side
+    'a + a:b + (1 + x | school) + (1 + x | school:class)'
     """
-    response, right = sides(text)
-    taken = {*spare, *(n.name for n in (walk(response) if response else ()) if isinstance(n, Name))}
+    left, right = sides(text)
+    taken = {*spare, *_names(left)}
+    # A grouping column is no predictor, unless the formula names it as one.
+    for node in walk(right):
+        match node:
+            case Brackets(Chain(_, (("|" | "||", factor),))):
+                taken.update(_names(factor))
     dot = [name for name in columns if name not in taken] if Name(".") in walk(right) else []
-    algebra = _Algebra(dot)
-    own = algebra.variable(response) if response else 0
-    masks = algebra.expand(right, keep=True)
-    nodes = list(algebra.nodes.values())
-
-    if own in masks and response:
-        warn(f"The response {response.text} also stood on the right of ~, and was dropped there.")
-        masks.remove(own)
-    offsets = [node for node in nodes if isinstance(node, Call) and node.function == "offset"]
-    if any(mask.bit_count() > 1 and mask & algebra.variable(o) for o in offsets for mask in masks):
-        raise RegressaxError("An offset cannot be part of an interaction. Add it with + instead.")
-    plain = Name("Intercept") in nodes and "Intercept" not in columns
-    if plain and algebra.intercept:
-        raise RegressaxError("To use `Intercept` as a term, remove the usual one: 0 + Intercept.")
-    not_terms: list[Node] = [*offsets, Name("Intercept")] if plain else [*offsets]
-    special = set(map(algebra.variable, not_terms))
-    masks = sorted((mask for mask in masks if mask not in special), key=int.bit_count)
-    used = reduce(or_, [*masks, *special], own)
-    return Formula(
-        text=text,
-        dot=tuple(dot),
-        response=response,
-        terms=tuple(tuple(nodes[i] for i in _bits(mask)) for mask in masks),
-        offsets=tuple(offsets),
-        removed=tuple(node for i, node in enumerate(nodes) if not used >> i & 1),
-        intercept=algebra.intercept or plain,
-        plain_intercept=plain,
-    )
+    response, trials, weights = read_left(left)
+    formula = _read_right(text, right, dot, columns, response)
+    spread = None if sigma is None else _read_sigma(sigma, columns)
+    return replace(formula, response=response, trials=trials, weights=weights, sigma=spread)
 
 
 def revise(old: Formula, new: str) -> str:
@@ -103,126 +128,93 @@ def revise(old: Formula, new: str) -> str:
     'log(y) ~ a + b + c'
     """
     left, right = sides(new)
-    if old.response is not None:
-        left = substitute(left or Name("."), ".", old.response)
+    if (old_left := sides(old.text)[0]) is not None:
+        left = substitute(left or Name("."), ".", old_left)
     start = f"{left.text if left else ''} ~ "
     if Name(".") not in walk(right):
         return start + right.text
     # Written out again, so that a variable that is taken away leaves no trace.
-    merged = start + substitute(right, ".", Group(parse(old.right_side))).text
+    merged = start + substitute(right, ".", Brackets(parse(old.right_side))).text
     return start + read_formula(merged, ()).right_side
 
 
-def _bits(mask: int) -> Iterable[int]:
-    while mask:
-        yield (mask & -mask).bit_length() - 1
-        mask &= mask - 1
+def _read_right(
+    text: str, right: Node, dot: Sequence[str], columns: Collection[str], response: Node | None
+) -> Formula:
+    group_terms: dict[str, GroupTerm] = {}
 
+    def spell_out(bar: Chain) -> Iterator[Node]:
+        for term in _read_group(bar):
+            node = parse(term.text)
+            group_terms[node.text] = term
+            yield node
 
-class _Algebra:
-    """Terms are sets of variables, held as bit masks, with variables numbered as they appear."""
+    algebra = Algebra(dot, spell_out)
+    own = algebra.variable(response) if response else 0
+    masks = algebra.expand(right, keep=True)
+    nodes, cautions = list(algebra.nodes.values()), algebra.cautions
 
-    def __init__(self, dot: Sequence[str]) -> None:
-        self.dot = dot
-        self.nodes: dict[str, Node] = {}
-        self.masks: dict[str, int] = {}
-        self.intercept = True
-        self.products = 0
-
-    def variable(self, node: Node) -> int:
-        self.nodes.setdefault(node.text, node)
-        return self.masks.setdefault(node.text, 1 << len(self.masks))
-
-    def expand(self, node: Node, keep: bool) -> list[int]:
-        """The terms of `node`. `keep` is false under a minus, where 0 and 1 swap meanings."""
-        match node:
-            case Name("."):
-                return self.distinct(self.variable(Name(name)) for name in self.dot)
-            case Name() | Call():
-                return [self.variable(node)]
-            case Literal(0 | 1 as one):
-                self.intercept = keep == bool(one)
-                return []
-            case Group(inner) | Unary("+", inner):
-                return self.expand(inner, keep)
-            case Unary("-", inner):
-                self.expand(inner, not keep)
-                return []
-            case Chain(_, (("|" | "||", _), *_)):
-                raise RegressaxError(_GROUP_LEVEL.format(node.text))
-            case Chain(base, (("^", exponent),)):
-                return self.power(base, exponent, keep)
-            case Chain(_, (("+" | "-", _), *_)):
-                return self.sum(node, keep)
-            case Chain(first, rest) if all(op in ("*", "/", ":", "%in%") for op, _ in rest):
-                terms = self.expand(first, keep)
-                for operator, operand in rest:
-                    terms = self.join(terms, operator, self.expand(operand, keep))
-                return terms
-            case Literal(str(name)):
-                raise RegressaxError(
-                    f"Put a column's name in back-quotes: `{name}`, not {node.text}."
-                )
-        raise RegressaxError(
-            f"{node.text} is not a model term. For arithmetic or a comparison, wrap the whole "
-            "expression in I(), as in I(x / 2) or I(x > 0). A formula has only one ~."
+    if response and own in masks:
+        cautions.append(
+            f"The response {response.text} also stood on the right of ~, and was dropped there."
         )
+        masks.remove(own)
+    offsets = [node for node in nodes if isinstance(node, Call) and node.function == "offset"]
+    bars = [node for node in nodes if node.text in group_terms]
+    for kind, alone in (("An offset", offsets), ("A group term", bars)):
+        if any(m.bit_count() > 1 and m & algebra.variable(node) for node in alone for m in masks):
+            raise RegressaxError(f"{kind} cannot be part of an interaction. Add it with + instead.")
+    groups = [group_terms[node.text] for node in bars if algebra.variable(node) in masks]
 
-    def sum(self, chain: Chain, keep: bool) -> list[int]:
-        terms: dict[int, None] = {}
-        for operator, operand in [("+", chain.first), *chain.rest]:
-            for term in self.expand(operand, keep == (operator == "+")):
-                if operator == "+":
-                    terms[term] = None
-                else:
-                    terms.pop(term, None)
-            self.check(len(terms))
-        return list(terms)
+    plain = Name("Intercept") in nodes and "Intercept" not in columns
+    if plain and algebra.intercept:
+        raise RegressaxError("To use `Intercept` as a term, remove the usual one: 0 + Intercept.")
+    not_terms: list[Node] = [*offsets, *bars, Name("Intercept")] if plain else [*offsets, *bars]
+    special = set(map(algebra.variable, not_terms))
+    masks = sorted((mask for mask in masks if mask not in special), key=int.bit_count)
+    used = set(bits(reduce(or_, [*masks, *special], own)))
+    return Formula(
+        text=text,
+        dot=tuple(dot),
+        terms=tuple(tuple(nodes[i] for i in bits(mask)) for mask in masks),
+        offsets=tuple(offsets),
+        groups=tuple(groups),
+        removed=tuple(node for i, node in enumerate(nodes) if i not in used),
+        intercept=algebra.intercept or plain,
+        plain_intercept=plain,
+        cautions=(*cautions, *(caution for term in groups for caution in term.effects.cautions)),
+    )
 
-    def join(self, left: list[int], operator: str, right: list[int]) -> list[int]:
-        match operator:
-            case ":":
-                return self.cross(left, right)
-            case "*":
-                return self.distinct([*left, *right, *self.cross(left, right)])
-            case "/":
-                return self.distinct([*left, *self.cross([reduce(or_, left, 0)], right)])
-        return self.cross(left, [reduce(or_, right, 0)])
 
-    def power(self, base: Node, exponent: Node, keep: bool) -> list[int]:
-        match exponent:
-            case Literal(float(order)) if order >= 1 and order.is_integer():
-                terms = crossed = self.expand(base, keep)
-            case _:
-                raise RegressaxError(
-                    f"In a formula ^ crosses terms, and needs a whole number. For a power, write "
-                    f"I({base.text}^{exponent.text})."
-                )
-        if len(terms) == 1:
-            warn(
-                f"In a formula {base.text}^{exponent.text} is the same as {base.text}. "
-                f"For a power, write I({base.text}^{exponent.text})."
-            )
-        for _ in range(min(int(order), len(terms)) - 1):
-            crossed = self.cross(terms, crossed)
-        return crossed
+def _read_group(bar: Chain) -> list[GroupTerm]:
+    """One term for each grouping that the right of the bar names: `a/b` names `a` and `a:b`."""
+    ((symbol, factors),) = bar.rest
+    effects, groupings = (
+        _read_right(f"~ {side.text}", side, (), (), None) for side in (bar.first, factors)
+    )
+    nested = any(side.groups or side.offsets for side in (effects, groupings))
+    if nested or not groupings.terms or not (effects.terms or effects.intercept):
+        raise RegressaxError(
+            f"Cannot read ({bar.text}). A group term has what varies on the left and a grouping "
+            "column on the right, as in (1 | speaker) or (1 + x | speaker)."
+        )
+    return [GroupTerm(effects, factor, symbol == "|") for factor in groupings.terms]
 
-    def cross(self, left: list[int], right: list[int]) -> list[int]:
-        return self.distinct(a | b for a in left for b in right)
 
-    def distinct(self, terms: Iterable[int]) -> list[int]:
-        found: dict[int, None] = {}
-        for term in terms:
-            found[term] = None
-            self.products += 1
-            if len(found) > MAX_COLUMNS or self.products > _MAX_PRODUCTS:
-                self.check(MAX_COLUMNS + 1)
-        return list(found)
+def _read_sigma(text: str, columns: Collection[str]) -> Formula:
+    left, right = sides(text)
+    formula = _read_right(text, right, (), columns, None)
+    plain = not (formula.groups or formula.offsets) and (formula.terms or formula.intercept)
+    if left not in (None, Name("sigma")) or not plain:
+        raise RegressaxError(
+            f"`sigma` is a formula such as '~ g', with no group term or offset, not {text!r}."
+        )
+    return formula
 
-    @staticmethod
-    def check(terms: int) -> None:
-        if terms > MAX_COLUMNS:
-            raise RegressaxError(
-                f"The formula expands past the limit of {MAX_COLUMNS:,} terms. "
-                "Use fewer variables, or a lower order of interaction."
-            )
+
+def _names(node: Node | None) -> list[str]:
+    return [] if node is None else [part.name for part in walk(node) if isinstance(part, Name)]
+
+
+def _distinct(nodes: Iterable[Node]) -> tuple[Node, ...]:
+    return tuple({node.text: node for node in nodes}.values())

@@ -61,7 +61,7 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class Group:
+class Brackets:
     inner: "Node"
 
     @cached_property
@@ -85,12 +85,12 @@ class Call:
         return f"{self.written}({', '.join(parts)})"
 
 
-Node = Name | Literal | Unary | Chain | Group | Call
+Node = Name | Literal | Unary | Chain | Brackets | Call
 
 
 def children(node: Node) -> list[Node]:
     match node:
-        case Unary(_, inner) | Group(inner):
+        case Unary(_, inner) | Brackets(inner):
             return [inner]
         case Chain(first, rest):
             return [first, *(operand for _, operand in rest)]
@@ -117,8 +117,8 @@ def substitute(node: Node, name: str, replacement: Node) -> Node:
             return replacement
         case Unary(operator, operand):
             return Unary(operator, inside(operand))
-        case Group(inner):
-            return Group(inside(inner))
+        case Brackets(inner):
+            return Brackets(inside(inner))
         case Chain(first, rest):
             return Chain(inside(first), tuple((op, inside(operand)) for op, operand in rest))
         case Call(written, arguments):

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from regressax.arrays import Array
-from regressax.designs.matrix import require_same_rows
+from regressax.designs.comparable import require_same_rows
 from regressax.designs.recode import change_of_basis
 from regressax.errors import RegressaxError, warn
 from regressax.words import listing

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import special
 
 from regressax.arrays import Array
-from regressax.designs.matrix import Design, prepare, require_response
+from regressax.designs.matrix import Design, require_response
+from regressax.designs.prepare import prepare
 from regressax.designs.statistics import Moments
 from regressax.errors import RegressaxError, check_choice, check_fraction
 from regressax.formula.terms import read_formula, sides

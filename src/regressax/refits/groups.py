@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from regressax import progress
-from regressax.designs.matrix import Design, prepare
+from regressax.designs.matrix import Design
+from regressax.designs.prepare import prepare
 from regressax.designs.table import as_frame, locate
 from regressax.errors import RegressaxError, warn
 from regressax.words import counted

@@ -9,7 +9,7 @@ from scipy import special
 
 from regressax import progress
 from regressax.arrays import Array
-from regressax.designs.matrix import prepare
+from regressax.designs.prepare import prepare
 from regressax.designs.recipe import Recipe
 from regressax.designs.table import as_frame, read_table
 from regressax.errors import RegressaxError, check_fraction

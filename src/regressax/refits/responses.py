@@ -10,7 +10,8 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.designs.evaluate import Scope, inputs_of, learning_calls, require_numbers, undefined
 from regressax.designs.learn import learn_calls
-from regressax.designs.matrix import Design, prepare, require_columns
+from regressax.designs.matrix import Design
+from regressax.designs.prepare import prepare, require_columns
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table, as_frame, locate, read_column
 from regressax.errors import RegressaxError

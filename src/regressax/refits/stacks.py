@@ -12,7 +12,8 @@ from regressax.designs.evaluate import learning_calls, undefined
 from regressax.designs.frame import Framer
 from regressax.designs.functions import bind
 from regressax.designs.learn import learn_calls
-from regressax.designs.matrix import Block, Design, require_columns, require_response
+from regressax.designs.matrix import Block, Design, require_response
+from regressax.designs.prepare import require_columns
 from regressax.designs.recipe import Recipe
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table
@@ -163,7 +164,7 @@ def fit_groups(
     """Fit each run of `sizes` consecutive rows, as `lm` would fit it alone."""
     recipe, starts = plan.recipe, np.cumsum(sizes) - sizes
     framer = Framer(recipe.formula, recipe.learned, weights)
-    calls = relearned([*framer.numeric, *recipe.formula.variables])
+    calls = relearned(framer.nodes)
     columns, y, w = np.zeros((len(recipe.columns), len(table) + 1)), *np.zeros((2, len(table) + 1))
 
     def fill(rows: slice, framer: Framer) -> None:

@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from regressax.designs.matrix import Design
+from regressax.designs.profile import Cells, Profile
 from regressax.designs.recipe import Recipe
 from regressax.designs.source import InMemory
 from regressax.designs.statistics import Moments
-from regressax.designs.survey import Cells, Profile
 from regressax.designs.table import Column, Table
 from regressax.designs.values import Factor, Levels, Logical, payload
 
@@ -35,7 +35,7 @@ def load_design(record: dict[str, Any], arrays: Arrays) -> Design:
     ]
     return Design(
         Recipe.from_json(record["recipe"]),
-        Profile(rows, dropped, weightless, moments, tuple(cells)),
+        Profile(rows, dropped, weightless, moments, tuple(cells), {}),
         InMemory(_load_table(record["table"], arrays)) if record["table"] else None,
         record["weights"],
         record["cluster"],

@@ -1,0 +1,118 @@
+"""From a formula and data to a design."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from regressax.errors import RegressaxError, warn
+from regressax.formula.terms import Formula, read_formula
+
+from .derived import factored
+from .evaluate import inputs_of_all, learning_calls
+from .frame import Framer, Outcome
+from .learn import learn_calls, learn_recipe
+from .matrix import Design
+from .source import InMemory, Partitioned
+from .table import Table, as_frame, is_dask, locate, read_table
+
+
+def design(formula: str, data: Any, contrasts: Any = None) -> Design:
+    """R's `model.matrix`, with the frozen recipe that builds the same columns from new data.
+
+    Examples:
+        >>> built = design("y ~ center(x) + g", {"y": [1, 4, 2], "x": [1, 2, 6], "g": list("aba")})
+        >>> built.columns
+        ['(Intercept)', 'center(x)', 'gb']
+        >>> built.recipe.build({"x": [10], "g": ["b"]})
+        array([[1., 7., 1.]])
+    """
+    return prepare(formula, data, contrasts, check=refuse_additions)
+
+
+def refuse_additions(formula: Formula) -> None:
+    """Refuse a left side that only some families have."""
+    if formula.trials:
+        raise RegressaxError(
+            "Successes out of trials need family='binomial', in glm, glmer or brm. For several "
+            "responses, use lm_many."
+        )
+    if formula.weights:
+        raise RegressaxError(
+            f"`| weights()` is brm's. Here, pass weights={formula.weights!r} as an argument."
+        )
+
+
+def require_plain(formula: Formula) -> None:
+    """Refuse what least squares cannot fit."""
+    refuse_additions(formula)
+    if formula.groups:
+        raise RegressaxError(
+            f"{formula.groups[0].text} is a group term, which least squares does not take. "
+            "Use lmer, or brm."
+        )
+
+
+def prepare(
+    text: str,
+    data: Any,
+    contrasts: Any = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    spare: Collection[str] = (),
+    *,
+    sigma: str | None = None,
+    outcome: Outcome = "numbers",
+    check: Callable[[Formula], None] = require_plain,
+) -> Design:
+    """`design`, with the parts that only some fits have. `.` leaves out the `spare` columns.
+
+    `check` refuses the formulas that the caller cannot fit, before any row is read.
+    """
+    for name, value in (("weights", weights), ("cluster", cluster)):
+        if value is not None and not isinstance(value, str):
+            raise RegressaxError(f"`{name}` is the name of a column. Add the values to the data.")
+    frame = data if is_dask(data) else as_frame(data)
+    header = dict.fromkeys(str(label).strip() for label in frame.columns)
+    formula = read_formula(text, header, spare, sigma)
+    check(formula)
+    for caution in formula.cautions:
+        warn(caution)
+
+    weights = weights or formula.weights
+    unlearned = Framer(formula, {}, weights, cluster, outcome)
+    nodes = [*unlearned.nodes, *unlearned.removed]
+    used = [*inputs_of_all(nodes, header), *([cluster] if cluster else [])]
+    unused = [name for name in inputs_of_all(formula.removed, header) if name not in used]
+    measured = [node for node in nodes if node not in formula.grouping_variables]
+    only_labels = set(used) - set(inputs_of_all([*measured, *formula.all_variables], header))
+    labelling = factored(formula.all_variables) | only_labels
+    labels = locate([*used, *unused], list(frame.columns))
+
+    read = partial(_read, used, labelling, {name: labels[name] for name in unused})
+    source = Partitioned(frame, labels, read) if is_dask(data) else InMemory(read(frame, None))
+    framer = replace(unlearned, learned=learn_calls(learning_calls(nodes), source, used, {}))
+    recipe, profile = learn_recipe(framer, source, contrasts)
+    recipe.check_width()
+    return Design(recipe, profile, source, weights, cluster, outcome)
+
+
+def require_columns(design: Design) -> Design:
+    if not design.columns:
+        raise RegressaxError(f"{design.recipe.formula.text!r} has no coefficient. Add a term.")
+    return design
+
+
+def _read(
+    used: Collection[str],
+    labelling: Collection[str],
+    unused: Mapping[str, Any],
+    frame: pd.DataFrame,
+    only: Collection[str] | None,
+) -> Table:
+    table = read_table(frame, used if only is None else only, labelling)
+    if only is None and unused:
+        return replace(table, excluded=frame[list(unused.values())].isna().any(axis=1).to_numpy())
+    return table

@@ -68,6 +68,7 @@ def test_a_forked_worker_is_told_to_use_spawn():
         import multiprocessing, regressax as rx
         fit = rx.lm("year ~ sex", rx.penguins())
         with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply(rx.lm, ["year ~ sex", rx.penguins()]).nobs == fit.nobs)
             for call in [(fit.bootstrap, [10]), (rx.brm, ["year ~ sex", rx.penguins()])]:
                 try:
                     pool.apply_async(*call).get(timeout=120)
@@ -75,7 +76,7 @@ def test_a_forked_worker_is_told_to_use_spawn():
                     print("get_context('spawn')" in str(error))
         """
     )
-    assert printed.split() == ["True", "True"]
+    assert printed.split() == ["True"] * 3
 
 
 def test_work_stays_on_the_cpu_unless_it_is_large_or_a_device_is_named(monkeypatch):

@@ -49,7 +49,7 @@ def same_draws():
     """Our posterior object, holding brms's draws."""
     post = posterior("shrunk")
     values = pd.DataFrame(DERIVED["draws"]).to_numpy().reshape(4, 50, -1)
-    return replace(post, _chains=replace(post._chains, values=values))
+    return replace(post, _model=replace(post._model, values=values))
 
 
 def test_conditional_effects(same_draws):

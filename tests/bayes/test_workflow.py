@@ -61,7 +61,7 @@ def test_a_response_of_mostly_zeros_does_not_collapse_the_defaults():
     assert post.prior_summary().prior["sigma"] == f"student_t(3, 0, {scale})"
     ours, theirs = post.tidy()[:2], rx.lm("z ~ x", data).tidy()
     assert_close(ours.estimate, theirs.estimate, atol=0.1 * theirs.std_error.max())
-    assert "mean and sd" in prior_notes(post._chains.task.priors)[0]
+    assert "mean and sd" in prior_notes(post._model.task.priors)[0]
 
 
 def test_one_compiled_sampler_serves_an_analysis(post):

@@ -61,8 +61,8 @@ def test_brm_has_the_same_priors_and_posterior():
     whole, parts = (rx.brm("I(10 * y) ~ m + a", data, seed=1) for data in (DATA, partitioned()))
     pd.testing.assert_frame_equal(parts.prior_summary(), whole.prior_summary())
     assert_close(
-        parts._chains.task.rows.T @ parts._chains.task.rows,
-        whole._chains.task.rows.T @ whole._chains.task.rows,
+        parts._model.task.rows.T @ parts._model.task.rows,
+        whole._model.task.rows.T @ whole._model.task.rows,
         rtol=1e-9,
         atol=1e-9,
     )

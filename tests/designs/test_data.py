@@ -337,3 +337,20 @@ def test_writing_to_a_shared_array_never_changes_a_fit(overwrite):
     for needs_rows in (unused.augment, unused.predict, lambda: pickle.dumps(unused)):
         with pytest.raises(rx.RegressaxError, match="overwritten"):
             needs_rows()
+
+
+def test_a_dot_goes_by_names_without_their_outer_spaces():
+    data = {" y": toy().y, " x": X}
+    assert list(coefficients("y ~ .", data).index) == ["(Intercept)", "x"]
+    assert_printed(coefficients("` y` ~ .", data), LINE)
+
+
+def test_long_ids_may_have_gaps_in_new_data_only():
+    fit = rx.lm("y ~ factor(id)", toy(id=10**18 + (A == "q")))
+    assert_close(fit.predict({"id": [10**18 + 1, None]}).estimate, [9, np.nan])
+
+
+def test_ordered_levels_that_were_saved_with_spaces_still_compare():
+    built = rx.design("~ a + I(a == 'q')", toy(a=pd.Categorical(A, ordered=True)))
+    saved = built.recipe.to_json().replace('"q"', '"q "')
+    assert_close(rx.Recipe.from_json(saved).build(toy()), built.X)

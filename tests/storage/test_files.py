@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import regressax as rx
-from regressax.storage import models
+from regressax.fits import posterior
 from tests.support import FIXTURES, assert_close, assert_printed, run_python, toy, unbalanced
 
 BOTH = [
@@ -121,7 +121,7 @@ def test_bad_files(tmp_path):
             rx.load(path)
     fit.save(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     with pytest.raises(rx.RegressaxError, match="newer regressax"):
         rx.load(path)
 
@@ -162,8 +162,8 @@ def test_file_refits_exactly_when_something_changed(change, refits, tmp_path, mo
         "file": tmp_path / "fit.nc",
     }
     rx.brm(**call)
-    runs, sample = [], models.sample
-    monkeypatch.setattr(models, "sample", lambda task: runs.append(task) or sample(task))
+    runs, sample = [], posterior.sample
+    monkeypatch.setattr(posterior, "sample", lambda task: runs.append(task) or sample(task))
     second = rx.brm(**call | change)
     assert bool(runs) == refits
     assert rx.load(call["file"]).draws.equals(second.draws)

@@ -7,6 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.matrix import Design
+from regressax.families import GAUSSIAN, Family
+from regressax.inference.draws import Draws
+from regressax.inference.fitted import DrawnEffects
+from regressax.parameters import Parameters
 
 from .task import Task
 
@@ -24,3 +29,29 @@ class Chains:
     def flat(self) -> Array:
         """Parameters by draws."""
         return np.ascontiguousarray(self.values.reshape(-1, self.values.shape[-1]).T)
+
+    # The rest is the `Fitted` protocol.
+
+    @property
+    def design(self) -> Design:
+        return self.task.design
+
+    @property
+    def family(self) -> Family:
+        return GAUSSIAN
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.task.blocks, self.flat)
+
+    @property
+    def uncertain(self) -> Draws:
+        return Draws(self.flat)
+
+    @property
+    def undetermined(self) -> Array:
+        return np.zeros((len(self.task.blocks["b"]), 0))
+
+    @property
+    def group_effects(self) -> DrawnEffects | None:
+        return None

@@ -48,8 +48,8 @@ def _slope(node: Node, scope: Scope, column: str) -> Numeric | None:
             if function.slopes is None or not isinstance(scope.value(node), np.ndarray | Basis):
                 return None
             partials = function.slopes(**scope.arguments(node), **scope.learned.get(node.text, {}))
-            inner = {name: _slope(arguments[name], scope, column) for name in partials}
-            return _total([(partials[name], inner[name]) for name in partials])
+            inside = {name: _slope(arguments[name], scope, column) for name in partials}
+            return _total([(partials[name], inside[name]) for name in partials])
     return None
 
 

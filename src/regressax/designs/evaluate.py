@@ -250,7 +250,7 @@ def _compare_labels(symbol: str, first: Any, second: Any) -> Logical:
     if isinstance(first, tuple | Basis) or isinstance(second, tuple | Basis):
         raise RegressaxError("each side needs one value per row; for a list, use %in%")
     left, right = as_factor(first), as_factor(second)
-    labels = tuple(dict.fromkeys(left.levels.labels + right.levels.labels))
+    labels = left.levels.extended(right.levels.labels)
     if symbol not in ("==", "!="):
         ranked = next((side.levels for side in (left, right) if side.levels.ordered), None)
         if ranked is None or ranked.order != "declared":

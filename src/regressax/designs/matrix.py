@@ -74,6 +74,7 @@ class Design:
     weights: str | None = None
     cluster: str | None = None
     outcome: Outcome = "numbers"
+    saved_fingerprint: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -141,6 +142,11 @@ class Design:
     def frame(self) -> Frame:
         return self.framer(self.table)
 
+    @property
+    def complete_rows(self) -> Table:
+        complete = self.frame.complete
+        return self.table if complete is None else self.table[complete]
+
     @cached_property
     def whole(self) -> Block:
         """Every complete row as one block."""
@@ -149,7 +155,7 @@ class Design:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the rows that the model reads, whatever their order, dtypes or partitions."""
-        return fingerprint(self._rows)
+        return self.saved_fingerprint or fingerprint(self._rows)
 
     def require_rows(self) -> None:
         if not self.in_memory:

@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, warn
 from regressax.formula.terms import Formula, read_formula
 
@@ -14,9 +16,9 @@ from .derived import factored
 from .evaluate import inputs_of_all, learning_calls
 from .frame import Framer, Outcome
 from .learn import learn_calls, learn_recipe
-from .matrix import Design
+from .matrix import Block, Design
 from .source import InMemory, Partitioned
-from .table import Table, as_frame, is_dask, locate, read_table
+from .table import Table, as_frame, column_names, is_dask, locate, read_table
 
 
 def design(formula: str, data: Any, contrasts: Any = None) -> Design:
@@ -75,7 +77,7 @@ def prepare(
         if value is not None and not isinstance(value, str):
             raise RegressaxError(f"`{name}` is the name of a column. Add the values to the data.")
     frame = data if is_dask(data) else as_frame(data)
-    header = dict.fromkeys(str(label).strip() for label in frame.columns)
+    header = column_names(frame.columns, text)
     formula = read_formula(text, header, spare, sigma)
     check(formula)
     for caution in formula.cautions:
@@ -96,7 +98,22 @@ def prepare(
     framer = replace(unlearned, learned=learn_calls(learning_calls(nodes), source, used, {}))
     recipe, profile = learn_recipe(framer, source, contrasts)
     recipe.check_width()
-    return Design(recipe, profile, source, weights, cluster, outcome)
+    found = Design(recipe, profile, source, weights, cluster, outcome)
+    if not recipe.groupings:
+        return found
+    factors = found.reduce("Reading the group terms", _group_factors, _merge_factors)
+    scaled = tuple(factor / np.sqrt(found.nobs) for factor in factors)
+    return replace(found, profile=replace(profile, group_factors=scaled))
+
+
+def _group_factors(block: Block) -> list[Array]:
+    values, counted = block.frame.values, block.frame.precision > 0
+    columns = (g.build_columns(values, len(counted)) for g in block.recipe.groupings)
+    return [np.linalg.qr(z[:, counted].T, mode="r") for z in columns]
+
+
+def _merge_factors(mine: list[Array], theirs: list[Array]) -> list[Array]:
+    return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(mine, theirs, strict=True)]
 
 
 def require_columns(design: Design) -> Design:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from regressax.arrays import Array
+
 from .statistics import Moments
 
 Nestings = Mapping[tuple[str, str], Mapping[Any, Any]]
@@ -48,6 +50,8 @@ class Profile:
     A column's missing value, which a complete row can have under `is.na`, is None.
     """
     nestings: Nestings
+    group_factors: tuple[Array, ...] = ()
+    """For each grouping, `R` such that `R'R` is the mean of `z z'`, for the rows `z` of its design."""
 
     def merge(self, other: "Profile") -> "Profile":
         moments = dict(self.moments)

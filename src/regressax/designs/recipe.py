@@ -19,6 +19,7 @@ from regressax.formula.tree import Node
 from regressax.words import counted
 
 from .codings import Coding, coding_record, make_coding, read_coding
+from .derived import factored
 from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
 from .groups import Groups, groupings_of
 from .table import Column, Table, as_frame, read_table
@@ -178,7 +179,8 @@ class Recipe:
     @property
     def labelled(self) -> set[str]:
         """The columns of the data that hold labels."""
-        return {name for name, kind in self.inputs.items() if kind not in ("number", "logical")}
+        names = {name for name, kind in self.inputs.items() if kind not in ("number", "logical")}
+        return names | factored([*self.formula.all_variables, *self.formula.grouping_variables])
 
     @cached_property
     def curves(self) -> set[str]:
@@ -358,10 +360,12 @@ def _conform(name: str, column: Column, kind: Input) -> Column:
         return column
     if isinstance(kind, Levels):
         factor = as_factor(column)
-        labels = tuple(dict.fromkeys([*kind.labels, *factor.present()]))
+        labels = kind.extended(factor.present())
         if kind.ordered and len(labels) > len(kind.labels):
             raise unknown(f"level of {name}", labels[-1], kind.labels)
         return Factor(factor.codes_in(labels), replace(kind, labels=labels))
+    if isinstance(column, Factor) and column.levels.order == "number":
+        return column  # IDs too long for floats, which the formula only takes as labels
     if isinstance(column, Factor) and not is_missing(column).all():
         raise RegressaxError(
             f"Column {name!r} held {'numbers' if kind == 'number' else 'True and False'} when the "

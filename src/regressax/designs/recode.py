@@ -1,4 +1,8 @@
-"""Express one parameterisation of a model in another, from the recipe alone."""
+"""Express one parameterisation of a model in another, from the recipe alone.
+
+A column is linear in each of its variables, and in each factor's indicators. So it is enough to
+compare the two on made-up rows, in which each factor is a random blend of its levels.
+"""
 
 from collections.abc import Mapping
 
@@ -9,50 +13,43 @@ from regressax.arrays import Array
 from .recipe import Recipe, cross
 
 
-def change_of_basis(old: Recipe, new: Recipe, raised: str | None = None) -> Array | None:
-    """`T` such that `X_new = X_old T` for any data, or None if the two are different models.
+def change_of_basis(old: Recipe, new: Recipe) -> Array | None:
+    """`T` such that `X_new = X_old T` for any data, or None if the two are different models."""
+    values = made_up_values(old)
+    return solve_change(made_up_columns(old, values), made_up_columns(new, values))
 
-    In `X_new`, the numeric variable `raised` is higher by one.
 
-    A column is linear in each of its variables, and in each factor's indicators. So it is enough
-    to solve for T on made-up rows, in which each factor is a random blend of its levels.
-    """
-    rng, n = np.random.default_rng(0), 2 * len(old.columns) + 20
-    blends = {}
-    for label, variable in old.variables.items():
-        coding = variable.coding
-        blend = rng.standard_normal((len(coding.levels) if coding else variable.width, n))
-        blends[label] = blend - blend.mean(axis=0) + 1 / len(blend) if coding else blend
-    changed = {raised: blends[raised] + 1} if raised else {}
-    before, after = _columns(old, blends, n), _columns(new, blends | changed, n)
-    change: Array = np.linalg.lstsq(before, after)[0]
+def solve_change(before: Array, after: Array) -> Array | None:
+    """`T` such that `after = before T`, if there is one."""
+    lengths = np.linalg.norm(before, axis=0) / np.sqrt(len(before))
+    lengths[lengths == 0] = 1
+    change = np.linalg.lstsq(before / lengths, after)[0]
     size = np.abs(after).max(axis=0)
-    if (np.abs(before @ change - after) > 1e-11 * size).any():
+    if (np.abs(before / lengths @ change - after) > 1e-11 * size).any():
         return None
-    return np.where(np.abs(change) < 1e-13 * size, 0, change)
+    return np.where(np.abs(change) < 1e-13 * size, 0, change) / lengths[:, None]
 
 
-def unit_shift(recipe: Recipe, label: str) -> Array | None:
-    """What each column with a numeric variable gains, in the other columns, as that rises by 1."""
-    terms = [term for term in recipe.terms if label in term.variables]
-    if recipe.formula.intercept and [len(term.parts) for term in terms] == [1]:
-        return np.eye(len(recipe.columns), 1)
-    change, own = change_of_basis(recipe, recipe, label), [j for t in terms for j in t.columns]
-    if change is None:
-        return None
-    change[own] = 0
-    return change[:, own]
+def made_up_values(recipe: Recipe) -> dict[str, Array]:
+    """For each variable, a row for each of its columns or levels."""
+    rng, size = np.random.default_rng(0), 2 * len(recipe.columns) + 20
+    values = {}
+    for label, variable in recipe.variables.items():
+        if variable.coding:
+            blend = rng.standard_normal((len(variable.coding.levels), size))
+            values[label] = blend - blend.mean(axis=0) + 1 / len(blend)
+        else:
+            values[label] = rng.standard_normal((variable.width, size))
+    return values
 
 
-def _columns(recipe: Recipe, blends: Mapping[str, Array], n: int) -> Array:
-    columns = np.empty((len(recipe.columns), n))
+def made_up_columns(recipe: Recipe, values: Mapping[str, Array]) -> Array:
+    size = max((rows.shape[1] for rows in values.values()), default=1)
+    columns = np.empty((len(recipe.columns), size))
     for term in recipe.terms:
-        columns[term.columns] = cross(
-            [
-                blends[v.label]
-                if indicators or not v.coding
-                else v.coding.values.T @ blends[v.label]
-                for v, indicators in term.parts
-            ]
-        )
+        pieces = [
+            v.coding.values.T @ values[v.label] if v.coding and not indicators else values[v.label]
+            for v, indicators in term.parts
+        ]
+        columns[term.columns] = cross(pieces)
     return columns.T

@@ -1,163 +1,134 @@
-"""Comparisons among estimates: all pairs, against a control, by weights, and of differences."""
+"""Comparisons among estimates: as differences, ratios, odds ratios or standardised differences."""
 
-import math
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from itertools import combinations, product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.codings import level_weights
-from regressax.designs.values import label_of
 from regressax.errors import RegressaxError, check_choice, unknown
+from regressax.families.links import LOG, LOGIT
+from regressax.inference.adjust import METHODS, Adjustment
+from regressax.inference.uncertain import Uncertain
 from regressax.words import joined
 
-from .adjust import METHODS, Families
-from .effect import Effect
+from .curves import Inverse, Linked
+from .effect import Effect, with_grid
 from .grid import check_size
-from .predictors import show
-from .scales import Exp, Log
+from .schemes import Scheme
 
-Contrasts = list[tuple[str, Mapping[int, float]]]
-"""Each one's name, and its weights by position within a group."""
-Scheme = Callable[[pd.DataFrame, str], Contrasts]
-"""Takes one group's part of the grid and the sign for a comparison, `-` or `/`."""
-
-
-def all_pairs(cells: pd.DataFrame, sign: str) -> Contrasts:
-    check_size(math.comb(len(cells), 2))
-    names = _bracketed(_labels(cells))
-    return [
-        (f"{names[i]} {sign} {names[j]}", {i: 1, j: -1})
-        for i, j in combinations(range(len(cells)), 2)
-    ]
+_HEADINGS = {
+    "difference": ("Difference in", "Weighted sum of"),
+    "ratio": ("Ratio of", "Weighted product of"),
+    "odds_ratio": ("Odds ratio for", "Weighted product of the odds for"),
+    "standardized": ("Standardised difference in", "Standardised weighted sum of"),
+}
+"""For weights that add up to zero, and for any others."""
 
 
-def against(control: Any) -> Scheme:
-    def scheme(cells: pd.DataFrame, sign: str) -> Contrasts:
-        labels = _labels(cells)
-        wanted = labels[0] if control is None else _label(control)
-        if wanted not in labels:
-            raise unknown("control level", control, labels)
-        base, names = labels.index(wanted), _bracketed(labels)
-        return [
-            (f"{name} {sign} {names[base]}", {i: 1, base: -1})
-            for i, name in enumerate(names)
-            if i != base
-        ]
-
-    return scheme
-
-
-def weighted(weights: Mapping[str, Any]) -> Scheme:
-    if not isinstance(weights, Mapping) or not weights:
-        raise RegressaxError("Give named weights, as in {'b_vs_a': {'b': 1, 'a': -1}}.")
-
-    def scheme(cells: pd.DataFrame, sign: str) -> Contrasts:
-        contrasts: Contrasts = []
-        for name, given in weights.items():
-            row = (
-                {_label(cell): w for cell, w in given.items()}
-                if isinstance(given, Mapping)
-                else given
-            )
-            contrasts.append(
-                (name, dict(enumerate(level_weights(name, row, tuple(_labels(cells))))))
-            )
-        return contrasts
-
-    return scheme
-
-
-def crossed_pairs(cells: pd.DataFrame, sign: str) -> Contrasts:
-    """Every pair on the first variable, compared across every pair on the second, and so on."""
-    if cells.shape[1] < 2:
-        raise RegressaxError("Differences of differences need two variables, as in 'a:b'.")
-    codes = {name: pd.factorize(cells[name])[0] for name in cells}
-    pairs = [all_pairs(cells[[name]].drop_duplicates(), sign) for name in cells]
-    check_size(math.prod(map(len, pairs)))
-    contrasts: Contrasts = []
-    for chosen in (choice[::-1] for choice in product(*reversed(pairs))):
-        signs = [
-            sum(w * (c == i) for i, w in pair.items())
-            for c, (_, pair) in zip(codes.values(), chosen, strict=True)
-        ]
-        row: Array = np.asarray(reduce(np.multiply, signs))
-        contrasts.append(
-            (
-                " by ".join(f"({name})" for name, _ in chosen),
-                {int(i): row[i] for i in np.flatnonzero(row)},
-            )
-        )
-    return contrasts
-
-
-def compare(effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind: str) -> Effect:
-    from scipy.sparse import coo_array
-
-    check_choice("`adjust`", adjust, [m for m in METHODS if m != "tukey" or scheme is all_pairs])
-    check_choice("`compare`", kind, ["difference", "ratio"])
-    grid, ratio = effect.grid, kind == "ratio"
+def groups_of(grid: pd.DataFrame, by: Sequence[str]) -> list[Array]:
+    """The rows that each combination of some columns has, in order of appearance."""
     if strays := [name for name in by if name not in grid]:
         raise unknown("variable in `by`", strays[0], map(str, grid.columns))
+    if not by:
+        return [np.arange(len(grid))]
+    groups = grid.groupby(list(by), sort=False, observed=True).indices.values()
+    return sorted(groups, key=lambda rows: rows[0])
+
+
+def compare(
+    effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind: str, across_groups: bool
+) -> Effect:
+    from scipy.sparse import coo_array
+
+    check_choice("`adjust`", adjust, METHODS)
+    check_choice("`compare`", kind, _HEADINGS)
+    grid, groups = effect.grid, groups_of(effect.grid, by)
     across = [name for name in grid if name not in by]
-    groups = (
-        grid.groupby(list(by), sort=False, observed=True).indices.values()
-        if by
-        else [np.arange(len(grid))]
-    )
-    groups = sorted(groups, key=lambda rows: rows[0])
     if not across or len(groups[0]) < 2:
         raise RegressaxError(
             "Each group has one estimate, so there is nothing to compare. See `at`."
         )
 
+    is_ratio = kind in ("ratio", "odds_ratio")
     names: list[str] = []
     firsts, entries = [], []
     for rows in groups:
-        for name, weights in scheme(grid.iloc[rows][across], "/" if ratio else "-"):
+        for name, weights in scheme(grid.iloc[rows][across], "/" if is_ratio else "-"):
             entries += [(w, len(names), rows[i]) for i, w in weights.items() if w]
             names.append(name)
             firsts.append(rows[0])
         check_size(len(names))
     weight, contrast, cell = np.array(entries).reshape(-1, 3).T
     matrix = coo_array((weight, (contrast.astype(int), cell.astype(int))), (len(names), len(grid)))
+    values = _comparable(effect, kind).combine(matrix.tocsr())
 
-    values = effect.shown
-    labels = grid.iloc[firsts][list(by)].reset_index(drop=True)
-    labels = labels.rename(columns={"contrast": "of"})
+    labels = grid.iloc[firsts][list(by)].reset_index(drop=True).rename(columns={"contrast": "of"})
     labels.insert(0, "contrast", names)
+    are_contrasts = (np.abs(matrix.sum(axis=1)) <= 1e-6 * abs(matrix).sum(axis=1)).all()
+    heading = _HEADINGS[kind][0 if are_contrasts else 1]
     quantity = effect.quantity.replace("Slope of", "slope of", 1)
-    return replace(
+    if kind == "odds_ratio":
+        quantity = quantity.removeprefix("probability of ")
+    title = "Comparisons" if are_contrasts else "Combinations"
+    sets = np.zeros(len(names), dtype=int) if across_groups else np.array(firsts)
+    compared = replace(
         effect,
-        title=f"Comparisons across {joined(list(map(str, across)))}",
-        quantity=("Ratio of " if ratio else "Difference in ") + quantity,
+        title=f"{title} across {joined(list(map(str, across)))}",
+        quantity=f"{heading} {quantity}",
         grid=labels,
-        values=(values.apply(Log()) if ratio else values).combine(matrix.tocsr()),
-        curve=Exp() if ratio else None,
+        values=values,
+        curve=Inverse(LOG) if is_ratio else None,
         by=tuple(labels.columns[1:]),
         continuous=False,
-        families=Families(adjust, np.array(firsts)),
+        null=1.0 if is_ratio else 0.0,
+        adjustment=Adjustment(adjust, sets),
+        one_sided=None,
+        source=None,
     )
+    return _standardised(compared) if kind == "standardized" else compared
 
 
-def _label(cell: Any) -> str:
-    parts = cell if isinstance(cell, tuple) else (cell,)
-    return " ".join(map(show, parts))
+def _comparable(effect: Effect, kind: str) -> Uncertain:
+    """The estimates on the scale where the comparison is a difference."""
+    shown, question = effect.shown, effect.question
+    if kind == "odds_ratio":
+        is_probability = question.is_curved and question.design.outcome != "numbers"
+        if not is_probability or effect.source is None:
+            raise RegressaxError(
+                "An odds ratio compares probabilities, as from a binomial fit's marginal means. "
+                "Use compare='ratio' or 'difference'."
+            )
+        return shown.apply(Linked(LOGIT))
+    if kind == "ratio":
+        likely = shown.summarise(question.style).estimate if shown.draws is None else shown.draws
+        if (likely <= 0).any():
+            raise RegressaxError("A ratio needs positive estimates. Use compare='difference'.")
+        return shown.apply(Linked(LOG))
+    return shown
 
 
-def _labels(cells: pd.DataFrame) -> list[str]:
-    rows = list(cells.itertuples(index=False, name=None))
-    short = [_label(row) for row in rows]
-    return (
-        short if len(set(short)) == len(short) else [" ".join(map(label_of, row)) for row in rows]
-    )
+def _standardised(effect: Effect) -> Effect:
+    """In units of one observation's standard deviation: the residual's, with the groups'."""
+    question, parameters = effect.question, effect.question.model.parameters
+    noise = question.model.family.normal_noise(parameters) if "sigma" in parameters else None  # type: ignore[arg-type]
+    if noise is None or question.is_curved or question.undone:
+        raise RegressaxError(
+            "A standardised difference needs a Gaussian model with one sigma, on the model's own "
+            "scale. Use compare='difference' or 'ratio'."
+        )
+    spread, unit = noise, "the residual standard deviation"
+    if question.design.recipe.groupings:
+        spread = np.sqrt(noise**2 + question.mean_group_variance)
+        unit = "the standard deviation of residuals and group effects together"
+    notes = (*effect.notes, f"In units of {unit}, whose own uncertainty the intervals allow for.")
+    return replace(effect, values=effect.values.in_units_of(spread), adjustment=None, notes=notes)
 
 
-def _bracketed(labels: list[str]) -> list[str]:
-    return [f"({label})" if re.search(r" [-/] |^-", label) else label for label in labels]
+def joint_tests(effect: Effect, by: Sequence[str]) -> pd.DataFrame:
+    """Within each group, Wald's test that all its estimates are zero."""
+    groups = groups_of(effect.grid, by)
+    tests = pd.DataFrame([effect.values[rows].joint_test() for rows in groups])
+    keys = effect.grid.iloc[[rows[0] for rows in groups]][list(by)].reset_index(drop=True)
+    return with_grid(keys, dict(tests.rename(columns={"df_denominator": "df_residual"})), True)

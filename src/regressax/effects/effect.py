@@ -1,39 +1,57 @@
 """A set of estimates on a grid, which is what every question to a model gives back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Design
+from regressax.inference.adjust import Adjustment
+from regressax.inference.summary import Style, Summary
+from regressax.inference.uncertain import Curve, Uncertain
+from regressax.words import percent
 
-from .adjust import Families
-from .uncertain import Curve, Style, Summary, Uncertain
+from .grid import Grid
+from .question import Question
 
 _RESERVED = {*Summary._fields, "statistic", "p_value", "p_direction", "estimable"}
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    design: Design
+    question: Question
     title: str
     quantity: str
     """What the numbers are, as an axis would say it."""
     grid: pd.DataFrame
     values: Uncertain
-    style: Style
     curve: Curve | None = None
     """Applied only for display, so intervals and tests keep the scale where they are exact."""
     by: tuple[str, ...] = ()
     """Comparisons are made within these columns of the grid, and across the others."""
     continuous: bool = False
     """Whether the grid's first column runs along a line."""
-    families: Families | None = None
-    """Set where each estimate is compared with zero."""
+    null: float | None = None
+    """The shown value that means no effect, for comparisons and slopes."""
+    adjustment: Adjustment | None = None
+    """Set where each estimate is tested against that value."""
+    one_sided: Array | None = None
+    """The rows whose interval leaves out twice as much, as brms's does for a one-sided claim."""
+    source: Grid | None = None
+    """Set where the estimates are expected responses, which raw data can be drawn beside."""
     held: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def design(self) -> Design:
+        return self.question.design
+
+    @property
+    def style(self) -> Style:
+        return self.question.style
 
     @property
     def shown(self) -> Uncertain:
@@ -41,14 +59,42 @@ class Effect:
         return self.values.apply(self.curve) if self.curve else self.values
 
     def table(self, style: Style) -> pd.DataFrame:
-        columns = self.values.summarise(style, self.curve, self.families)._asdict()
-        if self.families:
-            columns |= self.values.tests(self.families)
+        summary = self.values.summarise(style, self.curve, self.adjustment)
+        if self.one_sided is not None:
+            narrower = self.values.summarise(_one_sided(style), self.curve)
+            summary = Summary(*np.where(self.one_sided, narrower, summary))
+        columns = summary._asdict() | self.values.details(self.adjustment)
         return with_grid(self.grid, columns, self.values.estimable)
+
+    @property
+    def level(self) -> str:
+        """Of the intervals, in words."""
+        usual, narrower = percent(self.style.level), percent(_one_sided(self.style).level)
+        if self.one_sided is None or not self.one_sided.any():
+            return usual
+        return narrower if self.one_sided.all() else f"{usual} ({narrower} if one-sided)"
+
+    @property
+    def method(self) -> str:
+        sentence = self.values.method(self.style, self.adjustment)
+        return sentence.replace(percent(self.style.level), self.level, 1)
+
+
+def _one_sided(style: Style) -> Style:
+    return replace(style, level=max(2 * style.level - 1, 1e-9))
 
 
 def with_grid(grid: pd.DataFrame, columns: Mapping[str, Any], estimable: Any) -> pd.DataFrame:
     """A table of results. A predictor named like one of its columns gets a trailing `_`."""
-    labels = {f"{name}_" if name in _RESERVED else name: grid[name] for name in grid}
+    taken = _RESERVED | set(columns)
+    labels = {f"{name}_" if name in taken else name: grid[name] for name in grid}
     flag = {} if np.all(estimable) else {"estimable": estimable}
     return pd.DataFrame({**labels, **columns, **flag}, grid.index)
+
+
+def by_category(frame: pd.DataFrame, categories: tuple[str, ...]) -> pd.DataFrame:
+    """Each row once for each of a rating's categories, which a last column names."""
+    row, category = np.divmod(np.arange(len(frame) * len(categories)), len(categories))
+    name = "category_" if "category" in frame else "category"
+    labels = pd.Categorical.from_codes(category, categories, ordered=True)
+    return frame.iloc[row].assign(**{name: labels})

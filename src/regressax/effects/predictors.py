@@ -10,37 +10,74 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.derived import factored
+from regressax.designs.derived import derived_factors, factored
+from regressax.designs.evaluate import Scope
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Variable
 from regressax.designs.statistics import Moments
 from regressax.designs.table import Column, Table
-from regressax.designs.values import TRUTH, Factor, Levels, Logical, label_of
+from regressax.designs.values import Factor, Levels, Logical, as_factor, label_of
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import parse
-from regressax.formula.tree import Chain, Name, walk
+from regressax.formula.tree import Chain, Name, Node, children
 from regressax.words import figure
 
+Names = str | Iterable[str]
+At = Mapping[str, Any] | None
 Values = Mapping[str, Sequence[Any]]
 """For some columns, the values to take: labels for categories, and otherwise numbers."""
 
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """The columns of the data that a model's right-hand side reads, and their usual values."""
+    """What a model's right-hand side depends on, and the usual values of each.
+
+    These are the data's own columns, but for those that the model sees only through a factor.
+    """
 
     design: Design
+    pinned: frozenset[str] = frozenset()
+    """Columns that a question gives values to. The factors derived from them follow those."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.design.recipe.predictors
+    @classmethod
+    def asked(cls, design: Design, at: At, *specs: Names | None) -> "Predictors":
+        """For a question that sets `at` and names some predictors."""
+        if not isinstance(at, Mapping | None):
+            raise RegressaxError("`at` maps predictors to values, as in {'age': [20, 40]}.")
+        recipe, named = design.recipe, [name for spec in specs for name in _split(spec)]
+        # A column of labels can be asked about level by level, if no row of it is missing.
+        whole = [
+            name
+            for name in named
+            if recipe.inputs.get(name, "number") != "number"
+            and (cells := design.profile.counts([name]))
+            and (None,) not in cells.counts
+        ]
+        return cls(design, frozenset([*(at or ()), *whole]))
+
+    @cached_property
+    def derived(self) -> dict[str, list[str]]:
+        """The factors that stand in for the columns that they hide: see `derived_factors`."""
+        recipe = self.design.recipe
+        found = derived_factors(recipe.formula, recipe.codings, recipe.inputs)
+        return {label: names for label, names in found.items() if not self.pinned & set(names)}
+
+    @cached_property
+    def names(self) -> list[str]:
+        formula = self.design.recipe.formula
+        return self.read_by([*formula.variables, *formula.offsets, *formula.all_variables])
+
+    def read_by(self, nodes: Iterable[Node]) -> list[str]:
+        """The predictors that some variables depend on."""
+        inputs_of = self.design.recipe.inputs_of
+        each = ([node.text] if node.text in self.derived else inputs_of(node) for node in nodes)
+        return list(dict.fromkeys(name for names in each for name in names))
 
     @cached_property
     def categorical(self) -> set[str]:
         recipe = self.design.recipe
-        return (factored(recipe.formula.variables) & set(self.names)) | {
-            n for n in self.names if recipe.inputs[n] != "number"
-        }
+        declared = factored(recipe.formula.all_variables)
+        return {n for n in self.names if n in declared or recipe.inputs.get(n) != "number"}
 
     def moments(self, name: str) -> Moments:
         return self.design.profile.moments[Name(name).text]
@@ -48,7 +85,10 @@ class Predictors:
     def levels(self, name: str) -> list[Any]:
         """The values of a categorical or two-valued column, in order. Otherwise none."""
         recipe, cells = self.design.recipe, self.design.profile.counts([name])
-        found, kind = [value for (value,) in cells.counts] if cells else [], recipe.inputs[name]
+        if name in self.derived:
+            return list(recipe.codings[name].levels)
+        found = [value for (value,) in cells.counts if value is not None] if cells else []
+        kind = recipe.inputs[name]
         if name not in self.categorical:
             return sorted(found) if len(found) == 2 else []
         found = list(kind.arrange(found)) if isinstance(kind, Levels) else sorted(found)
@@ -70,15 +110,15 @@ class Predictors:
     def _variables_of(self, name: str) -> list[Variable]:
         """Those that read this column and no other."""
         recipe = self.design.recipe
-        return [v for v in recipe.variables.values() if recipe.inputs_of(v.node) == (name,)]
+        return [v for v in recipe.all_variables.values() if recipe.inputs_of(v.node) == (name,)]
 
     def typical(self, name: str) -> Any:
         return self.levels(name)[0] if name in self.categorical else self.moments(name).mean
 
     def spread(self, name: str) -> list[Any]:
         """A column's levels, or its mean and one standard deviation either side."""
-        if name in self.categorical:
-            return self.levels(name)
+        if levels := self.levels(name):
+            return levels
         moments = self.moments(name)
         values = moments.mean + moments.sd * np.array([-1, 0, 1])
         nodes = [variable.node for variable in self._variables_of(name)]
@@ -88,36 +128,39 @@ class Predictors:
             values = np.clip(values, moments.low, moments.high)
         return values.tolist()
 
-    def resolve(self, spec: str | Iterable[str] | None) -> list[str]:
-        """The columns named by `"a"`, `"a:b"` or a list. `"log(x)"` means `x`."""
-        if spec is None:
-            return []
-        if not isinstance(spec, Iterable):
-            raise RegressaxError(f"Name predictors as 'a', 'a:b' or ['a', 'b'], not as {spec!r}.")
-        if not isinstance(spec, str):
-            return list(dict.fromkeys(name for part in spec for name in self.resolve(part)))
-        if spec in self.names:
-            return [spec]
-        if all(part.strip() in self.names for part in spec.split(":")):
-            return self.resolve([part.strip() for part in spec.split(":")])
-        try:
-            tree = parse(spec)
-        except RegressaxError:
-            raise unknown("predictor", spec, self.names) from None
-        if any(isinstance(node, Chain) and node.rest[0][0] == "|" for node in walk(tree)):
-            raise RegressaxError(f"In {spec!r}, give what follows | as `by`, as in ('a', by='b').")
-        names = self.design.recipe.inputs_of(tree)
-        if strays := [name for name in names or [spec] if name not in self.names]:
-            raise unknown("predictor", strays[0], self.names)
-        return list(names)
+    def resolve(self, spec: Names | None) -> list[str]:
+        """The predictors named by `"a"`, `"a:b"` or a list. `"log(x)"` means `x`."""
+        return list(dict.fromkeys(name for text in _texts(spec) for name in self._named_by(text)))
 
-    def read_at(self, at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
-        if not isinstance(at, Mapping | None):
-            raise RegressaxError("`at` maps predictors to values, as in {'age': [20, 40]}.")
+    def _named_by(self, text: str) -> list[str]:
+        if text in self.names:
+            return [text]
+        if hiding := [label for label, names in self.derived.items() if text in names]:
+            return hiding
+        parts = [part.strip() for part in text.split(":")]
+        if len(parts) > 1 and all(part in self.names for part in parts):
+            return parts
+        try:
+            tree = parse(text)
+        except RegressaxError:
+            raise unknown("predictor", text, self.names) from None
+        if tree.text in self.derived:
+            return [tree.text]
+        if isinstance(tree, Chain) and tree.rest[0][0] == "|":
+            raise RegressaxError(f"In {text!r}, give what follows | as `by`, as in ('a', by='b').")
+        if isinstance(tree, Chain) and tree.rest[0][0] in (":", "*", "+"):
+            return self.resolve([node.text for node in children(tree)])
+        inputs = self.design.recipe.inputs_of(tree)
+        if not inputs or inputs == (text,):
+            raise unknown("predictor", text, self.names)
+        return self.resolve(inputs)
+
+    def read_at(self, at: At) -> dict[str, list[Any]]:
         chosen = {}
-        for name, given in (at or {}).items():
-            if name not in self.names:
-                raise unknown("predictor in `at`", name, self.names)
+        for key, given in (at or {}).items():
+            spelt = (name for name in self.derived if _compact(name) == _compact(key))
+            if (name := key if key in self.names else next(spelt, None)) is None:
+                raise unknown("predictor in `at`", key, self.names)
             values = list(given) if pd.api.types.is_list_like(given) else [given]
             if name in self.categorical:
                 levels = {label_of(level): level for level in self.levels(name)}
@@ -133,17 +176,48 @@ class Predictors:
             chosen[name] = list(dict.fromkeys(values))
         return chosen
 
-    def table(self, values: Values) -> Table:
-        """Every combination of some values, the first column changing fastest."""
-        columns: dict[str, Column] = {}
-        for name, at in positions(values).items():
-            kind = self.design.recipe.inputs[name]
-            if isinstance(kind, Levels):
-                columns[name] = Factor(at, replace(kind, labels=tuple(values[name])))
+    def table(self, values: Values, at: Mapping[str, Array] | None = None) -> Table:
+        """A row for each combination of some values: by default all, the first changing fastest."""
+        recipe, at = self.design.recipe, positions(values) if at is None else at
+        raw: dict[str, Column] = {}
+        derived: dict[str, Column] = {}
+        for name, chosen in at.items():
+            if name in self.derived:
+                derived[name] = Factor(chosen, Levels(tuple(values[name]), "declared"))
+            elif isinstance(kind := recipe.inputs[name], Levels):
+                raw[name] = Factor(chosen, replace(kind, labels=tuple(values[name])))
+            elif kind == "logical":
+                raw[name] = Logical(np.where(np.array(values[name])[chosen] == "TRUE", 1.0, 0.0))
             else:
-                chosen = np.array(values[name])[at]
-                columns[name] = Logical(1.0 * (chosen == TRUTH[1])) if kind == "logical" else chosen
-        return self.design.recipe.conform(Table(columns, pd.RangeIndex(count(values))))
+                raw[name] = np.array(values[name])[chosen]
+        index = pd.RangeIndex(max(map(len, at.values()), default=1))
+        return Table({**recipe.conform(Table(raw, index)).columns, **derived}, index)
+
+    def observed(self, name: str) -> Column:
+        """A predictor's value in each of the data's rows, complete or not."""
+        recipe, table = self.design.recipe, self.design.table
+        if name not in self.derived:
+            return table.columns[name]
+        node = recipe.all_variables[name].node
+        return as_factor(Scope(table.columns, recipe.learned).rows(node, len(table)))  # type: ignore[arg-type]
+
+
+def _texts(spec: Names | None) -> list[str]:
+    if spec is None:
+        return []
+    if isinstance(spec, str):
+        return [spec]
+    if not isinstance(spec, Iterable):
+        raise RegressaxError(f"Name predictors as 'a', 'a:b' or ['a', 'b'], not as {spec!r}.")
+    return [text for part in spec for text in _texts(part)]
+
+
+def _split(spec: Names | None) -> list[str]:
+    return [part.strip() for text in _texts(spec) for part in [text, *text.split(":")]]
+
+
+def _compact(text: object) -> str:
+    return "".join(str(text).split())
 
 
 def count(values: Values) -> int:

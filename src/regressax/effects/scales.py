@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.designs.evaluate import ARITHMETIC, Scope, learning_calls
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
-from regressax.errors import RegressaxError, check_choice
+from regressax.errors import RegressaxError
 from regressax.formula.tree import Brackets, Call, Chain, Name, Node, Unary
 
 _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}
@@ -41,23 +40,20 @@ class Transform:
             return None
         return Transform(self.column, bend, self.scale, self.shift)
 
-    def undo(self, value: Any, floor: float = 0) -> Array:
+    def undo(self, value: Numeric, order: int = 0, floor: float = 0) -> Array:
+        """The column's value, or its derivative of some order. Below `floor` a root has none."""
         inner = (np.asarray(value, dtype=float) - self.shift) / self.scale
         with np.errstate(all="ignore"):
             if self.bend == "log":
-                inner = np.exp(inner)
-            elif self.bend != 1:
-                inner = np.maximum(inner, floor) ** (1 / self.bend)
-        return (inner - self.inner_shift) / self.inner_scale
-
-    def undo_slope(self, value: Array, floor: float = 0) -> Array:
-        inner = (value - self.shift) / self.scale
-        with np.errstate(all="ignore"):
-            if self.bend == "log":
-                inner = np.exp(inner)
+                straight = np.exp(inner)
             else:
-                inner = np.where(inner < floor, 0, inner ** (1 / self.bend - 1) / self.bend)
-        return np.asarray(inner / (self.scale * self.inner_scale))
+                power, floor = 1 / self.bend, -np.inf if self.bend == 1 else floor
+                falling = math.prod(power - k for k in range(order))
+                straight = falling * np.maximum(inner, floor) ** (power - order if falling else 0)
+                straight = np.where(inner < floor, 0, straight) if order else straight
+        if order:
+            return straight / (self.scale**order * self.inner_scale)
+        return (straight - self.inner_shift) / self.inner_scale
 
 
 def recognise(node: Node, recipe: Recipe) -> Transform | None:
@@ -71,9 +67,8 @@ def standard_deviations(node: Node, recipe: Recipe) -> int:
     for call in learning_calls([node]) if whole and whole.bend == 1 else ():
         arguments, state = bind(call)[1], recipe.learned[call.text]
         if call.function in ("scale", "rescale", "sd") and len(arguments) == 1:
-            sd = state["value" if call.function == "sd" else "scale"] / (
-                1 + (call.function == "rescale")
-            )
+            sd = state["value" if call.function == "sd" else "scale"]
+            sd = sd / 2 if call.function == "rescale" else sd
             if whole and (inner := recognise(arguments["x"], recipe)) and inner.bend == 1:
                 sds = abs(inner.scale / (sd * whole.scale)) if sd else 0
                 return next((k for k in (1, 2) if math.isclose(k, sds)), 0)
@@ -119,7 +114,7 @@ def _read_call(call: Call, recipe: Recipe) -> Transform | None:
         return x.bent(0.5)
     if name in _LOG_BASES:
         base = _read(arguments["base"], recipe) if "base" in arguments else float(_LOG_BASES[name])
-        logged = replace(x, shift=x.shift + (name == "log1p")).bent("log")
+        logged = (replace(x, shift=x.shift + 1) if name == "log1p" else x).bent("log")
         return logged.times(1 / math.log(base)) if logged and isinstance(base, float) else None
     return None
 
@@ -149,69 +144,6 @@ def _combine(left: Any, symbol: str, right: Any) -> Transform | float | None:
     return result
 
 
-@dataclass(frozen=True)
-class Original:
-    """The way back to the response's own scale: to its median there, or to its mean."""
-
-    transform: Transform
-    mean: bool
-    weight: float
-    """A mean depends on the residual variance, which is taken at this weight: the average."""
-
-    def value(self, x: Array, sigma: Any) -> Array:
-        return self._average(self.transform.undo, x, sigma)
-
-    def slope(self, x: Array, sigma: Any) -> Array:
-        return self._average(self.transform.undo_slope, x, sigma)
-
-    def _average(self, function: Any, x: Array, sigma: Any) -> Array:
-        """The function's mean under normal errors, if that is wanted."""
-        if not self.mean or self.transform.bend == 1:
-            return np.asarray(function(x))
-        sigma = sigma / math.sqrt(self.weight)
-        if self.transform.bend == "log":
-            return np.asarray(function(x + sigma**2 / (2 * self.transform.scale)))
-        # A whole power is defined below zero too, and then the quadrature is exact.
-        floor = -np.inf if (1 / self.transform.bend).is_integer() else 0
-        nodes, weights = hermegauss(24)
-        pairs = zip(nodes, weights / weights.sum(), strict=True)
-        return np.asarray(sum(weight * function(x + sigma * node, floor) for node, weight in pairs))
-
-    @property
-    def label(self) -> str:
-        if self.transform.bend == 1:
-            return self.transform.column
-        return f"{self.transform.column} ({'mean' if self.mean else 'median'})"
-
-    @property
-    def note(self) -> str:
-        bend, start = self.transform.bend, f"Shown on the scale of {self.transform.column}, as"
-        if bend == 1:
-            return f"{start} means."
-        if self.mean:
-            weighted = "" if self.weight == 1 else ", and a row of average weight"
-            return f"{start} means, which assume normal errors on the model's scale{weighted}."
-        geometric = " (geometric means)" if bend == "log" and not self.transform.inner_shift else ""
-        return f"{start} medians{geometric}. For means, pass average='mean'."
-
-
-class Exp:
-    def value(self, x: Array, sigma: Any) -> Array:
-        return np.asarray(np.exp(x))
-
-    slope = value
-
-
-class Log:
-    def value(self, x: Array, sigma: Any) -> Array:
-        if (x <= 0).any():
-            raise RegressaxError("A ratio needs positive estimates. Use compare='difference'.")
-        return np.asarray(np.log(x))
-
-    def slope(self, x: Array, sigma: Any) -> Array:
-        return 1 / x
-
-
 def response_transform(design: Design) -> Transform | None:
     """The response's transform, if it can be undone for the values that the data have."""
     found = recognise(require_response(design.recipe.formula), design.recipe)
@@ -225,22 +157,3 @@ def response_transform(design: Design) -> Transform | None:
         return None
     flipped = replace(found, inner_scale=-found.inner_scale, inner_shift=-found.inner_shift)
     return replace(flipped, scale=found.scale * (-1) ** int(power))
-
-
-def way_back(design: Design, scale: str, average: str) -> Original | None:
-    """The curve that `scale` asks for, or None where there is nothing to undo."""
-    check_choice("`scale`", scale, ["model", "original"])
-    check_choice("`average`", average, ["median", "mean"])
-    response = require_response(design.recipe.formula)
-    if scale == "model" or isinstance(response, Name):
-        return None
-    if (transform := response_transform(design)) is None:
-        raise RegressaxError(
-            f"{response.text} cannot be undone. scale='original' works for one column that was "
-            "shifted or scaled, with one log, or one power of values of one sign. Use "
-            "scale='model'."
-        )
-    if average == "mean" and transform.bend != "log" and transform.bend < 0:
-        raise RegressaxError(f"Under {response.text} the mean is infinite. Use average='median'.")
-    weight = design.profile.moments[Name(design.weights).text].mean if design.weights else 1.0
-    return Original(transform, average == "mean", weight)

@@ -55,6 +55,11 @@ class Family(ABC):
     @abstractmethod
     def wording(self) -> Wording: ...
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the expected response is `eta` itself."""
+        return self.link.name == "identity"
+
     def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
         """Some rows of the response called `name`, or an error if they do not suit the family."""
         return Response(y, 1.0, 1.0 if weights is None else weights)

@@ -1,15 +1,23 @@
-"""What `lm` and `brm` fits share: the data that they came from, and being refitted."""
+"""What all fits share: the call and the data that they came from, and being refitted or saved."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from regressax.designs.learn import Inherited
 from regressax.designs.table import as_frame, is_dask
+from regressax.effects.simulate import simulate
 from regressax.errors import RegressaxError
 from regressax.formula.terms import revise
+from regressax.inference import tables
+from regressax.inference.fitted import Fitted
+from regressax.inference.summary import Style
+from regressax.present.results import Results
+from regressax.spec import Spec
+from regressax.storage import models
+from regressax.storage.netcdf import PathLike
 
 from .interpret import Interpretable
 
@@ -28,7 +36,7 @@ def named(fits: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
         fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
     ):
         if not isinstance(fit, Fit):
-            raise RegressaxError(f"Expected a fit from lm or brm, not {type(fit).__name__}.")
+            raise RegressaxError(f"Expected a fit, as from lm or brm, not {type(fit).__name__}.")
         found[fit.formula if fit.formula not in found else f"{fit.formula} ({i + 1})"] = fit
     return found | dict(by_name)
 
@@ -37,6 +45,14 @@ def named(fits: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
 class Fit(Interpretable):
     _data: Any
     """Every column, for `update` and clusters. It is never saved or pickled."""
+    _spec: Spec
+    _model: Fitted
+
+    def _refit(self, formula: str, data: Any, **arguments: Any) -> Self:
+        raise NotImplementedError
+
+    def glance(self) -> pd.Series:
+        raise NotImplementedError
 
     @property
     def formula(self) -> str:
@@ -46,28 +62,36 @@ class Fit(Interpretable):
     def nobs(self) -> int:
         return self.design.nobs
 
+    def ranef(self, level: float = 0.95) -> pd.DataFrame:
+        """How far each level of each grouping factor lies from the population, in each effect."""
+        return Results.of(tables.group_effects(self._model, Style(level)))
+
+    def simulate(self, n: int = 1, seed: int | None = None, *, groups: str = "new") -> pd.DataFrame:
+        """`n` new responses for each fitted row, on the model's scale: one set to a row.
+
+        Group effects are drawn afresh, or with `groups="fitted"` are those that were fitted.
+        """
+        return simulate(self._model, n, seed, groups)
+
+    def update(self, formula: str | None = None, data: Any = None, **changes: Any) -> Self:
+        """Make the same call with only these changes. In `formula`, `.` is the old side."""
+        if data is None:
+            data = self._source()
+            if self._data is None and formula is None:
+                data = self._with_removed(data)
+        text = self.formula if formula is None else revise(self.design.recipe.formula, formula)
+        return self._refit(text, data, **self._spec.revised(changes))
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, with the columns that the model uses. `load` reads it."""
+        models.save(self._spec, self._model, path)
+
     def _source(self) -> Any:
         if self._data is not None:
             return self._data
         if not self.design.in_memory:
             raise RegressaxError("A saved fit of Dask data holds no rows. Pass `data`.")
         return self.design.table.to_frame()
-
-    def _revised(self, formula: str | None, data: Any, contrasts: Any) -> dict[str, Any]:
-        """The arguments of a refit. Factors keep their codings unless `contrasts` is given."""
-        if data is None:
-            data = self._source()
-            if self._data is None and formula is None:
-                data = self._with_removed(data)
-        return {
-            "formula": self.formula
-            if formula is None
-            else revise(self.design.recipe.formula, formula),
-            "data": data,
-            "contrasts": {k: Inherited(v) for k, v in self.codings.items()}
-            if contrasts is None
-            else contrasts,
-        }
 
     def _with_removed(self, data: Any) -> Any:
         """Stand-ins for the columns that the formula takes away, as only their gaps are saved."""
@@ -78,4 +102,4 @@ class Fit(Interpretable):
         return data[list(dict.fromkeys([*recipe.formula.dot, *data.columns]))]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (None, *(getattr(self, field.name) for field in fields(self)[1:]))
+        return type(self), (None, self._spec, self._model)

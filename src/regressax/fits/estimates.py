@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from regressax.effects import compare as comparisons
-from regressax.effects.adjust import METHODS
+from regressax.effects import schemes
+from regressax.effects.compare import compare as compare_effect
+from regressax.effects.compare import joint_tests
 from regressax.effects.effect import Effect
-from regressax.effects.uncertain import Draws, Normal, Replicates, Style
-from regressax.errors import RegressaxError, unknown
-from regressax.frequentist.model import wald
+from regressax.errors import RegressaxError, check_choice, unknown
+from regressax.inference.adjust import METHODS
+from regressax.inference.summary import Style
 from regressax.present.page import Page, Printable, frame_grid
-from regressax.words import percent
+from regressax.present.results import Results
 
 By = str | Sequence[str] | None
 
@@ -37,7 +37,7 @@ class Estimates(Printable):
         """The table at another level or, from draws, with another point or interval."""
         own = self._effect.style
         level = own.level if level is None else level
-        return self._table(Style(level, point or own.point, hdi))
+        return Results.of(self._table(Style(level, point or own.point, hdi)))
 
     def _table(self, style: Style) -> pd.DataFrame:
         return self._effect.table(style)
@@ -51,19 +51,37 @@ class Estimates(Printable):
     def draws(self) -> pd.DataFrame:
         """From a posterior or bootstrap: one row per draw, one column per row of the table."""
         values = self._effect.shown
-        if not isinstance(values, Draws):
-            raise RegressaxError("A least-squares fit has no draws. Use its .bootstrap(), or brm.")
-        draws = values.values[:, isinstance(values, Replicates) :].T
-        return pd.DataFrame(np.where(values.estimable, draws, np.nan))
+        if values.draws is None:
+            raise RegressaxError("This kind of fit has no draws. Use its .bootstrap(), or brm.")
+        return pd.DataFrame(np.where(values.estimable, values.draws.T, np.nan))
 
     def pairwise(
-        self, adjust: str = "tukey", *, compare: str = "difference", by: By = None
+        self,
+        adjust: str | None = None,
+        *,
+        compare: str = "difference",
+        by: By = None,
+        reverse: bool = False,
+        across_groups: bool = False,
     ) -> "Estimates":
-        """Every pair within each `by` group, as a `"difference"` or a `"ratio"`.
+        """Every pair within each `by` group: earlier minus later, or the `reverse`.
 
-        For least squares `adjust` is `"tukey"`, `"holm"`, `"bonferroni"` or `"none"`.
+        Args:
+            adjust: `"tukey"` (the default), `"holm"`, `"bonferroni"`, `"sidak"`, `"fdr"` or
+                `"none"`. Draws are never adjusted.
+            compare: `"difference"`, `"ratio"`, `"odds_ratio"` or `"standardized"`.
+            by: The variables within whose groups to compare; by default those of these estimates.
+            reverse: Take later minus earlier.
+            across_groups: Make one adjustment for all the groups, by default Šidák's.
         """
-        return self._compare(comparisons.all_pairs, by, adjust, compare)
+        pooled = across_groups and bool(self._within(by))
+        if pooled and adjust == "tukey":
+            raise RegressaxError("Tukey's method is for one set of pairs. Use 'sidak' or 'holm'.")
+        scheme = schemes.reversed_pairs if reverse else schemes.all_pairs
+        adjust = adjust or ("sidak" if pooled else "tukey")
+        return Estimates(
+            compare_effect(self._effect, scheme, self._within(by), adjust, compare, pooled)
+        )
 
     def versus(
         self,
@@ -72,46 +90,59 @@ class Estimates(Printable):
         *,
         compare: str = "difference",
         by: By = None,
+        across_groups: bool = False,
     ) -> "Estimates":
         """Each level against `control`, by default the first."""
-        return self._compare(comparisons.against(control), by, adjust, compare)
+        return self._compare(schemes.against(control), by, adjust, compare, across_groups)
 
     def contrast(
         self,
-        weights: Mapping[str, Any],
+        weights: Mapping[str, Any] | str,
         adjust: str = "none",
         *,
         compare: str = "difference",
         by: By = None,
+        across_groups: bool = False,
     ) -> "Estimates":
-        """Named weighted sums, as in `{"c_vs_ab": {"c": 1, "a": -0.5, "b": -0.5}}`."""
-        return self._compare(comparisons.weighted(weights), by, adjust, compare)
+        """`"polynomial"` trends, `"consecutive"` differences, or named weighted sums.
+
+        Those are given as in `{"c_vs_ab": {"c": 1, "a": -0.5, "b": -0.5}}`.
+        """
+        return self._compare(schemes.weighted(weights), by, adjust, compare, across_groups)
 
     def interaction_contrasts(
-        self, adjust: str = "none", *, compare: str = "difference", by: By = None
+        self,
+        adjust: str = "none",
+        *,
+        compare: str = "difference",
+        by: By = None,
+        across_groups: bool = False,
     ) -> "Estimates":
         """Differences of differences: each pair on one variable, across each pair on the next."""
         if by is None and self._effect.grid.shape[1] - len(self._effect.by) < 2:
             by = self._effect.by[1:]
-        return self._compare(comparisons.crossed_pairs, by, adjust, compare)
+        return self._compare(schemes.crossed_pairs, by, adjust, compare, across_groups)
 
-    def _compare(self, scheme: comparisons.Scheme, by: By, adjust: str, kind: str) -> "Estimates":
-        within = self._effect.by if by is None else [by] if isinstance(by, str) else by
-        return Estimates(comparisons.compare(self._effect, scheme, within, adjust, kind))
+    def _compare(
+        self, scheme: schemes.Scheme, by: By, adjust: str, kind: str, across_groups: bool
+    ) -> "Estimates":
+        check_choice("`adjust`", adjust, [method for method in METHODS if method != "tukey"])
+        within = self._within(by)
+        return Estimates(compare_effect(self._effect, scheme, within, adjust, kind, across_groups))
 
-    def joint_test(self) -> pd.Series:
-        """For least squares, Wald's F test that all of these estimates are zero."""
-        values = self._effect.values
-        if not isinstance(values, Normal) or not values.estimable.all() or not values.df:
-            raise RegressaxError("A joint test needs a least-squares fit, and estimable rows.")
-        errors = np.where(values.std_error > 0, values.std_error, 1)
-        basis, sizes, _ = np.linalg.svd(values.root / errors[:, None], full_matrices=False)
-        basis = basis[:, sizes > 1e-7 * sizes[0]]  # pairs, for one, repeat each other
-        statistic = wald(values.value / errors @ basis, basis.T @ (values.root / errors[:, None]))
-        p = special.fdtrc(basis.shape[1], values.df, statistic)
-        return pd.Series(
-            {"statistic": statistic, "df": basis.shape[1], "df_residual": values.df, "p_value": p}
-        )
+    def _within(self, by: By) -> Sequence[str]:
+        if by is None:
+            return self._effect.by
+        return [by] if isinstance(by, str) else by
+
+    def joint_test(self, by: By = None) -> pd.Series | pd.DataFrame:
+        """Wald's F test that all of these estimates are zero, with a row for each `by` group.
+
+        Of `.pairwise()` comparisons, that is the test of a simple effect. `by=[]` pools them.
+        """
+        within = self._within(by)
+        table = joint_tests(self._effect, within)
+        return Results.of(table) if within else table.iloc[0].rename(None)
 
     def plot(self, ax: Any = None, *, points: bool = False) -> Any:
         """Lines with bands, or points with intervals; `points` adds the raw data.
@@ -130,24 +161,18 @@ class Estimates(Printable):
 
     def summary(self) -> Page:
         effect, table = self._effect, self.table
-        notes = [*effect.notes, self._method()]
-        if "estimable" in table:
-            notes.append("Rows of NaN cannot be estimated: the data lack a cell that they need.")
+        notes = [*effect.notes, effect.method, *effect.values.cautions()]
         return Page.of(f"{effect.title}: {effect.quantity}", frame_grid(table), *notes)
 
-    def _method(self) -> str:
-        effect, level = self._effect, percent(self._effect.style.level)
-        if isinstance(effect.values, Replicates):
-            return (
-                f"{level} percentile intervals from {effect.values.depth - 1:,} bootstrap refits."
-            )
-        if not isinstance(effect.values, Normal):
-            return f"Posterior {effect.style.point}s with {level} credible intervals."
-        method = METHODS[effect.families.method] if effect.families else ""
-        adjusted = f", adjusted by {method}" if method else ""
-        return (
-            f"{level} confidence intervals on {effect.values.df:.0f} degrees of freedom{adjusted}."
-        )
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tests(Estimates):
+    """Hypotheses, with the evidence that their kind of fit has for them."""
+
+    _evidence: pd.DataFrame
+
+    def _table(self, style: Style) -> pd.DataFrame:
+        return self._effect.table(style).assign(**self._evidence)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,7 +1,7 @@
 """`brm`, and what it returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,24 +12,28 @@ from regressax.bayes import checking
 from regressax.bayes import summary as summarise
 from regressax.bayes.chains import Chains
 from regressax.bayes.posterior import sample
-from regressax.bayes.priors import Inherited, prior_table
-from regressax.bayes.task import Settings, set_up
+from regressax.bayes.priors import Inherited as InheritedPrior
+from regressax.bayes.priors import prior_table, read_prior
+from regressax.bayes.task import Settings, Task, set_up
 from regressax.designs.comparable import require_same_rows
-from regressax.designs.matrix import Design
+from regressax.designs.learn import Inherited
 from regressax.designs.prepare import prepare, require_columns
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
-from regressax.effects.predict import check_interval, rows_to_predict
-from regressax.effects.uncertain import Draws, Style, Uncertain, summarise_draws
+from regressax.effects.predict import check_interval
+from regressax.effects.question import Question
+from regressax.effects.simulate import predict_draws
 from regressax.errors import RegressaxError, check_choice, warn
-from regressax.present import report, summaries
+from regressax.inference.summary import Style, summarise_draws
+from regressax.present import posterior_prose
 from regressax.present.page import Page
-from regressax.runtime import Hardware
-from regressax.storage.models import sample_or_reuse, save_chains
-from regressax.storage.netcdf import PathLike
+from regressax.runtime import Hardware, resolve_seed
+from regressax.spec import Spec
+from regressax.storage import models
+from regressax.storage.netcdf import PathLike, as_path
 
 from .base import Fit, named, snapshot
-from .estimates import pick
+from .estimates import Estimates, Tests, pick
 
 _MOST_PANELS = 12
 
@@ -79,11 +83,55 @@ def brm(
         chains, draws, warmup, seed, sample_prior == "only", target_accept, max_treedepth
     )
     hardware, data = Hardware.choose(device), snapshot(data)
-    task = set_up(require_columns(prepare(formula, data, contrasts)), prior, settings, hardware)
-    posterior = Posterior(data, sample(task) if file is None else sample_or_reuse(task, file))
+    chosen = prior
+    if isinstance(prior, Mapping):
+        prior = {k: v if isinstance(v, Inherited) else read_prior(v) for k, v in prior.items()}
+        chosen = {
+            k: InheritedPrior(prior[k].value) if isinstance(v, Inherited) else v
+            for k, v in chosen.items()
+        }
+    spec = Spec.of(
+        "brm",
+        formula,
+        contrasts=contrasts,
+        prior=prior,
+        chains=chains,
+        draws=draws,
+        warmup=warmup,
+        seed=seed,
+        sample_prior=sample_prior,
+        target_accept=target_accept,
+        max_treedepth=max_treedepth,
+        device=device,
+    )
+    task = set_up(require_columns(prepare(formula, data, contrasts)), chosen, settings, hardware)
+    posterior = Posterior(data, spec, sample(task) if file is None else _kept(spec, task, file))
     for trouble in posterior._troubles:
         warn(trouble)
     return posterior
+
+
+def _kept(spec: Spec, task: Task, path: PathLike) -> Chains:
+    """The draws in a file if they answer the same task; otherwise new ones, saved there."""
+    file = as_path(path)
+    if not file.parent.is_dir():
+        raise RegressaxError(f"The folder {file.parent} does not exist. Create it first.")
+    design = replace(task.design, saved_fingerprint=task.design.fingerprint)
+    task = replace(task, design=design)
+    if file.exists() and not (file.is_file() and file.stat().st_size == 0):
+        try:
+            saved = models.load(file)[1]
+        except RegressaxError as error:
+            raise RegressaxError(f"`file` was left untouched. {error}") from error
+        if not isinstance(saved, Chains):
+            raise RegressaxError(
+                f"{path} holds a fit that is no posterior, so it was left. Choose another `file`."
+            )
+        if saved.task.same_as(task):
+            return replace(saved, task=task)
+    chains = sample(task)
+    models.save(spec, chains, file)
+    return chains
 
 
 def compare(
@@ -103,49 +151,37 @@ def compare(
 class Posterior(Fit):
     """A fit from `brm`."""
 
-    _chains: Chains
+    _model: Chains
 
-    _HYPOTHESIS_NOTES = ("As in brms, the interval of a one-sided claim leaves out twice as much.",)
-
-    @property
-    def design(self) -> Design:
-        return self._chains.task.design
-
-    @property
-    def _coefficients(self) -> Draws:
-        return Draws(self._chains.flat[:-1], self._chains.flat[-1])
-
-    @property
-    def _parameters(self) -> tuple[Sequence[str], Uncertain]:
-        return self._chains.task.names, Draws(self._chains.flat, self._chains.flat[-1])
+    _refit = staticmethod(brm)  # type: ignore[assignment]
 
     @cached_property
     def _mixing(self) -> pd.DataFrame:
-        return summarise.mixing(self._chains)
+        return summarise.mixing(self._model)
 
     @property
     def _troubles(self) -> list[str]:
-        return summarise.troubles(self._chains, self._mixing)
+        return summarise.troubles(self._model, self._mixing)
 
-    def _judge(self, claims: Sequence[Claim], effect: Effect, style: Style) -> pd.DataFrame:
-        table, sided = effect.table(style), [bool(claim.side) for claim in claims]
-        if any(sided):
-            table[sided] = effect.table(replace(style, level=max(2 * style.level - 1, 1e-9)))[sided]
-        chains = self._chains
-        found = [
-            summarise.evidence(chains, claim.side, claim.formula, claim.uses) for claim in claims
-        ]
-        table = table.join(pd.DataFrame(found))
-        return table if table.note.any() else table.drop(columns="note")
+    def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
+        evidence = pd.DataFrame(
+            summarise.evidence(self._model, c.side, lambda draws, _, c=c: c.value(draws), c.uses)
+            for c in claims
+        )
+        sided = np.array([claim.side != 0 for claim in claims])
+        return Tests(
+            replace(effect, one_sided=sided),
+            evidence if evidence.note.any() else evidence.drop(columns="note"),
+        )
 
     @property
     def seed(self) -> int:
-        return self._chains.seed
+        return self._model.seed
 
     @property
     def draws(self) -> pd.DataFrame:
         """One column per row of `.tidy()`, with the chains one after another."""
-        return pd.DataFrame(self._chains.flat.T, columns=self._chains.task.names, copy=True)
+        return pd.DataFrame(self._model.flat.T, columns=self._model.task.names, copy=True)
 
     def summary(
         self,
@@ -159,14 +195,14 @@ class Posterior(Fit):
         notes = ["Estimates are medians, and errors scaled MADs."] * (point == "median")
         notes += ["Intervals are the shortest with that probability."] * hdi
         notes += [f"Warning: {trouble}" for trouble in self._troubles]
-        return summaries.posterior(self._chains, table, level, digits, notes)
+        return posterior_prose.summary(self._model, table, level, digits, notes)
 
     def tidy(self, level: float = 0.95, *, point: str = "mean", hdi: bool = False) -> pd.DataFrame:
         """One row per coefficient, then sigma.
 
         `point="median"` gives the median and MAD, and `hdi=True` highest-density intervals.
         """
-        summary = summarise_draws(self._chains.flat, Style(level, point, hdi))._asdict()
+        summary = summarise_draws(self._model.flat, Style(level, point, hdi))._asdict()
         return pd.DataFrame(
             summary | {name: self._mixing[name].to_numpy() for name in self._mixing},
             self._mixing.index.copy(),
@@ -174,14 +210,14 @@ class Posterior(Fit):
 
     def p_direction(self) -> pd.Series:
         """The probability that each coefficient has the sign of its median."""
-        shares = self._coefficients.p_direction
+        shares = self._model.uncertain[self._model.parameters.positions("b")].p_direction
         return pd.Series(shares, self._mixing.index[:-1], name="p_direction")
 
     def r_squared(
         self, level: float = 0.95, *, point: str = "mean", hdi: bool = False
     ) -> pd.Series:
         """Bayesian R squared, as brms's `bayes_R2`."""
-        summary = summarise_draws(summarise.r_squared(self._chains)[None], Style(level, point, hdi))
+        summary = summarise_draws(summarise.r_squared(self._model)[None], Style(level, point, hdi))
         return pd.Series(np.ravel(summary), summary._fields, name="r_squared")
 
     def glance(self) -> pd.Series:
@@ -189,17 +225,17 @@ class Posterior(Fit):
         return pd.Series(
             {
                 "nobs": self.nobs,
-                "sigma": self._chains.flat[-1].mean(),
-                "r_squared": summarise.r_squared(self._chains).mean(),
+                "sigma": self._model.flat[-1].mean(),
+                "r_squared": summarise.r_squared(self._model).mean(),
                 "max_rhat": self._mixing.rhat.max(),
                 "min_ess_bulk": self._mixing.ess_bulk.min(),
-                "divergences": np.sum(self._chains.stats.get("diverging", 0)),
+                "divergences": np.sum(self._model.stats.get("diverging", 0)),
             }
         )
 
     def prior_summary(self) -> pd.DataFrame:
         """Each parameter's prior, its bounds, its key in `prior`, and whether it is a default."""
-        return prior_table(self.design.recipe, self._chains.task.priors)
+        return prior_table(self.design.recipe, self._model.task.priors)
 
     def predict_draws(
         self,
@@ -207,26 +243,29 @@ class Posterior(Fit):
         interval: str = "mean",
         scale: str = "model",
         *,
+        groups: str = "fitted",
         ndraws: int | None = None,
         average: str = "median",
         seed: int | None = None,
     ) -> pd.DataFrame:
         """Draws by rows, of the expected value (`"mean"`) or of new data (`"prediction"`)."""
-        question = self._ask(scale, average, Style())
+        question = Question(self._model, Style(), scale, average)
         noisy = check_interval(interval, question)
-        table, some = rows_to_predict(self.design, newdata), checking.thinned(self._chains, ndraws)
-        checking.require_room(some.shape[1], len(table))
-        values = Draws(some[:-1], some[-1]).combine(*self.design.recipe.rows(table)).values
-        if noisy:
-            values = checking.add_noise(
-                values, some[-1], table.index, self.seed if seed is None else seed
-            )
-        shown = question.curve.value(values, some[-1]) if question.curve else values
-        return pd.DataFrame(shown.T, columns=table.index, copy=False)
+        seed = self.seed if seed is None else resolve_seed(seed)
+        return predict_draws(question, newdata, noisy, groups, ndraws, seed)
+
+    def simulate(
+        self, n: int = 1, seed: int | None = None, *, groups: str = "fitted"
+    ) -> pd.DataFrame:
+        """`n` new responses for each fitted row, each set from another draw of the posterior.
+
+        Group effects are those of the draw, or with `groups="new"` are drawn afresh.
+        """
+        return super().simulate(n, seed, groups=groups)
 
     def to_arviz(self, *, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
         """An xarray DataTree with `b` and `sigma`. The groups of draws by rows are on request."""
-        chains, groups = self._chains, {}
+        chains, groups = self._model, {}
         if self.design.in_memory:
             groups["observed_data"] = {"y": self.design.frame.y.copy()}
         if log_likelihood:
@@ -238,7 +277,7 @@ class Posterior(Fit):
 
     @cached_property
     def _loo(self) -> Any:
-        return checking.loo(self._chains)
+        return checking.loo(self._model)
 
     def loo(self) -> Any:
         """ArviZ's estimate of leave-one-out predictive density: `.elpd`, `.se`, `.pareto_k`."""
@@ -253,7 +292,7 @@ class Posterior(Fit):
 
         check_choice("`kind`", kind, ["kde", "ecdf"])
         simulated = self.predict_draws(interval="prediction", ndraws=ndraws, seed=seed).to_numpy()
-        return pp_check(self._chains, simulated, kind, ax)
+        return pp_check(self._model, simulated, kind, ax)
 
     def plot_trace(self, ax: Any = None, *, terms: Sequence[str] | None = None) -> Any:
         """Each chain's path: by default, for the first parameters and sigma."""
@@ -268,36 +307,12 @@ class Posterior(Fit):
     def _plot(self, kind: str, terms: Sequence[str] | None, level: float, ax: Any) -> Any:
         from regressax.present.posterior_plots import plot_parameters
 
-        names = self._chains.task.names
+        names = self._model.task.names
         default = [*range(min(len(names), _MOST_PANELS) - 1), len(names) - 1]
-        return plot_parameters(self._chains, pick(terms, names, default), kind, level, ax)
+        return plot_parameters(self._model, pick(terms, names, default), kind, level, ax)
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
         return Page.of(
-            report.posterior(self._chains, self.tidy(level), level, bool(self._troubles))
+            posterior_prose.report(self._model, self.tidy(level), level, bool(self._troubles))
         )
-
-    def update(
-        self,
-        formula: str | None = None,
-        data: Any = None,
-        *,
-        contrasts: Any = None,
-        prior: Mapping[str, Any] | None = None,
-        **options: Any,
-    ) -> "Posterior":
-        """Sample again with some arguments changed. In `formula`, `.` is the old side.
-
-        New priors are laid over the ones that you set before. Defaults follow the new data.
-        """
-        task = self._chains.task
-        settings = asdict(task.settings)
-        settings["sample_prior"] = "only" if settings.pop("prior_only") else "no"
-        inherited = {a.key: Inherited(a.prior) for a in task.priors if not a.default}
-        merged = inherited | dict(prior) if isinstance(prior, Mapping) else prior or inherited
-        return brm(**self._revised(formula, data, contrasts), prior=merged, **(settings | options))
-
-    def save(self, path: PathLike) -> None:
-        """Write one netCDF file, with the columns that the model uses. `load` and ArviZ read it."""
-        save_chains(self._chains, path)

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
-from regressax.effects.uncertain import Normal, Replicates
 from regressax.errors import RegressaxError, check_count
+from regressax.inference.summary import Style
 from regressax.present.page import Page, Printable, frame_grid
+from regressax.present.results import Results
 from regressax.refits.batches import Batches
 from regressax.refits.bootstrap import Refits, case_counts, interval_table
 from regressax.refits.permutation import Permutations
@@ -27,39 +26,22 @@ from .interpret import Interpretable
 class Bootstrap(Interpretable):
     """Refits of resampled data. Its effects have percentile intervals."""
 
-    _refits: Refits
-    _original: Normal
+    _model: Refits
     _batches: Batches
 
     @property
-    def design(self) -> Design:
-        return self._refits.sample.model.design
-
-    @cached_property
-    def _coefficients(self) -> Replicates:
-        refits, original = self._refits, self._original
-        values = np.column_stack([original.value, refits.coefficients[refits.succeeded].T])
-        return Replicates(
-            values, np.append(original.sigma, refits.sigma[refits.succeeded]), original
-        )
-
-    @property
-    def _undetermined(self) -> Array:
-        return self._original.leak
-
-    @property
     def seed(self) -> int:
-        return self._refits.seed
+        return self._model.seed
 
     @property
     def singular(self) -> int:
         """How many resamples could not be fitted. They are in no table."""
-        return int((~self._refits.succeeded).sum())
+        return int((~self._model.succeeded).sum())
 
     @property
     def draws(self) -> pd.DataFrame:
         """The coefficients, one row per refit that succeeded, indexed by its number."""
-        refits = self._refits
+        refits = self._model
         values = np.where(refits.sample.model.solution.aliased, np.nan, refits.coefficients)
         return pd.DataFrame(values, columns=self.design.columns)[refits.succeeded].rename_axis(
             "refit"
@@ -67,7 +49,7 @@ class Bootstrap(Interpretable):
 
     def counts(self, refit: int) -> pd.Series:
         """How often one resample of cases or clusters drew each row."""
-        refits = self._refits
+        refits = self._model
         if refits.kind not in ("cases", "cluster"):
             raise RegressaxError(f"A {refits.kind} bootstrap keeps every row once.")
         item = np.array([check_count("refit", refit, 0, len(refits.sigma) - 1)])
@@ -76,7 +58,7 @@ class Bootstrap(Interpretable):
 
     def tidy(self, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
         """The original estimates, with `"percentile"` or `"bca"` intervals."""
-        return interval_table(self._refits, level, method)
+        return Results.of(interval_table(self._model, level, method))
 
     def plot(
         self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95
@@ -94,13 +76,14 @@ class Bootstrap(Interpretable):
         )
 
     def summary(self) -> Page:
-        refits = self._refits
-        lost = f"; {self.singular:,} were singular and left out" * bool(self.singular)
+        refits = self._model
+        notes = [refits.uncertain.method(Style()), *refits.uncertain.as_printed().cautions()]
+        if self.singular:
+            notes.append(f"Another {self.singular:,} were singular, and were left out.")
         return Page.of(
-            f"Bootstrap ({refits.kind}) of {self.design.recipe.formula.text}",
+            f"Bootstrap ({refits.kind}, seed {self.seed}) of {self.design.recipe.formula.text}",
             frame_grid(self.tidy().reset_index()),
-            f"95% percentile intervals from {len(refits.sigma):,} resamples (seed "
-            f"{self.seed}){lost}.",
+            *notes,
         )
 
 
@@ -168,6 +151,6 @@ class CrossValidation(Printable):
             if held.folds == len(held.rows)
             else f"{held.folds}-fold (seed {held.seed})"
         )
-        lost = [f"{counted(self.singular, 'row')} could not be predicted."] * bool(self.singular)
+        lost = [f"{counted(self.singular, 'row')} could not be predicted."] if self.singular else []
         title = f"{method} prediction error of {self._design.recipe.formula.text}"
         return Page.of(title, frame_grid(self.tidy().reset_index()), *lost)

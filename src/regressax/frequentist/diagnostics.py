@@ -8,21 +8,21 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.designs.matrix import Block
 from regressax.errors import RegressaxError, warn
-from regressax.leastsq.covariance import FULL_LEVERAGE
+from regressax.leastsq.clusters import FULL_LEVERAGE
 from regressax.leastsq.triangle import factor_of
 from regressax.words import listing
 
-from .model import Model
+from .linear import LinearModel
 
 
-def row_measures(model: Model) -> tuple[Array, Array, Array]:
+def row_measures(model: LinearModel) -> tuple[Array, Array, Array]:
     """Each complete row's residual, leverage and weight."""
     design, solution = model.design, model.solution
-    design.table  # noqa: B018 (refuses Dask data)
+    design.require_rows()
 
     def measure(block: Block) -> list[Array]:
         q, residuals = solution.project(block.columns, block.frame.target)
-        weights = np.ones(len(residuals)) if block.frame.weights is None else block.frame.weights
+        weights = block.frame.precision
         return [np.array([residuals, weights * np.einsum("ij,ij->j", q, q), weights])]
 
     residuals, leverage, weights = np.hstack(
@@ -31,13 +31,13 @@ def row_measures(model: Model) -> tuple[Array, Array, Array]:
     return residuals, np.where(leverage > FULL_LEVERAGE, 1, leverage), weights
 
 
-def residual_quartiles(model: Model) -> Array:
+def residual_quartiles(model: LinearModel) -> Array:
     """The least, quartiles and greatest of the weighted residuals."""
     residuals, _, weights = row_measures(model)
     return np.quantile(residuals * np.sqrt(weights), [0, 0.25, 0.5, 0.75, 1])
 
 
-def augment(model: Model) -> pd.DataFrame:
+def augment(model: LinearModel) -> pd.DataFrame:
     solution = model.solution
     residuals, leverage, weights = row_measures(model)
     df = solution.df_residual
@@ -61,7 +61,7 @@ def augment(model: Model) -> pd.DataFrame:
     return pd.DataFrame(columns, model.design.index)
 
 
-def variance_inflation(model: Model) -> pd.DataFrame:
+def variance_inflation(model: LinearModel) -> pd.DataFrame:
     """Fox and Monette's generalised factor, which is the usual one for a term of one column."""
     recipe, solution = model.design.recipe, model.solution
     if solution.aliased.any():

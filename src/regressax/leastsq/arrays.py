@@ -1,6 +1,5 @@
 """Least squares as a pure JAX function, for use under `jit`, `vmap` and `grad`."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -116,7 +115,6 @@ def solve_one(
     y: jax.Array,
     weights: jax.Array,
     tolerance: Any,
-    factorise: Callable[[jax.Array], tuple[jax.Array, jax.Array]] = factorise,
 ) -> tuple[jax.Array, ...]:
     """The coefficients, the inverse of R, the effects, the residual sum of squares, and success.
 

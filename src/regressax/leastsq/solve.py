@@ -128,9 +128,12 @@ class Solution:
 
     @cached_property
     def coefficients(self) -> Array:
+        return self.coefficients_at(self.effects)
+
+    def coefficients_at(self, effects: Array) -> Array:
         coefficients = np.zeros(self.width)
         if self.rank:
-            coefficients[self.kept] = blas.dtrsv(self.r, self.effects)
+            coefficients[self.kept] = blas.dtrsv(self.r, effects)
         return coefficients
 
     @cached_property
@@ -152,11 +155,7 @@ class Solution:
 
         `change` maps the coefficients to those of another coding, which `columns` then refer to.
         """
-        pick = (
-            change[columns]
-            if change is not None
-            else 1.0 * np.equal.outer(columns, range(self.width))
-        )
+        pick = (np.eye(self.width) if change is None else change)[list(columns)]
         tests = pick @ self.to_coefficients
         if self.aliased.any():  # only combinations that no aliased column can stand in for count
             size = np.linalg.norm(self.triangle.rows[:, :-1], axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design
-from regressax.runtime import Hardware, Kernel, aligned_empty, in_turn
+from regressax.runtime import Hardware, Kernel, aligned_empty, in_turn, is_forked
 
 _TILE_ROWS = 1024
 _TILES_AT_ONCE = 32
@@ -89,7 +89,10 @@ def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardw
         if dtype == np.float32:
             scale = np.maximum(np.abs(block).max(axis=1), np.finfo(float).tiny)
             block = (block / scale[:, None]).astype(dtype)
-        factors.append((factor_tiles(block, device=hardware.devices[0], tile=tile), scale))
+        if is_forked():
+            factors.append((factor_of(block.T), scale))
+        else:
+            factors.append((factor_tiles(block, device=hardware.devices[0], tile=tile), scale))
         start += size
     stacked = np.vstack([np.asarray(factor) * scale for factor, scale in factors])
     return Triangle(stacked if len(factors) == 1 else factor_of(stacked), shift)

@@ -10,11 +10,10 @@ from matplotlib.axes import Axes
 from regressax.arrays import Array
 from regressax.designs.table import to_pandas
 from regressax.designs.values import label_of
+from regressax.effects.curves import Original
 from regressax.effects.effect import Effect
 from regressax.effects.predictors import Predictors, show
-from regressax.effects.scales import Exp, Original
 from regressax.errors import RegressaxError
-from regressax.words import percent
 
 from .canvas import GREY, PALETTE, colours, drawn_on, legend, panels, plain
 
@@ -40,16 +39,16 @@ def _caption(cell: dict[str, Any]) -> str:
 def plot_effect(effect: Effect, table: pd.DataFrame, ax: Any, points: bool) -> Any:
     grid, names = effect.grid, list(map(str, effect.grid.columns))
     ends = table[_ENDS].to_numpy()
-    predicted = effect.families is None and set(names) <= set(effect.design.recipe.predictors)
+    predicted = effect.source is not None
     if points and not (predicted and names):
         raise RegressaxError("Raw data needs conditional effects or marginal means of a predictor.")
     lines = [n for n in names if grid[n].dtype.kind == "f" and grid[n].nunique() > _MOST_DENSITIES]
     continuous = effect.continuous or bool(lines)
     if lines and not effect.continuous:
         names.insert(0, names.pop(names.index(lines[0])))
-    null = None if predicted else float(isinstance(effect.curve, Exp))
-    label = f"{effect.quantity}, with {percent(effect.style.level)} intervals"
-    if not names or not (continuous or names[0] in effect.design.recipe.predictors):
+    null = effect.null
+    label = f"{effect.quantity}, with {effect.level} intervals"
+    if not names or not (continuous or predicted or names[0] in Predictors(effect.design).names):
         return forest([_caption(cell) for cell, _ in _groups(grid, names)], ends, label, null, ax)
 
     x, hue, facets = names[0], names[1:2], _groups(grid, names[2:])
@@ -101,7 +100,7 @@ def plot_effect(effect: Effect, table: pd.DataFrame, ax: Any, points: bool) -> A
             legend(panel, handles, [show(shade[hue[0]]) for shade in shades], hue[0])
     held = f"; held at {_caption(dict(effect.held))}" if effect.held else ""
     note, style = (
-        f"{percent(effect.style.level)} intervals{held}",
+        f"{effect.level} intervals{held}",
         {"fontsize": "small", "color": GREY},
     )
     if len(axes) == 1:

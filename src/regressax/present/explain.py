@@ -12,6 +12,8 @@ from regressax.designs.recipe import Recipe
 from regressax.effects.readings import Comparison, Reading, as_comparison, read_coefficients
 from regressax.effects.scales import response_transform
 from regressax.formula.tree import Name
+from regressax.inference.fitted import Fitted, aliased
+from regressax.inference.summary import Style
 from regressax.words import figure, joined
 
 from . import phrases
@@ -30,14 +32,27 @@ class Explained(NamedTuple):
     comparison: Comparison | None = None
 
 
-def explain(design: Design, estimates: Array, undetermined: Array) -> Iterator[Explained]:
-    """`undetermined` has a column for each aliased coefficient: see `Solution.null_space`."""
+def explain(model: Fitted) -> dict[str, Explained]:
+    rows = model.parameters.positions("b")
+    estimates = np.where(
+        aliased(model)[rows], np.nan, model.uncertain.as_printed()[rows].summarise(Style()).estimate
+    )
+    return dict(
+        zip(
+            model.parameters.blocks["b"],
+            _explain(model.design, estimates, model.undetermined),
+            strict=True,
+        )
+    )
+
+
+def _explain(design: Design, estimates: Array, undetermined: Array) -> Iterator[Explained]:
     recipe, response = design.recipe, Response.of(design.recipe)
-    aliased = np.array(recipe.columns)[np.isnan(estimates)]
+    left_out = np.array(recipe.columns)[np.isnan(estimates)]
     for j, reading in enumerate(read_coefficients(recipe)):
         if np.isnan(estimates[j]):
             yield Explained(_ALIASED)
-        elif partners := aliased[undetermined[j] != 0].tolist():
+        elif partners := left_out[undetermined[j] != 0].tolist():
             cause = f"the data cannot separate it from {joined(partners)}, which is aliased"
             yield _no_reading(reading, cause, recipe)
         elif reading.obstacle:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from regressax.bayes.chains import Chains
-from regressax.bayes.priors import is_centred
 from regressax.designs.matrix import Design, require_response
-from regressax.frequentist.model import Model, coefficient_table, fit_statistics
-from regressax.words import counted, figure, joined, percent
+from regressax.frequentist.linear import LinearModel
+from regressax.inference.summary import Style
+from regressax.inference.tables import tested_parameters
+from regressax.words import counted, figure, percent
 
 from .summaries import describe_codings, describe_errors
 
@@ -55,14 +55,14 @@ def _p(value: float) -> str:
     return "p < .001" if value < 0.001 else f"p = {value:.3f}".replace("0.", ".")
 
 
-def least_squares(model: Model, level: float) -> str:
-    design, stats, df = model.design, fit_statistics(model), model.solution.df_residual
+def least_squares(model: LinearModel, level: float) -> str:
+    design, stats, df = model.design, model.statistics(), model.solution.df_residual
     sentences = _setting(design, "least-squares linear model")
     if design.weights:
         sentences.append(f"Observations were weighted by {design.weights}.")
     if model.covariance.kind != "classical":
         sentences.append(f"Standard errors were {describe_errors(model)}.")
-    table = coefficient_table(model, level)
+    table = tested_parameters(model, Style(level))
     if model.solution.is_perfect:
         return " ".join(
             [
@@ -84,37 +84,3 @@ def least_squares(model: Model, level: float) -> str:
         for lower, upper, t, p in table[["lower", "upper", "statistic", "p_value"]].to_numpy()
     ]
     return " ".join([*sentences, *_findings(table, details)])
-
-
-def posterior(chains: Chains, table: pd.DataFrame, level: float, troubled: bool) -> str:
-    task, settings = chains.task, chains.task.settings
-    sentences = _setting(task.design, "Bayesian Gaussian linear model")
-    special = any(a.key.startswith("b_") for a in task.priors)
-    others = "slopes" if is_centred(task.design.recipe) else "coefficients"
-    subjects = {
-        "Intercept": "the intercept (at the predictors' means)",
-        "b": f"the {'other ' * special}{others}",
-    }
-    priors = [
-        f"{a.prior.text} on {subjects.get(a.key, a.key.removeprefix('b_'))}" for a in task.priors
-    ]
-    sentences.append(f"The priors were {joined(priors, most=20)}.")
-    if settings.prior_only:
-        sentences.append("What follows describes the priors alone, without the response.")
-    else:
-        verdict = "; the diagnostics show that the draws are unreliable" * troubled
-        sentences.append(
-            f"We ran {counted(settings.chains, 'NUTS chain')} of {settings.draws:,} draws after "
-            f"{settings.warmup:,} of warm-up (largest R-hat {table.rhat.max():.2f}, smallest bulk "
-            f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are posterior "
-            "means."
-        )
-    details = [
-        _interval(lower, upper, level, "credible")
-        for lower, upper in table[["lower", "upper"]].to_numpy()
-    ]
-    sentences += _findings(table.iloc[:-1], details[:-1])
-    sentences.append(
-        f"The residual standard deviation was {figure(table.estimate.iloc[-1])} ({details[-1]})."
-    )
-    return " ".join(sentences)

@@ -1,25 +1,24 @@
 """The printed summaries: R's layout for least squares and t tests, brms's for posteriors."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from regressax.bayes.chains import Chains
 from regressax.designs.matrix import Design
-from regressax.errors import check_count
 from regressax.frequentist.diagnostics import residual_quartiles
-from regressax.frequentist.model import Model, coefficient_table, fit_statistics
+from regressax.frequentist.linear import LinearModel
 from regressax.frequentist.ttest import TTestResult
-from regressax.words import counted, figure, percent
+from regressax.inference.summary import Style
+from regressax.inference.tables import tested_parameters
+from regressax.words import counted, figure
 
 from .page import Grid, Page, aligned, p_values
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 
 
-def describe_errors(model: Model) -> str:
+def describe_errors(model: LinearModel) -> str:
     kind, clusters = model.covariance.kind, model.covariance.clusters
     if clusters:
         return f"clustered by {model.design.cluster} ({counted(clusters, 'cluster')}, {kind})"
@@ -34,13 +33,13 @@ def describe_codings(design: Design) -> dict[str, str]:
     }
 
 
-def _codings(design: Design) -> list[str]:
+def coding_lines(design: Design) -> list[str]:
     lines = [f"  {label}: {how}" for label, how in describe_codings(design).items()]
     return ["", "Factors:", *lines] if lines else []
 
 
-def least_squares(model: Model) -> Page:
-    design, solution, stats = model.design, model.solution, fit_statistics(model)
+def least_squares(model: LinearModel) -> Page:
+    design, solution, stats = model.design, model.solution, model.statistics()
     weights = f", weights = {design.weights}" if design.weights else ""
     blocks: list[str | Grid] = [
         "Call:",
@@ -63,7 +62,7 @@ def least_squares(model: Model) -> Page:
     blocks.append(
         "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(aliased)
     )
-    table = coefficient_table(model, 0.95)
+    table = tested_parameters(model, Style())
     blocks.append(_coefficients(table))
     if (table.p_value < max(_STARS)).any():
         legend = " ".join(f"'{stars}' {limit}" for limit, stars in _STARS.items())
@@ -90,7 +89,7 @@ def least_squares(model: Model) -> Page:
         )
     if model.covariance.kind != "classical":
         blocks.append(f"Standard errors and tests: {describe_errors(model)}")
-    return Page.of(*blocks, *_codings(design))
+    return Page.of(*blocks, *coding_lines(design))
 
 
 def _coefficients(table: pd.DataFrame) -> Grid:
@@ -114,77 +113,6 @@ def _coefficients(table: pd.DataFrame) -> Grid:
         )
     ]
     return Grid(["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""], rows)
-
-
-def posterior(
-    chains: Chains, table: pd.DataFrame, level: float, digits: int | None, notes: Sequence[str]
-) -> Page:
-    """Two decimals, as in brms, unless an error would then show as zero."""
-    design, settings = chains.task.design, chains.task.settings
-    if digits is not None:
-        check_count("digits", digits, 0, 20)
-
-    def grid(rows: pd.DataFrame) -> Grid:
-        least = rows.std_error[rows.std_error > 0].min()
-        places = (
-            digits
-            if digits is not None
-            else 1 - math.floor(math.log10(least))
-            if least < 0.005
-            else 2
-        )
-        style = f".{places}f" if digits is not None or places < 9 else ".3e"
-        header = [
-            "",
-            "Estimate",
-            "Est.Error",
-            f"l-{percent(level)} CI",
-            f"u-{percent(level)} CI",
-            "Rhat",
-            "Bulk_ESS",
-            "Tail_ESS",
-        ]
-        return Grid(
-            header,
-            [
-                [
-                    name,
-                    *(format(v, style) for v in row[:4]),
-                    f"{row[4]:.2f}",
-                    f"{row[5]:.0f}",
-                    f"{row[6]:.0f}",
-                ]
-                for name, *row in rows.itertuples()
-            ],
-        )
-
-    dropped = f"; {design.dropped} deleted due to missingness" * bool(design.dropped)
-    method = (
-        "These are independent draws from the priors alone; the response was not used."
-        if settings.prior_only
-        else f"Sampled with NUTS (seed {chains.seed}, target_accept {chains.target_accept}).\n"
-        "Rhat is 1 once the chains agree. Bulk_ESS and Tail_ESS count effective draws."
-    )
-    return Page.of(
-        " Family: gaussian",
-        "  Links: mu = identity; sigma = identity",
-        f"Formula: {design.recipe.formula.text.strip()}",
-        f"   Data: (Number of observations: {design.nobs}{dropped})",
-        f"  Draws: {counted(settings.chains, 'chain')}, each with iter = "
-        f"{settings.warmup + settings.draws}; "
-        f"warmup = {settings.warmup}; thin = 1;",
-        f"         total post-warmup draws = {settings.chains * settings.draws}",
-        "",
-        "Regression Coefficients:",
-        grid(table.iloc[:-1]),
-        "",
-        "Further Distributional Parameters:",
-        grid(table.iloc[-1:]),
-        *_codings(design),
-        "",
-        method,
-        *notes,
-    )
 
 
 def t_test(test: TTestResult) -> Page:

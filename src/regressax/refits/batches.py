@@ -59,7 +59,8 @@ class Batches:
         `batched` is the items' numbers, or else what `load` gives for them along with a function
         to finish their results. The last block is filled up by repeating its last item.
         """
-        devices, dtype = self.hardware.devices, self.hardware.dtype
+        hardware = self.hardware.suited_to(count * cells)
+        devices, dtype = hardware.devices, hardware.dtype
         budget = _CPU_CELLS if devices[0].platform == "cpu" else _ACCELERATOR_CELLS
         each = -(-(self.block_size or count) // len(devices))
         if not self.block_size:

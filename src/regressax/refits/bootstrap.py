@@ -1,16 +1,21 @@
 """The bootstrap of a least-squares fit, with percentile and BCa intervals."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from regressax.arrays import Array
-from regressax.designs.values import Factor
+from regressax.designs.matrix import Design
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction, warn
-from regressax.frequentist.model import Model
+from regressax.families import Family
+from regressax.frequentist.linear import LinearModel, covariance
+from regressax.inference.covariance import Covariance
+from regressax.inference.draws import Replicates
+from regressax.inference.summary import Style, Summary
+from regressax.parameters import Parameters
 from regressax.runtime import resolve_seed
 
 from . import kernels
@@ -35,15 +40,47 @@ class Refits:
     coefficients: Array
     """One row per refit, NaN where it was singular."""
     sigma: Array
+    reference: Covariance
+    """The robust covariance that matches the resampling, which knows what that cannot show."""
 
     @property
     def succeeded(self) -> Array:
         return np.asarray(~np.isnan(self.coefficients[:, 0]))
 
+    # The rest is the `Fitted` protocol.
 
-def bootstrap(
-    model: Model, n: int, kind: str, cluster: Factor | None, seed: int | None, batches: Batches
-) -> Refits:
+    @property
+    def design(self) -> Design:
+        return self.sample.model.design
+
+    @property
+    def family(self) -> Family:
+        return self.sample.model.family
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        fitted, refitted = (
+            self.sample.model.parameters,
+            np.vstack([self.coefficients.T, self.sigma]),
+        )
+        return replace(fitted, values=np.hstack([fitted.values, refitted[:, self.succeeded]]))
+
+    @cached_property
+    def uncertain(self) -> Replicates:
+        original = replace(self.sample.model.uncertain, covariance=self.reference)
+        return Replicates(self.parameters["b"], original)
+
+    @property
+    def undetermined(self) -> Array:
+        return self.sample.model.undetermined
+
+    @property
+    def group_effects(self) -> None:
+        return None
+
+
+def bootstrap(model: LinearModel, n: int, kind: str, seed: int | None, batches: Batches) -> Refits:
+    cluster = model.design.frame.cluster
     kind = _SINGULARS.get(kind, kind)
     check_choice("`kind`", kind, _KERNELS)
     n, seed, sample = check_count("n", n, 2, MAX_REFITS), resolve_seed(seed), Sample.of(model)
@@ -52,10 +89,6 @@ def bootstrap(
         if kind == "residuals":
             raise RegressaxError(
                 "Residuals cannot be resampled by cluster. Use 'cluster' or 'wild'."
-            )
-        if (cluster.codes[sample.used] < 0).any():
-            raise RegressaxError(
-                "Some rows have no cluster. Give lm the `cluster`, so it drops them."
             )
         kind, unit = (
             "cluster" if kind == "cases" else kind,
@@ -66,19 +99,21 @@ def bootstrap(
     elif kind == "cluster":
         raise RegressaxError("Name the column that holds the clusters: cluster='speaker'.")
 
+    matching = None if kind == "residuals" or unit is not None else "HC1"
+    reference = covariance(model.design, model.solution, matching)
+
     # Residuals are smaller than the errors that they stand for, the more so with leverage.
     errors = (
         sample.residuals
         if unit is not None
         else np.nan_to_num(sample.residuals / np.sqrt(sample.free))
     )
-    rows = sample.rows(seed, errors - errors.mean() * (kind == "residuals"), unit)
+    rows = sample.rows(seed, errors - errors.mean() if kind == "residuals" else errors, unit)
     cells = max(len(rows.basis), rows.basis.shape[1] ** 2)
     results = batches.run("Bootstrapping", _KERNELS[kind], rows, count=n, cells=cells)
     coefficients, rss = sample.finish(results, partial(case_counts, sample, seed, unit, batches))
-    refits = Refits(
-        sample, kind, seed, unit, coefficients, np.sqrt(rss / model.solution.df_residual)
-    )
+    sigma = np.sqrt(rss / model.solution.df_residual)
+    refits = Refits(sample, kind, seed, unit, coefficients, sigma, reference)
 
     if singular := n - int(refits.succeeded.sum()):
         message = (
@@ -125,13 +160,9 @@ def interval_table(refits: Refits, level: float, method: str) -> pd.DataFrame:
         z = bias + special.ndtri(ends)
         ends = special.ndtr(bias + z / np.maximum(1 - _acceleration(refits)[:, None] * z, 1e-9))
     lower, upper = np.array([np.quantile(row, p) for row, p in zip(draws, ends, strict=True)]).T
-    columns = {
-        "estimate": estimate,
-        "std_error": draws.std(axis=1, ddof=1),
-        "lower": lower,
-        "upper": upper,
-        "bias": draws.mean(axis=1) - estimate,
-    }
+    found = Summary(estimate, draws.std(axis=1, ddof=1), lower, upper)
+    columns = refits.uncertain.as_printed().guarded(found, Style(level))._asdict()
+    columns["bias"] = draws.mean(axis=1) - estimate
     table = np.where(model.solution.aliased, np.nan, list(columns.values())).T
     return pd.DataFrame(table, pd.Index(model.design.columns, name="term"), list(columns))
 

@@ -7,8 +7,8 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, check_count, unknown
-from regressax.frequentist.model import Model, wald
-from regressax.leastsq.covariance import LEVERAGE_POWER
+from regressax.frequentist.linear import LinearModel
+from regressax.frequentist.robust import LEVERAGE_POWER
 from regressax.runtime import resolve_seed
 
 from . import kernels
@@ -27,7 +27,7 @@ class Permutations:
 
 
 def permutation_test(
-    model: Model, term: str, n: int, seed: int | None, batches: Batches
+    model: LinearModel, term: str, n: int, seed: int | None, batches: Batches
 ) -> Permutations:
     n, seed = check_count("n", n, 1, MAX_REFITS), resolve_seed(seed)
     if model.design.cluster:
@@ -51,15 +51,17 @@ def permutation_test(
     kind, robust = model.covariance.kind, None
     if kind != "classical":
         factor = sample.free ** (-2 * LEVERAGE_POWER.get(kind, 0))
-        robust = pad(
-            factor * (solution.nobs / solution.df_residual) ** (kind == "HC1"), len(rows.basis)
-        )
+        if kind == "HC1":
+            factor *= solution.nobs / solution.df_residual
+        robust = pad(factor, len(rows.basis))
     null = batches.run(
         "Permuting", kernels.permuted, (rows, robust), count=n, cells=len(rows.basis), tested=tested
     )
     null = null.astype(float) * (solution.df_residual if robust is None else 1) / tested
 
-    statistic = wald(effects, added.T @ model.covariance.root)
+    statistic = model.covariance.wald(effects, added.T).statistic
+    if np.isnan(statistic):
+        raise RegressaxError(f"{term} has no robust test. {model.covariance.why_blind}")
     # A shuffle that ties with the data counts against it, as does the data's own order.
     tie = 1e-9 if batches.hardware.dtype == np.float64 else 1e-4
     extreme = int(np.count_nonzero(~(null < statistic - tie * (1 + statistic))))
@@ -73,7 +75,7 @@ def _columns_of(name: str, recipe: Recipe) -> range:
         return sorted("".join(str(label).replace("`", "").split()).split(":"))
 
     options = {term.label: term.columns for term in recipe.terms if term.parts}
-    for j in range(recipe.formula.intercept, len(recipe.columns)):
+    for j in recipe.slopes:
         options.setdefault(recipe.columns[j], range(j, j + 1))
     for columns in (
         options.get(str(name)),

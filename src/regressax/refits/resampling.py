@@ -10,8 +10,8 @@ import numpy as np
 from regressax import progress
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
-from regressax.frequentist.model import Model
-from regressax.leastsq.covariance import FULL_LEVERAGE
+from regressax.frequentist.linear import LinearModel, weighted_rows
+from regressax.leastsq.clusters import FULL_LEVERAGE
 from regressax.leastsq.solve import solve
 from regressax.leastsq.triangle import triangle_of
 from regressax.runtime import host, key_data
@@ -26,7 +26,7 @@ MAX_REFITS = 10**7
 class Sample:
     """A fit's rows of positive weight, weighted, in the coordinates of its Q."""
 
-    model: Model
+    model: LinearModel
     used: Array
     """Their positions among the complete rows."""
     weights: Array
@@ -34,16 +34,14 @@ class Sample:
     residuals: Array
 
     @classmethod
-    def of(cls, model: Model) -> "Sample":
+    def of(cls, model: LinearModel) -> "Sample":
         design, solution = model.design, model.solution
-        frame = design.frame
         if solution.is_perfect or not solution.rank:
             raise RegressaxError("Resampling needs a fit with coefficients and with residuals.")
-        weights = np.ones(len(frame.y)) if frame.weights is None else frame.weights
+        weights = design.frame.precision
         used = np.flatnonzero(weights)
-        q, residuals = solution.project(design.X.T, frame.target)
-        root = np.sqrt(weights[used])
-        return cls(model, used, weights[used], (q[:, used] * root).T, residuals[used] * root)
+        q, residuals, _ = weighted_rows(solution, 1.0, design.whole)
+        return cls(model, used, weights[used], q[:, used].T, residuals[used])
 
     @cached_property
     def scale(self) -> float:

@@ -17,12 +17,13 @@ from regressax.designs.table import Table, as_frame, locate, read_column
 from regressax.errors import RegressaxError
 from regressax.formula.terms import sides
 from regressax.formula.tree import Name, Node
+from regressax.frequentist.basis import solve_design
 from regressax.leastsq.solve import FLOAT32_CONDITION, Solution
-from regressax.runtime import aligned_empty
+from regressax.runtime import aligned_empty, host
 from regressax.words import listing
 
 from .batches import Batches, pad, padded_size
-from .stacks import Fits, Plan, Totals, fit_stack, solve_design
+from .stacks import Fits, Plan, Totals, fit_stack
 
 MAX_RESPONSES = 1_000_000
 
@@ -49,7 +50,7 @@ def fit_many(
         chosen = (values[first : last + 1] if run else values[items])[:, complete]
         return np.asarray(chosen if rows.offset is None else chosen - rows.offset, dtype=float)
 
-    solution = solve_design(design)
+    solution = solve_design(design, host())
     fits = _fit_complete(design, solution, targets, len(names), w, batches)
     gappy = np.flatnonzero((~np.isfinite(fits.coefficients[:, solution.kept])).any(axis=1))
     if not len(gappy):
@@ -159,7 +160,7 @@ def _fit_alone(
     except RegressaxError as error:
         fits.failure[i] = str(error).replace(Name(name).text, "the response")
         return terms, fits
-    solution = solve_design(own)
+    solution = solve_design(own, host())
 
     new = [column for column in own.columns if column not in terms]
     wider = [

@@ -19,10 +19,10 @@ from regressax.designs.source import InMemory
 from regressax.designs.table import Table
 from regressax.errors import RegressaxError
 from regressax.formula.tree import Call, Node
-from regressax.leastsq.arrays import factorise, solve_one
-from regressax.leastsq.solve import ROUNDING, Solution, solve, tolerances
-from regressax.leastsq.triangle import triangulate
-from regressax.runtime import host, in_turn
+from regressax.frequentist.basis import solve_design
+from regressax.leastsq.arrays import solve_one
+from regressax.leastsq.solve import ROUNDING, tolerances
+from regressax.runtime import host
 
 from .batches import Batches
 
@@ -48,11 +48,7 @@ class Plan(NamedTuple):
     @classmethod
     def of(cls, design: Design) -> "Plan":
         require_response(require_columns(design).recipe.formula)
-        return cls(design.recipe, solve_design(design).kept)
-
-
-def solve_design(design: Design) -> Solution:
-    return solve(triangulate(design, host()), design.nobs, tolerances(design.recipe))
+        return cls(design.recipe, solve_design(design, host()).kept)
 
 
 class Fits(NamedTuple):
@@ -92,7 +88,7 @@ class Fits(NamedTuple):
 
 
 def solve_stack(batched: tuple[jax.Array, jax.Array, jax.Array], tolerance: jax.Array) -> Any:
-    return jax.vmap(partial(solve_one, tolerance=tolerance, factorise=in_turn(factorise)))(*batched)
+    return jax.vmap(partial(solve_one, tolerance=tolerance))(*batched)
 
 
 def fit_stack(

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from regressax.arrays import Array
-from regressax.frequentist.model import TIDY_COLUMNS, t_table
+from regressax.errors import check_fraction
+from regressax.inference.adjust import false_discovery, t_quantile
 from regressax.threads import in_threads
 
 from .stacks import Fits
@@ -20,23 +22,26 @@ def with_keys(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def long_table(keys: pd.DataFrame, terms: list[str], fits: Fits, level: float) -> pd.DataFrame:
-    values = np.empty((len(TIDY_COLUMNS) + 1, len(keys), len(terms)))
+    check_fraction("level", level)
 
-    def test(j: int) -> list[Array]:
-        columns = t_table(fits.coefficients[:, j], fits.std_errors[:, j], fits.df_residual, level)
-        return [*columns, _false_discovery(columns[-1])]
+    def test(j: int) -> dict[str, Array]:
+        estimate, std_error, df = fits.coefficients[:, j], fits.std_errors[:, j], fits.df_residual
+        margin = std_error * t_quantile(df, (1 + level) / 2)
+        with np.errstate(all="ignore"):
+            t = estimate / std_error
+        p = 2 * special.stdtr(df, -np.abs(t))
+        return {
+            "estimate": estimate,
+            "std_error": std_error,
+            "lower": estimate - margin,
+            "upper": estimate + margin,
+            "statistic": t,
+            "p_value": p,
+            "q_value": false_discovery(p),
+        }
 
-    for j, columns in enumerate(in_threads(test, range(len(terms)), "Testing", "term")):
-        values[..., j] = columns
-    which_fit, which_term = np.divmod(np.arange(values[0].size), len(terms))
-    numbers = dict(zip([*TIDY_COLUMNS, "q_value"], values.reshape(len(values), -1), strict=True))
+    by_term = list(in_threads(test, range(len(terms)), "Testing", "term"))
+    numbers = {name: np.ravel([one[name] for one in by_term], order="F") for name in by_term[0]}
+    which_fit, which_term = np.divmod(np.arange(len(keys) * len(terms)), len(terms))
     repeated = keys.take(which_fit).reset_index(drop=True)
     return with_keys(repeated, {"term": pd.Index(terms).take(which_term), **numbers})
-
-
-def _false_discovery(p: Array) -> Array:
-    """Benjamini and Hochberg's adjustment, over the tests that exist."""
-    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))][::-1]
-    adjusted = p.copy()
-    adjusted[order] = np.minimum.accumulate(p[order] * len(order) / np.arange(len(order), 0, -1))
-    return adjusted

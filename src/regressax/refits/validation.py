@@ -7,7 +7,7 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_count, warn
-from regressax.frequentist.model import Model
+from regressax.frequentist.linear import LinearModel
 from regressax.runtime import resolve_seed
 from regressax.words import counted
 
@@ -25,7 +25,9 @@ class HeldOut:
     seed: int | None
 
 
-def cross_validate(model: Model, folds: int | None, seed: int | None, batches: Batches) -> HeldOut:
+def cross_validate(
+    model: LinearModel, folds: int | None, seed: int | None, batches: Batches
+) -> HeldOut:
     sample, design = Sample.of(model), model.design
     n = len(sample.q)
     if folds is None:

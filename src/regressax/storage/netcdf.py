@@ -6,20 +6,27 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
 
-VERSION = 1
+VERSION = 2
 _GROUP = "regressax"
 _CHECKED = (_GROUP, "posterior", "sample_stats")
 
 PathLike = str | os.PathLike[str]
+
+
+class Contents(NamedTuple):
+    record: dict[str, Any]
+    """Whatever JSON can hold."""
+    arrays: dict[str, Array]
+    tree: Any = None
+    """A DataTree of ArviZ's groups, which stand beside ours in the file."""
 
 
 def as_path(path: PathLike) -> Path:
@@ -28,12 +35,10 @@ def as_path(path: PathLike) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def write(
-    path: PathLike, record: Mapping[str, Any], arrays: Mapping[str, Array], tree: Any = None
-) -> None:
-    """Save a JSON record and named arrays, beside the groups of an ArviZ `tree`."""
+def write(path: PathLike, contents: Contents) -> None:
     import xarray as xr
 
+    record, arrays, tree = contents
     target, tree = as_path(path), xr.DataTree() if tree is None else tree
     arrays = {"record": np.frombuffer(json.dumps(record).encode(), np.uint8), **arrays}
     tree[_GROUP] = xr.Dataset(
@@ -43,11 +48,11 @@ def write(
     try:
         _require_replaceable(target)
         # HDF5 crashes the process when a write fails, so it only ever writes to memory.
-        contents = tree.to_netcdf(engine="h5netcdf")
+        image = tree.to_netcdf(engine="h5netcdf")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".regressax-") as folder:
             draft = Path(folder, "fit.nc")
             with draft.open("wb") as file:
-                file.write(contents)
+                file.write(image)
                 file.flush()
                 os.fsync(file.fileno())
             if target.is_file():
@@ -87,8 +92,8 @@ def _require_readable(path: PathLike) -> None:
         ) from error
 
 
-def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array], Any]:
-    """The record, the arrays, and the whole tree."""
+def read(path: PathLike) -> tuple[int, Contents]:
+    """The format version of a file, and what it holds."""
     import xarray as xr
 
     _require_readable(path)
@@ -97,7 +102,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array], Any]:
         with xr.open_datatree(as_path(path), engine="h5netcdf", phony_dims="sort") as tree:
             ours = tree.attrs.get("format") == _GROUP
             version = int(tree.attrs["format_version"]) if ours else 0
-            whole = version == VERSION and _checksum(tree.load()) == tree.attrs["sha256"]
+            whole = 1 <= version <= VERSION and _checksum(tree.load()) == tree.attrs["sha256"]
     except Exception as error:  # HDF5 reports a broken file in many ways
         raise RegressaxError(f"{foreign} ({error}). Use another file, or fit it again.") from error
     if version > VERSION:
@@ -108,7 +113,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array], Any]:
     if not whole:
         raise RegressaxError(f"{foreign}. Use another file, or fit it again.")
     arrays = {str(name): variable.to_numpy() for name, variable in tree[_GROUP].data_vars.items()}
-    return json.loads(arrays.pop("record").tobytes()), arrays, tree
+    return version, Contents(json.loads(arrays.pop("record").tobytes()), arrays, tree)
 
 
 def _checksum(tree: Any) -> str:

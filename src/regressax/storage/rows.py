@@ -16,6 +16,7 @@ from .index import Arrays, dump_index, load_index
 
 def dump_design(design: Design, arrays: Arrays) -> dict[str, Any]:
     profile = design.profile
+    arrays |= {f"group_factor{i}": factor for i, factor in enumerate(profile.group_factors)}
     return {
         "recipe": design.recipe.to_json(),
         "weights": design.weights,
@@ -23,6 +24,11 @@ def dump_design(design: Design, arrays: Arrays) -> dict[str, Any]:
         "counts": [profile.rows, profile.dropped, profile.weightless],
         "moments": profile.moments,
         "cells": [[cells.names, list(cells.counts.items())] for cells in profile.cells],
+        "nestings": [[pair, list(parents.items())] for pair, parents in profile.nestings.items()],
+        "groupings": len(profile.group_factors),
+        "outcome": design.outcome,
+        # Rows that are saved can be hashed again. Those of Dask data are not read just for this.
+        "fingerprint": design.saved_fingerprint,
         "table": _dump_table(design.table, arrays) if design.in_memory else None,
     }
 
@@ -33,12 +39,16 @@ def load_design(record: dict[str, Any], arrays: Arrays) -> Design:
     cells = [
         Cells(tuple(names), {tuple(k): n for k, n in counts}) for names, counts in record["cells"]
     ]
+    nestings = {(child, parent): dict(pairs) for (child, parent), pairs in record["nestings"]}
+    factors = tuple(arrays[f"group_factor{i}"] for i in range(record["groupings"]))
     return Design(
         Recipe.from_json(record["recipe"]),
-        Profile(rows, dropped, weightless, moments, tuple(cells), {}),
+        Profile(rows, dropped, weightless, moments, tuple(cells), nestings, factors),
         InMemory(_load_table(record["table"], arrays)) if record["table"] else None,
         record["weights"],
         record["cluster"],
+        record["outcome"],
+        record["fingerprint"],
     )
 
 

@@ -1,0 +1,73 @@
+"""Predictions and slopes averaged over the fitted rows, each given a grid's values in turn."""
+
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from regressax.arrays import Array
+from regressax.designs.matrix import GroupRows, require_response
+from regressax.designs.table import Table
+from regressax.inference.fitted import Fitted, group_part
+from regressax.inference.uncertain import Uncertain
+from regressax.threads import in_threads
+
+from .grid import Grid, check_size
+from .predictors import count
+from .question import Question
+from .rows import Rows, build_rows, each_row_of
+
+_BLOCK_CELLS = 2**21
+
+
+def over_data(question: Question, grid: Grid, slope_in: str | None) -> Uncertain:
+    """The grid's `rest` holds only what was set by hand. All else is as each row has it."""
+    from scipy.sparse import coo_array
+
+    model, recipe = question.model, question.design.recipe
+    data, shares = question.design.complete_rows, _shares(model)
+    check_size(count({**grid.shown, **grid.rest}))
+    settings = grid.predictors.table({**grid.shown, **grid.rest})
+    codes = [grouping.groups.codes(question.design.frame.values) for grouping in recipe.groupings]
+    cells, width = count(grid.shown), len(question.categories) or 1
+
+    def average(pairs: range) -> Uncertain:
+        setting, row = np.divmod(np.arange(pairs.start, pairs.stop), len(data))
+        columns = {**data[row].columns, **settings[setting].columns}
+        each = each_row_of(Table(columns, pd.RangeIndex(len(row))))
+
+        def linear(rows: Rows) -> Uncertain:
+            eta = question.linear(rows)
+            if model.group_effects is None:
+                return eta
+            effects = [model.group_effects.values(i) for i in range(len(codes))]
+            own = [GroupRows(levels[row], z.T) for levels, z in zip(codes, rows.z, strict=True)]
+            return eta.affine(shift=group_part(effects, own))
+
+        rows = build_rows(recipe, each)
+        rise = None if slope_in is None else linear(build_rows(recipe, each, slope_in))
+        values = question.response(linear(rows), rows, rise)
+        # Each pair's estimates, one for each category, go to those of its cell.
+        target = (setting % cells)[:, None] * width + np.arange(width)
+        weights = (shares[row] / count(grid.rest)).repeat(width)
+        matrix = coo_array(
+            (weights, (target.ravel(), np.arange(target.size))), (cells * width, target.size)
+        )
+        return values.combine(matrix.tocsr())
+
+    total = len(settings) * len(data)
+    step = max(1, _BLOCK_CELLS // (width * max(model.uncertain.depth, len(recipe.columns))))
+    blocks = [range(start, min(start + step, total)) for start in range(0, total, step)]
+    return reduce(lambda a, b: a.plus(b), in_threads(average, blocks, "Averaging over the rows"))
+
+
+def _shares(model: Fitted) -> Array:
+    """A row counts for as many observations as it stands for. A precision weight is no count."""
+    design, frame = model.design, model.design.frame
+    if model.family.discrete or design.recipe.formula.weights:
+        name = require_response(design.recipe.formula).text
+        response = model.family.read(name, frame.y, frame.trials, frame.weights)
+        counts = np.broadcast_to(response.trials * response.weights, len(frame.y))
+    else:
+        counts = np.where(frame.precision > 0, 1.0, 0.0)
+    return counts / counts.sum()

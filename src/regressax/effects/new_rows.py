@@ -1,0 +1,138 @@
+"""The rows to predict, with their groups, trials and weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regressax.arrays import Array
+from regressax.designs.evaluate import require_numbers
+from regressax.designs.groups import UNSEEN, factors_in, keys_of
+from regressax.designs.matrix import Design, GroupRows
+from regressax.designs.recipe import Grouping, Recipe
+from regressax.designs.table import Table, as_frame
+from regressax.errors import RegressaxError, check_choice, unknown, warn
+from regressax.formula.tree import Name, Node
+from regressax.inference.fitted import Fitted
+
+from .rows import Rows, build_rows, each_row_of
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    recipe: Recipe
+    table: Table
+    codes: tuple[Array, ...]
+    """For each grouping, if groups count: each row's fitted level or, below zero, a new one."""
+    missing: Array
+    """The rows that get NaN because their group is missing."""
+    trials: Array
+    weights: Array
+    with_sigma: bool
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: slice) -> "NewRows":
+        return replace(
+            self,
+            table=self.table[rows],
+            codes=tuple(codes[rows] for codes in self.codes),
+            missing=self.missing[rows],
+            trials=self.trials[rows],
+            weights=self.weights[rows],
+        )
+
+    def build(self) -> tuple[Rows, list[GroupRows]]:
+        each = each_row_of(self.table)
+        rows = build_rows(self.recipe, each, groups=bool(self.codes), sigma=self.with_sigma)
+        gaps = self.missing | np.isnan(np.hstack([rows.x[:, :0], *rows.z])).any(axis=1)
+        rows = rows._replace(
+            offset=np.where(gaps, np.nan, rows.offset), z=tuple(map(np.nan_to_num, rows.z))
+        )
+        pairs = zip(self.codes, rows.z, strict=True)
+        return rows, [GroupRows(np.maximum(codes, UNSEEN), z.T) for codes, z in pairs]
+
+
+def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma: bool) -> NewRows:
+    """Only the columns that the answer needs are asked for. `noisy` is for new observations."""
+    check_choice("`groups`", groups, ["fitted", "new", "none"])
+    design, recipe = model.design, model.design.recipe
+    data = None if newdata is None else as_frame(newdata)
+    header = recipe.inputs if data is None else {str(name).strip() for name in data.columns}
+    groupings = () if groups == "none" else recipe.groupings
+    named = [g for g in groupings if set(recipe.inputs_of(*g.groups.nodes)) <= set(header)]
+    if groups == "fitted" and (absent := [g.name for g in groupings if g not in named]):
+        raise RegressaxError(
+            f"The new data does not say which {absent[0]} each row is of. Add that, or pass "
+            "groups='none' for the population, or groups='new' for a group that was not fitted."
+        )
+
+    trials = recipe.formula.trials if noisy else None
+    weights = _weights_column(model, header) if noisy else None
+    also = [
+        *(node for grouping in groupings for node in grouping.variables),
+        *(node for grouping in named for node in grouping.groups.nodes),
+        *(recipe.sigma.formula.variables if recipe.sigma and (with_sigma or noisy) else ()),
+        *(node for node in (trials, weights) if node is not None),
+    ]
+    table = design.complete_rows if data is None else recipe.read(data, also)
+
+    codes, missing = [], np.zeros(len(table), dtype=bool)
+    for grouping in groupings:
+        if grouping in named:
+            strict = groups == "fitted" and data is not None
+            levels, gaps = _find_levels(recipe, grouping, table, strict)
+            missing |= gaps & strict
+        else:
+            levels = -1 - np.arange(len(table))
+        codes.append(levels)
+    sizes = [_sizes(design, node, table) for node in (trials, weights)]
+    return NewRows(recipe, table, tuple(codes), missing, *sizes, with_sigma or noisy)
+
+
+def _weights_column(model: Fitted, header: Any) -> Node | None:
+    """The weights, where they change a new observation: as precisions, or a proportion's trials."""
+    design, formula = model.design, model.design.recipe.formula
+    matter = model.family.is_linear or (design.outcome == "binary" and not formula.trials)
+    if design.weights is None or formula.weights or not matter:
+        return None
+    if design.weights not in header:
+        warn(f"The new data has no {design.weights!r}, so these intervals are for a weight of 1.")
+        return None
+    return Name(design.weights)
+
+
+def _sizes(design: Design, node: Node | None, table: Table) -> Array:
+    if node is None:
+        return np.ones(len(table))
+    values = require_numbers(node, design.recipe.evaluate(table, [node])[0][node.text])
+    if not (values >= 0).all():
+        raise RegressaxError(f"In the new rows, {node.text} must be there, and not negative.")
+    return values
+
+
+def _find_levels(
+    recipe: Recipe, grouping: Grouping, table: Table, strict: bool
+) -> tuple[Array, Array]:
+    """Each row's code, and where its group is missing. Rows of one new level share a code."""
+    values, gaps = recipe.evaluate(table, grouping.groups.nodes)
+    which, keys = keys_of([factor[~gaps] for factor in factors_in(grouping.groups.nodes, values)])
+    found = grouping.groups.find(keys)
+    if strict and (found == UNSEEN).any():
+        stray = ":".join(keys[int(np.argmin(found))])
+        error = unknown(f"level of {grouping.name}", stray, grouping.groups.labels, most=8)
+        raise RegressaxError(
+            f"{error} To allow for groups that were not fitted, pass groups='new'; for the "
+            "population, groups='none'."
+        )
+    codes = np.empty(len(table), dtype=int)
+    codes[~gaps] = np.where(found == UNSEEN, -1 - np.arange(len(keys)), found)[which]
+    codes[gaps] = -1 - len(keys) - np.arange(gaps.sum())
+    return codes, gaps
+
+
+def redrawn(new: NewRows) -> NewRows:
+    """The same rows, with every fitted level taken for a new one."""
+    return replace(new, codes=tuple(-1 - pd.factorize(codes)[0] for codes in new.codes))

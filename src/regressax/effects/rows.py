@@ -1,0 +1,79 @@
+"""Rows of every design that a model has: the population's, each grouping's and sigma's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.designs.derivatives import slopes_of
+from regressax.designs.evaluate import Scope, require_numbers
+from regressax.designs.recipe import Recipe, Term
+from regressax.designs.table import Table
+from regressax.designs.values import Value, payload
+from regressax.formula.tree import Node
+
+Columns = Callable[[Table], Array]
+"""Builds some columns for a table's rows, one column to a row of the result."""
+Over = Callable[[Sequence[Node], Columns], Array]
+"""Gives those columns for the rows wanted, one to a row, told which variables they read."""
+
+
+class Rows(NamedTuple):
+    x: Array
+    offset: Array
+    z: tuple[Array, ...]
+    """For each grouping, or none at all if they were not asked for."""
+    sigma: Array | None
+
+    def map(self, change: Callable[[Array], Array]) -> "Rows":
+        sigma = None if self.sigma is None else change(self.sigma)
+        return Rows(change(self.x), change(self.offset), tuple(map(change, self.z)), sigma)
+
+
+def build_rows(
+    recipe: Recipe, over: Over, slope_in: str | None = None, groups: bool = True, sigma: bool = True
+) -> Rows:
+    """The rows, or their derivatives in the column `slope_in`. Each term is built by itself."""
+
+    def matrix(*parts: Recipe) -> Array:
+        terms = [term for part in parts for term in part.terms]
+        nodes = [[variable.node for variable, _ in term.parts] for term in terms]
+        builders = [partial(_term_columns, recipe, term, slope_in) for term in terms]
+        return np.hstack([none, *map(over, nodes, builders)])
+
+    none = over([], lambda table: np.zeros((0, len(table))))
+    offsets = [over([n], partial(_offset, recipe, n, slope_in)) for n in recipe.formula.offsets]
+    return Rows(
+        x=matrix(recipe),
+        offset=np.hstack([none, *offsets]).sum(axis=1),
+        z=tuple(matrix(*grouping.effects) for grouping in recipe.groupings) if groups else (),
+        sigma=matrix(recipe.sigma) if sigma and recipe.sigma else None,
+    )
+
+
+def each_row_of(table: Table) -> Over:
+    return lambda nodes, columns: columns(table).T
+
+
+def _term_columns(recipe: Recipe, term: Term, slope_in: str | None, table: Table) -> Array:
+    nodes = [variable.node for variable, _ in term.parts]
+    values, missing = recipe.evaluate(table, nodes)
+    if slope_in is None:
+        columns = term.build(values)
+    else:
+        numeric = [variable.node for variable, _ in term.parts if not variable.coding]
+        columns = term.differentiate(values, _slopes(recipe, numeric, slope_in, table))
+    return np.where(missing, np.nan, columns)
+
+
+def _offset(recipe: Recipe, node: Node, slope_in: str | None, table: Table) -> Array:
+    values = require_numbers(node, recipe.evaluate(table, [node])[0][node.text])
+    if slope_in is not None:
+        values = payload(_slopes(recipe, [node], slope_in, table).get(node.text, 0 * values))
+    return values[None]
+
+
+def _slopes(recipe: Recipe, nodes: Sequence[Node], name: str, table: Table) -> Mapping[str, Value]:
+    return slopes_of(nodes, Scope(table.columns, recipe.learned), name, len(table))

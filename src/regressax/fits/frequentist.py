@@ -1,0 +1,64 @@
+"""What fits from `lm`, `lmer`, `glm` and `glmer` share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from regressax.effects.effect import Effect
+from regressax.effects.hypothesis import Claim
+from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.robust import CLUSTER_KINDS, ROW_KINDS
+from regressax.inference.adjust import Adjustment
+from regressax.inference.fitted import aliased
+from regressax.inference.summary import Style
+from regressax.inference.tables import tested_parameters
+from regressax.present.results import Results
+
+from .base import Fit
+from .estimates import Estimates, Tests
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frequentist(Fit):
+    _model: Estimated
+
+    def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
+        """A claim with < or > gets a one-sided p-value."""
+        adjustment, side = Adjustment.none(len(claims)), np.array([claim.side for claim in claims])
+        tests = effect.values.details(adjustment)
+        p = tests["p_value"]
+        one_sided = np.where(side * tests["statistic"] > 0, p / 2, 1 - p / 2)
+        notes = ("The p-value of a claim with < or > is one-sided.",) if side.any() else ()
+        evidence = pd.DataFrame({"p_value": np.where(side, one_sided, p)})
+        return Tests(replace(effect, adjustment=adjustment, notes=notes), evidence)
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """One row per coefficient. An aliased one is NaN."""
+        cautions = self._model.uncertain.as_printed().cautions()
+        return Results.of(tested_parameters(self._model, Style(level)), *cautions)
+
+    def glance(self) -> pd.Series:
+        """The fit as a whole, with its log-likelihood, AIC and BIC."""
+        return pd.Series(self._model.statistics(), dtype=float)
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the rows of `.tidy()`."""
+        estimates = self._model.uncertain.as_printed()
+        root = estimates.loadings @ estimates.covariance.root
+        root[aliased(self._model) | np.isnan(estimates.std_error)] = np.nan
+        names = self._model.parameters.names[: len(estimates)]
+        return pd.DataFrame(root @ root.T, names, names)
+
+    def update(self, formula: str | None = None, data: Any = None, **changes: Any) -> Self:
+        """Make the same call with only these changes. In `formula`, `.` is the old side.
+
+        A `vcov` lapses if `cluster` changes so that it no longer applies.
+        """
+        if "cluster" in changes and "vcov" not in changes:
+            kinds = CLUSTER_KINDS if changes["cluster"] else ROW_KINDS
+            if self._spec.arguments.get("vcov", "classical") not in kinds:
+                changes["vcov"] = None
+        return super().update(formula, data, **changes)

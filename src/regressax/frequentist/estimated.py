@@ -1,0 +1,73 @@
+"""What every frequentist fit has: estimates with a covariance, and a likelihood."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.designs.matrix import Design
+from regressax.families import Family
+from regressax.inference.covariance import Covariance
+from regressax.inference.fitted import GroupEffects
+from regressax.inference.normal import Normal
+from regressax.leastsq.solve import Solution
+from regressax.parameters import Parameters
+
+
+@dataclass(frozen=True, eq=False)
+class Estimated(ABC):
+    """A fit in the coordinates of the design's orthonormal basis Q, which no unit or offset moves.
+
+    It meets the `Fitted` protocol.
+    """
+
+    design: Design
+    family: Family
+    solution: Solution
+    """That of least squares, for its rank and its basis."""
+    coordinates: Array
+    covariance: Covariance
+    log_lik: float
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Parameters: ...
+
+    @abstractmethod
+    def statistics(self) -> dict[str, float]:
+        """Those of the fit as a whole."""
+
+    @property
+    def group_effects(self) -> GroupEffects | None:
+        return None
+
+    @property
+    def undetermined(self) -> Array:
+        return self.solution.null_space
+
+    @cached_property
+    def uncertain(self) -> Normal:
+        loadings = self.solution.to_coefficients
+        return Normal.of(self.coefficients, loadings, self.covariance, self.undetermined)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        return self.solution.coefficients_at(self.coordinates)
+
+    def embed(self, basis: Array) -> Array:
+        """Columns in the coordinates of Q, as columns in this fit's own."""
+        return basis
+
+    @property
+    def parameter_count(self) -> int:
+        return len(self.parameters.names) - int(self.solution.aliased.sum())
+
+    def criteria(self) -> dict[str, float]:
+        count, deviance = self.parameter_count, -2 * self.log_lik
+        return {
+            "log_lik": self.log_lik,
+            "aic": deviance + 2 * count,
+            "bic": deviance + float(np.log(self.design.nobs)) * count,
+        }

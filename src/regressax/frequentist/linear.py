@@ -1,0 +1,106 @@
+"""A linear model fitted by least squares, and the statistics that describe it as a whole."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.designs.matrix import Block, Design, require_response
+from regressax.errors import warn
+from regressax.families import GAUSSIAN
+from regressax.families.gaussian import log_likelihood
+from regressax.formula.tree import Name
+from regressax.inference.covariance import Covariance
+from regressax.inference.freedom import Fixed
+from regressax.inference.uncertain import JointTest
+from regressax.leastsq.solve import Solution
+from regressax.parameters import Parameters
+from regressax.runtime import Hardware
+
+from .basis import solve_design
+from .estimated import Estimated
+from .robust import Sandwich, Scored, check_kind
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel(Estimated):
+    @cached_property
+    def parameters(self) -> Parameters:
+        values = np.append(self.coefficients, self.solution.sigma)
+        return Parameters({"b": self.design.columns, "sigma": ["sigma"]}, values[:, None])
+
+    @cached_property
+    def overall_test(self) -> JointTest:
+        """That every coefficient but the intercept is zero."""
+        slopes = np.eye(self.solution.rank)[self.design.recipe.slopes.start :]
+        return self.covariance.wald(slopes @ self.coordinates, slopes)
+
+    def statistics(self) -> dict[str, float]:
+        solution, first_slope = self.solution, self.design.recipe.slopes.start
+        n, df, test = solution.nobs, solution.df_residual, self.overall_test
+        explained = np.sum(solution.effects[first_slope:] ** 2)
+        with np.errstate(all="ignore"):
+            r_squared = explained / (explained + solution.rss) if test.df else 0.0
+        return {
+            "nobs": n,
+            "sigma": solution.sigma,
+            "r_squared": r_squared,
+            "df_residual": df,
+            "adj_r_squared": 1 - (1 - r_squared) * (n - first_slope) / df if df else np.nan,
+            "f_statistic": test.statistic,
+            "df_model": test.df,
+            "p_value": test.p_value,
+            **self.criteria(),
+        }
+
+
+def fit_linear(design: Design, vcov: str | None, hardware: Hardware) -> LinearModel:
+    require_response(design.recipe.formula)
+    check_kind(vcov, design.cluster)
+    solution = solve_design(design, hardware)
+    if not solution.df_residual:
+        warn(
+            f"{design.nobs} rows are fitted exactly by {solution.rank} coefficients. With no "
+            "residual degrees of freedom, errors, intervals and tests are undefined (NaN). Use "
+            "fewer terms or more rows, or brm with proper priors."
+        )
+    elif solution.is_perfect:
+        warn(
+            "The fit is perfect to rounding error, so its errors and tests mean nothing. "
+            "Check whether the response is constant, or was computed from the predictors."
+        )
+    log_weights = design.reduce("Reading weights", _log_weights, np.add) if design.weights else 0
+    log_lik = maximum_log_lik(solution, float(log_weights))
+    errors = covariance(design, solution, vcov)
+    return LinearModel(design, GAUSSIAN, solution, solution.effects, errors, log_lik)
+
+
+def maximum_log_lik(solution: Solution, log_weights: float) -> float:
+    """`log_weights` is the sum of the logs of the positive weights."""
+    if not solution.rss:
+        return np.inf
+    sigma = np.sqrt(solution.rss / solution.nobs)
+    return float(log_likelihood(solution.rss, solution.nobs, sigma) + log_weights / 2)
+
+
+def covariance(design: Design, solution: Solution, kind: str | None) -> Covariance:
+    df = solution.df_residual
+    if not df or (kind in (None, "classical") and not design.cluster):
+        return Covariance(solution.sigma * np.eye(solution.rank), Fixed(df))
+    usual = design.profile.moments[Name(design.weights).text].mean if design.weights else 1.0
+    sandwich = Sandwich(design, partial(weighted_rows, solution, usual), solution.rank, df)
+    return sandwich.by_cluster(kind) if design.cluster else sandwich.by_row(str(kind))
+
+
+def weighted_rows(solution: Solution, usual_weight: float, block: Block) -> Scored:
+    """A block's rows of Q and its residuals, with the weights applied."""
+    q, residuals = solution.project(block.columns, block.frame.target)
+    if (weights := block.frame.weights) is None:
+        return Scored(q, residuals)
+    return Scored(q * np.sqrt(weights), residuals * np.sqrt(weights), weights / usual_weight)
+
+
+def _log_weights(block: Block) -> Array:
+    weights = block.frame.precision
+    return np.log(weights[weights > 0]).sum()

@@ -1,0 +1,1 @@
+"""Estimates with their uncertainty, in the one form that every kind of fit gives them."""

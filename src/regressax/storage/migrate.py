@@ -1,0 +1,74 @@
+"""Bring what an earlier format version holds up to the current one."""
+
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
+
+from regressax.bayes.priors import Prior
+from regressax.designs.codings import Coding
+from regressax.designs.learn import Inherited
+from regressax.designs.matrix import Design
+from regressax.designs.profile import Profile
+from regressax.designs.survey import survey
+from regressax.frequentist.linear import maximum_log_lik
+from regressax.spec import Spec
+
+from .calls import dump_spec
+from .estimated import load_solution
+from .netcdf import Contents
+from .rows import dump_design, load_design
+
+
+def upgraded(version: int, contents: Contents) -> Contents:
+    return _from_version_1(contents) if version == 1 else contents
+
+
+def _from_version_1(contents: Contents) -> Contents:
+    """It kept no call, so that is worked out from the results, which stay as they are."""
+    record, arrays, tree = dict(contents.record), dict(contents.arrays), contents.tree
+    lacking = {"nestings": [], "groupings": 0, "outcome": "numbers", "fingerprint": None}
+    design = load_design(record["design"] | lacking, arrays)
+    design = replace(design, profile=_completed(design))
+    record["design"] = dump_design(design, arrays)
+
+    arguments: dict[str, Any] = {"contrasts": _codings(design)}
+    if record["kind"] == "lm":
+        solution = load_solution(design.nobs, contents)
+        arrays["coordinates"] = solution.effects
+        record |= {
+            "family": ["gaussian", "identity"],
+            "df": solution.df_residual,  # then that of clustered tests too
+            "log_lik": maximum_log_lik(solution, record["log_weights"]),
+        }
+        vcov = None if record["vcov"] == "classical" else record["vcov"]
+        arguments |= {"weights": design.weights, "cluster": design.cluster, "vcov": vcov}
+    else:
+        settings = dict(record["settings"])
+        settings["sample_prior"] = "only" if settings.pop("prior_only") else "no"
+        chosen = {
+            one["key"]: Prior(**one["prior"]) for one in record["priors"] if not one["default"]
+        }
+        arguments |= {"prior": chosen, **settings}
+    record["call"] = dump_spec(Spec(record["kind"], design.recipe.formula.text, arguments))
+    return Contents(record, arrays, tree)
+
+
+def _codings(design: Design) -> dict[str, Inherited]:
+    codings: dict[str, Coding] = design.codings
+    return {label: Inherited(coding) for label, coding in codings.items()}
+
+
+def _completed(design: Design) -> Profile:
+    """With nestings and the counts of derived factors, as far as the file can still give them."""
+    profile = design.profile
+    if design.in_memory:
+        found = survey(design.framer, design.table).profile
+        return replace(profile, cells=found.cells, nestings=found.nestings)
+    nestings = {}
+    for cells in profile.cells:
+        for pair in permutations(cells.names, 2):
+            combinations = list(cells.over(pair).counts)
+            parent_of = dict(combinations)
+            if len(parent_of) == len(combinations):
+                nestings[pair[0], pair[1]] = parent_of
+    return replace(profile, nestings=nestings)

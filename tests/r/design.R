@@ -82,7 +82,5 @@ while (length(cases) < 700) {
   case <- suppressWarnings(one_case())
   if (!is.null(case)) cases[[case$formula]] <- case
 }
-jsonlite::write_json(
-  list(data = d, cases = unname(cases)), "tests/fixtures/design.json",
-  dataframe = "columns", auto_unbox = TRUE, digits = I(12), na = "null"
-)
+source("tests/r/fixtures.R")
+write_fixture("design", list(data = d, cases = unname(cases)), digits = 12)

@@ -3,6 +3,7 @@
 library(car)
 library(sandwich)
 library(emmeans)
+source("tests/r/fixtures.R")
 set.seed(4)
 
 n <- 72
@@ -46,8 +47,10 @@ describe <- function(...) {
   summed <- fit_of(case, contrasts = if (length(factors)) sapply(factors, function(.) "contr.sum", simplify = FALSE))
   result <- list(call = case, estimate = I(unname(coef(fit))), vcov = unname(V))
   if (robust) {
-    result$anova2 <- tests(Anova(fit, type = 2, vcov. = V))
-    result$anova3 <- tests(Anova(summed, type = 3, vcov. = covariance(summed, case)))
+    df <- if (is.null(case$cluster)) df.residual(fit) else length(unique(d[[case$cluster]])) - 1
+    on_df <- function(t) replace(t, "p_value", list(I(pf(t$statistic, t$df, df, lower.tail = FALSE))))
+    result$anova2 <- on_df(tests(Anova(fit, type = 2, vcov. = V)))
+    result$anova3 <- on_df(tests(Anova(summed, type = 3, vcov. = covariance(summed, case))))
     result$glance <- list(f_statistic = linearHypothesis(fit, names(coef(fit))[-1], vcov. = V)$F[2])
     return(result)
   }
@@ -83,7 +86,7 @@ fits <- list(
   describe(formula = "y ~ x * g", weights = "w"), describe(formula = "y ~ x + a", weights = "w0"),
   describe(formula = "y ~ x * g", vcov = "HC0"), describe(formula = "y ~ x * g", vcov = "HC1"),
   describe(formula = "y ~ a * g + m", vcov = "HC2"), describe(formula = "y ~ a * g", vcov = "HC3", weights = "w"),
-  describe(formula = "y ~ m * a", cluster = "id"), describe(formula = "y ~ x + g", cluster = "id", weights = "w")
+  describe(formula = "y ~ m * a", cluster = "id", vcov = "HC1"), describe(formula = "y ~ x + g", cluster = "id", vcov = "HC1", weights = "w")
 )
 
 nested <- c("y ~ x", "y ~ poly(x, 2) + a", "y ~ poly(x, 3) + a * g")
@@ -147,12 +150,20 @@ means <- suppressMessages(list(
   logged = numbers(emmeans(logged, ~g, type = "response")),
   ratios = numbers(pairs(emmeans(logged, ~g, type = "response"))),
   differences = numbers(pairs(regrid(emmeans(logged, ~g)))),
+  sidak = numbers(pairs(emmeans(uneven, ~ g | a), adjust = "sidak")),
+  fdr = numbers(pairs(emmeans(balanced, ~column), adjust = "fdr")),
+  reversed = numbers(pairs(emmeans(balanced, ~column), reverse = TRUE)),
+  across_groups = numbers(rbind(pairs(emmeans(uneven, ~ g | a)), adjust = "holm")),
+  polynomial = numbers(contrast(emmeans(balanced, ~ column | row), "poly")),
+  consecutive = numbers(contrast(emmeans(balanced, ~column), "consec", adjust = "holm")),
+  standardized = numbers(eff_size(emmeans(uneven, ~ g | a), sigma(uneven), df.residual(uneven))),
   rooted = numbers(emmeans(rooted, ~g, type = "response")),
   robust = numbers(emmeans(robust, ~h, weights = "proportional", vcov. = vcovHC(robust, "HC3")))
 ))
 
-jsonlite::write_json(
-  list(data = d, new = new, fits = fits, nested = list(formulas = nested, table = as.list(comparison)),
-       hypotheses = hypotheses, t_tests = t_tests, means = means),
-  "tests/fixtures/least_squares.json", dataframe = "columns", auto_unbox = TRUE, digits = I(13), na = "null"
-)
+simple_effects <- test(pairs(emmeans(uneven, ~ g | a)), joint = TRUE)
+
+write_fixture("least_squares", list(
+  data = d, new = new, fits = fits, nested = list(formulas = nested, table = as.list(comparison)),
+  hypotheses = hypotheses, t_tests = t_tests, means = means, simple_effects = simple_effects[1:5]
+))

@@ -51,7 +51,7 @@ class Profile:
     """
     nestings: Nestings
     group_factors: tuple[Array, ...] = ()
-    """For each grouping, `R` such that `R'R` is the mean of `z z'`, for the rows `z` of its design."""
+    """For each grouping, `R` such that `R'R` is the mean of `z z'` over its design's rows."""
 
     def merge(self, other: "Profile") -> "Profile":
         moments = dict(self.moments)

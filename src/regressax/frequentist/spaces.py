@@ -70,7 +70,7 @@ def complement(part: Array, whole: Array) -> Array:
 
 
 def wald_test(model: Estimated, space: TermSpace, number: int) -> JointTest:
-    """In type II, as in car, the test is of the part that the terms containing it do not predict."""
+    """In type II, as in car, it is of the part that the terms containing it do not predict."""
     basis, later = model.embed(space.own), model.embed(space.later)
     if number == 2 and later.size and np.isfinite(root := model.covariance.root).all():
         basis = basis - later @ np.linalg.lstsq(root.T @ later, root.T @ basis, rcond=1e-7)[0]
@@ -96,7 +96,7 @@ def span_within(model: Estimated, largest: Estimated) -> Array | None:
 
 
 def offset_within(model: Estimated, largest: Estimated) -> Array | None:
-    """How a model's offset differs from another's, if that one's columns can make the difference."""
+    """How a model's offset differs from another's, if that one's columns can make it up."""
     mine, theirs = model.design, largest.design
     if set(mine.recipe.formula.offsets) == set(theirs.recipe.formula.offsets):
         return np.zeros(largest.solution.rank)

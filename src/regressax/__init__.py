@@ -7,8 +7,9 @@ from regressax.designs.prepare import design
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.batched import ManyFits, Power, lm_by, lm_many, power
-from regressax.fits.either import anova, load, side_by_side
+from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
+from regressax.fits.export import side_by_side
 from regressax.fits.least_squares import LeastSquares, lm
 from regressax.fits.posterior import Posterior, brm, compare
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest

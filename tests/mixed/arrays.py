@@ -20,7 +20,7 @@ class Model(NamedTuple):
 
     def sweep(self, size=10**9):
         def run(summarise, merge):
-            starts = range(0, len(self.rows.y), size)
+            starts = range(0, len(self.rows.y) + size, size)  # The last block is empty.
             parts = (some_rows(self.rows, slice(start, start + size)) for start in starts)
             return functools.reduce(merge, map(summarise, parts))
 

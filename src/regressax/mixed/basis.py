@@ -35,7 +35,7 @@ class Spread(NamedTuple):
 def _triangle(rows: Array) -> Array:
     width = rows.shape[1]
     if width == 1:
-        return np.linalg.norm(rows, keepdims=True)
+        return np.linalg.norm(rows, axis=0, keepdims=True)
     if len(rows) < width:
         rows = np.vstack([rows, np.zeros((width, width))])
     return np.asarray(np.linalg.qr(rows, mode="r"))

@@ -76,7 +76,7 @@ class Elimination(NamedTuple):
 
     def log_determinant(self) -> Numeric:
         """log |M|."""
-        return sum(log_determinant(part.inverse) for part in (*self.stages, self.tail))
+        return sum(map(log_determinant, [*(s.inverse for s in self.stages), self.tail.inverse]))
 
     def whiten_tail(self, matrix: Numeric) -> Numeric:
         """tail.whitener @ matrix, for a large matrix."""
@@ -163,7 +163,7 @@ class Elimination(NamedTuple):
         first, *others = self.layout.segments
         stage = self.stages[0]
         if len(self.stages) > 1 or stage.size * len(self.tail.schur) > 16 * CHUNK_CELLS:
-            return self.sandwich(_sparse_rows(self.layout, slots, z), 1)[:, 0, 0]
+            return self.sandwich(sparse_rows(self.layout, slots, z), 1)[:, 0, 0]
 
         # Each row needs only a few entries of K: its own level's block, and those with the tail.
         own, level, columns = self.variances()[0], slots[first.factor], z[first.factor]
@@ -192,7 +192,8 @@ def _whitened_rows(stage: Stage, rows: Numeric) -> Numeric:
     return sparse.csr_array((values.ravel(), places), shape=rows.shape)
 
 
-def _sparse_rows(layout: Layout, slots: Sequence[Array], z: Sequence[Array]) -> Numeric:
+def sparse_rows(layout: Layout, slots: Sequence[Array], z: Sequence[Array]) -> Numeric:
+    """Z, from each row's slot and columns for each factor."""
     places = np.hstack(
         [s.start + slots[s.factor][:, None] * s.width + np.arange(s.width) for s in layout.segments]
     )

@@ -16,7 +16,7 @@ from .basis import Spread, raw_effects, working_columns
 from .covariance import Covariance
 from .elimination import Elimination, eliminate
 from .layout import Arrangement, arrange
-from .products import Products, Tally
+from .products import Tally
 from .rows import Factor, Refusal, spans
 
 
@@ -44,8 +44,8 @@ class FactorFit(NamedTuple):
     @property
     def ranks(self) -> list[int]:
         """The rank of each correlated block. The fit is singular if one is below its size."""
-        used = self.working_root.any(axis=0)
-        return [int(used[span].sum()) for span in spans(self.shape.blocks)]
+        sizes = np.abs(self.working_root).sum(axis=0)
+        return [int(np.count_nonzero(sizes[span])) for span in spans(self.shape.blocks)]
 
     @property
     def modes(self) -> Array:
@@ -67,7 +67,8 @@ class Groups:
         factors: Sequence[Factor],
         spread: Spread,
         bases: Sequence[Array],
-        products: Products,
+        own: Sequence[Array],
+        crossed: tuple[Tally, ...],
         covariance: Covariance,
         modes: Sequence[Array],
         shifts: Sequence[Array],
@@ -81,11 +82,11 @@ class Groups:
                 working_root=covariance.root[span, span],
                 working_modes=modes[i],
                 shifts=shifts[i],
-                own=products.own[i],
+                own=own[i],
             )
             for i, span in enumerate(spans(factor.width for factor in factors))
         ]
-        return cls(tuple(fits), products.crossed, sigma)
+        return cls(tuple(fits), crossed, sigma)
 
     @property
     def singular(self) -> bool:

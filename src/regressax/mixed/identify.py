@@ -126,10 +126,19 @@ def check_moments(
     return None
 
 
-def first_root(blocks: tuple[int, ...], moments: Moments, errors: Array) -> Array:
-    """A root of the moment estimate of the relative covariance, moved off the boundary."""
-    *parameters, variance = np.linalg.solve(moments.projected, moments.observed)
-    variance = max(variance, 0.02 * moments.observed[-1] / moments.projected[-1, -1])
+def first_root(
+    blocks: tuple[int, ...], moments: Moments, errors: Array, variance: float | None = None
+) -> Array:
+    """A root of the moment estimate of the covariance over the residual's, off the boundary."""
+    products, observed = moments.projected, moments.observed
+    if variance is None:
+        solution = np.linalg.solve(products, observed)
+        parameters, variance = (
+            solution[:-1],
+            max(solution[-1], observed[-1] / products[-1, -1] / 50),
+        )
+    else:
+        parameters = np.linalg.solve(products[:-1, :-1], (observed - variance * products[-1])[:-1])
     covariance = np.tensordot(parameters, unit_changes(blocks), 1) / variance
     root = np.zeros_like(covariance)
     for span in spans(blocks):

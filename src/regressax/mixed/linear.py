@@ -74,7 +74,7 @@ def _summarise(
     return Sums.of(factors, rows, border)
 
 
-def prepare(sweep: Sweep, factors: Sequence[Factor], reml: bool) -> Prepared | Refusal:
+def prepare(sweep: Sweep[Rows], factors: Sequence[Factor], reml: bool) -> Prepared | Refusal:
     spread = sweep(Spread.of, Spread.merge)
     bases = find_bases(spread, factors)
     if isinstance(bases, Refusal):
@@ -125,7 +125,9 @@ class _Criterion(NamedTuple):
         return Rounding(4 * _EPSILON * in_sums, 4 * _EPSILON * in_effects)
 
 
-def fit_linear(sweep: Sweep, factors: Sequence[Factor], reml: bool = True) -> LinearMixed | Refusal:
+def fit_linear(
+    sweep: Sweep[Rows], factors: Sequence[Factor], reml: bool = True
+) -> LinearMixed | Refusal:
     """The fit, from two passes over the rows, or a few more if the groups explain nearly all."""
     prepared = prepare(sweep, factors, reml)
     if isinstance(prepared, Refusal):
@@ -154,6 +156,6 @@ def fit_linear(sweep: Sweep, factors: Sequence[Factor], reml: bool = True) -> Li
     estimates = estimates._replace(coefficients=taken + estimates.coefficients)
     modes = arrangement.unstacked(point.effects @ point.contrast)
     shifts = arrangement.unstacked(point.effects[:, :-1])
-    sigma = float(estimates.sigma)
-    groups = Groups.of(factors, spread, bases, products, point.covariance, modes, shifts, sigma)
+    own, crossed, sigma = products.own, products.crossed, float(estimates.sigma)
+    groups = Groups.of(factors, spread, bases, own, crossed, point.covariance, modes, shifts, sigma)
     return LinearMixed(float(point.criterion), estimates, groups, optimum.converged)

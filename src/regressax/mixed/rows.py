@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 from regressax.arrays import Array
 
 T = TypeVar("T")
+Block = TypeVar("Block", covariant=True)
 
 
 class Factor(NamedTuple):
@@ -35,18 +36,27 @@ class Rows(NamedTuple):
     """For each factor, (width, n): its columns, in any units."""
 
 
-class Sweep(Protocol):
+class Sweep(Protocol[Block]):
     """One pass over all the rows: summarise each block, and merge the summaries."""
 
-    def __call__(self, summarise: Callable[[Rows], T], merge: Callable[[T, T], T], /) -> T: ...
+    def __call__(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], /) -> T: ...
 
 
-def in_one_block(rows: Rows) -> Sweep:
+def in_one_block(rows: T) -> Sweep[T]:
     return lambda summarise, merge: summarise(rows)
 
 
 Cause = Literal[
-    "one_level", "few_rows", "collinear", "fixed", "repeated", "residual", "exact", "too_large"
+    "one_level",
+    "few_rows",
+    "collinear",
+    "fixed",
+    "repeated",
+    "residual",
+    "exact",
+    "constant",
+    "separated",
+    "too_large",
 ]
 
 
@@ -62,6 +72,8 @@ class Refusal(NamedTuple):
     | `repeated` | Earlier blocks, the `others`, already fit it |
     | `residual` | It cannot be told from the residual, given the `others` |
     | `exact` | The model leaves no residual variance |
+    | `constant` | Each level is all successes, all failures, or all at one end of a rating |
+    | `separated` | The fixed columns and this factor together predict every row without error |
     | `too_large` | The crossed factors, the `others`, have `effects` effects, over the limit |
     """
 

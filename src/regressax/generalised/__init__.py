@@ -1,0 +1,1 @@
+"""Maximum likelihood for binary responses, counts and ratings, with or without group effects."""

@@ -76,6 +76,7 @@ def test_means_and_their_derivatives(name, link, own, peer):
     else:
         expected = peer.mean() / (COUNTS.trials if name == "binomial" else 1)
     assert_close(family.mean(ETA, own), expected, 1e-7)
+    assert family.is_linear == (name == "student")
     for order in (0, 1):
         change = family.mean(ETA + 1e-5, own, order) - family.mean(ETA - 1e-5, own, order)
         assert_close(family.mean(ETA, own, order + 1), change / 2e-5, 1e-6, 1e-9)

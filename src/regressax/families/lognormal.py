@@ -19,6 +19,10 @@ class LogNormal(Family):
     def wording(self) -> Wording:
         return Wording("lognormal regression", multiplied="median")
 
+    @property
+    def is_linear(self) -> bool:
+        return False
+
     def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
         if (y <= 0).any():
             raise RegressaxError(

@@ -11,7 +11,7 @@ from regressax.arrays import Array, Numeric
 from regressax.formula.tree import Brackets, Call, Chain, Name, Node, Unary
 
 from .evaluate import ARITHMETIC, Scope
-from .functions import bind
+from .functions import bind, power_slopes
 from .values import Basis, Value
 
 
@@ -65,7 +65,8 @@ def _partials(symbol: str, a: Array, b: Array) -> tuple[Numeric, Numeric]:
         case "/":
             return 1 / b, -a / b**2
         case "^":
-            return np.where(b == 0, 0, b * a ** (b - 1)), a**b * np.log(a)
+            slopes = power_slopes(a, b)
+            return slopes["x"], slopes["y"]
         case "%%":
             return 1.0, -(a // b)
     return 0.0, 0.0

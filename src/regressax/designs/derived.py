@@ -10,11 +10,11 @@ from regressax.formula.terms import Formula
 from regressax.formula.tree import Brackets, Call, Chain, Literal, Name, Node, Unary, walk
 
 from .evaluate import inputs_of, inputs_of_all, learning_calls
-from .functions import bind
+from .functions import bind, row_arguments
 
 _ONE_TO_ONE = {
     *("factor", "as.factor", "ordered", "relevel", "C", "I", "as.character"),
-    *("center", "scale", "rescale", "log", "log2", "log10", "sqrt"),
+    *("center", "scale", "rescale", "standardize", "log", "log2", "log10", "sqrt"),
 }
 
 
@@ -39,7 +39,8 @@ def relabelled(node: Node) -> str | None:
 def factored(variables: Collection[Node]) -> set[str]:
     """The columns whose values the formula takes as categories, as in `factor(year - 2000)`."""
     calls = [call for call in learning_calls(variables) if bind(call)[0].takes == "levels"]
-    return {name for call in calls if (name := relabelled(bind(call)[1]["x"]))}
+    read = (node for call in calls for node in row_arguments(call).values())
+    return {name for node in read if (name := relabelled(node))}
 
 
 def derived_factors(

@@ -15,7 +15,8 @@ from regressax.formula.tree import Brackets, Call, Chain, Literal, Name, Node, U
 from regressax.words import counted
 
 from .bases import State
-from .functions import as_numbers, bind
+from .dates import as_seconds
+from .functions import MAX_LISTED, as_numbers, bind, options, row_arguments
 from .table import Column
 from .text import odd_one
 from .values import Basis, Factor, Levels, Logical, Value, as_factor, is_missing, label_of, payload
@@ -39,15 +40,19 @@ _COMPARE = dict(
         strict=True,
     )
 )
-_UNLESS_COLUMNS = {"T": Literal(True), "F": Literal(False), "pi": Literal(np.pi)}
-_MAX_RANGE = 10_000
+_UNLESS_COLUMNS = {
+    **dict.fromkeys(["T", "True"], Literal(True)),
+    **dict.fromkeys(["F", "False"], Literal(False)),
+    **dict.fromkeys(["pi", "np.pi"], Literal(np.pi)),
+    **dict.fromkeys(["Inf", "np.inf"], Literal(np.inf)),
+    "np.nan": Literal(None),
+}
 
 
 def parts(node: Node) -> list[Node]:
     """The parts of an expression that get evaluated. Unknown functions are refused here."""
     if isinstance(node, Call) and node.function != "c":
-        arguments = bind(node)[1]
-        return [arguments["x"]] if node.function == "C" else list(arguments.values())
+        return [*row_arguments(node).values(), *options(node).values()]
     return children(node)
 
 
@@ -163,8 +168,8 @@ class Scope:
             case Chain(first, ((":", last),)):
                 start, stop = self.constant(first), self.constant(last)
                 with blaming(node):
-                    if not abs(stop - start) <= _MAX_RANGE:
-                        raise RegressaxError(f"a range holds at most {_MAX_RANGE:,} numbers")
+                    if not abs(stop - start) <= MAX_LISTED:
+                        raise RegressaxError(f"a range holds at most {MAX_LISTED:,} numbers")
                     steps = np.arange(int(abs(stop - start)) + 1)
                     return tuple((start + np.copysign(steps, stop - start)).tolist())
             case Chain(first, rest) if rest[0][0] not in ("=", "~", ":"):
@@ -179,18 +184,21 @@ class Scope:
 
     def arguments(self, call: Call) -> dict[str, Any]:
         """The values of the arguments that a call reads in each row."""
-        function, arguments = bind(call)
-        read = self.numbers if function.takes == "numbers" else self.value
-        nodes = {"x": arguments["x"]} if function.learn else arguments
-        return {name: read(node) for name, node in nodes.items()}
+        read = self.numbers if bind(call)[0].reads_numbers else self.value
+        return {name: read(node) for name, node in row_arguments(call).items()}
 
-    def call(self, call: Call) -> Value:
+    def call(self, call: Call) -> Value | tuple[Any, ...]:
         function, values = bind(call)[0], self.arguments(call)
         with blaming(call):
             if call.function != "I" and any(isinstance(v, tuple | Basis) for v in values.values()):
                 raise RegressaxError("it needs one value per row")
-            result = function.apply(**values, **self.learned.get(call.text, {}))
-        return self.forgive(result, *values.values()) if function.takes == "numbers" else result
+            learned = self.learned.get(call.text, {})
+            if "..1" in values:
+                return function.apply(*values.values(), **learned)
+            result = function.apply(**values, **learned)
+        if function.takes != "numbers" or isinstance(result, tuple):
+            return result
+        return self.forgive(result, *values.values())
 
     def binary(self, whole: Node, first: Node, left: Any, symbol: str, operand: Node) -> Value:
         if symbol == "%in%":
@@ -204,18 +212,18 @@ class Scope:
         a, b = require_numbers(first, left), require_numbers(operand, right)
         if symbol in ARITHMETIC:
             return self.forgive(np.asarray(ARITHMETIC[symbol](a, b)), a, b)
-        unsure = np.isnan(a) | np.isnan(b)
         if symbol in _COMPARE:
-            return Logical(np.where(unsure, np.nan, _COMPARE[symbol](a, b)))
-        decides = float(symbol.startswith("|"))  # one TRUE decides an "or", one FALSE an "and"
+            return _compare_numbers(symbol, a, b)
+        decides = 1.0 if symbol.startswith("|") else 0.0  # a TRUE decides "or", a FALSE "and"
         decided = (np.sign(np.abs(a)) == decides) | (np.sign(np.abs(b)) == decides)
+        unsure = np.isnan(a) | np.isnan(b)
         return Logical(np.where(decided, decides, np.where(unsure, np.nan, 1 - decides)))
 
     def forgive(self, result: Any, *inputs: Array) -> Value:
         result = result if isinstance(result, Basis) else np.asarray(result)
         if not self.forgiving or not payload(result).ndim:
             return result
-        given = sum(np.isnan(values) for values in inputs) == 0
+        given = ~np.isnan(np.broadcast_arrays(*inputs)).any(axis=0)
         healed = np.where(given & np.isnan(payload(result).T), 1.0, payload(result).T).T
         return Basis(healed) if isinstance(result, Basis) else healed
 
@@ -246,15 +254,25 @@ def _among(value: Any, wanted: tuple[Any, ...]) -> Logical:
     return Logical(np.asarray(found | (is_missing(value) & (None in wanted)), dtype=float))
 
 
+def _compare_numbers(symbol: str, a: Array, b: Array) -> Logical:
+    return Logical(np.where(np.isnan(a) | np.isnan(b), np.nan, _COMPARE[symbol](a, b)))
+
+
 def _compare_labels(symbol: str, first: Any, second: Any) -> Logical:
     if isinstance(first, tuple | Basis) or isinstance(second, tuple | Basis):
         raise RegressaxError("each side needs one value per row; for a list, use %in%")
     left, right = as_factor(first), as_factor(second)
+    ordering = symbol not in ("==", "!=")
+    if times := as_seconds(left, right, ordering):
+        return _compare_numbers(symbol, *times)
     labels = left.levels.extended(right.levels.labels)
-    if symbol not in ("==", "!="):
+    if ordering:
         ranked = next((side.levels for side in (left, right) if side.levels.ordered), None)
         if ranked is None or ranked.order != "declared":
-            raise RegressaxError("only numbers and ordered Categoricals have an order to compare")
+            raise RegressaxError(
+                "only numbers and ordered Categoricals have an order to compare, and "
+                "dates such as '2020-03-31'"
+            )
         if strays := [label for label in labels if label not in ranked.labels]:
             raise unknown("level", strays[0], ranked.labels)
         labels = ranked.labels

@@ -13,10 +13,16 @@ from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import Call, Node
 from regressax.words import listing
 
-from . import bases
+from . import bases, conversions, dates
 from .bases import State
+from .conversions import labels_given
+from .elementwise import ELEMENTWISE, Elementwise, rounded
 from .statistics import Numbers
 from .values import Factor, Levels, Logical, as_factor, is_missing, label_of, make_factor
+
+MAX_LISTED = 10_000
+CODING_ARGUMENTS = ("contrast", "base")
+"""Of `C`. They are read as syntax, and never evaluated."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Function:
 
     `learn` takes the arguments written in the formula, and returns those that `apply` takes
     after `x`. Its own `x` is the whole column: `Numbers`, or a callable that finds the levels.
+    A function that takes "bins" reads numbers and gives levels, which refits must not learn again.
 
     `slopes` takes what `apply` does, and gives the result's derivative in each argument, by name.
     A function without it is flat between its jumps.
@@ -32,8 +39,12 @@ class Function:
 
     apply: Callable[..., Any]
     learn: Callable[..., State] | None = None
-    takes: Literal["numbers", "levels", "anything"] = "numbers"
+    takes: Literal["numbers", "bins", "levels", "anything"] = "numbers"
     slopes: Callable[..., Mapping[str, Numeric]] | None = None
+
+    @property
+    def reads_numbers(self) -> bool:
+        return self.takes in ("numbers", "bins")
 
 
 def _statistic(compute: Callable[[Numbers], float]) -> Function:
@@ -41,6 +52,27 @@ def _statistic(compute: Callable[[Numbers], float]) -> Function:
         return {"value": compute(x)}
 
     return Function(lambda x, value: np.array(value), learn)
+
+
+def _learn_quantile(
+    x: Numbers, probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True
+) -> State:
+    shares = np.array(probs, dtype=float, ndmin=1)
+    if not ((shares >= 0) & (shares <= 1)).all():
+        raise RegressaxError("`probs` must lie from 0 to 1")
+    return {"values": x.quantiles(shares).tolist()}
+
+
+def _listed(x: Array, values: list[float]) -> Array | tuple[float, ...]:
+    return tuple(values) if len(values) > 1 else np.array(values[0])
+
+
+def _seq(from_: Array, to: Array, by: Array | float = 1.0) -> tuple[float, ...]:
+    start, stop, step = (np.asarray(value).item() for value in (from_, to, by))
+    if not step or not 0 <= (steps := (stop - start) / step) <= MAX_LISTED:
+        raise RegressaxError(f"`by` must lead from `from` to `to` in at most {MAX_LISTED:,} steps")
+    points = start + step * np.arange(int(steps + 1e-10) + 1)
+    return tuple(np.clip(points, min(start, stop), max(start, stop)).tolist())
 
 
 def _learn_scale(x: Numbers, center: bool | float = True, scale: bool | float = True) -> State:
@@ -59,12 +91,14 @@ def _learn_rescale(x: Numbers) -> State:
     return {**state, "scale": 2 * state["scale"]}
 
 
+def _learn_standardize(x: Numbers) -> State:
+    """patsy's, whose standard deviation divides by n."""
+    state, n = _learn_scale(x), x.moments().n
+    return {**state, "scale": state["scale"] * ((n - 1) / n) ** 0.5}
+
+
 def _standardise(x: Array, center: float, scale: float) -> Array:
     return (x - center) / scale
-
-
-def _labels(values: Any) -> list[str]:
-    return [label_of(value) for value in (values if isinstance(values, tuple) else [values])]
 
 
 def _learn_factor(
@@ -76,14 +110,20 @@ def _learn_factor(
     if levels is None and labels is None:
         return {"ordered": ordered}
     found = x()
-    levels = list(found) if levels is None else _labels(levels)
-    labels = levels if labels is None else _labels(labels)
+    levels = list(found) if levels is None else labels_given(levels)
+    labels = levels if labels is None else labels_given(labels)
     if len(set(levels)) < len(levels) or len(labels) != len(levels):
         raise RegressaxError(f"give each of the levels {listing(levels)} once, and one label each")
     # Leaving values out is a way to drop rows, and an empty level is harmless. Both is a typo.
     if (empty := [level for level in levels if level not in found]) and set(found) - set(levels):
         raise unknown("level", empty[0], found)
     return {"ordered": ordered, "levels": levels, "labels": labels}
+
+
+def _learn_coded(
+    x: Callable[[], tuple[str, ...]], contrast: Any = None, *, base: Any = None, levels: Any = None
+) -> State:
+    return _learn_factor(x, levels)
 
 
 def _factor(x: Any, ordered: bool | None, levels: Any = None, labels: Any = None) -> Factor:
@@ -145,7 +185,16 @@ def _log_slopes(x: Array, base: Array | None = None) -> dict[str, Array]:
 
 
 def _ifelse_slopes(test: Any, yes: Any, no: Any) -> dict[str, Array]:
-    return {"yes": as_numbers(test) != 0, "no": as_numbers(test) == 0}
+    return _whichever(as_numbers(test) != 0, "yes", "no")
+
+
+def _whichever(is_first: Array, first: str, second: str) -> dict[str, Array]:
+    """The slopes of a function that passes on one of two arguments."""
+    return {first: np.where(is_first, 1.0, 0.0), second: np.where(is_first, 0.0, 1.0)}
+
+
+def power_slopes(x: Array, y: Array) -> dict[str, Array]:
+    return {"x": np.where(y == 0, 0, y * x ** (y - 1)), "y": x**y * np.log(x)}
 
 
 def _of_x(slope: Callable[..., Numeric]) -> Callable[..., dict[str, Numeric]]:
@@ -153,37 +202,44 @@ def _of_x(slope: Callable[..., Numeric]) -> Callable[..., dict[str, Numeric]]:
     return lambda x, **state: {"x": slope(x, **state)}
 
 
-def _elementwise(ufunc: Callable[[Array], Array], slope: Callable[[Array], Numeric]) -> Function:
-    return Function(lambda x: ufunc(x), slopes=_of_x(slope))
+def _elementwise(function: Elementwise) -> Function:
+    return Function(lambda x: function.value(x), slopes=_of_x(function.slope))
 
 
 def _standardising(learn: Callable[..., State]) -> Function:
     return Function(_standardise, learn, slopes=_of_x(lambda x, center, scale: 1 / scale))
 
 
-ELEMENTWISE: dict[str, Callable[[Array], Numeric]] = {
-    "log2": lambda x: 1 / (x * np.log(2)),
-    "log10": lambda x: 1 / (x * np.log(10)),
-    "log1p": lambda x: 1 / (1 + x),
-    "exp": np.exp,
-    "sqrt": lambda x: 0.5 / np.sqrt(x),
-    "abs": np.sign,
-    "sin": np.cos,
-    "cos": lambda x: -np.sin(x),
-    "floor": np.zeros_like,
-}
-"""Functions that NumPy has under the same name, each with its derivative."""
-
 _SAME = _of_x(lambda x: 1.0)
 
 FUNCTIONS = {
     "I": Function(lambda x: x, takes="anything", slopes=_SAME),
     "offset": Function(lambda x: x, slopes=_SAME),
-    "as.numeric": Function(lambda x: x, slopes=_SAME),
+    "as.numeric": Function(
+        conversions.as_numeric,
+        conversions.learn_numeric,
+        "anything",
+        _of_x(lambda x, levels=None: 1.0),
+    ),
+    "as.integer": Function(
+        lambda x, levels=None: np.trunc(conversions.as_numeric(x, levels)),
+        conversions.learn_numeric,
+        "anything",
+    ),
+    "as.logical": Function(conversions.as_logical, takes="anything"),
+    "as.character": Function(conversions.as_character, lambda x: {}, "levels"),
+    "as.Date": Function(dates.as_date, takes="anything"),
     "log": Function(_log, slopes=_log_slopes),
-    **{name: _elementwise(getattr(np, name), slope) for name, slope in ELEMENTWISE.items()},
-    "pmin": Function(lambda x, y: np.minimum(x, y), slopes=lambda x, y: {"x": x <= y, "y": x > y}),
-    "pmax": Function(lambda x, y: np.maximum(x, y), slopes=lambda x, y: {"x": x >= y, "y": x < y}),
+    **{name: _elementwise(function) for name, function in ELEMENTWISE.items()},
+    "round": Function(rounded),
+    "np.power": Function(lambda x, y: x**y, slopes=power_slopes),
+    "np.square": _elementwise(Elementwise(np.square, lambda x: 2 * x)),
+    "pmin": Function(
+        lambda x, y: np.minimum(x, y), slopes=lambda x, y: _whichever(x <= y, "x", "y")
+    ),
+    "pmax": Function(
+        lambda x, y: np.maximum(x, y), slopes=lambda x, y: _whichever(x >= y, "x", "y")
+    ),
     "ifelse": Function(_ifelse, takes="anything", slopes=_ifelse_slopes),
     "is.na": Function(lambda x: Logical(is_missing(x).astype(float)), takes="anything"),
     "mean": _statistic(lambda x: x.moments().mean),
@@ -191,9 +247,13 @@ FUNCTIONS = {
     "sd": _statistic(lambda x: x.moments().sd),
     "min": _statistic(lambda x: x.moments().low),
     "max": _statistic(lambda x: x.moments().high),
+    "quantile": Function(_listed, _learn_quantile),
+    "seq": Function(_seq),
+    "rank": Function(conversions.rank, conversions.learn_rank),
     "center": _standardising(lambda x: _learn_scale(x, scale=False)),
     "scale": _standardising(_learn_scale),
     "rescale": _standardising(_learn_rescale),
+    "standardize": _standardising(_learn_standardize),
     "poly": Function(bases.poly, bases.learn_poly, slopes=_of_x(bases.poly_slope)),
     "ns": Function(bases.ns, bases.learn_ns, slopes=_of_x(bases.ns_slope)),
     "bs": Function(bases.bs, bases.learn_bs, slopes=_of_x(bases.bs_slope)),
@@ -205,20 +265,30 @@ FUNCTIONS = {
         "levels",
     ),
     "relevel": Function(_relevel, _learn_relevel, "levels"),
-    # The other arguments of C name a coding. They are read as syntax, and never evaluated.
-    "C": Function(_factor, lambda x, contr=None, *, base=None: {"ordered": None}, "levels"),
+    "C": Function(_factor, _learn_coded, "levels"),
+    "cut": Function(conversions.cut, conversions.learn_cut, "bins"),
+    "interaction": Function(conversions.interaction, conversions.learn_interaction, "levels"),
 }
 _PACKAGES = ("", "base", "stats", "splines", "arm", "datawizard")
 _signature = cache(inspect.signature)
 
 
 def bind(call: Call) -> tuple[Function, dict[str, Node]]:
-    """The function that a call names, and its arguments by parameter, matched as R does."""
+    """The function that a call names, and its arguments by parameter, matched as R does.
+
+    Any number of them may stand for a `*parameter`. They get R's names: `..1`, `..2` and so on.
+    """
     if call.function not in FUNCTIONS or call.written.rpartition("::")[0] not in _PACKAGES:
         raise unknown("function", call.written, FUNCTIONS, most=len(FUNCTIONS))
     function = FUNCTIONS[call.function]
-    parameters = _signature(function.learn or function.apply).parameters
+    declared = _signature(function.learn or function.apply).parameters
+    parameters = {name: p for name, p in declared.items() if p.kind is not p.VAR_POSITIONAL}
+    unnamed = [node for keyword, node in call.arguments if keyword is None]
     bound: dict[str, Node] = {}
+    if len(parameters) < len(declared):
+        if not unnamed:
+            raise RegressaxError(f"{call.text} needs some variables, as in {call.function}(a, b).")
+        bound, unnamed = {f"..{i + 1}": node for i, node in enumerate(unnamed)}, []
     for keyword, node in call.arguments:
         if keyword is not None:
             spelt = keyword.lower().replace(".", "_")
@@ -228,7 +298,6 @@ def bind(call: Call) -> tuple[Function, dict[str, Node]]:
                 raise unknown(f"or repeated argument in {call.text}", keyword, valid)
             bound[matches[0]] = node
     free = [n for n, p in parameters.items() if n not in bound and p.kind is not p.KEYWORD_ONLY]
-    unnamed = [node for keyword, node in call.arguments if keyword is None]
     bound.update(zip(free, unnamed, strict=False))
     needed = {name for name, p in parameters.items() if p.default is p.empty}
     if len(unnamed) > len(free) or not needed <= set(bound):
@@ -237,3 +306,16 @@ def bind(call: Call) -> tuple[Function, dict[str, Node]]:
             f"Write it as {call.function}({', '.join(parameters).replace('_', '.')})."
         )
     return function, bound
+
+
+def row_arguments(call: Call) -> dict[str, Node]:
+    """The arguments that have a value in each row. The others are options to learn with."""
+    function, arguments = bind(call)
+    if function.learn is None:
+        return arguments
+    return {name: node for name, node in arguments.items() if name == "x" or name.startswith("..")}
+
+
+def options(call: Call) -> dict[str, Node]:
+    read = [*row_arguments(call), *(CODING_ARGUMENTS if call.function == "C" else ())]
+    return {name: node for name, node in bind(call)[1].items() if name not in read}

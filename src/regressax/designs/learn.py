@@ -1,19 +1,20 @@
 """Learn a recipe from data: first the statistics that calls need, then levels and codings."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
-from regressax.formula.tree import Call, Literal, Name, Node
+from regressax.formula.tree import Call, Node
 from regressax.words import listing
 
 from .bases import State
-from .codings import Coding, Treatment, make_coding
+from .codings import Coding, make_coding
+from .conversions import Labelled
 from .evaluate import (
     Learned,
     Scope,
@@ -25,7 +26,7 @@ from .evaluate import (
     undefined,
 )
 from .frame import Framer, Outcome
-from .functions import bind
+from .functions import bind, options, row_arguments
 from .groups import Groups, groupings_of
 from .profile import Profile
 from .recipe import Recipe, Variable
@@ -34,9 +35,14 @@ from .statistics import Moments, Numbers
 from .survey import Survey, survey
 from .table import Table
 from .text import refuse_numbers_as_text, warn_of_lookalikes
-from .values import TRUTH, Basis, Levels, as_factor
+from .values import TRUTH, Basis, Factor, Levels, as_factor
+from .written_codings import read_written, written_coding
+
+T = TypeVar("T")
 
 EVERY_FACTOR = "."
+_NO_ROWS = np.empty(0)
+_FACTOR_MAKERS = ("factor", "as.factor", "ordered", "relevel", "C")
 
 
 class Inherited(NamedTuple):
@@ -56,25 +62,62 @@ def learn_calls(
 
 
 def _learn_call(call: Call, source: Source, header: Collection[str], learned: Learned) -> State:
-    function, arguments = bind(call)
-    x = arguments.pop("x")
-    columns, doing = inputs_of(x, header), f"Learning {call.text}"
-    blank = Scope(dict.fromkeys(inputs_of(call, header), np.empty(0)), learned)
+    function, blank = (
+        bind(call)[0],
+        Scope(dict.fromkeys(inputs_of(call, header), _NO_ROWS), learned),
+    )
     with blaming(call):
-        options = {k: blank.constant(v) for k, v in arguments.items() if call.function != "C"}
-
-    def levels() -> tuple[str, ...]:
-        found = source.reduce(Pass(doing, partial(_levels, x, learned), Levels.merge, columns))
-        return found.arrange(found.labels)
-
-    numbers = Numbers(source, partial(_present, x, learned), columns, doing)
+        chosen = {name: blank.constant(node) for name, node in options(call).items()}
+    wholes = [
+        _Whole(node, learned, source, inputs_of(node, header), f"Learning {call.text}")
+        for node in row_arguments(call).values()
+    ]
+    if function.reads_numbers:
+        views: list[Any] = [whole.numbers for whole in wholes]
+    else:
+        views = [whole.levels if function.takes == "levels" else whole.labelled for whole in wholes]
     try:
         with blaming(call):
-            assert function.learn is not None
-            return function.learn(numbers if function.takes == "numbers" else levels, **options)
+            return function.learn(*views, **chosen) if function.learn else {}
     except _Undefined:
-        count = source.reduce(Pass(doing, partial(_undefined, x, learned), int.__add__, columns))
-        raise undefined(x, count) from None
+        raise undefined(wholes[0].node, wholes[0].reduce(_undefined, int.__add__)) from None
+
+
+class _Whole(NamedTuple):
+    """An argument in all the rows, as the functions that learn can see it."""
+
+    node: Node
+    learned: Learned
+    source: Source
+    columns: Collection[str]
+    doing: str
+
+    def reduce(
+        self, summarise: Callable[[Node, Learned, Table], T], merge: Callable[[T, T], T]
+    ) -> T:
+        each = partial(summarise, self.node, self.learned)
+        return self.source.reduce(Pass(self.doing, each, merge, self.columns))
+
+    @property
+    def numbers(self) -> Numbers:
+        present = partial(_present, self.node, self.learned)
+        return Numbers(self.source, present, self.columns, self.doing)
+
+    def levels(self) -> tuple[str, ...]:
+        found = self.reduce(_levels, Levels.merge)
+        return found.arrange(found.labels)
+
+    def labelled(self) -> Labelled | None:
+        """None for numbers and truth values."""
+        found, used = self.reduce(_labels, lambda a, b: (a[0].merge(b[0]), a[1] | b[1]))
+        if not used:
+            return None
+        maker = self.node.function if isinstance(self.node, Call) else None
+        # R's factor() drops the empty levels of a factor, unless it is told which to have.
+        drops = maker in ("factor", "ordered") and "levels" not in self.learned[self.node.text]
+        labels = found.arrange(used if drops or found.order != "declared" else found.labels)
+        is_text = found.order == "text" and maker not in _FACTOR_MAKERS
+        return Labelled(self.node.text, labels, is_text)
 
 
 class _Undefined(Exception):
@@ -104,6 +147,13 @@ def _levels(node: Node, learned: Learned, table: Table) -> Levels:
     if factor.levels.order == "declared":
         return factor.levels
     return replace(factor.levels, labels=tuple(factor.present()))
+
+
+def _labels(node: Node, learned: Learned, table: Table) -> tuple[Levels, set[str]]:
+    value = Scope(table.columns, learned).rows(node, len(table))
+    if isinstance(value, Factor):
+        return value.levels, set(value.present())
+    return Levels((), "number"), set()
 
 
 def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe, Profile]:
@@ -200,7 +250,7 @@ def _read_contrasts(
         fallback = fallback.value
     if fallback is not None:
         make_coding(fallback, TRUTH)  # a misspelt name is an error even with no factor to code
-    coded_in_formula = {node.text for node in nodes if len(_written_coding(node)) > 1}
+    coded_in_formula = {node.text for node in nodes if written_coding(node)}
     chosen = {}
     for key, spec in contrasts.items():
         if key == EVERY_FACTOR:
@@ -222,35 +272,15 @@ def _read_contrasts(
     return chosen, fallback
 
 
-def _written_coding(node: Node) -> dict[str, Node]:
-    return bind(node)[1] if isinstance(node, Call) and node.function == "C" else {}
-
-
 def _code(node: Node, levels: tuple[str, ...], chosen: Any, default: Any) -> Coding:
     if any(call.function == "C" for call in learning_calls(parts(node))):
         raise RegressaxError("C() must be the outermost call, or its coding would be lost")
-    written = _written_coding(node)
-    if len(written) < 2:
+    written = written_coding(node)
+    if not written:
         return make_coding(default if chosen is None else chosen, levels)
     if chosen is not None:
         raise RegressaxError("it has a coding both here and in `contrasts`; remove one")
-
-    scheme, base = written.get("contr", Name("treatment")), written.get("base")
-    if isinstance(scheme, Call):  # contr.treatment(3, base = 2)
-        base = dict(scheme.arguments).get("base") or dict(
-            enumerate(v for _, v in scheme.arguments)
-        ).get(1)
-        name = scheme.function
-    else:
-        name = scheme.text.strip('"').rpartition("::")[2]
-    match base:
-        case None:
-            return make_coding(name, levels)
-        case Literal(value) if name.removeprefix("contr.") == "treatment":
-            counted_from_one = isinstance(value, float) and value in range(1, len(levels) + 1)
-            level = levels[int(str(value).partition(".")[0]) - 1] if counted_from_one else value
-            return make_coding(Treatment(level), levels)
-    raise RegressaxError("`base` goes with treatment coding, and is a level or its position")
+    return read_written(written, levels)
 
 
 def _no_rows(framer: Framer, source: Source, dropped: int) -> RegressaxError:

@@ -12,6 +12,7 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, warn
 from regressax.formula.terms import Formula, read_formula
 
+from .dates import compared_with_dates
 from .derived import factored
 from .evaluate import inputs_of_all, learning_calls
 from .frame import Framer, Outcome
@@ -90,7 +91,7 @@ def prepare(
     unused = [name for name in inputs_of_all(formula.removed, header) if name not in used]
     measured = [node for node in nodes if node not in formula.grouping_variables]
     only_labels = set(used) - set(inputs_of_all([*measured, *formula.all_variables], header))
-    labelling = factored(formula.all_variables) | only_labels
+    labelling = factored(formula.all_variables) | only_labels | compared_with_dates(nodes)
     labels = locate([*used, *unused], list(frame.columns))
 
     read = partial(_read, used, labelling, {name: labels[name] for name in unused})

@@ -258,7 +258,8 @@ def read_column(name: str, series: pd.Series, labelling: bool = False) -> Column
         )
         raise RegressaxError(
             f"Column {name!r} holds dates or times, which have no unit that a slope could use. "
-            f"Turn it into a number first, such as {example}, or write factor({quote_name(name)})."
+            f"Turn it into a number first, such as {example}, or write factor({quote_name(name)}), "
+            f"or only compare it with a date, as in I({quote_name(name)} >= '2020-03-31')."
         )
     if kind == "string" or all(isinstance(v, str | bytes | int | float) for v in series.dropna()):
         codes, distinct = series.factorize()

@@ -12,6 +12,7 @@ _DIGITS = r"\d[\d.,'_\u2019\s]*"
 _NUMBER = re.compile(
     rf"\s*['(<>~]?\s*[-+\u2212]?[$€£¥]?\s*[-+\u2212]?[.,]?{_DIGITS}(?:[eE][-+]?\d+)?\s*[-%$€£¥)]?\s*"
 )
+PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _MEASURE = re.compile(rf"\s*[-+]?{_DIGITS}[^\W\d]{{1,4}}\s*")
 _PLACEHOLDERS = {"", ".", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
 # Not all of NFKC, which would also take a phonetician's superscripts for plain letters.
@@ -19,13 +20,18 @@ _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _FEW = 12  # doses such as "10mg" make a fair factor; many distinct measures do not
 
 
-def refuse_numbers_as_text(variable: str, counts: Mapping[str, float]) -> None:
-    """Numbers that were read as text would silently get one coefficient per value."""
+def looks_like_numbers(counts: Mapping[str, float]) -> bool:
+    """Whether most of the rows that have these labels hold a number, however it is written."""
     labels = [s for s in list(counts)[:2000] if s.strip().casefold() not in _PLACEHOLDERS]
     numeric = [
         s for s in labels if _NUMBER.fullmatch(s) or (len(labels) > _FEW and _MEASURE.fullmatch(s))
     ]
-    if 2 * sum(counts[label] for label in numeric) <= sum(counts[label] for label in labels):
+    return 2 * sum(counts[label] for label in numeric) > sum(counts[label] for label in labels)
+
+
+def refuse_numbers_as_text(variable: str, counts: Mapping[str, float]) -> None:
+    """Numbers that were read as text would silently get one coefficient per value."""
+    if not looks_like_numbers(counts):
         return
     raise RegressaxError(
         f"{variable} is text that looks like numbers, such as {odd_one(list(counts))!r}. "
@@ -36,8 +42,8 @@ def refuse_numbers_as_text(variable: str, counts: Mapping[str, float]) -> None:
 
 def odd_one(labels: Sequence[str]) -> str:
     """The value most likely to have kept a column from being read as numbers."""
-    plain = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
-    return next((label for label in labels if not plain.fullmatch(label)), "".join(labels[:1]))
+    odd = (label for label in labels if not PLAIN_NUMBER.fullmatch(label))
+    return next(odd, "".join(labels[:1]))
 
 
 def _as_meant(label: str) -> str:

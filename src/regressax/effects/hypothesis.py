@@ -9,8 +9,8 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.derivatives import slopes_of
+from regressax.designs.elementwise import ELEMENTWISE
 from regressax.designs.evaluate import Scope
-from regressax.designs.functions import ELEMENTWISE
 from regressax.designs.values import payload
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import parse

@@ -107,11 +107,15 @@ def _read_call(call: Call, recipe: Recipe) -> Transform | None:
         return None
     if name in ("I", "as.numeric"):
         return x
-    if name in ("center", "scale", "rescale"):
+    if name in ("center", "scale", "rescale", "standardize"):
         state = recipe.learned[call.text]
         return x.times(1 / state["scale"], -state["center"] / state["scale"])
     if name == "sqrt":
         return x.bent(0.5)
+    if name == "np.square":
+        return x.bent(2)
+    if name == "np.power" and isinstance(power := _read(arguments["y"], recipe), float):
+        return x.bent(power)
     if name in _LOG_BASES:
         base = _read(arguments["base"], recipe) if "base" in arguments else float(_LOG_BASES[name])
         logged = (replace(x, shift=x.shift + 1) if name == "log1p" else x).bent("log")

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from regressax.errors import RegressaxError
 
-from .tokens import Token, syntax_error, tokenize
-from .tree import CONSTANTS, Brackets, Call, Chain, Literal, Name, Node, Unary
+from .tokens import COLUMN_ALONE, Token, syntax_error, tokenize
+from .tree import CONSTANTS, Arguments, Brackets, Call, Chain, Literal, Name, Node, Unary
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
@@ -25,6 +25,7 @@ _BINARY = {
 }
 _PREFIX = {"~": 2, "!": 5, "+": 11, "-": 11}
 _UNCHAINED = {"=", "~", *COMPARISONS}
+_CLOSING = {"(": ")", "[": "]"}
 
 
 def parse(text: str) -> Node:
@@ -52,6 +53,14 @@ def _parse(text: str) -> Node:
     return tree
 
 
+def _call(name: str, arguments: Arguments) -> Node:
+    """patsy's `Q("RT (ms)")` is only a way to quote a name."""
+    match name, arguments:
+        case "Q", ((None, Literal(str(column))),) if column:
+            return Name(column)
+    return Call(name, arguments)
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -71,6 +80,8 @@ class _Parser:
         return syntax_error(self.text, token.start, token.stop, problem)
 
     def stray(self) -> RegressaxError:
+        if self.next[:2] == ("symbol", "["):
+            return self.error(self.next, f"unexpected '['; {COLUMN_ALONE}")
         if self.next.kind == "symbol" and self.next.value != "(":
             return self.error(self.next, f"unexpected {self.next.value!r}")
         return self.error(
@@ -112,21 +123,22 @@ class _Parser:
                 if self.accept("::") and self.next.kind == "name":
                     name += "::" + self.pending.pop().value
                 if self.next[:2] == ("symbol", "("):
-                    return Call(name, self.arguments(depth))
+                    return _call(name, self.arguments(self.pending.pop(), depth))
                 return Literal(CONSTANTS[name]) if name in CONSTANTS else Name(name)
             case "symbol", "(":
                 inner = self.expression(0, depth)
                 self.close(token)
                 return Brackets(inner)
+            case "symbol", "[":  # patsy's lists
+                return Call("c", self.arguments(token, depth))
             case "symbol", operator if operator in _PREFIX:
                 return Unary(operator, self.expression(_PREFIX[operator], depth))
         found = "the text ends" if token.kind == "end" else f"found {token.value!r}"
         raise self.error(token, f"expected a name or a number, but {found}")
 
-    def arguments(self, depth: int) -> tuple[tuple[str | None, Node], ...]:
-        opening = self.pending.pop()
+    def arguments(self, opening: Token, depth: int) -> Arguments:
         arguments: list[tuple[str | None, Node]] = []
-        more = self.next[:2] != ("symbol", ")")
+        more = self.next[:2] != ("symbol", _CLOSING[opening.value])
         while more:
             keyword = None
             if self.next.kind == "name" and self.pending[-2][:2] == ("symbol", "="):
@@ -140,5 +152,5 @@ class _Parser:
     def close(self, opening: Token) -> None:
         if self.next.kind == "end":
             raise self.error(opening, "this bracket is never closed")
-        if not self.accept(")"):
+        if not self.accept(_CLOSING[opening.value]):
             raise self.stray()

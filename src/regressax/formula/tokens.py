@@ -24,15 +24,16 @@ _PATTERN = re.compile(
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
       | (?P<quoted>`(?:[^`\\]|\\.)+`)
       | (?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-      | (?P<symbol>%in%|%%|%/%|\*\*|::|\|\||&&|[<>=!]=|[-+*/^:~|&!<>=(),])""",
+      | (?P<symbol>%in%|%%|%/%|\*\*|::|\|\||&&|[<>=!]=|[-+*/^:~|&!<>=(),\[\]])""",
     re.VERBOSE | re.DOTALL,
 )
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _CONTROL = {"n": "\n", "t": "\t", "r": "\r"}
+COLUMN_ALONE = "name the column alone, and pass its table as `data`"
 _HINTS = {
     "`": "this back-quote does not enclose a name",
     "\"'": "this quotation mark is never closed",
-    "$[": "name the column alone, and pass its table as `data`",
+    "$": COLUMN_ALONE,
     "\u201c\u201d\u2018\u2019": "use straight quotation marks",
     "\u2212\u2013\u2014": "use the keyboard's minus sign, -",
     "\u02dc\u223c\uff5e": "use the keyboard's tilde, ~",

@@ -7,6 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 CONSTANTS = {"TRUE": True, "FALSE": False, "NA": None}
+_SAME_IN_NUMPY = (
+    *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor", "trunc"),
+    *("round", "sin", "cos", "tan", "tanh", "mean", "median", "min", "max"),
+)
+_FROM_NUMPY = {
+    **{name: name for name in _SAME_IN_NUMPY},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "tanh")},
+    "absolute": "abs",
+    "ceil": "ceiling",
+    "isnan": "is.na",
+    "maximum": "pmax",
+    "minimum": "pmin",
+    "where": "ifelse",
+}
 _TIGHT_OPERATORS = {"/", "^", ":", "%%", "%/%"}
 
 
@@ -73,10 +87,14 @@ class Brackets:
 class Call:
     written: str
     """The function's name with its package, if it had one: `splines::ns`."""
-    arguments: tuple[tuple[str | None, "Node"], ...]
+    arguments: "Arguments"
 
     @property
     def function(self) -> str:
+        """Its name in R, with no package. That of `np.log` is `log`."""
+        module, _, name = self.written.partition(".")
+        if module in ("np", "numpy"):
+            return _FROM_NUMPY.get(name, f"np.{name}")
         return self.written.rpartition("::")[2]
 
     @cached_property
@@ -86,6 +104,7 @@ class Call:
 
 
 Node = Name | Literal | Unary | Chain | Brackets | Call
+Arguments = tuple[tuple[str | None, Node], ...]
 
 
 def children(node: Node) -> list[Node]:

@@ -14,7 +14,7 @@ from regressax.effects.effect import Effect
 from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.inference.adjust import METHODS
 from regressax.inference.summary import Style
-from regressax.present.page import Page, Printable, frame_grid
+from regressax.present.page import Note, Page, Printable, frame_grid
 from regressax.present.results import Results
 
 By = str | Sequence[str] | None
@@ -162,7 +162,8 @@ class Estimates(Printable):
     def summary(self) -> Page:
         effect, table = self._effect, self.table
         notes = [*effect.notes, effect.method, *effect.values.cautions()]
-        return Page.of(f"{effect.title}: {effect.quantity}", frame_grid(table), *notes)
+        title = Note(f"{effect.title}: {effect.quantity}")
+        return Page.of(title, frame_grid(table), *map(Note, notes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,7 +200,7 @@ class EffectSet(Printable, Mapping[str, Estimates]):
         grids = dict.fromkeys(
             n for e in self.values() for n in e.table.columns[: e._effect.grid.shape[1]]
         )
-        return table[[*grids, *table.columns.difference(list(grids), sort=False)]]
+        return Results.of(table[[*grids, *table.columns.difference(list(grids), sort=False)]])
 
     def plot(self, ax: Any = None, *, points: bool = False) -> Any:
         """One panel for each effect."""

@@ -2,14 +2,21 @@
 
 import html
 import math
+import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from itertools import zip_longest
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from .digits import table_cells
+
+WIDTH = 80
 _SMALLEST_P = 2.2e-16
+_MOST_COLUMNS = 40
+_GAP = "  "
 
 
 class Grid(NamedTuple):
@@ -17,6 +24,12 @@ class Grid(NamedTuple):
     rows: Sequence[Sequence[str]]
     labels: int = 1
     """How many of the first columns are aligned left."""
+    folds: bool = False
+    """Whether to keep within `WIDTH`, by going on in further blocks that repeat the labels."""
+
+
+class Note(str):
+    """A sentence that is wrapped in a terminal, and left to the browser in a notebook."""
 
 
 class Page(str):
@@ -26,7 +39,7 @@ class Page(str):
 
     @classmethod
     def of(cls, *blocks: str | Grid) -> Self:
-        page = cls("\n".join(_grid_text(b) if isinstance(b, Grid) else b for b in blocks))
+        page = cls("\n".join(map(_block_text, blocks)))
         page.blocks = blocks
         return page
 
@@ -55,32 +68,73 @@ class Printable:
         return self.summary()._repr_html_()
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     """Control characters spelt out, so that a label cannot break a row or drive the terminal."""
     return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
 
 
 def _width(text: str) -> int:
     marks = ("Mn", "Me", "Cf")
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF")
-        for c in text
-        if unicodedata.category(c) not in marks
-    )
+    shown = (c for c in text if unicodedata.category(c) not in marks)
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)
 
 
-def _grid_text(grid: Grid) -> str:
-    rows = [[_visible(cell) for cell in row] for row in [grid.header, *grid.rows]]
+def _wrapped(text: str, width: int) -> list[str]:
+    if _width(text) <= width:
+        return [text]
+    characters = width if _width(text) <= len(text) else width // 2
+    return textwrap.wrap(text, max(characters, 1), break_on_hyphens=False)
+
+
+def _block_text(block: str | Grid) -> str:
+    if isinstance(block, Note):
+        return "\n".join(_wrapped(visible(block), WIDTH))
+    if isinstance(block, str):
+        return block
+    rows = [[visible(cell) for cell in row] for row in [block.header, *block.rows]]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [
-            c + gap if i < grid.labels else gap + c
-            for i, (c, gap) in enumerate(zip(row, gaps, strict=True))
-        ]
-        lines.append(" ".join(cells).rstrip())
-    return "\n".join(lines)
+    if not block.folds:
+        return "\n".join(_line(row, widths, block.labels, " ") for row in rows)
+
+    widths, parts = _narrowed(widths, block.labels), []
+    for columns in _folded(widths, block.labels):
+        own = [widths[i] for i in columns]
+        wrapped = ([_wrapped(row[i], widths[i]) for i in columns] for row in rows)
+        lines = (line for row in wrapped for line in zip_longest(*row, fillvalue=""))
+        parts.append("\n".join(_line(line, own, block.labels, _GAP) for line in lines))
+    return "\n\n".join(parts)
+
+
+def _line(cells: Sequence[str], widths: Sequence[int], labels: int, gap: str) -> str:
+    padded = []
+    for i, (cell, width) in enumerate(zip(cells, widths, strict=True)):
+        padding = " " * (width - _width(cell))
+        padded.append(cell + padding if i < labels else padding + cell)
+    return gap.join(padded).rstrip()
+
+
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
+def _narrowed(widths: Sequence[int], labels: int) -> list[int]:
+    """The widest columns give way, until the labels fit beside any one of the others."""
+    for limit in range(WIDTH, 8, -1):
+        capped = [min(width, limit) for width in widths]
+        if _span([*capped[:labels], max(capped[labels:], default=0)]) <= WIDTH:
+            break
+    return capped
+
+
+def _folded(widths: Sequence[int], labels: int) -> list[list[int]]:
+    """The columns of each block."""
+    blocks = [list(range(labels))]
+    for column in range(labels, len(widths)):
+        is_full = _span([widths[i] for i in [*blocks[-1], column]]) > WIDTH
+        if is_full and len(blocks[-1]) > labels:
+            blocks.append(list(range(labels)))
+        blocks[-1].append(column)
+    return blocks
 
 
 def _grid_html(grid: Grid) -> str:
@@ -120,29 +174,46 @@ def p_values(values: Iterable[float], digits: int = 3) -> list[str]:
     return list(cells)
 
 
-def frame_grid(table: pd.DataFrame, most: int = 60) -> Grid:
-    """A table of results, with its middle left out if it is long."""
-    long = len(table) > most
-    shown = pd.concat([table.head(5), table.tail(5)]) if long else table
-    columns = [_cells(str(name), column) for name, column in shown.items()]
+def frame_grid(table: pd.DataFrame, most: int = 60, index: bool = False) -> Grid:
+    """A table of results, with its middle left out if it is very long or wide."""
+    long, wide = len(table) > most, table.shape[1] > _MOST_COLUMNS
+    ends = [*range(5), *range(-5, 0)]
+    shown = table.iloc[ends if long else slice(None), ends if wide else slice(None)]
+    header, columns = list(map(heading, shown.columns)), table_cells(shown)
+    labels = label_columns(shown)
+    if wide:
+        header.insert(5, "...")
+        columns.insert(5, ["..."] * len(shown))
+    if index:
+        names = ["" if name is None else str(name) for name in shown.index.names]
+        header = [*names, *header]
+        columns = [*table_cells(index_columns(shown)), *columns]
+        labels += len(names)
     rows: list[Sequence[str]] = list(zip(*columns, strict=True))
     if long:
         rows.insert(5, ["..."] * len(columns))
+    return Grid(header, rows, labels, folds=True)
+
+
+def index_columns(table: pd.DataFrame) -> pd.DataFrame:
+    levels = range(table.index.nlevels)
+    return pd.DataFrame({i: table.index.get_level_values(i) for i in levels})
+
+
+def heading(name: object) -> str:
+    return " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
+
+
+def label_columns(table: pd.DataFrame) -> int:
+    """How many of the first columns say what a row is about: its grid, or else any text."""
+    names = list(table.columns)
+    if "estimate" in names and names.index("estimate") <= 4:
+        return names.index("estimate")
     numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes]
-    labels = [*numeric, True].index(True)
-    # One more space than R's own tables have, since these have no stars to break them up.
-    spaced = [
-        [cell if not i else f" {cell}" for i, cell in enumerate(row)]
-        for row in [list(map(str, table.columns)), *rows]
-    ]
-    return Grid(spaced[0], spaced[1:], labels)
+    return min(numeric.index(True), 4) if True in numeric else 0
 
 
-def _cells(name: str, column: "pd.Series[Any]") -> list[str]:
-    if not pd.api.types.is_float_dtype(column):
-        return [str(value) for value in column]
-    if name in ("p_value", "q_value"):
-        return p_values(column)
-    largest = column[np.isfinite(column)].abs().max()
-    noise = column.abs() < 1e-12 * largest
-    return aligned(column.mask(noise, 0), 3 if (column.abs() < largest / 30).any() else 4)
+def has_row_labels(table: pd.DataFrame) -> bool:
+    """Whether the index says more than the columns do."""
+    counts_rows = table.index.names == [None] and table.index.equals(pd.RangeIndex(len(table)))
+    return not (counts_rows and label_columns(table))

@@ -5,9 +5,11 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
+from .page import Note, Page, frame_grid, has_row_labels
+
 
 class Results(pd.DataFrame):  # type: ignore[misc]
-    """A DataFrame that prints whole, with any notes below it."""
+    """A DataFrame that prints whole, with its columns' name as a title and any notes below."""
 
     _metadata: ClassVar[list[str]] = ["footnotes"]
     footnotes: Sequence[str] = ()
@@ -21,3 +23,16 @@ class Results(pd.DataFrame):  # type: ignore[misc]
     @property
     def _constructor(self) -> Any:
         return Results
+
+    def _page(self) -> Page:
+        title = [Note(self.columns.name)] if self.columns.name else []
+        grid = frame_grid(self, index=has_row_labels(self))
+        is_cut = len(grid.rows) < len(self) or len(grid.header) < self.shape[1]
+        size = [f"[{len(self):,} rows x {self.shape[1]:,} columns]"] if is_cut else []
+        return Page.of(*title, grid, *size, *map(Note, self.footnotes))
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.empty else str(self._page())
+
+    def _repr_html_(self) -> str | None:
+        return super()._repr_html_() if self.empty else self._page()._repr_html_()

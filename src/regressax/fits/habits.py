@@ -1,0 +1,92 @@
+"""What people type from R, statsmodels and bambi, and what it is called here."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
+
+from regressax.errors import RegressaxError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+ATTRIBUTES = {
+    "params coefficients coefs coef_ fixef fe_params": ".coef, or .tidy() for the whole table",
+    "bse se std_errors": ".tidy().std_error",
+    "tvalues zvalues": ".tidy().statistic",
+    "pvalues p_values": ".tidy().p_value, or .p_direction() of a posterior",
+    "confint conf_int posterior_interval": ".tidy(level)[['lower', 'upper']]",
+    "cov_params": ".vcov()",
+    "fittedvalues fitted_values": ".fitted",
+    "resid": ".residuals",
+    "rsquared rsquared_adj fvalue f_pvalue df_resid df_model llf logLik": ".glance()",
+    "aic bic AIC BIC deviance sigma scale": ".glance()",
+    "random_effects": ".ranef()",
+    "VarCorr cov_re": ".varcorr()",
+    "get_prediction posterior_epred posterior_predict": ".predict(newdata)",
+    "get_influence hatvalues cooks_distance rstandard": ".augment()",
+    "get_robustcov_results": ".update(vcov='HC3') or .update(cluster='column')",
+    "t_test f_test wald_test linearHypothesis": ".hypothesis('a = b')",
+    "emmeans lsmeans": ".marginal_means('factor')",
+    "emtrends get_margeff": ".slopes('predictor')",
+    "plot": ".conditional_effects().plot(), .plot_coefficients() or .plot_diagnostics()",
+    "idata posterior trace": ".draws or .to_arviz() of a posterior",
+    "summary2 as_latex to_latex": "rx.export(fit, 'table.tex')",
+    "fit": "the result as it is: the model is already fitted",
+}
+ARGUMENTS = {
+    "iter": "`warmup` and `draws` in brm; R's iter is their sum",
+    "tune": "`warmup` in brm",
+    "random_seed random_state": "`seed`",
+    "cores n_jobs threads backend": "nothing: the work is spread over the cores by itself",
+    "adapt_delta": "`target_accept` in brm",
+    "control": "`target_accept` and `max_treedepth` in brm; the other fits need no settings",
+    "priors": "`prior` in brm",
+    "subset": "those rows as `data`, as in data.query('age > 18')",
+    "na_action na_rm missing dropna": "nothing: incomplete rows are dropped, and counted",
+    "REML method": "`reml=True` or `reml=False` in lmer",
+    "groups re_formula vc_formula random": "group terms in lmer or brm, as in y ~ x + (1 + x | g)",
+    "offset exposure": "a term in the formula, as in offset(log(time))",
+    "cov_type cov_kwds robust se_type": "`vcov='HC3'` or `cluster='column'` in lm or glm",
+    "freq_weights var_weights": "`weights`, the name of a column",
+    "categorical": "factor(x) in the formula",
+    "family link": "glm, glmer or brm",
+    "nAGQ": "nothing: glmer uses Laplace's approximation",
+}
+
+
+class UnknownAttribute(RegressaxError, AttributeError):
+    """Also an AttributeError, so that `hasattr` works."""
+
+
+class UnknownArgument(RegressaxError, TypeError):
+    """Also the TypeError that Python raises for an unknown keyword."""
+
+
+def _our_way(name: str, habits: Mapping[str, str]) -> str | None:
+    return next((ours for names, ours in habits.items() if name in names.split()), None)
+
+
+class Habits:
+    """Answers another library's attribute with ours."""
+
+    if not TYPE_CHECKING:  # which would take any attribute to exist
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if ours := _our_way(name, ATTRIBUTES):
+                raise UnknownAttribute(f"This fit has no .{name}. Use {ours}.")
+            return object.__getattribute__(self, name)  # raises Python's own error
+
+
+def knows_habits(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a fitting function answer another library's argument with ours."""
+    parameters = inspect.signature(function).parameters
+
+    @wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name in kwargs:
+            if name not in parameters and (ours := _our_way(name, ARGUMENTS)):
+                raise UnknownArgument(f"{function.__name__} has no `{name}`. Use {ours}.")
+        return function(*args, **kwargs)
+
+    return checked

@@ -1,6 +1,6 @@
 """One R formula and one design matrix, for least squares in JAX and posteriors in NumPyro."""
 
-from regressax.datasets import penguins
+from regressax.datasets import penguins, vowels
 from regressax.designs.codings import Hypotheses, Treatment
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import design
@@ -10,7 +10,9 @@ from regressax.fits.batched import ManyFits, Power, lm_by, lm_many, power
 from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
 from regressax.fits.export import side_by_side
+from regressax.fits.generalised import Generalised, GeneralisedMixed, glm, glmer
 from regressax.fits.least_squares import LeastSquares, lm
+from regressax.fits.mixed import LinearMixed, lmer
 from regressax.fits.posterior import Posterior, brm, compare
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
@@ -23,8 +25,11 @@ __all__ = [
     "CrossValidation",
     "Design",
     "Estimates",
+    "Generalised",
+    "GeneralisedMixed",
     "Hypotheses",
     "LeastSquares",
+    "LinearMixed",
     "ManyFits",
     "PermutationTest",
     "Posterior",
@@ -38,13 +43,17 @@ __all__ = [
     "brm",
     "compare",
     "design",
+    "glm",
+    "glmer",
     "lm",
     "lm_by",
     "lm_many",
+    "lmer",
     "load",
     "lstsq",
     "penguins",
     "power",
     "side_by_side",
     "t_test",
+    "vowels",
 ]

@@ -35,6 +35,9 @@ class Parameters:
         """The rows of some blocks, in the order asked for. A block that is absent has none."""
         return positions_in(self.blocks, *blocks)
 
+    def joined(self, other: "Parameters") -> "Parameters":
+        return Parameters({**self.blocks, **other.blocks}, np.vstack([self.values, other.values]))
+
     def __getitem__(self, block: str) -> Array:
         return self.values[self.positions(block)]
 

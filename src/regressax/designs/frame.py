@@ -103,14 +103,18 @@ class Framer:
         elif (labels := self.labels(values[response.text])) is not None:
             y = labels.codes_in(self.outcomes).astype(float)
         else:
-            y = numbers(response)
+            y = _numeric_response(response, values[response.text])
+        weights = numbers(Name(self.weights)) if self.weights else None
+        if trials and not numbers(trials).all():
+            # A row of no trials holds no information, just as one of no weight.
+            weights = np.where(numbers(trials) == 0, 0.0, 1.0 if weights is None else weights)
         return Frame(
             complete=complete,
             values=values,
             y=y,
             trials=numbers(trials) if trials else None,
             offset=np.sum([numbers(node) for node in offsets], axis=0) if offsets else None,
-            weights=numbers(Name(self.weights)) if self.weights else None,
+            weights=weights,
             cluster=cluster,
             undefined=+undefined,
         )
@@ -122,3 +126,15 @@ class Framer:
         if self.outcome == "binary" and isinstance(response, Factor) and not self.formula.trials:
             return response
         return None
+
+
+def _numeric_response(node: Node, value: Value) -> Array:
+    try:
+        return require_numbers(node, value)
+    except RegressaxError as error:
+        if not isinstance(value, Factor):
+            raise
+        raise RegressaxError(
+            f"{error} For a response of two labels, use family='binomial' in glm, glmer or brm; "
+            "for ratings, family='cumulative'."
+        ) from None

@@ -35,9 +35,9 @@ def design(formula: str, data: Any, contrasts: Any = None) -> Design:
     return prepare(formula, data, contrasts, check=refuse_additions)
 
 
-def refuse_additions(formula: Formula) -> None:
+def refuse_additions(formula: Formula, allow_trials: bool = False) -> None:
     """Refuse a left side that only some families have."""
-    if formula.trials:
+    if formula.trials and not allow_trials:
         raise RegressaxError(
             "Successes out of trials need family='binomial', in glm, glmer or brm. For several "
             "responses, use lm_many."

@@ -74,6 +74,10 @@ class Effect:
             return usual
         return narrower if self.one_sided.all() else f"{usual} ({narrower} if one-sided)"
 
+    def level_of(self, row: int) -> float:
+        is_one_sided = self.one_sided is not None and self.one_sided[row]
+        return _one_sided(self.style).level if is_one_sided else self.style.level
+
     @property
     def method(self) -> str:
         sentence = self.values.method(self.style, self.adjustment)

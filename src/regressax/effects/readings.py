@@ -11,8 +11,11 @@ from regressax.arrays import Array
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe, Term, Variable, cross
+from regressax.designs.recode import made_up_columns
+from regressax.designs.values import payload
 from regressax.formula.tree import Call
 
+from .predictors import Predictors
 from .scales import recognise
 
 Comparison = dict[str, dict[Any, float]]
@@ -95,6 +98,35 @@ def _isolates(column: int, moves: Mapping[str, Move], terms: list[Term]) -> bool
         if np.abs(cross(pieces)[:, 0] - (np.array(term.columns) == column)).max() > 1e-8:
             return False
     return True
+
+
+def compared_rows(reading: Reading, design: Design, step: float) -> Array:
+    """The design's rows at the low and high ends of a reading that makes one comparison.
+
+    A number rises by `step` from its mean, or from the lower of its two values. Other numbers
+    are at their means, and other factors are averaged over, unless the reading holds them.
+    """
+    recipe, predictors = design.recipe, Predictors(design)
+    typical = predictors.table({name: [predictors.typical(name)] for name in predictors.names})
+    numeric = [v.node for v in recipe.variables.values() if not v.coding]
+    values = {
+        label: payload(value).reshape(-1, 1)
+        for label, value in recipe.evaluate(typical, numeric)[0].items()
+    }
+    for label, coding in recipe.codings.items():
+        values[label] = np.full((len(coding.levels), 1), 1 / len(coding.levels))
+    for move in reading.moves:
+        label, weights = move.variable.label, move.weights
+        if move.role == "step":
+            seen = design.profile.moments.get(label)
+            start = seen.low if seen and seen.is_binary else values[label][0, 0]
+            values[label] = np.array([[start, start + step]])
+        elif move.role == "compare":
+            high = np.maximum(weights, 0) / weights[weights > 0].sum()
+            values[label] = np.column_stack([high - step * weights, high])
+        else:
+            values[label] = weights[:, None]
+    return made_up_columns(recipe, {k: v * np.ones(2) for k, v in values.items()})
 
 
 def zero_point(variable: Variable, recipe: Recipe) -> tuple[str, float] | None:

@@ -14,6 +14,7 @@ from regressax.formula.terms import revise
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
+from regressax.parameters import COEFFICIENT_BLOCKS
 from regressax.present.results import Results
 from regressax.spec import Spec
 from regressax.storage import models
@@ -61,6 +62,32 @@ class Fit(Interpretable):
     @property
     def nobs(self) -> int:
         return self.design.nobs
+
+    @property
+    def coef(self) -> pd.Series:
+        """The population-level coefficients, as `.tidy()` gives them."""
+        return self.tidy().estimate.iloc[self._model.parameters.positions(*COEFFICIENT_BLOCKS)]
+
+    @property
+    def fitted(self) -> pd.Series:
+        """Each fitted row's expected response. For a rating, the probability of its own."""
+        expected, outcomes = self.predict().estimate.to_numpy(), self.design.recipe.outcomes
+        if self.design.outcome == "ordered":
+            observed = self.design.frame.y.astype(int)
+            expected = expected.reshape(-1, len(outcomes))[np.arange(len(observed)), observed]
+        return pd.Series(expected, self.design.index, name="fitted")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response minus `.fitted`. Successes out of trials count as a proportion."""
+        if self.design.outcome == "ordered":
+            raise RegressaxError(
+                "A rating has no residual on its own scale. See .augment() or .pp_check()."
+            )
+        frame = self.design.frame
+        with np.errstate(invalid="ignore"):
+            observed = frame.y if frame.trials is None else frame.y / frame.trials
+        return (observed - self.fitted).rename("residual")
 
     def ranef(self, level: float = 0.95) -> pd.DataFrame:
         """How far each level of each grouping factor lies from the population, in each effect."""

@@ -1,18 +1,26 @@
 """Calls that take or give several kinds of fit."""
 
-import pandas as pd
-
 from regressax.errors import RegressaxError
 from regressax.frequentist.anova import compare_nested
-from regressax.present.results import Results
+from regressax.frequentist.term_tests import likelihood_ratios
+from regressax.present.table_reports import AnovaTable
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike
 
 from .base import Fit
+from .frequentist import Frequentist
+from .generalised import Generalised, GeneralisedMixed
 from .least_squares import LeastSquares
+from .mixed import LinearMixed
 from .posterior import Posterior
 
-_CLASSES: dict[str, type[Fit]] = {"lm": LeastSquares, "brm": Posterior}
+_CLASSES: dict[str, type[Fit]] = {
+    "lm": LeastSquares,
+    "lmer": LinearMixed,
+    "glm": Generalised,
+    "glmer": GeneralisedMixed,
+    "brm": Posterior,
+}
 
 
 def load(path: PathLike) -> Fit:
@@ -21,12 +29,19 @@ def load(path: PathLike) -> Fit:
     return _CLASSES[spec.function](None, spec, model)
 
 
-def anova(*fits: LeastSquares) -> pd.DataFrame:
-    """F tests between nested fits, each against the one before. Of one fit, its type I table."""
-    if not fits or not all(isinstance(one, LeastSquares) for one in fits):
-        raise RegressaxError("anova takes fits from lm. For fits from brm, use compare.")
-    return (
-        Results.of(compare_nested([one._model for one in fits]))
-        if len(fits) > 1
-        else fits[0].anova()
-    )
+def anova(*fits: Frequentist) -> AnovaTable:
+    """Tests between nested fits, each against the one before. Of one fit, its own `.anova()`.
+
+    Fits from `lm` get F tests. Any others get likelihood-ratio tests, for which a fit by REML is
+    made again by maximum likelihood.
+    """
+    if not fits or not all(isinstance(one, Frequentist) for one in fits):
+        raise RegressaxError(
+            "anova takes fits from lm, lmer, glm or glmer. For fits from brm, use compare."
+        )
+    if len(fits) == 1:
+        return fits[0].anova()
+    linear = [one._model for one in fits if isinstance(one, LeastSquares)]
+    if len(linear) == len(fits):
+        return AnovaTable.of_tests(compare_nested(linear))
+    return AnovaTable.of_tests(likelihood_ratios([one._model for one in fits]))

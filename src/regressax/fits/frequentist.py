@@ -16,6 +16,7 @@ from regressax.inference.fitted import aliased
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
 from regressax.present.results import Results
+from regressax.present.table_reports import AnovaTable
 
 from .base import Fit
 from .estimates import Estimates, Tests
@@ -43,6 +44,9 @@ class Frequentist(Fit):
     def glance(self) -> pd.Series:
         """The fit as a whole, with its log-likelihood, AIC and BIC."""
         return pd.Series(self._model.statistics(), dtype=float)
+
+    def anova(self, type: int | str = 1) -> AnovaTable:
+        raise NotImplementedError
 
     def vcov(self) -> pd.DataFrame:
         """The covariance of the rows of `.tidy()`."""

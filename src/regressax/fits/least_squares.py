@@ -12,9 +12,10 @@ from regressax.errors import RegressaxError
 from regressax.frequentist import diagnostics
 from regressax.frequentist.anova import anova_table
 from regressax.frequentist.linear import LinearModel, fit_linear
-from regressax.present import report, summaries
+from regressax.present import methods, report, summaries
 from regressax.present.page import Page
 from regressax.present.results import Results
+from regressax.present.table_reports import AnovaTable
 from regressax.refits.batches import Batches
 from regressax.refits.bootstrap import bootstrap
 from regressax.refits.permutation import permutation_test
@@ -82,12 +83,12 @@ class LeastSquares(Frequentist):
     def summary(self) -> Page:
         return summaries.least_squares(self._model)
 
-    def anova(self, type: int | str = 1) -> pd.DataFrame:
+    def anova(self, type: int | str = 1) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).
 
         Type 3 always tests under sum coding. A term that adds no column has no row.
         """
-        return Results.of(anova_table(self._model, type))
+        return AnovaTable.of_tests(anova_table(self._model, type))
 
     def augment(self) -> pd.DataFrame:
         """Fitted values, residuals, leverage and Cook's distance, on the data's own index."""
@@ -105,7 +106,8 @@ class LeastSquares(Frequentist):
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
-        return Page.of(report.least_squares(self._model, level))
+        kind, how = "least-squares linear model", methods.least_squares(self._model)
+        return Page.of(report.paragraph(self._model, kind, how, self.tidy(level), level))
 
     def bootstrap(
         self,

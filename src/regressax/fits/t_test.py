@@ -5,8 +5,9 @@ from typing import Any
 import pandas as pd
 
 from regressax.frequentist.ttest import TTestResult, compute
-from regressax.present import summaries
+from regressax.present import summaries, table_reports
 from regressax.present.page import Page, Printable
+from regressax.present.results import Results
 
 
 class TTest(Printable, TTestResult):
@@ -14,6 +15,10 @@ class TTest(Printable, TTestResult):
 
     def summary(self) -> Page:
         return summaries.t_test(self)
+
+    def report(self) -> Page:
+        """The test in a sentence, in APA style."""
+        return Page.of(table_reports.t_test(self))
 
     def tidy(self) -> pd.DataFrame:
         names = (
@@ -26,7 +31,7 @@ class TTest(Printable, TTestResult):
             "p_value",
             "cohens_d",
         )
-        return pd.DataFrame({name: getattr(self, name) for name in names}, [self.description])
+        return Results.of(pd.DataFrame({n: getattr(self, n) for n in names}, [self.description]))
 
 
 def t_test(

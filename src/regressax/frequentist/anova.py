@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from regressax.arrays import Array
 from regressax.designs.comparable import require_same_rows
 from regressax.errors import warn
 from regressax.inference.uncertain import JointTest
@@ -19,7 +20,7 @@ from . import spaces
 from .linear import LinearModel
 
 
-def anova_table(model: LinearModel, kind: int | str) -> pd.DataFrame:
+def anova_table(model: LinearModel, kind: int | str) -> spaces.TestTable:
     number, solution, recipe = spaces.read_type(kind), model.solution, model.design.recipe
     tested = spaces.term_spaces(recipe, solution, number)
     tests = [spaces.wald_test(model, space, number) for space in tested]
@@ -32,7 +33,7 @@ def anova_table(model: LinearModel, kind: int | str) -> pd.DataFrame:
         pd.Index([*(space.term.label for space in tested), "Residuals"], name="term"),
     )
     table["mean_sq"] = table.sum_sq / table.df
-    _add_tests(table, [*tests, None], model)
+    denominators = _add_tests(table, [*tests, None], model)
 
     explained, noise = table.sum_sq.iloc[:-1], table.df.iloc[:-1] * solution.sigma**2
     centred = solution.triangle.rows[recipe.slopes.start :, -1]
@@ -47,10 +48,10 @@ def anova_table(model: LinearModel, kind: int | str) -> pd.DataFrame:
             "with too few clusters for its coefficients, or a constant response."
         )
     robust = "" if model.covariance.kind == "classical" else ", robust F"
-    return table.rename_axis(columns=spaces.TYPES[number] + robust)
+    return spaces.TestTable(table.rename_axis(columns=spaces.TYPES[number] + robust), denominators)
 
 
-def compare_nested(models: Sequence[LinearModel]) -> pd.DataFrame:
+def compare_nested(models: Sequence[LinearModel]) -> spaces.TestTable:
     """R's `anova(a, b, ...)`: each model against the one before, with the largest one's error."""
     require_same_rows([model.design for model in models])
     spaces.require_one_covariance(models)
@@ -76,11 +77,12 @@ def compare_nested(models: Sequence[LinearModel]) -> pd.DataFrame:
         ["df_residual", "rss"],
     )
     table["df"], table["sum_sq"] = -table.df_residual.diff(), -table.rss.diff()
-    _add_tests(table, tests, largest)
-    return table
+    return spaces.TestTable(table, _add_tests(table, tests, largest))
 
 
-def _add_tests(table: pd.DataFrame, tests: Sequence[JointTest | None], model: LinearModel) -> None:
+def _add_tests(table: pd.DataFrame, tests: Sequence[JointTest | None], model: LinearModel) -> Array:
+    """Put the tests in the table, and give their denominators' degrees of freedom."""
     own_df = ["df_denominator"] if model.covariance.lists_df else []
     for name in ["statistic", *own_df, "p_value"]:
         table[name] = [np.nan if test is None else getattr(test, name) for test in tests]
+    return np.array([np.nan if test is None else test.df_denominator for test in tests])

@@ -13,6 +13,7 @@ from regressax.leastsq.triangle import factor_of
 from regressax.words import listing
 
 from .linear import LinearModel
+from .linear_mixed import MixedModel
 
 
 def row_measures(model: LinearModel) -> tuple[Array, Array, Array]:
@@ -59,6 +60,42 @@ def augment(model: LinearModel) -> pd.DataFrame:
             "cooks_d": standardised**2 * leverage / (free * solution.rank),
         }
     return pd.DataFrame(columns, model.design.index)
+
+
+def mixed_residuals(model: MixedModel) -> tuple[Array, Array]:
+    """Each complete row's residual from its own groups' fit, and that in units of its noise."""
+    model.design.require_rows()
+
+    def measure(block: Block) -> list[Array]:
+        groups = block.group_rows()
+        own = model.groups.predict([g.codes for g in groups], [g.columns for g in groups])
+        q, residuals = model.solution.project(block.columns, block.frame.target)
+        return [residuals - (model.coordinates - model.solution.effects) @ q - own]
+
+    residuals = np.concatenate(model.design.reduce("Finding residuals", measure, operator.iadd))
+    return residuals, residuals * np.sqrt(model.design.frame.precision) / model.groups.sigma
+
+
+def augment_mixed(model: MixedModel) -> pd.DataFrame:
+    """Leverage and Cook's distance take the variances as known, as lme4's do."""
+    design, (residuals, scaled) = model.design, mixed_residuals(model)
+
+    def variance(block: Block) -> list[Array]:
+        groups, q = block.group_rows(), model.solution.project(block.columns, block.frame.y)[0]
+        codes, z = [g.codes for g in groups], [g.columns for g in groups]
+        return [model.groups.prediction_variances(model.covariance.root, q, codes, z)]
+
+    variances = np.concatenate(design.reduce("Finding leverages", variance, operator.iadd))
+    leverage = design.frame.precision * variances / model.groups.sigma**2
+    free = np.where((leverage < FULL_LEVERAGE) & (design.frame.precision > 0), 1 - leverage, np.nan)
+    columns = {
+        "fitted": design.frame.y - residuals,
+        "residual": residuals,
+        "std_residual": scaled / np.sqrt(free),
+        "leverage": leverage,
+        "cooks_d": (scaled / free) ** 2 * leverage / model.solution.rank,
+    }
+    return pd.DataFrame(columns, design.index)
 
 
 def variance_inflation(model: LinearModel) -> pd.DataFrame:

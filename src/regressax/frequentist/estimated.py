@@ -1,6 +1,7 @@
 """What every frequentist fit has: estimates with a covariance, and a likelihood."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -63,6 +64,14 @@ class Estimated(ABC):
     @property
     def parameter_count(self) -> int:
         return len(self.parameters.names) - int(self.solution.aliased.sum())
+
+    @property
+    def likelihood_kind(self) -> Hashable:
+        """Equal for two fits of the same rows just when their likelihoods can be compared."""
+        return "probability" if self.family.discrete else "density"
+
+    def by_maximum_likelihood(self) -> "Estimated":
+        return self
 
     def criteria(self) -> dict[str, float]:
         count, deviance = self.parameter_count, -2 * self.log_lik

@@ -52,6 +52,7 @@ class LinearModel(Estimated):
             "df_model": test.df,
             "p_value": test.p_value,
             **self.criteria(),
+            "deviance": solution.rss,
         }
 
 

@@ -62,14 +62,16 @@ class Sandwich:
     rank: int
     df: float
     """Of tests without clusters."""
+    has_leverage: bool = True
+    """If not, `q` holds the scores themselves, and only HC0 and HC1 can be had."""
 
     def by_row(self, kind: str) -> Covariance:
-        score = self.score
+        score, has_leverage = self.score, self.has_leverage
 
         def fill(block: Block) -> _Filling:
             q, residuals, _ = score(block)
             leverage = np.einsum("ij,ij->j", q, q)
-            alone = leverage > FULL_LEVERAGE
+            alone = (leverage > FULL_LEVERAGE) & has_leverage
             if kind in LEVERAGE_POWER:
                 if alone.any():
                     raise RegressaxError(
@@ -96,7 +98,7 @@ class Sandwich:
                 f"{design.cluster!r} has one value, but clustering needs two or more."
             )
         blind = np.zeros((rank, 0))
-        if len(heavy := sums.index[leverage > FULL_LEVERAGE]):
+        if self.has_leverage and len(heavy := sums.index[leverage > FULL_LEVERAGE]):
             blind = absorbed(self._pieces(heavy, lambda rows: rows.q.T))
         if blind.shape[1] == rank:
             raise RegressaxError(
@@ -105,16 +107,21 @@ class Sandwich:
             )
 
         cells = count * rank * (rank - blind.shape[1]) * (2 if design.weights else 1)
-        if kind in (None, "classical"):
+        why = ""
+        if kind is None or kind == "classical":
             room = np.clip(design.nobs * rank, _ALWAYS_KEPT, MAX_CR2_CELLS)
-            kind = "CR2" if cells <= room else "HC1"
+            if not self.has_leverage:
+                why = "as this family has no CR2"
+            elif cells > room:
+                why = "as they are too many for CR2"
+            kind = "HC1" if why else "CR2"
         hidden = blind if blind.size else None
         if kind != "CR2":
             adjustment = count / (count - 1)
             if kind == "HC1":
                 adjustment *= (design.nobs - 1) / (design.nobs - rank)
             root = _root(adjustment * scores.T @ scores)
-            return Covariance(root, Fixed(count - 1), str(kind), count, hidden)
+            return Covariance(root, Fixed(count - 1), kind, count, hidden, why)
         if cells > MAX_CR2_CELLS:
             raise RegressaxError(
                 f"CR2 for {count:,} clusters would keep more than {MAX_CR2_CELLS:,} numbers. With "

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.recipe import Recipe, Term
@@ -24,6 +25,13 @@ class TermSpace(NamedTuple):
     """What the term adds to those that it is tested after."""
     later: Array
     """What the terms that are left out of the comparison add to both."""
+
+
+class TestTable(NamedTuple):
+    table: pd.DataFrame
+    denominators: Array
+    """The degrees of freedom under each row's F, or infinity where its statistic is chi-squared."""
+    notes: tuple[str, ...] = ()
 
 
 def read_type(kind: int | str) -> int:

@@ -27,6 +27,8 @@ class Covariance:
     Robust errors rest on each row's or cluster's own residuals. Where one has a coefficient to
     itself, the fit absorbs its noise, and the root says nothing about that.
     """
+    why: str = ""
+    """The reason for `kind`, where that is neither the usual one nor the user's choice."""
 
     @property
     def lists_df(self) -> bool:

@@ -166,18 +166,23 @@ class Solution:
             tests = left[:, np.count_nonzero(singular > MEASURED / 100) :].T @ (scale * tests)
         return np.linalg.qr(tests.T).Q
 
-    def project(self, columns: Array, y: Array) -> tuple[Array, Array]:
-        """Some rows of Q, one column to a row, and their residuals, both before weighting."""
-        shift, first = self.triangle.shift[1:], self.triangle.r[0]
+    def basis_rows(self, columns: Array) -> Array:
+        """Some rows of Q, one column to a row, before weighting."""
+        return self._basis_rows(columns - self.triangle.shift[1:-1, None])
+
+    def _basis_rows(self, shifted: Array) -> Array:
         # What the shift left of the means is kept apart: added to a large shift, it would round.
-        left = first[1:] / first[0]
+        first = self.triangle.r[0]
+        q = self.to_coefficients.T @ shifted
+        q += ((self.q[0] - first[1:-1] @ self.to_coefficients) / first[0])[:, None]
+        return q
+
+    def project(self, columns: Array, y: Array) -> tuple[Array, Array]:
+        """The same, with the rows' residuals."""
+        shift, first = self.triangle.shift[1:], self.triangle.r[0]
         shifted = columns - shift[:-1, None]
-        q_at_shift = self.q[0] / first[0] - left[:-1] @ self.to_coefficients
-        residual_at_shift = (
-            self.unexplained[0] / first[0] - left[-1] + left[:-1] @ self.coefficients
-        )
-        q = self.to_coefficients.T @ shifted + q_at_shift[:, None]
-        return q, y - shift[-1] - self.coefficients @ shifted + residual_at_shift
+        at_shift = (self.unexplained[0] - first[-1] + first[1:-1] @ self.coefficients) / first[0]
+        return self._basis_rows(shifted), y - shift[-1] - self.coefficients @ shifted + at_shift
 
 
 def solve(triangle: Triangle, nobs: int, tolerance: Array) -> Solution:

@@ -1,6 +1,7 @@
 """The parts of an explanation: a step in a number, a comparison of levels, a place, an amount."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,16 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe, Variable
 from regressax.effects.predictors import show
+from regressax.effects.question import event_of
 from regressax.effects.readings import Move, zero_point
 from regressax.effects.scales import Transform, recognise, standard_deviations
-from regressax.formula.tree import Name
+from regressax.families import Family
+from regressax.formula.tree import Call, Name, Node
 from regressax.words import figure, joined
 
 LOG_STEP = 1.1
 _TRENDS = {".L": "linear", ".Q": "quadratic", ".C": "cubic"}
+_VAGUE = {"true", "false", "high", "medium", "none", "other", "large", "small", "early", "late"}
 _SDS = {1: "one standard deviation", 2: "two standard deviations"}
 
 
@@ -32,43 +37,103 @@ class Change(NamedTuple):
     relative: bool = False
 
 
+class Names(NamedTuple):
+    """How to speak of factors: by default, as the formula writes them."""
+
+    tidy: bool = False
+    """Whether `factor(dose)` is just dose."""
+    bare: frozenset[str] = frozenset()
+    """The factors whose levels speak for themselves, without "factor = "."""
+
+    @classmethod
+    def for_a_paper(cls, recipe: Recipe) -> "Names":
+        uses = Counter(level for coding in recipe.codings.values() for level in coding.levels)
+
+        def is_telling(level: str) -> bool:
+            is_word = len(level) > 3 and level[0].isalpha() and level.casefold() not in _VAGUE
+            return is_word and uses[level] == 1
+
+        codings = recipe.codings.items()
+        return cls(True, frozenset(k for k, c in codings if all(map(is_telling, c.levels))))
+
+    def factor(self, variable: Variable) -> str:
+        return plain_name(variable.node) if self.tidy else variable.label
+
+
+def plain_name(node: Node) -> str:
+    """A variable without the calls that only say how to read or code it."""
+    while isinstance(node, Call) and (node.function == "I" or bind(node)[0].takes == "levels"):
+        if "x" not in bind(node)[1] or node.function == "cut":
+            break
+        node = bind(node)[1]["x"]
+    return node.name if isinstance(node, Name) else node.text
+
+
 @dataclass(frozen=True)
 class Response:
     """The response as a sentence speaks of it: in its own units where a transform allows."""
 
-    name: str
+    subject: str
+    """What a coefficient changes, such as "median duration" or "odds of correct = yes"."""
     logged: bool = False
     scale: float = 1.0
     sds: int = 0
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Response":
+    def of(cls, design: Design, family: Family) -> "Response":
+        recipe, wording, event = design.recipe, family.wording, event_of(design)
+        if not family.is_linear:
+            if design.outcome == "ordered":
+                event = f"a higher {event}"
+            if wording.multiplied == "median":
+                return cls(f"median {event}", logged=True)
+            if wording.multiplied:
+                return cls(f"{wording.multiplied} of {event}", logged=True)
+            return cls(f"{family.link.name} of the probability of {event}")
         node = require_response(recipe.formula)
         found = recognise(node, recipe)
         if found is None or found.bend not in (1, "log") or found.inner_scale < 0:
-            return cls(node.text)
-        return cls(
-            _inside(found), found.bend == "log", found.scale, standard_deviations(node, recipe)
-        )
+            return cls(f"expected {node.text}")
+        logged = found.bend == "log"
+        subject = f"{'median' if logged else 'expected'} {_inside(found)}"
+        return cls(subject, logged, found.scale, standard_deviations(node, recipe))
+
+    def amounts(self, differences: Sequence[float]) -> tuple[list[float], str, str]:
+        """Differences on the model's scale in the first one's terms, with their unit and direction.
+
+        So for "12% lower", an interval's end of 15 is 15% lower, and one of -3 is 3% higher.
+        """
+        raw = np.asarray(differences) / self.scale
+        sign, direction = (-1, "lower") if raw[0] < 0 else (1, "higher")
+        if not self.logged:
+            return (sign * raw).tolist(), "", direction
+        with np.errstate(over="ignore"):
+            if raw[0] > math.log(10) or raw[0] < math.log(0.01):
+                return np.exp(raw).tolist(), " times", "as high"
+            return (sign * 100 * np.expm1(raw)).tolist(), "%", direction
 
     def amount(self, difference: float) -> tuple[str, str]:
         """A difference on the model's scale, and its direction."""
-        raw = difference / self.scale
-        direction = "lower" if raw < 0 else "higher"
-        if not self.logged:
-            sds = f" ({figure(abs(difference) * self.sds)} standard deviations)" if self.sds else ""
-            return figure(abs(raw)) + sds, direction
-        if raw > math.log(10) or raw < math.log(0.01):
-            return (
-                f"{figure(math.exp(raw)) if abs(raw) < 700 else f'exp({figure(raw)})'} times",
-                "as high",
-            )
-        change = abs(100 * math.expm1(raw))
-        return f"{change:.1f}%" if change >= 10 else f"{change:#.3g}%", direction
+        (size,), unit, direction = self.amounts([difference])
+        if unit == "%":
+            return f"{size:.1f}%" if size >= 10 else f"{size:#.3g}%", direction
+        if unit and not 0 < size < math.inf:
+            return f"exp({figure(difference / self.scale)}){unit}", direction
+        sds = f" ({figure(abs(difference) * self.sds)} standard deviations)" if self.sds else ""
+        return figure(size) + unit + sds, direction
 
 
-def step(variable: Variable, recipe: Recipe) -> Change:
-    found = recognise(variable.node, recipe)
+def step(variable: Variable, design: Design) -> Change:
+    recipe = design.recipe
+    found, seen = recognise(variable.node, recipe), design.profile.moments.get(variable.label)
+    if seen and seen.is_binary and seen.low < seen.high:
+        # No row lies between the two values, so it is those that are compared.
+        name, ends = variable.label, [seen.low, seen.high]
+        if found and (own := design.profile.moments[Name(found.column).text]).is_binary:
+            name, ends = found.column, [own.low, own.high]
+            ends = ends if found.undo(seen.low) < found.undo(seen.high) else ends[::-1]
+        low, high = (f"{name} = {show(end)}" for end in ends)
+        return Change(high=high, low=low, multiple=seen.high - seen.low)
     if found and found.bend == "log" and found.inner_scale > 0:
         per = f"{LOG_STEP - 1:.0%} increase in {_inside(found)}"
         return Change(per, multiple=found.scale * math.log(LOG_STEP), relative=True)
@@ -80,14 +145,14 @@ def step(variable: Variable, recipe: Recipe) -> Change:
     return Change(f"{'increase' if found.scale > 0 else 'decrease'} of {size} in {found.column}")
 
 
-def comparison(move: Move) -> Change:
+def comparison(move: Move, names: Names) -> Change:
     weights, coding = move.weights, move.variable.coding
     assert coding is not None
     if coding.kind == "sum":
-        everyone = f"the unweighted mean of all levels of {move.variable.label}"
-        return Change(high=_levels(move, 1.0 * (weights > 0)), low=everyone)
+        everyone = f"the unweighted mean of all levels of {names.factor(move.variable)}"
+        return Change(high=_levels(move, np.where(weights > 0, 1.0, 0.0), names), low=everyone)
     total = float(weights[weights > 0].sum())
-    high, low = (_levels(move, np.maximum(sign * weights, 0) / total) for sign in (1, -1))
+    high, low = (_levels(move, np.maximum(sign * weights, 0) / total, names) for sign in (1, -1))
     if coding.kind == "polynomial":
         suffix = coding.labels[int(np.argmax(weights @ coding.values))]
         low += f" (the {_TRENDS.get(suffix, f'degree-{suffix[1:]}')} trend across its levels)"
@@ -98,7 +163,7 @@ def is_average(move: Move) -> bool:
     return bool(move.variable.coding) and bool(np.allclose(move.weights, move.weights[0]))
 
 
-def place(moves: Sequence[Move], design: Design) -> str:
+def place(moves: Sequence[Move], design: Design, names: Names) -> str:
     """Where some variables are held: " when x = 0, averaged over the levels of g"."""
     recipe = design.recipe
     zeros = {m: zero_point(m.variable, recipe) for m in moves if not m.variable.coding}
@@ -108,15 +173,14 @@ def place(moves: Sequence[Move], design: Design) -> str:
         # No value of x makes both x and log(x) zero.
         clashes = zero and any(z and z[0] == zero[0] and z != zero for z in zeros.values())
         if is_average(move):
-            averages.append(f"the levels of {label} (equally)")
+            averages.append(f"the levels of {names.factor(move.variable)} (equally)")
         elif move.variable.coding:
             verb = "taking " if np.count_nonzero(move.weights) > 1 else ""
-            points.append(verb + _levels(move, move.weights))
+            points.append(verb + _levels(move, move.weights, Names(names.tidy)))
         elif "centres" in recipe.learned.get(label, {}):  # orthogonal polynomials average zero
             columns = joined(recipe.inputs_of(move.variable.node))
-            averages.append(
-                f"the values of {columns}" + ", dropped rows included" * bool(design.dropped)
-            )
+            dropped = ", dropped rows included" if design.dropped else ""
+            averages.append(f"the values of {columns}{dropped}")
         elif zero is None or clashes:
             points.append(f"{label} = 0")
         else:
@@ -149,14 +213,15 @@ def _inside(transform: Transform) -> str:
     return f"({transform.column} {sign} {figure(abs(shift))})" if shift else transform.column
 
 
-def _levels(move: Move, shares: Array) -> str:
+def _levels(move: Move, shares: Array, names: Names) -> str:
     """Some levels of a factor, with shares that add up to one."""
     assert move.variable.coding is not None
-    label, pairs = move.variable.label, zip(move.variable.coding.levels, shares, strict=True)
+    pairs = zip(move.variable.coding.levels, shares, strict=True)
     chosen = {level: share for level, share in pairs if share}
+    start = "" if move.variable.label in names.bare else f"{names.factor(move.variable)} = "
     if len(chosen) == 1:
-        return f"{label} = {next(iter(chosen))}"
+        return f"{start}{next(iter(chosen))}"
     if np.allclose(list(chosen.values()), 1 / len(chosen)):
-        return f"the mean of {label} = {joined(list(chosen))}"
+        return f"the mean of {start}{joined(list(chosen))}"
     weighted = [f"{level} ({figure(share, 2)})" for level, share in chosen.items()]
-    return f"the weighted mean of {label} = {joined(weighted)}"
+    return f"the weighted mean of {start}{joined(weighted)}"

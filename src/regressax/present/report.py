@@ -1,15 +1,184 @@
 """A results paragraph that says what was fitted and found, and claims no cause."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from regressax.designs.matrix import Design, require_response
-from regressax.frequentist.linear import LinearModel
-from regressax.inference.summary import Style
-from regressax.inference.tables import tested_parameters
-from regressax.words import counted, figure, percent
+from regressax.inference.fitted import Fitted
+from regressax.inference.tables import group_counts
+from regressax.inference.uncertain import JointTest
+from regressax.inference.variances import correlated_pairs
+from regressax.words import counted, figure, joined, percent
 
-from .summaries import describe_codings, describe_errors
+from . import phrases, wording
+from .group_prose import effect_names
+from .phrases import Names, Response
+from .statements import Statement, implied, level, point_estimates, statements
+from .summaries import describe_codings
+
+_MOST_FINDINGS = 15
+
+
+def paragraph(
+    model: Fitted, kind: str, methods: Sequence[str], table: pd.DataFrame, level: float
+) -> str:
+    """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
+    points, names = point_estimates(model), Names.for_a_paper(model.design.recipe)
+    reporter = _Reporter(model, table, level, points)
+    said = list(statements(model, points, names))
+    readable = [one for one in said if not one.obstacle]
+    findings = [reporter.finding(one) for one in readable[:_MOST_FINDINGS]]
+    if rest := len(readable[_MOST_FINDINGS:]):
+        findings.append(f"We leave out the other {counted(rest, 'coefficient')} here.")
+    return wording.sentences(
+        [
+            *_opening(model, kind),
+            *methods,
+            *findings,
+            *reporter.unreadable([one for one in said if one.obstacle]),
+            *reporter.variances(names),
+        ]
+    )
+
+
+def _opening(model: Fitted, kind: str) -> list[str]:
+    design, formula = model.design, model.design.recipe.formula
+    name, outcomes = require_response(formula).text, design.recipe.outcomes
+    groups = f" from {joined(group_counts(model))}" if formula.groups else ""
+    dropped = f", after dropping {design.dropped:,} with missing values" if design.dropped else ""
+    found = [
+        f"We fitted a {kind} of {name} (formula: {formula.text.strip()}) to "
+        f"{counted(design.nobs, 'observation')}{groups}{dropped}."
+    ]
+    if outcomes and design.outcome == "binary":
+        found.append(f"The event was {outcomes[1]}, as against {outcomes[0]}.")
+    elif outcomes:
+        found.append(f"Its levels ran from {outcomes[0]} to {outcomes[-1]}.")
+    for label, how in describe_codings(design).items():
+        factor = phrases.plain_name(design.recipe.all_variables[label].node)
+        found.append(f"The factor {factor} had {how.replace(', baseline', ', with baseline')}.")
+    if design.weights:
+        found.append(f"Observations were weighted by {design.weights}.")
+    return found
+
+
+class _Reporter:
+    def __init__(
+        self, model: Fitted, table: pd.DataFrame, level: float, points: np.ndarray
+    ) -> None:
+        self.model, self.table, self.level, self.points = model, table, level, points
+        self.design: Design = model.design
+        self.response = Response.of(model.design, model.family)
+        self.df = model.uncertain.as_printed().df
+        self.kind = "credible interval" if self.df is None else "confidence interval"
+
+    def finding(self, said: Statement) -> str:
+        j = self.model.parameters.names.index(said.name)
+        row = self.table.iloc[j]
+        ends = [row.estimate, row.lower, row.upper]
+        if not said.changes:
+            subject, values, after = level(self.model, ends)
+            value, interval = self._numbers(values, "")
+            detail = f" ({interval})" if interval else ""
+            return f"The {subject} was {value}{after}{said.where}{detail}."
+        values, unit, direction = self.response.amounts([end * said.multiple for end in ends])
+        value, interval = self._numbers(values, unit)
+        details = [interval or "the data cannot show its error"]
+        if interval and self.df is not None:
+            details.append(wording.t_test(row.statistic, self.df[j], row.p_value))
+        claim = said.claim(self.response, value, direction, past=True)
+        probabilities = implied(said, self.model, self.points).replace("That takes", "That took")
+        return wording.sentences([f"{claim}{said.where} ({', '.join(details)}).", probabilities])
+
+    def _numbers(self, values: Sequence[float], unit: str) -> tuple[str, str]:
+        """An estimate, and its interval if it has one."""
+        if np.isnan(values[1:]).any():
+            return figure(values[0]) + unit, ""
+        estimate, lower, upper = wording.shared_decimals(values[0], *sorted(values[1:]))
+        suffix = unit if unit == "%" else ""
+        return estimate + unit, wording.interval(
+            lower + suffix, upper + suffix, self.level, self.kind
+        )
+
+    def unreadable(self, said: Sequence[Statement]) -> list[str]:
+        """A curve is tested as a whole. Anything else is only named, with the reason."""
+        recipe, found = self.design.recipe, []
+        curves: dict[tuple[str, ...], list[str]] = {}
+        others: dict[str, list[str]] = {}
+        for one in said:
+            nodes = [variable.node for variable, _ in one.reading.term.parts]
+            if "aliased" in one.obstacle:
+                cause = (
+                    "the data lack the combinations that would tell them apart, so some are aliased"
+                )
+            elif one.reading.obstacle == "curve":
+                curves.setdefault(tuple(sorted(recipe.inputs_of(*nodes))), []).append(one.name)
+                continue
+            else:
+                cause = one.obstacle
+            term = " by ".join(map(phrases.plain_name, nodes)) or "the intercept"
+            others.setdefault(cause, []).append(term)
+        for inputs, coefficients in curves.items():
+            what = inputs[0] if len(inputs) == 1 else f"the interaction of {joined(inputs)}"
+            found.append(
+                f"The relation with {what} was modelled as a curve{self._joint(coefficients)}, "
+                "whose single coefficients have no reading of their own."
+            )
+        for cause, terms in others.items():
+            named = joined(list(dict.fromkeys(terms)))
+            found.append(f"We leave out coefficients of {named}, because {cause}.")
+        return found
+
+    def _joint(self, coefficients: Sequence[str]) -> str:
+        if self.df is None:
+            return ""
+        rows = np.array([self.model.parameters.names.index(name) for name in coefficients])
+        test = self.model.uncertain.as_printed()[rows].joint_test()
+        return "" if np.isnan(test.p_value) else f" ({joint_test(test)})"
+
+    def variances(self, names: Names) -> list[str]:
+        parameters, found = self.model.parameters, []
+        sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
+        for grouping in self.design.recipe.groupings:
+            effects = effect_names(self.model, grouping, names)
+            spreads = [f"{self._value(next(sds))} for {effect}" for effect in effects]
+            links = [
+                f"{self._value(j)} between {effects[a]} and {effects[b]}"
+                for a, b in correlated_pairs(grouping)
+                if not np.isnan(self.points[j := next(correlations)])
+            ]
+            noun = "a correlation" if len(links) == 1 else "correlations"
+            related = f", with {noun} of {joined(links, 4)}" if links else ""
+            found.append(
+                f"Across the levels of {grouping.name}, the standard deviation on the model's "
+                f"scale was {joined(spreads)}{related}."
+            )
+        spread = "scale" if self.model.family.heavy_tailed else "standard deviation"
+        nouns = {"sigma": f"residual {spread}", "shape": "shape", "nu": "tail parameter nu"}
+        for block, noun in nouns.items():
+            finite = [j for j in parameters.positions(block) if np.isfinite(self.points[j])]
+            found += [f"The {noun} was {self._value(j)}." for j in finite]
+        if (sigma := self.design.recipe.sigma) is not None:
+            found.append(
+                f"The log of the residual {spread} depended on {joined(sigma.predictors)}."
+            )
+        return found
+
+    def _value(self, j: int) -> str:
+        if j >= len(self.table):
+            return figure(self.points[j])
+        row = self.table.iloc[j]
+        value, interval = self._numbers([row.estimate, row.lower, row.upper], "")
+        return f"{value} ({interval})"
+
+
+def joint_test(test: JointTest) -> str:
+    if np.isinf(test.df_denominator):
+        return wording.chi_squared_test(test.df * test.statistic, test.df, test.p_value)
+    return wording.f_test(*test)
+
 
 _MOST_COEFFICIENTS = 15
 
@@ -49,38 +218,3 @@ def _findings(table: pd.DataFrame, details: list[str]) -> list[str]:
 def _interval(lower: float, upper: float, level: float, kind: str) -> str:
     digits = next((d for d in range(3, 15) if abs(upper - lower) > 10 ** (1.5 - d) * abs(upper)), 3)
     return f"{percent(level)} {kind} interval {figure(lower, digits)} to {figure(upper, digits)}"
-
-
-def _p(value: float) -> str:
-    return "p < .001" if value < 0.001 else f"p = {value:.3f}".replace("0.", ".")
-
-
-def least_squares(model: LinearModel, level: float) -> str:
-    design, stats, df = model.design, model.statistics(), model.solution.df_residual
-    sentences = _setting(design, "least-squares linear model")
-    if design.weights:
-        sentences.append(f"Observations were weighted by {design.weights}.")
-    if model.covariance.kind != "classical":
-        sentences.append(f"Standard errors were {describe_errors(model)}.")
-    table = tested_parameters(model, Style(level))
-    if model.solution.is_perfect:
-        return " ".join(
-            [
-                *sentences,
-                *_findings(table, ["an exact fit, with no error to estimate"] * len(table)),
-            ]
-        )
-    if stats["df_model"]:
-        test = (
-            f", F({stats['df_model']}, {df}) = {stats['f_statistic']:.2f}, {_p(stats['p_value'])}"
-        )
-        total = "variance" if design.recipe.formula.intercept else "sum of squares about zero"
-        sentences.append(
-            f"The model accounted for {100 * stats['r_squared']:.1f}% of the {total} (adjusted "
-            f"R² = {stats['adj_r_squared']:.3f}{test * bool(np.isfinite(stats['f_statistic']))})."
-        )
-    details = [
-        f"{_interval(lower, upper, level, 'confidence')}, t({df}) = {t:.2f}, {_p(p)}"
-        for lower, upper, t, p in table[["lower", "upper", "statistic", "p_value"]].to_numpy()
-    ]
-    return " ".join([*sentences, *_findings(table, details)])

@@ -5,10 +5,13 @@ import math
 import numpy as np
 import pandas as pd
 
-from regressax.designs.matrix import Design
+from regressax.arrays import Array
+from regressax.designs.matrix import Design, require_response
 from regressax.frequentist.diagnostics import residual_quartiles
+from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.linear import LinearModel
 from regressax.frequentist.ttest import TTestResult
+from regressax.inference.freedom import Fixed
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
 from regressax.words import counted, figure
@@ -18,15 +21,20 @@ from .page import Grid, Page, aligned, p_values
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 
 
-def describe_errors(model: LinearModel) -> str:
-    kind, clusters = model.covariance.kind, model.covariance.clusters
-    if clusters:
-        return f"clustered by {model.design.cluster} ({counted(clusters, 'cluster')}, {kind})"
-    return kind if kind == "classical" else f"heteroskedasticity-consistent ({kind})"
+def describe_errors(model: Estimated) -> str:
+    covariance, cluster = model.covariance, model.design.cluster
+    if not covariance.clusters:
+        return f"heteroskedasticity-consistent ({covariance.kind})"
+    kind = f"{covariance.kind}, {covariance.why}" if covariance.why else covariance.kind
+    how = f"{counted(covariance.clusters, 'cluster')}, {kind}"
+    return f"clustered by {cluster} ({how}), {covariance.freedom.describe()}"
 
 
 def describe_codings(design: Design) -> dict[str, str]:
-    contrasted = {v.label for term in design.recipe.terms for v, whole in term.parts if not whole}
+    recipe = design.recipe
+    parts = [recipe, *(effects for grouping in recipe.groupings for effects in grouping.effects)]
+    terms = [term for part in [*parts, *filter(None, [recipe.sigma])] for term in part.terms]
+    contrasted = {v.label for term in terms for v, whole in term.parts if not whole}
     return {
         label: coding.description if label in contrasted else "one column per level"
         for label, coding in design.codings.items()
@@ -36,6 +44,39 @@ def describe_codings(design: Design) -> dict[str, str]:
 def coding_lines(design: Design) -> list[str]:
     lines = [f"  {label}: {how}" for label, how in describe_codings(design).items()]
     return ["", "Factors:", *lines] if lines else []
+
+
+def two_valued_lines(design: Design, function: str) -> list[str]:
+    name = require_response(design.recipe.formula).text
+    seen = design.profile.moments[name]
+    if not (seen.is_binary and seen.low < seen.high and seen.n > 2):
+        return []
+    return [
+        "",
+        f"{name} takes only two values: {function} with family='binomial' may suit it better.",
+    ]
+
+
+def dropped_lines(count: int) -> list[str]:
+    return [f"  ({counted(count, 'observation')} deleted due to missingness)"] if count else []
+
+
+def quartile_grid(quartiles: Array) -> Grid:
+    places = 5 - math.log10(np.abs(quartiles).max() or 1)
+    cells = aligned(round(value, max(0, round(places))) for value in quartiles.tolist())
+    return Grid(["Min", "1Q", "Median", "3Q", "Max"], [cells], 0)
+
+
+def coefficient_blocks(model: Estimated, title: str) -> list[str | Grid]:
+    if aliased := int(model.solution.aliased.sum()):
+        title += f" ({aliased} not defined because of singularities)"
+    table = tested_parameters(model, Style())
+    letter = "z" if model.covariance.freedom == Fixed(np.inf) else "t"
+    blocks: list[str | Grid] = [title, _coefficients(table, letter)]
+    if (table.p_value < max(_STARS)).any():
+        legend = " ".join(f"'{stars}' {limit}" for limit, stars in _STARS.items())
+        blocks += ["---", f"Signif. codes:  0 {legend} ' ' 1"]
+    return [*blocks, *model.uncertain.as_printed().cautions()]
 
 
 def least_squares(model: LinearModel) -> Page:
@@ -52,21 +93,9 @@ def least_squares(model: LinearModel) -> Page:
             "",
         ]
     elif design.in_memory:
-        quartiles = residual_quartiles(model)
-        places = 5 - math.log10(np.abs(quartiles).max() or 1)
-        cells = aligned(round(value, max(0, round(places))) for value in quartiles.tolist())
         title = "Weighted Residuals:" if design.weights else "Residuals:"
-        blocks += [title, Grid(["Min", "1Q", "Median", "3Q", "Max"], [cells], 0), ""]
-
-    aliased = int(solution.aliased.sum())
-    blocks.append(
-        "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(aliased)
-    )
-    table = tested_parameters(model, Style())
-    blocks.append(_coefficients(table))
-    if (table.p_value < max(_STARS)).any():
-        legend = " ".join(f"'{stars}' {limit}" for limit, stars in _STARS.items())
-        blocks += ["---", f"Signif. codes:  0 {legend} ' ' 1"]
+        blocks += [title, quartile_grid(residual_quartiles(model)), ""]
+    blocks += coefficient_blocks(model, "Coefficients:")
 
     df = solution.df_residual
     blocks += [
@@ -74,25 +103,27 @@ def least_squares(model: LinearModel) -> Page:
         f"Residual standard error: {aligned([float(f'{solution.sigma:.4g}')])[0]} on {df} degrees "
         "of freedom",
     ]
-    if design.dropped:
-        blocks.append(f"  ({counted(design.dropped, 'observation')} deleted due to missingness)")
+    blocks += dropped_lines(design.dropped)
     if stats["df_model"]:
         blocks.append(
             f"Multiple R-squared:  {stats['r_squared']:.4g},  Adjusted R-squared:  "
             f"{stats['adj_r_squared']:.4g}"
         )
-        blocks.append(
-            f"F-statistic: {stats['f_statistic']:.4g} on {stats['df_model']} and {df} DF,  "
-            f"p-value: {p_values([stats['p_value']], 4)[0]}"
-            if not (np.isnan(stats["f_statistic"]) and model.covariance.clusters)
-            else "F-statistic: not available, with too few clusters for so many coefficients"
-        )
+        test = model.overall_test
+        if np.isnan(test.statistic) and model.covariance.kind != "classical":
+            blocks.append("F-statistic: not available, as the data cannot show every error")
+        else:
+            blocks.append(
+                f"F-statistic: {test.statistic:.4g} on {test.df} and "
+                f"{figure(test.df_denominator if df else 0, 4)} DF,  "
+                f"p-value: {p_values([test.p_value], 4)[0]}"
+            )
     if model.covariance.kind != "classical":
         blocks.append(f"Standard errors and tests: {describe_errors(model)}")
-    return Page.of(*blocks, *coding_lines(design))
+    return Page.of(*blocks, *coding_lines(design), *two_valued_lines(design, "glm"))
 
 
-def _coefficients(table: pd.DataFrame) -> Grid:
+def _coefficients(table: pd.DataFrame, letter: str) -> Grid:
     both = table[["estimate", "std_error"]].to_numpy().T.ravel()
     sizes = np.abs(both[np.isfinite(both) & (both != 0)])
     places = max(1, 3 - math.floor(math.log10(sizes.min()))) if len(sizes) else 1
@@ -100,6 +131,7 @@ def _coefficients(table: pd.DataFrame) -> Grid:
     columns = [
         numbers[: len(table)],
         numbers[len(table) :],
+        *([["NaN" if np.isnan(df) else f"{df:.2f}" for df in table.df]] if "df" in table else []),
         aligned(table.statistic.round(3)),
         p_values(table.p_value),
     ]
@@ -107,12 +139,15 @@ def _coefficients(table: pd.DataFrame) -> Grid:
         next((s for limit, s in _STARS.items() if p < limit), "").ljust(3) for p in table.p_value
     ]
     rows = [
-        [name, *(["NA"] * 4 if np.isnan(estimate) else cells), mark]
+        [name, *(["NA"] * len(cells) if np.isnan(estimate) else cells), mark]
         for name, estimate, mark, *cells in zip(
             table.index, table.estimate, stars, *columns, strict=True
         )
     ]
-    return Grid(["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""], rows)
+    df = ["df"] if "df" in table else []
+    return Grid(
+        ["", "Estimate", "Std. Error", *df, f"{letter} value", f"Pr(>|{letter}|)", ""], rows
+    )
 
 
 def t_test(test: TTestResult) -> Page:
@@ -130,8 +165,7 @@ def t_test(test: TTestResult) -> Page:
         f"\t{test.method}",
         "",
         f"data:  {test.description}",
-        *[f"  ({counted(test.dropped, 'observation')} deleted due to missingness)"]
-        * bool(test.dropped),
+        *dropped_lines(test.dropped),
         f"t = {test.statistic:.5g}, df = {figure(test.df, 5)}, p-value "
         f"{p if p.startswith('<') else f'= {p}'}",
         f"alternative hypothesis: true {subject} is {relation[test.alternative]} {test.mu:g}",

@@ -38,6 +38,7 @@ def _from_version_1(contents: Contents) -> Contents:
         record |= {
             "family": ["gaussian", "identity"],
             "df": solution.df_residual,  # then that of clustered tests too
+            "why": "",
             "log_lik": maximum_log_lik(solution, record["log_weights"]),
         }
         vcov = None if record["vcov"] == "classical" else record["vcov"]

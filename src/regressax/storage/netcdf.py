@@ -40,9 +40,12 @@ def write(path: PathLike, contents: Contents) -> None:
 
     record, arrays, tree = contents
     target, tree = as_path(path), xr.DataTree() if tree is None else tree
-    arrays = {"record": np.frombuffer(json.dumps(record).encode(), np.uint8), **arrays}
+    arrays = {
+        "record": np.frombuffer(json.dumps(record, default=np.generic.item).encode(), np.uint8),
+        **arrays,
+    }
     tree[_GROUP] = xr.Dataset(
-        {n: ([f"{n}_{i}" for i in range(a.ndim)], a) for n, a in arrays.items()}
+        {n: ([f"{n}.{i}" for i in range(a.ndim)], a) for n, a in arrays.items()}
     )
     tree.attrs = {"format": _GROUP, "format_version": VERSION, "sha256": _checksum(tree)}
     try:

@@ -1,0 +1,87 @@
+"""`lmer`, and what it returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from regressax.designs.prepare import prepare, refuse_additions, require_columns
+from regressax.errors import RegressaxError
+from regressax.formula.terms import Formula
+from regressax.frequentist import diagnostics
+from regressax.frequentist.linear_mixed import MixedModel, fit_mixed
+from regressax.frequentist.term_tests import satterthwaite_table
+from regressax.present import methods, mixed_summaries, report
+from regressax.present.page import Page
+from regressax.present.results import Results
+from regressax.present.table_reports import AnovaTable
+from regressax.spec import Spec
+
+from .base import snapshot
+from .frequentist import Frequentist
+
+
+def lmer(
+    formula: str,
+    data: Any,
+    *,
+    reml: bool = True,
+    contrasts: Any = None,
+    weights: str | None = None,
+) -> "LinearMixed":
+    """Fit a linear mixed model, as lmerTest's `lmer` does.
+
+    Examples:
+        >>> data = {"y": [1, 2, 3, 5, 6, 7, 8, 9, 13], "g": list("aaabbbccc")}
+        >>> lmer("y ~ 1 + (1 | g)", data).varcorr().estimate.round(3).to_dict()
+        {'sd_g__Intercept': 3.873}
+
+    Args:
+        formula: In R's syntax, with group terms such as `(1 + x | speaker)`.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
+        reml: Restricted maximum likelihood or, if false, maximum likelihood.
+        contrasts: A coding for each factor by name, or one for all.
+        weights: The column of inverse residual variances. A row of weight zero does not count.
+    """
+    if reml not in (True, False):
+        raise RegressaxError(f"`reml` is True or False, not {reml!r}.")
+    data = snapshot(data)
+    design = require_columns(prepare(formula, data, contrasts, weights, check=_check))
+    spec = Spec.of("lmer", formula, reml=bool(reml), contrasts=contrasts, weights=weights)
+    return LinearMixed(data, spec, fit_mixed(design, bool(reml)))
+
+
+def _check(formula: Formula) -> None:
+    refuse_additions(formula)
+    if not formula.groups:
+        raise RegressaxError(
+            f"{formula.text.strip()!r} has no group term, such as (1 | speaker). Add one, or use lm."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearMixed(Frequentist):
+    """A fit from `lmer`. Every interval and test has Satterthwaite's degrees of freedom."""
+
+    _model: MixedModel
+
+    _refit = staticmethod(lmer)  # type: ignore[assignment]
+
+    def summary(self) -> Page:
+        return mixed_summaries.linear_mixed(self._model)
+
+    def anova(self, type: int | str = 3) -> AnovaTable:
+        """Each term after those before it (1), those that do not contain it (2), or all (3).
+
+        Type 3 always tests under sum coding. A term that adds no column has no row.
+        """
+        return AnovaTable.of_tests(satterthwaite_table(self._model, type))
+
+    def augment(self) -> pd.DataFrame:
+        """Fitted values with their groups' effects, residuals, leverage and Cook's distance."""
+        return Results.of(diagnostics.augment_mixed(self._model))
+
+    def report(self, level: float = 0.95) -> Page:
+        """A results paragraph."""
+        model, how = self._model, methods.linear_mixed(self._model)
+        return Page.of(report.paragraph(model, "linear mixed model", how, self.tidy(level), level))

@@ -1,0 +1,115 @@
+"""The printed summaries of mixed models, in lmerTest's layout."""
+
+import numpy as np
+
+from regressax.frequentist.diagnostics import mixed_residuals
+from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.grouped import NOT_CONVERGED
+from regressax.frequentist.linear_mixed import MixedModel
+from regressax.frequentist.singular import singular_note
+from regressax.inference.variances import block_ranges
+from regressax.mixed.groups import Groups
+
+from .page import Grid, Page, aligned
+from .summaries import (
+    coding_lines,
+    coefficient_blocks,
+    dropped_lines,
+    quartile_grid,
+    two_valued_lines,
+)
+
+Blocks = list[str | Grid]
+
+
+def linear_mixed(model: MixedModel) -> Page:
+    design = model.design
+    blocks: Blocks = [
+        f"Linear mixed model fit by {'REML' if model.reml else 'maximum likelihood'}. "
+        "t tests use Satterthwaite's method.",
+        *formula_lines(model),
+        "",
+        f"REML criterion at convergence: {-2 * model.log_lik:.1f}"
+        if model.reml
+        else criteria(model),
+        "",
+    ]
+    if design.in_memory:
+        scaled = mixed_residuals(model)[1][design.frame.precision > 0]
+        blocks += [
+            "Scaled residuals:",
+            quartile_grid(np.quantile(scaled, np.linspace(0, 1, 5))),
+            "",
+        ]
+    blocks += [
+        *random_effects(model, model.groups),
+        "",
+        *coefficient_blocks(model, "Fixed effects:"),
+    ]
+    blocks += closing(model, model.groups, model.converged)
+    return Page.of(*blocks, *two_valued_lines(design, "glmer"))
+
+
+def formula_lines(model: Estimated) -> list[str]:
+    weights = [f"Weights: {model.design.weights}"] if model.design.weights else []
+    return [f"Formula: {model.design.recipe.formula.text.strip()}", *weights]
+
+
+def criteria(model: Estimated) -> Grid:
+    found = model.criteria()
+    values = [found["aic"], found["bic"], model.log_lik, -2 * model.log_lik]
+    return Grid(["AIC", "BIC", "logLik", "-2*log(L)"], [[f"{value:.1f}" for value in values]], 0)
+
+
+def random_effects(model: Estimated, groups: Groups) -> Blocks:
+    groupings = model.design.recipe.groupings
+    labels: list[list[str]] = []
+    variances: list[float] = []
+    correlations: list[list[str]] = []
+    for grouping, matrix in zip(groupings, groups.covariances, strict=True):
+        sd = np.sqrt(np.diag(matrix))
+        with np.errstate(all="ignore"):
+            r = matrix / np.outer(sd, sd)
+        names = [name for effects in grouping.effects for name in effects.columns]
+        for block in block_ranges(grouping):
+            for i in block:
+                labels.append([f" {grouping.name}" if i == 0 else "", names[i]])
+                variances.append(matrix[i, i])
+                correlations.append(
+                    ["" if np.isnan(v) else f"{v:.2f}" for v in r[i, block.start : i]]
+                )
+    if "sigma" in model.parameters:
+        labels.append([" Residual", ""])
+        variances.append(groups.sigma**2)
+        correlations.append([])
+    width = max(map(len, correlations))
+    columns = zip(
+        labels, aligned(variances), aligned(np.sqrt(variances)), correlations, strict=True
+    )
+    rows = [
+        [*label, variance, sd, *r, *[""] * (width - len(r))] for label, variance, sd, r in columns
+    ]
+    header = [" Groups", "Name", "Variance", "Std.Dev.", *["Corr", *[""] * width][:width]]
+    counts = "; ".join(f"{grouping.name}, {len(grouping.groups)}" for grouping in groupings)
+    return [
+        "Random effects:",
+        Grid(header, rows, 2),
+        f"Number of obs: {model.design.nobs}, groups: {counts}",
+        *dropped_lines(model.design.dropped),
+    ]
+
+
+def closing(model: Estimated, groups: Groups, converged: bool) -> list[str]:
+    statistics, lines = model.statistics(), []
+    if not np.isnan(statistics["icc"]):
+        lines += [
+            "",
+            f"R-squared: {statistics['r_squared_marginal']:.3f} marginal, "
+            f"{statistics['r_squared_conditional']:.3f} conditional;  ICC: {statistics['icc']:.3f}",
+        ]
+    lines += coding_lines(model.design)
+    if note := singular_note(model.design.recipe, groups):
+        lines += ["", *note]
+    if not converged:
+        lines += ["", f"Warning: {NOT_CONVERGED}"]
+    return lines

@@ -1,0 +1,162 @@
+"""What each coefficient says, in parts that an explanation and a report both put into a sentence."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.designs.matrix import require_response
+from regressax.effects.question import event_of
+from regressax.effects.readings import Reading, compared_rows, read_coefficients
+from regressax.effects.scales import response_transform
+from regressax.formula.tree import Name
+from regressax.inference.fitted import Fitted, aliased, coefficient_columns
+from regressax.inference.summary import Style
+from regressax.words import figure, joined
+
+from . import phrases
+from .phrases import Change, Names, Response
+
+_OBSTACLES = {
+    "curve": "it is one of several columns that together trace a curve",
+    "entangled": "the model has an interaction without the terms that it contains",
+}
+
+
+class Statement(NamedTuple):
+    name: str
+    reading: Reading
+    estimate: float
+    """NaN if it is aliased."""
+    obstacle: str = ""
+    """Why it has no simple reading, if it has none."""
+    changes: Sequence[Change] = ()
+    """None of them for a level, such as the intercept's."""
+    where: str = ""
+    """The rest of the sentence: where the other predictors are."""
+
+    @property
+    def multiple(self) -> float:
+        """What the coefficient must be multiplied by to give the change as it is worded."""
+        return math.prod(change.multiple for change in self.changes)
+
+    def subject(self, response: Response) -> str:
+        """In an interaction, each change but the last nests inside the subject."""
+        subject = response.subject
+        for change in self.changes[:-1]:
+            if change.per and response.logged:
+                verb = "change" if subject.startswith("odds") else "changes"
+                subject = f"factor by which the {subject} {verb} per {change.per}"
+            elif change.per:
+                subject = f"change in the {subject} per {change.per}"
+            elif response.logged:
+                subject = f"ratio of the {subject} ({change.high} over {change.low})"
+            else:
+                subject = f"difference in the {subject} ({change.high} minus {change.low})"
+        return subject
+
+    def claim(self, response: Response, amount: str, direction: str, past: bool = False) -> str:
+        subject, last = self.subject(response), self.changes[-1]
+        singular, plural = ("was", "were") if past else ("is", "are")
+        start = f"The {subject} {plural if subject.startswith('odds') else singular} {amount}"
+        if last.per:
+            return f"{start} {direction} for each {last.per}"
+        than = "as" if direction == "as high" else "than"
+        return f"{start} {direction} for {last.high} {than} for {last.low}"
+
+
+def point_estimates(model: Fitted) -> Array:
+    """Of every parameter: a posterior's mean, or else the estimate."""
+    points = model.parameters.values[:, 0].copy()
+    if model.uncertain.draws is not None:
+        points[: len(model.uncertain)] = model.uncertain.as_printed().summarise(Style()).estimate
+    return points
+
+
+def statements(model: Fitted, points: Array, names: Names) -> Iterator[Statement]:
+    """One for each coefficient."""
+    design, recipe, rows = model.design, model.design.recipe, model.parameters.positions("b")
+    labels, left_out = np.array(model.parameters.blocks["b"]), aliased(model)[rows]
+    readings = list(read_coefficients(recipe))
+    for j, column in enumerate(coefficient_columns(design)):
+        found = Statement(str(labels[j]), readings[column], float(points[rows[j]]))
+        if left_out[j]:
+            yield found._replace(estimate=np.nan, obstacle="it is aliased")
+        elif partners := labels[left_out][model.undetermined[j] != 0].tolist():
+            cause = f"the data cannot separate it from {joined(partners)}, which is aliased"
+            yield found._replace(obstacle=cause)
+        elif found.reading.obstacle:
+            yield found._replace(obstacle=_OBSTACLES[found.reading.obstacle])
+        else:
+            moves = found.reading.moves
+            changes = [phrases.step(m.variable, design) for m in moves if m.role == "step"]
+            changes += [phrases.comparison(m, names) for m in moves if m.role == "compare"]
+            yield found._replace(changes=changes, where=_where(found.reading, model, names))
+
+
+def _where(reading: Reading, model: Fitted, names: Names) -> str:
+    recipe = model.design.recipe
+    fixed = [move for move in reading.moves if not move.differences]
+    where = phrases.place(fixed, model.design, names)
+    if len(fixed) == len(reading.moves):
+        return where or " over all rows"
+    held = [move for move in fixed if move.role == "held" and not phrases.is_average(move)]
+    if held:
+        others = recipe.inputs_of(*(move.variable.node for move in held))
+        where += f" (a simple effect: the model lets it vary with {joined(others)})"
+    elif len(recipe.variables) > len(reading.moves) and not names.tidy:
+        where += ", with the other predictors held constant"
+    if shared := reading.in_offset(recipe):
+        where += f", not counting the offset, which also changes with {joined(shared)}"
+    return where
+
+
+def level(model: Fitted, values: Sequence[float]) -> tuple[str, list[float], str]:
+    """What some values of the linear predictor are, in the response's own terms if they can be.
+
+    Gives the subject, the values in those terms, and any words that must follow them.
+    """
+    design, family = model.design, model.family
+    node, offsets = require_response(design.recipe.formula), design.recipe.formula.offsets
+    if family.is_linear:
+        transform = None if offsets or isinstance(node, Name) else response_transform(design)
+        if transform is None:
+            return f"expected {node.text}", list(values), " plus the offset" if offsets else ""
+        kind = "mean" if transform.bend == 1 else "median"
+        return f"{kind} {transform.column}", transform.undo(values).tolist(), ""
+    if design.outcome == "ordered":
+        return f"latent {node.text}", list(values), ""
+    after = " where the offset is 0" if offsets else ""
+    if not family.wording.expected:
+        return f"median {node.text}", np.exp(values).tolist(), after
+    noun = "probability" if design.outcome == "binary" else "expected count"
+    return f"{noun} of {event_of(design)}", family.link.inverse(np.array(values)).tolist(), after
+
+
+def implied(statement: Statement, model: Fitted, points: Array) -> str:
+    """The probabilities at the two ends of a plain comparison, if the response has any."""
+    design, parameters = model.design, model.parameters
+    if design.outcome == "numbers" or len(statement.changes) != 1 or design.recipe.formula.offsets:
+        return ""
+    rows = compared_rows(statement.reading, design, statement.multiple)
+    eta = rows[:, coefficient_columns(design)] @ points[parameters.positions("b")]
+    what = "the probability"
+    if len(thresholds := points[parameters.positions("thresholds")]):
+        middle = int(np.abs(thresholds - eta.mean()).argmin())
+        eta, what = (
+            eta - thresholds[middle],
+            f"the probability of more than {design.recipe.outcomes[middle]}",
+        )
+    low, high = model.family.link.inverse(eta)
+    digits = next((d for d in range(2, 6) if figure(low, d) != figure(high, d)), 2)
+    setting = []
+    if statement.changes[0].per:
+        setting.append("from the mean")
+    if len(design.recipe.variables) > len(statement.reading.moves):
+        setting.append("with the other predictors at their averages")
+    if design.recipe.groupings:
+        setting.append("in a typical group")
+    given = f" ({', '.join(setting)})" if setting else ""
+    return f"That takes {what} from {figure(low, digits)} to {figure(high, digits)}{given}."

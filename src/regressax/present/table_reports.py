@@ -1,0 +1,140 @@
+"""ANOVA tables, estimates and t tests as sentences in APA style."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from regressax.arrays import Array
+from regressax.effects.effect import Effect
+from regressax.effects.predictors import show
+from regressax.formula.parser import parse
+from regressax.formula.tree import Chain, children
+from regressax.frequentist.spaces import TestTable
+from regressax.frequentist.ttest import TTestResult
+from regressax.words import counted, figure, joined
+
+from . import wording
+from .page import Page
+from .phrases import plain_name
+from .results import Results
+
+_MOST_ROWS = 30
+_BARE = ("contrast", "hypothesis", "of")
+
+
+class AnovaTable(Results):
+    """Tests of terms or between models, which can also be put into words."""
+
+    _metadata: ClassVar[list[str]] = [*Results._metadata, "denominators"]
+    denominators: Array
+
+    @classmethod
+    def of_tests(cls, tests: TestTable) -> Self:
+        table = cls.of(tests.table, *tests.notes)
+        table.denominators = tests.denominators
+        return table
+
+    def report(self) -> Page:
+        """Each test in a sentence."""
+        tests = [self._test(i) for i in range(len(self))]
+        if self.index.name == "model":
+            said = [
+                f"Comparing {before} with {after} gave {test}."
+                for before, after, test in zip(self.index, self.index[1:], tests[1:], strict=False)
+            ]
+        else:
+            terms = [
+                f"for {_term_name(term)}, {test}"
+                for term, test in zip(self.index, tests, strict=True)
+                if term != "Residuals"
+            ]
+            kind, _, method = str(self.columns.name).partition(", ")
+            how = f" ({method})" if method else ""
+            said = [f"{kind} tests{how} gave, {'; '.join(terms) or 'with no terms, nothing'}."]
+        return Page.of(wording.sentences([*said, *self.footnotes]))
+
+    def _test(self, i: int) -> str:
+        row, denominator = self.iloc[i], self.denominators[i]
+        if np.isnan(row.p_value):
+            return "no test"
+        if np.isinf(denominator):
+            return wording.chi_squared_test(row.statistic, abs(row.df), row.p_value)
+        test = wording.f_test(row.statistic, abs(row.df), denominator, row.p_value)
+        if "partial_eta_sq" not in row:
+            return test
+        return f"{test}, partial η² = {wording.share(row.partial_eta_sq)}"
+
+
+def _term_name(label: str) -> str:
+    tree = parse(label)
+    if isinstance(tree, Chain):
+        return f"the interaction of {joined([plain_name(node) for node in children(tree)])}"
+    return plain_name(tree)
+
+
+def estimates(effect: Effect, table: pd.DataFrame) -> str:
+    df, width = effect.values.df, effect.grid.shape[1]
+    kind = "CI" if df is not None else "interval"
+    parts = []
+    for i, (_, row) in enumerate(table.head(_MOST_ROWS).iterrows()):
+        cell = _cell(dict(zip(map(str, effect.grid.columns), row.iloc[:width], strict=True)))
+        if np.isnan(row.estimate):
+            parts.append(f"not estimable{cell}")
+        elif np.isnan(row.lower):
+            parts.append(f"{figure(row.estimate)}{cell} (the data cannot show its error)")
+        else:
+            estimate, lower, upper = wording.shared_decimals(row.estimate, row.lower, row.upper)
+            details = [wording.interval(lower, upper, effect.level_of(i), kind)]
+            if df is not None and "p_value" in row:
+                details.append(wording.t_test(row.statistic, df[i], row.p_value))
+            if "p_direction" in row:
+                details.append(f"probability of direction {wording.share(row.p_direction)}")
+            if "post_prob" in row and not np.isnan(row.post_prob):
+                details.append(f"posterior probability {wording.share(row.post_prob)}")
+            parts.append(f"{estimate}{cell} ({', '.join(details)})")
+    if rest := len(table[_MOST_ROWS:]):
+        parts.append(f"we leave out {counted(rest, 'other')} here")
+    quantity = effect.quantity
+    is_heading = effect.null is not None  # ours, and not the name of a column
+    subject = quantity[0].lower() + quantity[1:] if is_heading else f"estimated {quantity}"
+    notes = [note.partition(" For ")[0] if "pass " in note else note for note in effect.notes]
+    return wording.sentences([f"The {subject} was {'; '.join(parts)}.", *notes, effect.method])
+
+
+def _cell(values: dict[str, Any]) -> str:
+    named = [show(v) if name in _BARE else f"{name} = {show(v)}" for name, v in values.items()]
+    if named and next(iter(values)) in _BARE and len(named) > 1:
+        return f" for {named[0]} when {joined(named[1:])}"
+    return f" for {joined(named)}" if named else ""
+
+
+def t_test(test: TTestResult) -> str:
+    ends = [
+        end if np.isfinite(end) else 2 * test.estimate - other
+        for end, other in ((test.lower, test.upper), (test.upper, test.lower))
+    ]
+    estimate, lower, upper = wording.shared_decimals(test.estimate, *ends)
+    lower, upper = "-∞" if np.isinf(test.lower) else lower, "∞" if np.isinf(test.upper) else upper
+    if len(test.means) == 2:
+        (first, a), (second, b) = test.means.items()
+        places = len(estimate.partition(".")[2])
+        found = (
+            f"the mean of {test.description} was {a:.{places}f} for {first} and {b:.{places}f} for "
+            f"{second}, a difference of {estimate}"
+        )
+    elif test.method.startswith("Paired"):
+        found = f"the mean difference ({test.means.index[0]}) was {estimate}"
+    else:
+        found = f"the mean of {test.description} was {estimate}"
+    sided = "" if test.alternative == "two-sided" else "one-sided "
+    against = f" against {figure(test.mu, 6)}" if test.mu else ""
+    method = test.method.lower().replace("welch", "Welch").replace(" sample", "-sample")
+    details = [
+        wording.interval(lower, upper, test.level, "CI"),
+        wording.t_test(test.statistic, test.df, test.p_value),
+        f"d = {test.cohens_d:.2f}",
+    ]
+    return (
+        f"In a {sided}{method.replace('t-test', 't test')}{against}, {found}, {', '.join(details)}."
+    )

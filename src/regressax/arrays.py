@@ -1,8 +1,9 @@
-"""The names that every stage uses for arrays."""
+"""The names that every stage uses for arrays, and the factorisation that they all need."""
 
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -13,3 +14,8 @@ Numeric = Any
 
 Namespace = ModuleType
 """`numpy` or `jax.numpy`: whichever such code is running on."""
+
+
+def factor_of(rows: Array) -> Array:
+    """The triangular `R` with the same cross-products as some rows."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))

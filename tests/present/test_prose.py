@@ -97,7 +97,9 @@ def test_reports_suit_the_kind_of_fit_and_claim_no_cause():
         rx.brm("y ~ x + g", unbalanced(), seed=1).report(0.9),
     )
     assert "7 observations, after dropping 1" in frequentist
-    assert "x was 1.5 (95% confidence interval" in frequentist
+    assert (
+        "y was 1.50 higher for each increase of 1 in x (95% confidence interval [0." in frequentist
+    )
     assert "90% credible interval" in bayesian
     assert "treatment coding, with baseline hi" in bayesian
     assert "p =" not in bayesian

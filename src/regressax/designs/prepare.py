@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regressax.arrays import Array
+from regressax.arrays import Array, factor_of
 from regressax.errors import RegressaxError, warn
 from regressax.formula.terms import Formula, read_formula
 
@@ -110,11 +110,11 @@ def prepare(
 def _group_factors(block: Block) -> list[Array]:
     values, counted = block.frame.values, block.frame.precision > 0
     columns = (g.build_columns(values, len(counted)) for g in block.recipe.groupings)
-    return [np.linalg.qr(z[:, counted].T, mode="r") for z in columns]
+    return [factor_of(z[:, counted].T) for z in columns]
 
 
 def _merge_factors(mine: list[Array], theirs: list[Array]) -> list[Array]:
-    return [np.linalg.qr(np.vstack(pair), mode="r") for pair in zip(mine, theirs, strict=True)]
+    return [factor_of(np.vstack(pair)) for pair in zip(mine, theirs, strict=True)]
 
 
 def require_columns(design: Design) -> Design:

@@ -88,8 +88,8 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
         else:
             levels = -1 - np.arange(len(table))
         codes.append(levels)
-    sizes = [_sizes(design, node, table) for node in (trials, weights)]
-    return NewRows(recipe, table, tuple(codes), missing, *sizes, with_sigma or noisy)
+    counts, precisions = _sizes(design, trials, table), _sizes(design, weights, table)
+    return NewRows(recipe, table, tuple(codes), missing, counts, precisions, with_sigma or noisy)
 
 
 def _weights_column(model: Fitted, header: Any) -> Node | None:

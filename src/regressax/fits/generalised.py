@@ -111,7 +111,7 @@ def _check(family: Family, formula: Formula, grouped: bool) -> None:
         )
     if grouped and not formula.groups:
         raise RegressaxError(
-            f"{formula.text.strip()!r} has no group term, such as (1 | speaker). Add one, or use glm."
+            f"{formula.text.strip()!r} has no group term. Add one, as in (1 | id), or use glm."
         )
     if family.outcome == "ordered" and not formula.intercept:
         raise RegressaxError(

@@ -55,7 +55,7 @@ def _check(formula: Formula) -> None:
     refuse_additions(formula)
     if not formula.groups:
         raise RegressaxError(
-            f"{formula.text.strip()!r} has no group term, such as (1 | speaker). Add one, or use lm."
+            f"{formula.text.strip()!r} has no group term. Add one, as in (1 | id), or use lm."
         )
 
 

@@ -106,13 +106,14 @@ def refused(refusal: Refusal, design: Design) -> RegressaxError:
     start = f"The data cannot identify {term}:"
     size = recipe.groupings[refusal.factor].blocks[refusal.block]
     rows = "one row" if size == 1 else f"{size} rows, one for each of its effects"
+    spare = "the term" if size == 1 else "a slope"
     with_a_prior = "Use brm, whose priors keep it in range, or remove the term."
     messages = {
         "one_level": f"{start} {group} has only one level, so nothing can vary across its levels. "
         "Remove the term, or check how rows were chosen.",
         "few_rows": f"{start} no level of {group} has more than {rows}, so the differences between "
-        f"levels cannot be told from the residual. Remove {'the term' if size == 1 else 'a slope'}, "
-        "or use data that has not been averaged.",
+        f"levels cannot be told from the residual. Remove {spare}, or use "
+        "data that has not been averaged.",
         "collinear": f"{start} its columns are collinear, or do not vary within the levels of "
         f"{group}. A slope can only differ by {group} if each level has several values of it. "
         "Remove that slope from the group term.",

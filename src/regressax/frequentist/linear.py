@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.errors import warn
 from regressax.families import GAUSSIAN
@@ -71,7 +70,9 @@ def fit_linear(design: Design, vcov: str | None, hardware: Hardware) -> LinearMo
             "The fit is perfect to rounding error, so its errors and tests mean nothing. "
             "Check whether the response is constant, or was computed from the predictors."
         )
-    log_weights = design.reduce("Reading weights", _log_weights, np.add) if design.weights else 0
+    log_weights = (
+        design.reduce("Reading weights", _log_weights, float.__add__) if design.weights else 0
+    )
     log_lik = maximum_log_lik(solution, float(log_weights))
     errors = covariance(design, solution, vcov)
     return LinearModel(design, GAUSSIAN, solution, solution.effects, errors, log_lik)
@@ -102,6 +103,6 @@ def weighted_rows(solution: Solution, usual_weight: float, block: Block) -> Scor
     return Scored(q * np.sqrt(weights), residuals * np.sqrt(weights), weights / usual_weight)
 
 
-def _log_weights(block: Block) -> Array:
+def _log_weights(block: Block) -> float:
     weights = block.frame.precision
-    return np.log(weights[weights > 0]).sum()
+    return float(np.log(weights[weights > 0]).sum())

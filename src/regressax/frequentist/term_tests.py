@@ -60,7 +60,7 @@ def _after(recipe: Recipe, space: spaces.TermSpace, number: int) -> Sequence[int
 
 
 def _sequential_rows(solution: Solution, own: Sequence[int], after: Sequence[int]) -> Array:
-    """Each of some columns' coefficients in a fit that stops at it, and leaves out those `after`."""
+    """Each of some columns' coefficients in a fit that stops at it, without those `after`."""
     is_own, is_after = np.isin(solution.kept, own), np.isin(solution.kept, after)
     before = solution.r[:, ~is_own & ~is_after]
     return _unit_rows(np.hstack([before, solution.r[:, is_own]]))[before.shape[1] :]

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, factor_of
 from regressax.inference.freedom import Clustered
 
 FULL_LEVERAGE = 1 - 1e-9
@@ -126,4 +126,4 @@ def _fewer(matrices: Array) -> Array:
     flat = matrices.reshape(len(matrices), -1)
     if len(flat) <= flat.shape[1]:
         return matrices
-    return np.linalg.qr(flat, mode="r").reshape(-1, *matrices.shape[1:])
+    return factor_of(flat).reshape(-1, *matrices.shape[1:])

@@ -82,54 +82,44 @@ def _level(estimate: float, model: Fitted) -> str:
 
 
 def _own_parameters(model: Fitted, points: Array) -> Iterator[tuple[str, str]]:
-    parameters, recipe = model.parameters, model.design.recipe
-    name = require_response(recipe.formula).text
+    parameters = model.parameters
+    for k, j in enumerate(parameters.positions("thresholds")):
+        yield parameters.names[j], _threshold(model, k, points[j])
+    for j in parameters.positions("b_sigma"):
+        yield parameters.names[j], _of_sigma(parameters.names[j], points[j])
+    for j in parameters.positions("shape"):
+        yield "shape", _shape(points[j])
+    for j in parameters.positions("nu"):
+        yield "nu", _tails(points[j])
 
-    def block(label: str) -> list[tuple[str, float]]:
-        return [(parameters.names[j], float(points[j])) for j in parameters.positions(label)]
 
-    for (key, cut), outcome in zip(block("thresholds"), recipe.outcomes, strict=False):
-        below = figure(float(model.family.link.inverse(np.array(cut))))
-        yield (
-            key,
-            (
-                f"The cut point above {outcome} on the latent scale. Where every column of the design "
-                f"is zero, the probability that {name} is {outcome} or lower is {below}."
-            ),
-        )
-    for key, value in block("b_sigma"):
-        if key == "sigma_Intercept":
-            yield (
-                key,
-                (
-                    f"On the log scale: sigma is {figure(math.exp(value))} where the other columns of "
-                    "its formula are zero."
-                ),
-            )
-        else:
-            yield (
-                key,
-                (
-                    f"On the log scale: sigma is multiplied by {figure(math.exp(value))} for each unit "
-                    f"of {key.removeprefix('sigma_')}."
-                ),
-            )
-    for key, shape in block("shape"):
-        if math.isinf(shape):
-            yield key, "The counts vary no more than Poisson counts do, so the shape is infinite."
-        else:
-            yield (
-                key,
-                (
-                    f"Counts with a mean of m have a variance of m + m^2 / {figure(shape)}, where "
-                    "Poisson counts would have m."
-                ),
-            )
-    for key, nu in block("nu"):
-        yield (
-            key,
-            (
-                f"The residuals' tails are those of a t distribution on {figure(nu)} degrees of "
-                "freedom: the fewer, the more outliers, and beyond 30 they are close to normal."
-            ),
-        )
+def _threshold(model: Fitted, position: int, cut: float) -> str:
+    recipe, below = model.design.recipe, float(model.family.link.inverse(np.array(cut)))
+    name, outcome = require_response(recipe.formula).text, recipe.outcomes[position]
+    return (
+        f"The cut point above {outcome} on the latent scale. Where every column of the design is "
+        f"zero, the probability that {name} is {outcome} or lower is {figure(below)}."
+    )
+
+
+def _of_sigma(name: str, value: float) -> str:
+    size, column = figure(math.exp(value)), name.removeprefix("sigma_")
+    if column == "Intercept":
+        return f"On the log scale: sigma is {size} where its formula's other columns are zero."
+    return f"On the log scale: sigma is multiplied by {size} for each unit of {column}."
+
+
+def _shape(shape: float) -> str:
+    if math.isinf(shape):
+        return "The counts vary no more than Poisson counts do, so the shape is infinite."
+    return (
+        f"Counts with a mean of m have a variance of m + m^2 / {figure(shape)}, where Poisson "
+        "counts would have m."
+    )
+
+
+def _tails(nu: float) -> str:
+    return (
+        f"The residuals' tails are those of a t distribution on {figure(nu)} degrees of freedom: "
+        "the fewer, the more outliers, and beyond 30 they are close to normal."
+    )

@@ -88,7 +88,7 @@ def describe_dispersion(model: DiscreteModel) -> str:
         return f"Shape: {figure(found['shape'], 5)}, for a variance of mean + mean^2 / shape."
     if model.is_overdispersed:
         return (
-            f"The response is overdispersed: it varies {figure(found['pearson_ratio'], 4)} times as "
-            "much as the family allows (the Pearson ratio)."
+            f"The response is overdispersed: it varies {figure(found['pearson_ratio'], 4)} times "
+            "as much as the family allows (the Pearson ratio)."
         )
     return ""

@@ -33,7 +33,8 @@ def _effect_name(reading: Reading, column: str, model: Fitted, names: Names) -> 
         return "the intercept"
     if reading.obstacle or len(own) > 1:
         variables = [phrases.plain_name(variable.node) for variable, _ in reading.term.parts]
-        return f"the coefficient of {column if len(reading.term.columns) > 1 else ' by '.join(variables)}"
+        name = column if len(reading.term.columns) > 1 else " by ".join(variables)
+        return f"the coefficient of {name}"
     if own[0].role == "step":
         return f"the slope of {phrases.plain_name(own[0].variable.node)}"
     if own[0].role == "within":
@@ -72,7 +73,7 @@ def _spread(model: Fitted, levels: str, effect: str, sd: float, mean: Statement 
     if mean is None:
         amount, direction = response.amount(sd * np.sign(response.scale))
         verb = "are" if response.subject.startswith("odds") else "is"
-        return f"{start}: one standard deviation up, the {response.subject} {verb} {amount} {direction}."
+        return f"{start}: one of those up, the {response.subject} {verb} {amount} {direction}."
     ends = mean.estimate + _MOST * sd * np.array([-1, 1])
     if not mean.changes:
         subject, values, after = level(model, ends.tolist())
@@ -90,7 +91,8 @@ def _correlation(levels: str, first: str, second: str, r: float) -> str:
     if np.isnan(r):
         return f"Undefined, since {first} or {second} does not differ across the {levels}."
     if abs(r) < _WEAK:
-        return f"Across the {levels}, {first} and {second} are estimated to be all but unrelated ({r:.2f})."
+        pair = f"{first} and {second}"
+        return f"Across the {levels}, {pair} are estimated to be all but unrelated ({r:.2f})."
     return (
         f"Across the {levels}, where {first} is higher, {second} tends to be "
         f"{'higher' if r > 0 else 'lower'} (an estimated correlation of {r:.2f})."

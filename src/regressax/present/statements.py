@@ -1,4 +1,4 @@
-"""What each coefficient says, in parts that an explanation and a report both put into a sentence."""
+"""What each coefficient says, in parts that explanations and reports put into sentences."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -53,6 +53,11 @@ def grouped(**changes):
     return data.assign(r=rating).assign(**changes)
 
 
+def thinned():
+    """The same without some rows, so that nothing is balanced."""
+    return grouped().drop(fixture("after_the_fit")["left_out"])
+
+
 def unbalanced():
     return pd.DataFrame(fixture("least_squares")["data"])
 
@@ -66,6 +71,11 @@ def assert_close(actual, expected, rtol=1e-8, atol=1e-12):
 def assert_printed(actual, expected):
     """Against numbers that R printed to six digits or so."""
     assert_close(actual, expected, rtol=2e-6, atol=6e-6)
+
+
+def said(result):
+    """What a result prints, however its lines are broken."""
+    return " ".join(str(result).split())
 
 
 def run_python(code, **environment):

@@ -46,6 +46,17 @@ CALLS = {
     "logged": lambda: fit(LOGGED).marginal_means("g", scale="original"),
     "ratios": lambda: fit(LOGGED).marginal_means("g", scale="original").pairwise(compare="ratio"),
     "differences": lambda: fit(LOGGED).marginal_means("g", scale="original").pairwise(),
+    "sidak": lambda: fit(UNEVEN).marginal_means("g", by="a").pairwise("sidak"),
+    "fdr": lambda: fit(BALANCED).marginal_means("column").pairwise("fdr"),
+    "reversed": lambda: fit(BALANCED).marginal_means("column").pairwise(reverse=True),
+    "across_groups": lambda: (
+        fit(UNEVEN).marginal_means("g", by="a").pairwise("holm", across_groups=True)
+    ),
+    "polynomial": lambda: fit(BALANCED).marginal_means("column", by="row").contrast("polynomial"),
+    "consecutive": lambda: fit(BALANCED).marginal_means("column").contrast("consecutive", "holm"),
+    "standardized": lambda: (
+        fit(UNEVEN).marginal_means("g", by="a").pairwise(compare="standardized")
+    ),
     "rooted": lambda: fit("sqrt(y) ~ g + x").marginal_means("g", scale="original"),
     "robust": lambda: fit("y ~ g * a + h", weights="w", vcov="HC3").marginal_means(
         "h", weights="proportional"
@@ -61,3 +72,11 @@ def test_matches_emmeans(name):
     ):
         assert_close(table[column], expected[column], rtol=1e-6, atol=1e-6)
     assert ("estimable" in table) == (None in expected["estimate"])
+
+
+def test_joint_tests_are_made_within_each_group():
+    expected = fixture("least_squares")["simple_effects"]
+    table = fit(UNEVEN).marginal_means("g", by="a").pairwise().joint_test()
+    assert list(table.a) == expected["a"]
+    assert_close(table[["df", "df_residual"]].T, [expected["df1"], expected["df2"]])
+    assert_close(table.statistic, expected["F.ratio"], atol=5e-4)  # which emmeans rounds

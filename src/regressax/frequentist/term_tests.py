@@ -9,7 +9,7 @@ from scipy import special
 
 from regressax.arrays import Array
 from regressax.designs.comparable import require_same_rows
-from regressax.designs.recipe import Recipe
+from regressax.designs.recipe import Recipe, Term
 from regressax.errors import RegressaxError
 from regressax.inference.uncertain import JointTest
 from regressax.leastsq.solve import Solution
@@ -36,14 +36,10 @@ def hypothesis_rows(recipe: Recipe, solution: Solution, number: int) -> dict[str
     Any basis of a term's space gives the same F, but not quite the same Satterthwaite degrees of
     freedom. These are SAS's estimable functions, which lmerTest uses.
     """
-    tested = spaces.term_spaces(recipe, solution, number)
     if number != 3:
-        return {
-            space.term.label: _sequential_rows(
-                solution, space.term.columns, _after(recipe, space, number)
-            )
-            for space in tested
-        }
+        terms = [t for t in recipe.terms if t.parts and not solution.aliased[t.columns].all()]
+        return {term.label: _rows_before(recipe, solution, term, number) for term in terms}
+    tested = spaces.term_spaces(recipe, solution, number)
     if solution.aliased.any():
         return {space.term.label: space.own.T for space in tested}
     if len(tested) == 1:
@@ -53,20 +49,29 @@ def hypothesis_rows(recipe: Recipe, solution: Solution, number: int) -> dict[str
     return {space.term.label: differences[space.term.columns] for space in tested}
 
 
-def _after(recipe: Recipe, space: spaces.TermSpace, number: int) -> Sequence[int]:
-    if number == 1:
-        return range(space.term.columns.stop, len(recipe.columns))
-    return spaces.containing_columns(recipe, space.term)
+def _rows_before(recipe: Recipe, solution: Solution, term: Term, number: int) -> Array:
+    """A term's coefficients in a fit without the later terms (type I) or those that contain it.
 
-
-def _sequential_rows(solution: Solution, own: Sequence[int], after: Sequence[int]) -> Array:
-    """Each of some columns' coefficients in a fit that stops at it, without those `after`."""
-    is_own, is_after = np.isin(solution.kept, own), np.isin(solution.kept, after)
+    For SAS a term contains another only if both have the same numeric variables.
+    """
+    after: Sequence[int] = range(term.columns.stop, len(recipe.columns))
+    if number == 2 and len([t for t in recipe.terms if t.parts]) > 1:
+        after = [
+            j
+            for other in recipe.terms
+            if term.variables < other.variables
+            and all(recipe.variables[label].coding for label in other.variables - term.variables)
+            for j in other.columns
+        ]
+        if not after:
+            return solution.to_coefficients[np.intersect1d(solution.kept, term.columns)]
+    is_own, is_after = np.isin(solution.kept, term.columns), np.isin(solution.kept, after)
     before = solution.r[:, ~is_own & ~is_after]
     return _unit_rows(np.hstack([before, solution.r[:, is_own]]))[before.shape[1] :]
 
 
 def _unit_rows(columns: Array) -> Array:
+    """Each column's coefficient in a fit that stops at it."""
     q, r = np.linalg.qr(columns)
     return (q / np.diag(r)).T
 

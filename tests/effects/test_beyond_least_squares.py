@@ -1,0 +1,114 @@
+"""Effects of mixed and generalised fits: against emmeans, and against their definitions."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+import regressax as rx
+from tests.support import assert_close, assert_printed, fixture, grouped, said, thinned
+
+FITS = {
+    "mixed": lambda d: rx.lmer("log(y) ~ f * arm + x * arm + (x | s)", d),
+    "binary": lambda d: rx.glm("b ~ arm * x + f", d, "binomial"),
+    "probit": lambda d: rx.glm("b ~ arm + x", d, "binomial", link="probit"),
+    "counts": lambda d: rx.glm("k ~ f + x + offset(log(t))", d, "poisson"),
+    "rating": lambda d: rx.glm("r ~ arm + x + f", d, "cumulative"),
+}
+
+
+@cache
+def fit(name):
+    return FITS[name](thinned())
+
+
+CALLS = {
+    "mixed_means": lambda: fit("mixed").marginal_means("f", by="arm"),
+    "mixed_pairs": lambda: fit("mixed").marginal_means("f", by="arm").pairwise(),
+    "mixed_ratios": lambda: (
+        fit("mixed").marginal_means("arm", scale="original").pairwise(compare="ratio")
+    ),
+    "mixed_slopes": lambda: fit("mixed").slopes("x", by="arm"),
+    "probabilities": lambda: fit("binary").marginal_means("f"),
+    "logits": lambda: fit("binary").marginal_means("f", scale="link"),
+    "odds_ratios": lambda: fit("binary").marginal_means("f").pairwise(compare="odds_ratio"),
+    "differences": lambda: fit("binary").marginal_means("f").pairwise(),
+    "probit_slopes": lambda: fit("probit").slopes("x", by="arm"),
+    "counts": lambda: fit("counts").marginal_means("f", at={"t": 2}),
+    "rate_ratios": lambda: fit("counts").marginal_means("f").pairwise(compare="ratio"),
+    "latent": lambda: fit("rating").marginal_means("arm", scale="link"),
+    "categories": lambda: fit("rating").marginal_means("arm", at={"f": "b"}),
+}
+
+
+@pytest.mark.parametrize("name", fixture("after_the_fit")["means"])
+def test_against_emmeans(name):
+    table, expected = CALLS[name]().table, fixture("after_the_fit")["means"][name]
+    columns = table.columns.intersection(list(expected))
+    if name == "categories":  # emmeans's intervals for these can leave the range
+        columns = ["estimate", "std_error"]
+        assert table.lower.min() > 0
+    for column in columns:
+        assert_close(table[column], expected[column], rtol=3e-4, atol=1e-7)
+
+
+def test_probabilities_on_the_grid_and_over_the_rows():
+    binary = rx.glm("b ~ arm + f", grouped(), "binomial")
+    means = binary.marginal_means("arm")
+    assert_printed(means.table.estimate, [0.416229, 0.332536])
+    averaged = binary.marginal_means("arm", over="data")
+    assert_printed(averaged.table.estimate, [0.416667, 0.333333])
+    assert "over the fitted rows" in said(averaged.pairwise(compare="odds_ratio"))
+
+
+def test_an_average_over_rows_has_the_delta_methods_error():
+    model, data = fit("binary"), thinned()
+    x = model.design.recipe.build(data.assign(arm="t"))
+    p = special.expit(x @ model.coef)
+    gradient = p * (1 - p) @ x / len(x)
+    row = model.marginal_means("arm", over="data").table.iloc[1]
+    assert_close(row[1:3], [p.mean(), np.sqrt(gradient @ model.vcov() @ gradient)])
+
+
+def test_a_typical_group_and_the_population_of_groups():
+    mixed = rx.glmer("b ~ x + (1 | s)", grouped(), "binomial")
+    intercept, sd = mixed.coef.iloc[0], mixed.varcorr().estimate.iloc[0]
+    typical, overall = (mixed.marginal_means(at={"x": 0}, over=over) for over in (None, "groups"))
+    exact = integrate.quad(lambda z: special.expit(intercept + sd * z) * stats.norm.pdf(z), -9, 9)
+    assert_close(typical.table.estimate, [0.216213], rtol=1e-4)  # from glmmTMB's estimates
+    assert_close(overall.table.estimate, exact[:1])
+    assert "For a typical group" in said(typical)
+    assert "population of groups" in said(overall)
+    assert_close(mixed.marginal_means(over="data").table.estimate, [mixed.fitted.mean()])
+
+
+def test_the_mean_of_a_logged_response_over_groups_is_lognormal():
+    mixed = rx.lmer("log(y) ~ 1 + (1 | s)", grouped())
+    variance = mixed.varcorr().estimate.iloc[0] ** 2 + mixed.glance().sigma ** 2
+    found = mixed.marginal_means(scale="original", average="mean", over="groups").table
+    assert_close(found.estimate, np.exp(mixed.coef + variance / 2))
+
+
+@pytest.mark.parametrize("over", [None, "groups", "data"])
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("k ~ log(x + 1) + f + (x | s)", "poisson"), ("r ~ x + (0 + x | s)", "cumulative")],
+)
+def test_a_slope_is_the_limit_of_differences(formula, family, over):
+    mixed, step = rx.glmer(formula, grouped(), family), 1e-4
+    means = mixed.marginal_means("x", at={"x": [2 + step, 2 - step]}, over=over).pairwise().table
+    slopes = mixed.slopes("x", at={"x": 2}, over=over).table
+    columns = ["estimate", "std_error"]
+    assert_close(slopes[columns], means[columns] / (2 * step), rtol=1e-5)
+
+
+def test_the_probabilities_in_an_explanation_are_the_marginal_means():
+    model = fit("probit")
+    low, high = model.marginal_means("arm").table.estimate
+    assert f"from {low:.2g} to {high:.2g}" in model.explain()["armt"]
+
+
+def test_an_odds_ratio_needs_probabilities():
+    with pytest.raises(rx.RegressaxError, match="compares probabilities"):
+        fit("counts").marginal_means("f").pairwise(compare="odds_ratio")

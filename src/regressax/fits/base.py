@@ -20,6 +20,7 @@ from regressax.spec import Spec
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike
 
+from .habits import Habits
 from .interpret import Interpretable
 
 
@@ -43,7 +44,7 @@ def named(fits: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Interpretable):
+class Fit(Interpretable, Habits):
     _data: Any
     """Every column, for `update` and clusters. It is never saved or pickled."""
     _spec: Spec

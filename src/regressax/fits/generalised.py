@@ -25,10 +25,12 @@ from regressax.spec import Spec
 
 from .base import snapshot
 from .frequentist import Frequentist
+from .habits import knows_habits
 from .least_squares import LeastSquares, lm
 from .mixed import LinearMixed, lmer
 
 
+@knows_habits
 def glm(
     formula: str,
     data: Any,
@@ -72,6 +74,7 @@ def glm(
     return Generalised(data, spec, fit_glm(design, discrete, vcov))
 
 
+@knows_habits
 def glmer(
     formula: str,
     data: Any,

@@ -25,9 +25,11 @@ from regressax.spec import Spec
 
 from .base import snapshot
 from .frequentist import Frequentist
+from .habits import knows_habits
 from .resampled import Bootstrap, CrossValidation, PermutationTest
 
 
+@knows_habits
 def lm(
     formula: str,
     data: Any,

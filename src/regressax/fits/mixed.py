@@ -19,8 +19,10 @@ from regressax.spec import Spec
 
 from .base import snapshot
 from .frequentist import Frequentist
+from .habits import knows_habits
 
 
+@knows_habits
 def lmer(
     formula: str,
     data: Any,

@@ -9,6 +9,8 @@ from regressax.present import summaries, table_reports
 from regressax.present.page import Page, Printable
 from regressax.present.results import Results
 
+from .habits import knows_habits
+
 
 class TTest(Printable, TTestResult):
     """Has `.statistic`, `.df`, `.p_value`, `.lower`, `.upper`, `.means` and `.cohens_d`."""
@@ -34,6 +36,7 @@ class TTest(Printable, TTestResult):
         return Results.of(pd.DataFrame({n: getattr(self, n) for n in names}, [self.description]))
 
 
+@knows_habits
 def t_test(
     formula: str,
     data: Any,

@@ -9,7 +9,7 @@ from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.batched import ManyFits, Power, lm_by, lm_many, power
 from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
-from regressax.fits.export import side_by_side
+from regressax.fits.export import export, side_by_side
 from regressax.fits.generalised import Generalised, GeneralisedMixed, glm, glmer
 from regressax.fits.least_squares import LeastSquares, lm
 from regressax.fits.mixed import LinearMixed, lmer
@@ -43,6 +43,7 @@ __all__ = [
     "brm",
     "compare",
     "design",
+    "export",
     "glm",
     "glmer",
     "lm",

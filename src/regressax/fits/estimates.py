@@ -14,6 +14,7 @@ from regressax.effects.effect import Effect
 from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.inference.adjust import METHODS
 from regressax.inference.summary import Style
+from regressax.present import table_reports
 from regressax.present.page import Note, Page, Printable, frame_grid
 from regressax.present.results import Results
 
@@ -158,6 +159,10 @@ class Estimates(Printable):
         from regressax.present.effect_plots import plot_densities
 
         return plot_densities(self._effect, self.draws.to_numpy().T, ax)
+
+    def report(self) -> Page:
+        """These estimates in sentences for a paper."""
+        return Page.of(table_reports.estimates(self._effect, self.table))
 
     def summary(self) -> Page:
         effect, table = self._effect, self.table

@@ -88,3 +88,8 @@ def table_cells(table: pd.DataFrame) -> list[Sequence[str]]:
 
 def is_blank(value: object) -> bool:
     return bool(pd.api.types.is_scalar(value) and pd.isna(value))
+
+
+def ratio_symbol(df: Array | None) -> str:
+    """What the ratio of an estimate to its error is called, given its degrees of freedom."""
+    return "t" if df is not None and np.isfinite(df).any() else "z"

@@ -17,6 +17,7 @@ WIDTH = 80
 _SMALLEST_P = 2.2e-16
 _MOST_COLUMNS = 40
 _GAP = "  "
+_UNPRINTABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
 
 
 class Grid(NamedTuple):
@@ -70,7 +71,7 @@ class Printable:
 
 def visible(text: str) -> str:
     """Control characters spelt out, so that a label cannot break a row or drive the terminal."""
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
 
 
 def _width(text: str) -> int:
@@ -93,7 +94,8 @@ def _block_text(block: str | Grid) -> str:
         return block
     rows = [[visible(cell) for cell in row] for row in [block.header, *block.rows]]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    if not block.folds:
+    fits_closely = sum(widths) + len(widths) - 1 <= WIDTH < _span(widths)
+    if not block.folds or fits_closely:
         return "\n".join(_line(row, widths, block.labels, " ") for row in rows)
 
     widths, parts = _narrowed(widths, block.labels), []
@@ -127,14 +129,18 @@ def _narrowed(widths: Sequence[int], labels: int) -> list[int]:
 
 
 def _folded(widths: Sequence[int], labels: int) -> list[list[int]]:
-    """The columns of each block."""
-    blocks = [list(range(labels))]
-    for column in range(labels, len(widths)):
-        is_full = _span([widths[i] for i in [*blocks[-1], column]]) > WIDTH
-        if is_full and len(blocks[-1]) > labels:
-            blocks.append(list(range(labels)))
-        blocks[-1].append(column)
-    return blocks
+    """The columns of each block. As few blocks as fit, and as even as can be."""
+
+    def within(limit: int) -> list[list[int]]:
+        blocks = [list(range(labels))]
+        for column in range(labels, len(widths)):
+            is_full = _span([widths[i] for i in [*blocks[-1], column]]) > limit
+            if is_full and len(blocks[-1]) > labels:
+                blocks.append(list(range(labels)))
+            blocks[-1].append(column)
+        return blocks
+
+    return min(map(within, range(WIDTH + 1)), key=len)
 
 
 def _grid_html(grid: Grid) -> str:
@@ -213,7 +219,6 @@ def label_columns(table: pd.DataFrame) -> int:
     return min(numeric.index(True), 4) if True in numeric else 0
 
 
-def has_row_labels(table: pd.DataFrame) -> bool:
-    """Whether the index says more than the columns do."""
-    counts_rows = table.index.names == [None] and table.index.equals(pd.RangeIndex(len(table)))
-    return not (counts_rows and label_columns(table))
+def counts_rows(table: pd.DataFrame) -> bool:
+    """Whether the index is only pandas's default."""
+    return table.index.names == [None] and table.index.equals(pd.RangeIndex(len(table)))

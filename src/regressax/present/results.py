@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from .page import Note, Page, frame_grid, has_row_labels
+from .page import Note, Page, counts_rows, frame_grid, label_columns
 
 
 class Results(pd.DataFrame):  # type: ignore[misc]
@@ -26,7 +26,7 @@ class Results(pd.DataFrame):  # type: ignore[misc]
 
     def _page(self) -> Page:
         title = [Note(self.columns.name)] if self.columns.name else []
-        grid = frame_grid(self, index=has_row_labels(self))
+        grid = frame_grid(self, index=not (counts_rows(self) and label_columns(self)))
         is_cut = len(grid.rows) < len(self) or len(grid.header) < self.shape[1]
         size = [f"[{len(self):,} rows x {self.shape[1]:,} columns]"] if is_cut else []
         return Page.of(*title, grid, *size, *map(Note, self.footnotes))

@@ -1,24 +1,204 @@
-"""Several fits in one table."""
+"""What a table may say of a fit, and several fits in one table."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from regressax.words import figure
+from regressax.designs.comparable import same_rows
+from regressax.designs.matrix import Design, require_response
+from regressax.designs.recipe import Recipe
+from regressax.inference.fitted import Fitted, aliased
+from regressax.inference.summary import Style
+from regressax.parameters import COEFFICIENT_BLOCKS
+from regressax.words import figure, joined
+
+from .digits import ratio_symbol
+from .results import Results
+
+EXPLAINED = {
+    "r_squared": "R²",
+    "adj_r_squared": "Adjusted R²",
+    "r_squared_marginal": "Marginal R²",
+    "r_squared_conditional": "Conditional R²",
+}
+LIKELIHOODS = {"log_lik": "Log-likelihood", "aic": "AIC", "bic": "BIC"}
+SECTIONS = ("coefficients", "groups", "family")
+_NUMBERS = ["estimate", "std_error", "lower", "upper", "statistic", "df", "p_value"]
 
 
-def side_by_side(columns: dict[str, tuple[pd.DataFrame, pd.Series]], digits: int) -> pd.DataFrame:
-    """From each fit's `.tidy()` and `.glance()`."""
-    terms, totals = {}, {}
-    for name, (table, stats) in columns.items():
-        table = table.iloc[:-1] if "rhat" in table else table
-        terms[name] = {
-            "(Intercept)" if term == "Intercept" else term: "aliased"
-            if np.isnan(b)
-            else f"{figure(b, digits)} [{figure(lower, digits)}, {figure(upper, digits)}]"
-            for term, b, lower, upper in table[["estimate", "lower", "upper"]].itertuples()
-        }
-        shown = stats.filter(["nobs", "sigma", "r_squared", "adj_r_squared", "aic"])
-        totals[name] = {
-            key: f"{v:.0f}" if key == "nobs" else figure(v, digits) for key, v in shown.items()
-        }
-    return pd.concat([pd.DataFrame(terms), pd.DataFrame(totals)]).fillna("").rename_axis("term")
+@dataclass(frozen=True, eq=False)
+class FitTable:
+    recipe: Recipe
+    parameters: pd.DataFrame
+    """The columns of `.tidy()`, each row's `section`, and why it is `withheld`, if it is."""
+    statistics: Mapping[str, float]
+    """The counts of rows and groups, and then what `.glance()` has for a paper."""
+    symbol: str
+    """Of the test statistic."""
+    scale: str
+    """What follows the response's name: its event, and the link."""
+    method: tuple[str, ...]
+    cautions: tuple[str, ...]
+
+
+def fit_table(model: Fitted, estimates: pd.DataFrame, glance: pd.Series, level: float) -> FitTable:
+    """`estimates` has the rows of `.tidy()` and `.varcorr()`. The model supplies any others."""
+    parameters, recipe = model.parameters, model.design.recipe
+    table = estimates[~estimates.index.duplicated()].reindex(parameters.names, columns=_NUMBERS)
+    is_given = table.index.isin(estimates.index)
+    table["estimate"] = np.where(is_given, table.estimate, parameters.values.mean(axis=1))
+    sections = np.full(len(table), "family", dtype=object)
+    sections[parameters.positions(*COEFFICIENT_BLOCKS)] = "coefficients"
+    sections[parameters.positions("sd", "cor")] = "groups"
+
+    withheld, cautions = np.full(len(table), "", dtype=object), []
+    withheld[parameters.positions("b")[model.undetermined.any(axis=1)]] = "entangled"
+    withheld[np.flatnonzero(aliased(model))] = "aliased"
+    table.loc[withheld != ""] = np.nan
+    if (withheld != "").any():
+        names = joined(list(table.index[withheld != ""]))
+        cautions.append(
+            f"No value is given for {names}. Some columns are aliased, so the data cannot tell "
+            "these coefficients apart, and their values would depend on which was left out."
+        )
+    if glance.get("singular", 0):
+        cautions.append("The fit is singular: a variance or correlation is at its limit.")
+    cautions += model.uncertain.as_printed().cautions()
+
+    statistics = {"nobs": float(model.design.nobs)}
+    statistics |= {f"n_{name}": float(len(groups)) for name, groups in recipe.groups.items()}
+    statistics |= glance.filter([*EXPLAINED, *LIKELIHOODS]).dropna().to_dict()
+    table = table.assign(section=sections, withheld=withheld)
+    table.index = table.index.where(table.index != "Intercept", "(Intercept)")
+    method = [model.uncertain.method(Style(level))]
+    if cluster := model.design.cluster:
+        method.append(f"Errors are clustered by {cluster}.")
+    symbol = ratio_symbol(model.uncertain.df)
+    return FitTable(
+        recipe, table, statistics, symbol, _scale(model), tuple(method), tuple(cautions)
+    )
+
+
+def _scale(model: Fitted) -> str:
+    design, link = model.design, model.family.link.name
+    has_event = design.outcome == "binary" and design.recipe.outcomes
+    event = f" = {design.recipe.outcomes[-1]}" if has_event else ""
+    if model.family.is_linear:
+        return event
+    return f"{event}, on the {'log' if link == 'identity' else link} scale"
+
+
+def comparable_only(
+    tables: Mapping[str, FitTable], designs: Mapping[str, Design], kinds: Mapping[str, Hashable]
+) -> tuple[dict[str, FitTable], list[str]]:
+    """Without the statistics that would mislead in one row, and with notes that say why.
+
+    `kinds` has the kind of likelihood of each fit that has one.
+    """
+    hidden, notes = set[str](), []
+    if reason := _likelihoods_differ([designs[name] for name in kinds], set(kinds.values())):
+        hidden |= set(LIKELIHOODS)
+        notes.append(f"Likelihoods, AIC and BIC are left out, as {reason}.")
+    explaining = [t.recipe for t in tables.values() if t.statistics.keys() & EXPLAINED.keys()]
+    if reason := _variances_differ(explaining):
+        hidden |= set(EXPLAINED)
+        notes.append(f"R squared is left out, as {reason}.")
+    kept = {
+        name: replace(t, statistics={k: v for k, v in t.statistics.items() if k not in hidden})
+        for name, t in tables.items()
+    }
+    return kept, notes
+
+
+def _likelihoods_differ(designs: Sequence[Design], kinds: set[Hashable]) -> str | None:
+    if not all(same_rows(designs[0], other) for other in designs[1:]):
+        return "the fits differ in their response, rows, weights or trials"
+    if len(kinds) > 1:
+        return (
+            "the fits have different kinds of likelihood: discrete and continuous, or REML with "
+            "other fixed effects or beside maximum likelihood"
+        )
+    return None
+
+
+def _variances_differ(recipes: Sequence[Recipe]) -> str | None:
+    responses = {require_response(recipe.formula): recipe for recipe in recipes}
+    if len({recipe.inputs_of(node) for node, recipe in responses.items()}) < len(responses):
+        return "the fits have one response on different scales"
+    if len({recipe.formula.intercept for recipe in recipes}) > 1:
+        return "it is measured from zero in a fit with no intercept"
+    return None
+
+
+def attributed(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each note once, with the fits that it is about unless that is all of them."""
+    about: dict[str, list[str]] = {}
+    for name, own in notes.items():
+        for note in dict.fromkeys(own):
+            about.setdefault(note, []).append(name)
+    return [
+        note if len(names) == len(notes) else f"{joined(names)}: {note}"
+        for note, names in about.items()
+    ]
+
+
+def statistic_names(tables: Sequence[FitTable]) -> list[str]:
+    """Those that any of the fits has: the counts first."""
+    found = dict.fromkeys(name for table in tables for name in table.statistics)
+    measures = [name for name in (*EXPLAINED, *LIKELIHOODS) if name in found]
+    return [*(name for name in found if name not in measures), *measures]
+
+
+@dataclass(frozen=True, eq=False)
+class Compared:
+    tables: Mapping[str, FitTable]
+    level: float
+    notes: Sequence[str] = ()
+
+
+class SideBySide(Results):
+    """Text, which keeps its numbers so that `export` can lay them out afresh."""
+
+    _metadata: ClassVar[list[str]] = [*Results._metadata, "_compared", "_digits"]
+    _compared: Compared
+    _digits: int
+
+    @classmethod
+    def build(cls, compared: Compared, digits: int) -> "SideBySide":
+        cautions = attributed({name: t.cautions for name, t in compared.tables.items()})
+        table = cls.of(_as_text(compared.tables, digits), *cautions, *compared.notes)
+        table._compared, table._digits = compared, digits
+        return table
+
+    def unedited(self) -> Compared | None:
+        is_same = _as_text(self._compared.tables, self._digits).equals(pd.DataFrame(self))
+        return self._compared if is_same else None
+
+
+def _as_text(tables: Mapping[str, FitTable], digits: int) -> pd.DataFrame:
+    def cell(estimate: float, lower: float, upper: float) -> str:
+        if np.isnan(lower):
+            return "" if np.isnan(estimate) else figure(estimate, digits)
+        return f"{figure(estimate, digits)} [{figure(lower, digits)}, {figure(upper, digits)}]"
+
+    def cells(rows: pd.DataFrame) -> dict[str, str]:
+        ends = rows[["withheld", "estimate", "lower", "upper"]].itertuples()
+        return {term: withheld or cell(*numbers) for term, withheld, *numbers in ends}
+
+    def statistic(name: str, value: float) -> str:
+        if name in LIKELIHOODS:  # whose differences matter, however large they are
+            return f"{value:.1f}"
+        return figure(value, digits) if name in EXPLAINED else f"{value:.0f}"
+
+    parts = [
+        {name: cells(t.parameters[t.parameters.section == section]) for name, t in tables.items()}
+        for section in SECTIONS
+    ]
+    totals = {
+        name: {k: statistic(k, v) for k, v in t.statistics.items()} for name, t in tables.items()
+    }
+    frames = [*map(pd.DataFrame, parts), pd.DataFrame(totals, statistic_names([*tables.values()]))]
+    return pd.concat(frames).fillna("").astype(str).rename_axis("term")

@@ -39,7 +39,7 @@ def write(path: PathLike, contents: Contents) -> None:
     import xarray as xr
 
     record, arrays, tree = contents
-    target, tree = as_path(path), xr.DataTree() if tree is None else tree
+    tree = xr.DataTree() if tree is None else tree
     arrays = {
         "record": np.frombuffer(json.dumps(record, default=np.generic.item).encode(), np.uint8),
         **arrays,
@@ -48,12 +48,17 @@ def write(path: PathLike, contents: Contents) -> None:
         {n: ([f"{n}.{i}" for i in range(a.ndim)], a) for n, a in arrays.items()}
     )
     tree.attrs = {"format": _GROUP, "format_version": VERSION, "sha256": _checksum(tree)}
+    # HDF5 crashes the process when a write fails, so it only ever writes to memory.
+    replace_file(path, tree.to_netcdf(engine="h5netcdf"))
+
+
+def replace_file(path: PathLike, image: bytes | memoryview) -> None:
+    """Write a file whole, or else leave any earlier one as it was."""
+    target = as_path(path)
     try:
         _require_replaceable(target)
-        # HDF5 crashes the process when a write fails, so it only ever writes to memory.
-        image = tree.to_netcdf(engine="h5netcdf")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".regressax-") as folder:
-            draft = Path(folder, "fit.nc")
+            draft = Path(folder, "draft")
             with draft.open("wb") as file:
                 file.write(image)
                 file.flush()

@@ -1,0 +1,195 @@
+"""A journal's table as text in columns, before it has a file format."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from regressax.arrays import Array
+
+from . import digits, wording
+from .labels import Renamer, term_label
+from .page import counts_rows, heading, index_columns
+from .side_by_side import (
+    EXPLAINED,
+    LIKELIHOODS,
+)
+
+SHOWN = {
+    "se": ("std_error",),
+    "ci": ("lower", "upper"),
+    "statistic": ("statistic",),
+    "p": ("p_value", "q_value", "p_direction"),
+}
+"""The columns that each choice in `show` stands for."""
+SYMBOLS = ("SE", "SS", "MS", "F", "t", "z", "df", "p", "q", "d")
+"""Headings that are set in italics."""
+FIGURE_SPACE = "\N{FIGURE SPACE}"
+
+HEADINGS = {
+    "std_error": "SE",
+    "p_value": "p",
+    "q_value": "q",
+    "df": "df",
+    "df_denominator": "Error df",
+    "df_residual": "Residual df",
+    "sum_sq": "SS",
+    "mean_sq": "MS",
+    "rss": "Residual SS",
+    "partial_eta_sq": "Partial η²",
+    "omega_sq": "ω²",
+    "partial_omega_sq": "Partial ω²",
+    "cohens_d": "d",
+    "p_direction": "Probability of direction",
+    "nobs": "Observations",
+    **{name: name.capitalize() for name in ("estimate", "term", "contrast", "model", "deviance")},
+    **{name: name.capitalize() for name in ("parameters", "hypothesis", "category")},
+    **EXPLAINED,
+    **LIKELIHOODS,
+}
+_USUAL_DECIMALS = {
+    **dict.fromkeys(["statistic", "cohens_d"], 2),
+    **dict.fromkeys(["partial_eta_sq", "omega_sq", "partial_omega_sq"], 3),
+}
+_NUMBER = re.compile(r"(?:[<>] )?-?[\d,]*(\.\d+)?")
+
+
+class Column(NamedTuple):
+    heading: str
+    cells: Sequence[str]
+    is_numeric: bool = True
+    """If so it is aligned right, and its cells hold nothing of the user's."""
+    spanner: str = ""
+    """A heading above it and those of its neighbours that have the same."""
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """For each cell, what it lacks on the right for the decimal points to line up: `.00`."""
+        found = [
+            _NUMBER.fullmatch(cell) if cell and self.is_numeric else None for cell in self.cells
+        ]
+        tails = [None if number is None else len(number[1] or "") for number in found]
+        longest = ".".ljust(max(filter(None, tails), default=0), "0") if any(tails) else ""
+        return ["" if tail is None else longest[tail:] for tail in tails]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    columns: Sequence[Column]
+    notes: Sequence[str] = ()
+    caption: str = ""
+    titles: Collection[int] = ()
+    """The rows that only head a section."""
+
+    def __len__(self) -> int:
+        return len(self.columns[0].cells)
+
+
+class Layout(NamedTuple):
+    """What the user chose."""
+
+    show: Collection[str]
+    places: int | None
+    rename: Renamer
+
+
+def _p_cell(p: float) -> str:
+    return "" if math.isnan(p) else wording.p_value(p).removeprefix("p ").removeprefix("= ")
+
+
+def _intervals(lower: Array, upper: Array, places: int) -> list[str]:
+    """The upper ends are padded, so that both ends line up."""
+    lows, highs = digits.shared(lower, places), digits.shared(upper, places)
+    width = max(map(len, highs), default=0)
+    pairs = zip(lows, highs, strict=True)
+    return [f"[{low}, {high.rjust(width, FIGURE_SPACE)}]" if low else "" for low, high in pairs]
+
+
+def estimate_decimals(table: pd.DataFrame, layout: Layout) -> int:
+    """Two decimals, or as many as give each error two digits."""
+    if layout.places is not None:
+        return layout.places
+    errors = _floats(table, "std_error")
+    sizes = errors if (errors > 0).any() else _floats(table, "estimate")
+    return max(2, digits.decimals(sizes, 2))
+
+
+def _floats(table: pd.DataFrame, name: str) -> Array:
+    found = table.get(name)
+    if not (isinstance(found, pd.Series) and pd.api.types.is_float_dtype(found)):
+        return np.zeros(0)
+    return found.to_numpy(float, na_value=np.nan)
+
+
+def _number_cells(name: str, values: Array, estimates: int, chosen: int | None) -> list[str]:
+    finite = np.abs(values[np.isfinite(values)])
+    if name in digits.P_VALUES:
+        return [_p_cell(p) for p in values]
+    if name in digits.ESTIMATES:
+        return digits.shared(values, estimates)
+    if name in digits.DEGREES_OF_FREEDOM or (finite == finite.round()).all():
+        return digits.column_cells("df", values)
+    if name in _USUAL_DECIMALS:
+        return digits.shared(values, _USUAL_DECIMALS[name])
+    usual = max(2, digits.decimals([finite.max()], 3))
+    return digits.shared(values, usual if chosen is None else chosen)
+
+
+def table_columns(
+    table: pd.DataFrame, layout: Layout, symbol: str, level: str, places: int
+) -> list[Column]:
+    hidden = {name for key, names in SHOWN.items() if key not in layout.show for name in names}
+    if "statistic" in hidden and "estimate" in table:
+        hidden.add("df")
+    lower, upper = _floats(table, "lower"), _floats(table, "upper")
+    has_interval, columns = len(lower) == len(upper) > 0, []
+    for key, values in table.items():
+        name = heading(key)
+        if name in hidden or (name == "upper" and has_interval):
+            continue
+        title = symbol if name == "statistic" else HEADINGS.get(name, name)
+        if name == "lower" and has_interval:
+            title, cells = f"{level} CI".strip(), _intervals(lower, upper, places)
+        elif pd.api.types.is_float_dtype(values):
+            numbers = values.to_numpy(float, na_value=np.nan)
+            cells = _number_cells(name, numbers, places, layout.places)
+        else:
+            cells = ["" if digits.is_blank(value) else str(value) for value in values]
+        if not (is_numeric := values.dtype.kind in "iuf"):
+            label = term_label if name == "term" else _cell_label
+            cells = [label(cell, layout.rename) for cell in cells]
+        columns.append(Column(layout.rename(title, name), cells, is_numeric))
+    return columns
+
+
+def _cell_label(text: str, rename: Renamer) -> str:
+    """A comparison such as `a - b` takes the labels of its levels."""
+    pieces = re.split(r"( - | / |, )", text)
+    pieces[::2] = map(rename, pieces[::2])
+    return rename("".join(pieces), text)
+
+
+def frame_sheet(
+    table: pd.DataFrame, layout: Layout, notes: Sequence[str], symbol: str = "", level: str = ""
+) -> Sheet:
+    """Any table. The columns that ours have get their usual headings and digits."""
+    caption = str(table.columns.name or "")
+    if not counts_rows(table):
+        names = ["" if name is None else name for name in table.index.names]
+        index = index_columns(table).set_axis(names, axis=1)
+        table = pd.concat([index, table.reset_index(drop=True)], axis=1)
+    columns = table_columns(
+        table, layout, symbol or _symbol(table), level, estimate_decimals(table, layout)
+    )
+    return Sheet(columns, notes, caption)
+
+
+def _symbol(table: pd.DataFrame) -> str:
+    """Of the statistic in one of our tables of tests."""
+    if "sum_sq" in table or np.isfinite(_floats(table, "df_denominator")).any():
+        return "F"
+    return "χ²" if "df_denominator" in table else "Statistic"

@@ -2,10 +2,15 @@ site_name: regressax
 theme: readthedocs
 nav:
   - index.md
+  - factorial.md
+  - vowels.md
+  - accuracy.md
   - from-r.md
   - formulas.md
   - codings.md
   - least-squares.md
+  - mixed.md
+  - families.md
   - bayesian.md
   - effects.md
   - refits.md

@@ -1,16 +1,17 @@
-"""One formula, fitted twice, and a plot of what it says."""
+"""Do vowels shorten before voiceless consonants? One formula, fitted twice, and a plot."""
 
 import regressax as rx
 
-penguins = rx.penguins()
-formula = "log(body_mass_g) ~ center(flipper_length_mm) * species"
+vowels = rx.vowels()
+formula = "log(v1_duration) ~ language + c2_phonation + (1 + c2_phonation | speaker) + (1 | word)"
 
-fit = rx.lm(formula, penguins)
+fit = rx.lmer(formula, vowels)
 print(fit, end="\n\n")
+print(fit.explain()["c2_phonationvoiceless"], end="\n\n")
 
-post = rx.brm(formula, penguins, seed=1)
+post = rx.brm(formula, vowels, seed=1)
 print(post, end="\n\n")
 
-effect = post.conditional_effects("flipper_length_mm:species", scale="original")
-effect.plot(points=True).figure.savefig("conditional_effects.png", dpi=130)
-print("Saved the plot as conditional_effects.png")
+effect = fit.conditional_effects("c2_phonation:language", scale="original")
+effect.plot(groups="speaker").figure.savefig("vowels.png", dpi=130)
+print("Saved the plot as vowels.png")

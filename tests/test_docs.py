@@ -18,7 +18,7 @@ PAGES = [
     if "```python" in p.read_text("utf-8")
 ]
 EXAMPLES = {
-    "quick_start": "(2 observations deleted due to missingness)",
+    "quick_start": "groups: speaker, 17; word, 27",
     "coding_a_factor": "Gentoo than for the mean of species = Adelie and Chinstrap",
     "centring_and_scaling": "flipper_length_mm = 0 is far outside the data",
     "log_transforms": "lower for each 10% increase in frequency",

@@ -1,4 +1,4 @@
-"""One R formula and one design matrix, for least squares in JAX and posteriors in NumPyro."""
+"""One R formula and one design matrix, for frequentist fits and for posteriors in NumPyro."""
 
 from regressax.datasets import penguins, vowels
 from regressax.designs.codings import Hypotheses, Treatment
@@ -18,7 +18,7 @@ from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
 from regressax.leastsq.arrays import lstsq
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",

@@ -58,7 +58,12 @@ def test_percentages_are_exact():
 @pytest.mark.parametrize(
     ("formula", "contrasts", "term", "phrases"),
     [
-        ("y ~ a * x", None, "aq", ["for a = q than for a = p", "when x = 0", "simple effect"]),
+        (
+            "y ~ a * x",
+            None,
+            "aq",
+            ["for a = q than for a = p", "when x = 0", "the model lets it vary with x"],
+        ),
         ("y ~ a * b", "deviation", "aq", ["2.25 higher", "averaged over the levels of b"]),
         ("y ~ g", "sum", "g2", ["2.06 higher for g = mid than for the unweighted mean"]),
         (

@@ -10,7 +10,16 @@ import xarray as xr
 
 import regressax as rx
 from regressax.fits import posterior
-from tests.support import FIXTURES, assert_close, assert_printed, run_python, toy, unbalanced
+from tests.support import (
+    FIXTURES,
+    assert_close,
+    assert_printed,
+    fixture,
+    grouped,
+    run_python,
+    toy,
+    unbalanced,
+)
 
 BOTH = [
     str,
@@ -79,6 +88,50 @@ def test_files_of_format_version_1_still_open():
         "student_t(3, 0, 4.4)",
     ]
     assert xr.open_datatree(FIXTURES / "version_1_brm.nc").posterior["b"].shape == (4, 250, 3)
+
+
+@pytest.mark.parametrize("name", ["clustered", "dask"])
+def test_version_1_keeps_the_numbers_that_it_printed(name):
+    """The fixture holds what version 0.1.0 gave, from before the defaults changed."""
+    fit, printed = rx.load(FIXTURES / f"version_1_{name}.nc"), fixture("version_1")[name]
+    for column, expected in printed["tidy"].items():
+        assert_close(fit.tidy()[column], expected)
+    assert_close(fit.glance()[list(printed["glance"])], list(printed["glance"].values()))
+    again = fit.update(data=grouped(), **({"contrasts": "sum"} if name == "clustered" else {}))
+    assert_close(fit.predict(grouped()).estimate, again.predict().estimate)
+    means = (one.marginal_means().table.estimate for one in (fit, again))
+    assert_close(*means)
+    if name == "clustered":
+        assert_close(fit.update().tidy().iloc[:, :2], fit.tidy().iloc[:, :2])
+
+
+SAVED = {
+    "lm": lambda: rx.lm("log(y) ~ x + f", grouped(), cluster="s", contrasts="sum"),
+    "lmer": lambda: rx.lmer("log(y) ~ x + f + (x | s) + (1 | item)", grouped(), weights="w"),
+    "glm": lambda: rx.glm("k ~ x + f + offset(log(t))", grouped(), "negbinomial", vcov="HC1"),
+    "glmer": lambda: rx.glmer("r ~ x + f + (1 | s)", grouped(), "cumulative"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_frequentist_fit_comes_back_whole(name, tmp_path):
+    """From a new file, a pickle, and the stored file of format version 2."""
+    fit = SAVED[name]()
+    fit.save(tmp_path / "fit.nc")
+    stored = rx.load(FIXTURES / f"version_2_{name}.nc")
+    for copy in (rx.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit)), stored):
+        assert type(copy) is type(fit)
+        assert copy.report() == fit.report()
+        for ask in (
+            lambda f: f.tidy(),
+            lambda f: f.glance().to_frame(),
+            lambda f: f.anova(2),
+            lambda f: f.augment(),
+            lambda f: f.predict(grouped()[:3]),
+            lambda f: f.marginal_means("f", over="data").pairwise("holm").table,
+            lambda f: f.update().tidy(),
+        ):
+            pd.testing.assert_frame_equal(ask(copy), ask(fit), rtol=1e-5)
 
 
 DAYS = pd.date_range("2020-01-01", periods=8)

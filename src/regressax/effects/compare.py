@@ -112,7 +112,9 @@ def _comparable(effect: Effect, kind: str) -> Uncertain:
 def _standardised(effect: Effect) -> Effect:
     """In units of one observation's standard deviation: the residual's, with the groups'."""
     question, parameters = effect.question, effect.question.model.parameters
-    noise = question.model.family.normal_noise(parameters) if "sigma" in parameters else None  # type: ignore[arg-type]
+    noise = None
+    if "sigma" in parameters:
+        noise = question.model.family.normal_noise({"sigma": parameters["sigma"]})
     if noise is None or question.is_curved or question.undone:
         raise RegressaxError(
             "A standardised difference needs a Gaussian model with one sigma, on the model's own "

@@ -199,7 +199,9 @@ class Predictors:
         if name not in self.derived:
             return table.columns[name]
         node = recipe.all_variables[name].node
-        return as_factor(Scope(table.columns, recipe.learned).rows(node, len(table)))  # type: ignore[arg-type]
+        value = Scope(table.columns, recipe.learned).rows(node, len(table))
+        assert isinstance(value, Factor | Logical)
+        return as_factor(value)
 
 
 def _texts(spec: Names | None) -> list[str]:

@@ -82,7 +82,7 @@ def _move(
     if not variable.coding:
         return Move(variable, "step", np.ones(1))
     if indicators:
-        return Move(variable, "within", 1.0 * (np.arange(len(variable.coding.levels)) == column))
+        return Move(variable, "within", np.eye(1, len(variable.coding.levels), column)[0])
     return Move(variable, "compare", comparisons[variable.label][column + 1])
 
 
@@ -95,7 +95,8 @@ def _isolates(column: int, moves: Mapping[str, Move], terms: list[Term]) -> bool
             pieces.append(
                 (weights @ coding.values if coding and not indicators else weights)[:, None]
             )
-        if np.abs(cross(pieces)[:, 0] - (np.array(term.columns) == column)).max() > 1e-8:
+        wanted = np.where(np.array(term.columns) == column, 1, 0)
+        if np.abs(cross(pieces)[:, 0] - wanted).max() > 1e-8:
             return False
     return True
 

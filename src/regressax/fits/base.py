@@ -1,8 +1,8 @@
 """What all fits share: the call and the data that they came from, and being refitted or saved."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -50,8 +50,8 @@ class Fit(Interpretable, Habits):
     _spec: Spec
     _model: Fitted
 
-    def _refit(self, formula: str, data: Any, **arguments: Any) -> Self:
-        raise NotImplementedError
+    _refit: ClassVar[Callable[..., Any]]
+    """The function that makes this kind of fit."""
 
     def glance(self) -> pd.Series:
         raise NotImplementedError
@@ -108,7 +108,7 @@ class Fit(Interpretable, Habits):
             if self._data is None and formula is None:
                 data = self._with_removed(data)
         text = self.formula if formula is None else revise(self.design.recipe.formula, formula)
-        return self._refit(text, data, **self._spec.revised(changes))
+        return type(self)._refit(text, data, **self._spec.revised(changes))
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, with the columns that the model uses. `load` reads it."""

@@ -141,7 +141,7 @@ class Generalised(_Discrete):
 
     _model: GeneralisedModel
 
-    _refit = staticmethod(glm)  # type: ignore[assignment]
+    _refit = glm
 
     def summary(self) -> Page:
         return generalised_summaries.generalised(self._model)
@@ -167,7 +167,7 @@ class GeneralisedMixed(_Discrete):
 
     _model: GeneralisedMixedModel
 
-    _refit = staticmethod(glmer)  # type: ignore[assignment]
+    _refit = glmer
 
     def summary(self) -> Page:
         return generalised_summaries.generalised_mixed(self._model)

@@ -80,7 +80,7 @@ class LeastSquares(Frequentist):
 
     _model: LinearModel
 
-    _refit = staticmethod(lm)  # type: ignore[assignment]
+    _refit = lm
 
     def summary(self) -> Page:
         return summaries.least_squares(self._model)

@@ -67,7 +67,7 @@ class LinearMixed(Frequentist):
 
     _model: MixedModel
 
-    _refit = staticmethod(lmer)  # type: ignore[assignment]
+    _refit = lmer
 
     def summary(self) -> Page:
         return mixed_summaries.linear_mixed(self._model)

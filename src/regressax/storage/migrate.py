@@ -5,7 +5,6 @@ from itertools import permutations
 from typing import Any
 
 from regressax.bayes.priors import Prior
-from regressax.designs.codings import Coding
 from regressax.designs.learn import Inherited
 from regressax.designs.matrix import Design
 from regressax.designs.profile import Profile
@@ -55,8 +54,13 @@ def _from_version_1(contents: Contents) -> Contents:
 
 
 def _codings(design: Design) -> dict[str, Inherited]:
-    codings: dict[str, Coding] = design.codings
-    return {label: Inherited(coding) for label, coding in codings.items()}
+    """For rows that are read again, where the levels' outer spaces no longer count."""
+    codings = {}
+    for label, coding in design.codings.items():
+        levels, labels = (tuple(map(str.strip, names)) for names in (coding.levels, coding.labels))
+        if len(set(levels)) == len(levels):
+            codings[label] = Inherited(replace(coding, levels=levels, labels=labels))
+    return codings
 
 
 def _completed(design: Design) -> Profile:

@@ -1,0 +1,100 @@
+"""Results in a paper's words."""
+
+import re
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import regressax as rx
+from regressax.present.wording import shared_decimals
+from tests.support import grouped, toy
+
+VOWELS = "log(v1_duration) ~ language + c2_phonation + (1 + c2_phonation | speaker) + (1 | word)"
+
+
+@pytest.fixture(scope="module")
+def vowels():
+    return rx.lmer(VOWELS, rx.vowels())
+
+
+def test_a_report_speaks_on_the_responses_own_scale(vowels):
+    row = vowels.tidy().loc["c2_phonationvoiceless"]
+    drop, most, least = (
+        f"{-100 * np.expm1(row[end]):.0f}%" for end in ("estimate", "lower", "upper")
+    )
+    report = vowels.report()
+    assert (
+        f"The median v1_duration was {drop} lower for voiceless than for voiced (95% confidence "
+        f"interval [{least}, {most}], t({row.df:.2f}) = {row.statistic:.2f}, p = .039)"
+    ) in report
+    assert "17 levels of speaker and 27 levels of word" in report
+    assert "c2_phonationvoiceless" not in report
+
+
+def test_standard_deviations_and_correlations_are_explained(vowels):
+    said, sd = vowels.explain(), vowels.varcorr().estimate
+    assert list(said) == [*vowels.tidy().index, *sd.index, "sigma"]
+    low, high = np.exp(vowels.coef.iloc[0] + 1.96 * sd["sd_word__Intercept"] * np.array([-1, 1]))
+    assert f"v1_duration is from {low:.3g} to {high:.3g}" in said["sd_word__Intercept"]
+    assert "all but unrelated" in said["cor_speaker__Intercept__c2_phonationvoiceless"]
+
+
+def test_a_report_has_no_raw_names_and_points_to_no_table():
+    fit = rx.lm("y ~ factor(s) + factor(t) + factor(item) + ns(x, 3)", grouped())
+    report, test = fit.report(), fit.anova(2).loc["ns(x, 3)"]
+    assert "The factor t had treatment coding" in report
+    assert "for s = 2 than for s = 1" in report
+    assert (
+        f"curve (F({test.df:.0f}, {fit.glance().df_residual:.0f}) = {test.statistic:.2f}" in report
+    )
+    assert not re.search(r"table|factor factor|\)\d", report)
+
+
+def test_a_report_leaves_out_what_an_aliased_column_entangles():
+    report = rx.lm("y ~ a * b", toy().drop(4)).report()
+    assert "for b = v than for b = u when a = p" in report
+    assert "for a = q" not in report
+    assert "We leave out coefficients of a and a by b, because the data lack" in report
+
+
+@pytest.mark.parametrize(
+    ("numbers", "expected"),
+    [
+        ((1.5, 0.8712, 2.1288), ["1.50", "0.87", "2.13"]),
+        ((4201.75, 4116.4, 4287.1), ["4202", "4116", "4287"]),
+        ((-0.00001, -0.0123, 0.0122), ["0.000", "-0.012", "0.012"]),
+    ],
+)
+def test_an_estimate_and_its_interval_share_their_decimals(numbers, expected):
+    assert shared_decimals(*numbers) == expected
+
+
+def test_anova_tables_and_comparisons():
+    fit = rx.lm("y ~ f * arm", grouped())
+    by_f, cells = (grouped().groupby(by).y for by in ("f", ["f", "arm"]))
+    f = 24 * by_f.mean().var() / cells.var().mean()  # as the design is balanced
+    apa = f"for f, F(2, 66) = {f:.2f}, p = {stats.f.sf(f, 2, 66):.3f}".replace("= 0.", "= .")
+    assert f"{apa}, partial η² = .03" in fit.anova(3).report()
+    assert "for the interaction of f and arm, F(2, 66)" in fit.anova().report()
+    compared = rx.anova(rx.lm("y ~ a", toy()), rx.lm("y ~ a + x", toy())).report()
+    assert compared == "Comparing y ~ a with y ~ a + x gave F(1, 5) = 33.52, p = .002."
+    small, large = (rx.lmer(f"y ~ {right} + (1 | s)", grouped()) for right in ("1", "x"))
+    assert "χ²(1) = 31.12, p < .001" in rx.anova(small, large).report()
+
+
+def test_means_contrasts_and_t_tests():
+    test = stats.ttest_ind(*(rows.y for _, rows in toy().groupby("a")))
+    apa = f"t(6) = {test.statistic:.2f}, p = {test.pvalue:.3f}".replace("= 0.", "= .")
+    lower, upper = test.confidence_interval()
+    means = rx.lm("y ~ a", toy()).marginal_means("a")
+    assert "6.8 for a = p (95% CI [" in means.report()
+    assert f"-2.2 for p - q (95% CI [{lower:.1f}, {upper:.1f}], {apa})" in means.pairwise().report()
+    assert apa in rx.t_test("y ~ a", toy(), var_equal=True).report()
+    assert "95% CI [-∞, " in rx.t_test("y ~ a", toy(), alternative="less").report()
+
+
+def test_a_one_sided_claim_on_draws_names_its_own_level():
+    post = rx.brm("y ~ x", toy(), seed=1)
+    assert "with 90% credible intervals" in str(post.hypothesis("x > 0"))
+    assert "95% (90% if one-sided)" in str(post.hypothesis(["x > 0", "x = 1"]))

@@ -13,6 +13,7 @@ nav:
   - families.md
   - bayesian.md
   - effects.md
+  - paper.md
   - refits.md
   - dask.md
   - saving.md

@@ -97,13 +97,13 @@ def _sum(levels: Labels) -> tuple[Labels, Array]:
 
 def _helmert(levels: Labels) -> tuple[Labels, Array]:
     level, column = np.ogrid[: len(levels), 1 : len(levels)]
-    return _numbered(len(levels) - 1), 1.0 * column * (level == column) - (level < column)
+    return _numbered(len(levels) - 1), np.select([level < column, level == column], [-1.0, column])
 
 
 def _successive(levels: Labels) -> tuple[Labels, Array]:
     level, column = np.ogrid[: len(levels), 1 : len(levels)]
     labels = tuple(f"{b}-{a}" for a, b in itertools.pairwise(levels))
-    return labels, column / len(levels) - (level < column)
+    return labels, column / len(levels) - np.where(level < column, 1, 0)
 
 
 def _polynomial(levels: Labels) -> tuple[Labels, Array]:

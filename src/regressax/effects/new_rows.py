@@ -34,7 +34,7 @@ class NewRows:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, rows: slice) -> "NewRows":
+    def __getitem__(self, rows: slice | Array) -> "NewRows":
         return replace(
             self,
             table=self.table[rows],

@@ -145,14 +145,27 @@ class Estimates(Printable):
         table = joint_tests(self._effect, within)
         return Results.of(table) if within else table.iloc[0].rename(None)
 
-    def plot(self, ax: Any = None, *, points: bool = False) -> Any:
-        """Lines with bands, or points with intervals; `points` adds the raw data.
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        points: bool | str = False,
+        groups: bool | str = False,
+        caption: bool | str = True,
+    ) -> Any:
+        """Lines with bands, or points with intervals. Returns the Axes.
 
-        A second variable sets the colour and further ones make panels. Returns the Axes.
+        A second variable sets the colour, line and marker, and further ones make panels.
+
+        Args:
+            ax: The Axes to draw on, one for each panel.
+            points: True adds the data, and `"partial"` the partial residuals.
+            groups: A grouping factor, or True for the first, adds each of its levels' own line.
+            caption: False leaves out the note on intervals and held values. Text replaces it.
         """
         from regressax.present.effect_plots import plot_effect
 
-        return plot_effect(self._effect, self.table, ax, points)
+        return plot_effect(self._effect, self.table, ax, points, groups, caption)
 
     def plot_densities(self, ax: Any = None) -> Any:
         """The distribution of each estimate's draws."""
@@ -207,14 +220,21 @@ class EffectSet(Printable, Mapping[str, Estimates]):
         )
         return Results.of(table[[*grids, *table.columns.difference(list(grids), sort=False)]])
 
-    def plot(self, ax: Any = None, *, points: bool = False) -> Any:
-        """One panel for each effect."""
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        points: bool | str = False,
+        groups: bool | str = False,
+        caption: bool | str = True,
+    ) -> Any:
+        """One panel for each effect, with the options of `Estimates.plot`."""
         from regressax.present.canvas import drawn_on, panels
 
         axes = panels(len(self), ax, share=False)
         return drawn_on(
             [
-                effect.plot(panel, points=points)
+                effect.plot(panel, points=points, groups=groups, caption=caption)
                 for effect, panel in zip(self.values(), axes, strict=True)
             ]
         )

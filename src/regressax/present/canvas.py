@@ -3,18 +3,40 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
+from regressax.arrays import Array
 from regressax.errors import RegressaxError
 
 # Okabe and Ito's palette, which stays distinct under the common forms of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#666666"
+_MARKERS = "os^DvPX"
+_DASHES = (
+    "-",
+    (0, (4, 1.5)),
+    (0, (1, 1.2)),
+    (0, (5, 1.2, 1, 1.2)),
+    (0, (8, 2)),
+    (0, (3, 1, 1, 1, 1, 1)),
+)
 _MAX_PANELS = 36
+_LEGEND_ROWS = 14
+_OURS = "regressax"
+
+
+class Look(NamedTuple):
+    """What tells one group from another, also without colour."""
+
+    color: Any
+    linestyle: Any = "-"
+    marker: str = "o"
 
 
 def plain(text: object, wrap: int = 70) -> str:
@@ -28,6 +50,33 @@ def colours(count: int, ordered: bool = False) -> list[Any]:
     if count <= len(PALETTE) and not (ordered and count > 1):
         return list(PALETTE[:count])
     return list(plt.colormaps["viridis"](np.linspace(0, 0.8, count)))
+
+
+def looks(count: int, ordered: bool = False) -> list[Look]:
+    each = zip(colours(count, ordered), cycle(_DASHES), cycle(_MARKERS))
+    return [Look(*look) for look in each]
+
+
+def scatter(panel: Axes, x: Array, y: Array, colour: Any = PALETTE[0], marker: str = "o") -> None:
+    """Data, behind all else. They are a tint, so that even a solid mass is paler than a line."""
+    tint, crowd = 0.55 + 0.45 * np.array(to_rgb(colour)), max(len(x), 1) / 300
+    panel.scatter(
+        x,
+        y,
+        s=float(np.clip(14 / crowd**0.3, 4, 22)),
+        color=tint,
+        marker=marker,
+        alpha=float(np.clip(0.7 / crowd**0.4, 0.15, 0.9)),
+        linewidths=0,
+        zorder=0.5,
+        rasterized=len(x) > 2000,
+    )
+
+
+def guide(panel: Axes, value: float, vertical: bool = False) -> None:
+    """A line to compare with, such as zero."""
+    draw = panel.axvline if vertical else panel.axhline
+    draw(value, color=GREY, linewidth=0.8, linestyle="--", zorder=0.8)
 
 
 def panels(
@@ -45,6 +94,7 @@ def panels(
     rows = math.ceil(count / columns)
     width, height = size if count == 1 else (3.4 * columns + 0.8, 3.0 * rows + 0.4)
     figure = plt.figure(figsize=(width, height), layout="constrained")
+    figure.set_gid(_OURS)
     axes = []
     for i in range(count):
         first = axes[0] if axes and share else None
@@ -60,9 +110,28 @@ def drawn_on(axes: Sequence[Axes]) -> Any:
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: object) -> None:
+    """To the right of the axes, where it covers nothing."""
     # The labels are set afterwards, as matplotlib may drop one that starts with an underscore.
     box = ax.legend(
-        handles, ["-"] * len(labels), title=plain(title, 24), frameon=False, alignment="left"
+        handles,
+        ["-"] * len(labels),
+        title=plain(title, 24),
+        frameon=False,
+        alignment="left",
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        handlelength=3,
+        ncols=math.ceil(len(labels) / _LEGEND_ROWS),
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set_text(plain(label, 40))
+        text.set_text(plain(label, 24))
+
+    figure, width = ax.figure.figure, box.get_window_extent().width
+    if figure.get_gid() == _OURS:
+        spec = ax.get_subplotspec()
+        rows = spec.get_gridspec().nrows if spec else 1
+        figure.set_figwidth(figure.get_figwidth() + width / figure.dpi / rows)
+    elif figure.get_layout_engine() is None:  # nothing else would make room
+        place, share = ax.get_position(), max(1 - width / ax.bbox.width, 0.4)
+        ax.set_position(place.shrunk(share, 1))
+        ax.set_in_layout(True)  # which set_position turns off

@@ -1,23 +1,23 @@
 """Estimates as lines with bands, points with intervals, or densities."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
 from regressax.arrays import Array
-from regressax.designs.table import to_pandas
-from regressax.designs.values import label_of
-from regressax.effects.curves import Original
 from regressax.effects.effect import Effect
+from regressax.effects.overlays import GroupLines, Overlays, Points
 from regressax.effects.predictors import Predictors, show
 from regressax.errors import RegressaxError
 
-from .canvas import GREY, PALETTE, colours, drawn_on, legend, panels, plain
+from .canvas import GREY, PALETTE, Look, drawn_on, guide, legend, looks, panels, plain, scatter
 
-_MOST_POINTS = 20_000
 _MOST_DENSITIES = 12
 _ENDS = ["estimate", "lower", "upper"]
 
@@ -36,116 +36,159 @@ def _caption(cell: dict[str, Any]) -> str:
     return ", ".join(show(v) if name in bare else f"{name} = {show(v)}" for name, v in cell.items())
 
 
-def plot_effect(effect: Effect, table: pd.DataFrame, ax: Any, points: bool) -> Any:
-    grid, names = effect.grid, list(map(str, effect.grid.columns))
-    ends = table[_ENDS].to_numpy()
-    predicted = effect.source is not None
-    if points and not (predicted and names):
-        raise RegressaxError("Raw data needs conditional effects or marginal means of a predictor.")
-    lines = [n for n in names if grid[n].dtype.kind == "f" and grid[n].nunique() > _MOST_DENSITIES]
-    continuous = effect.continuous or bool(lines)
-    if lines and not effect.continuous:
-        names.insert(0, names.pop(names.index(lines[0])))
-    null = effect.null
-    label = f"{effect.quantity}, with {effect.level} intervals"
-    if not names or not (continuous or predicted or names[0] in Predictors(effect.design).names):
-        return forest([_caption(cell) for cell, _ in _groups(grid, names)], ends, label, null, ax)
+class _Series(NamedTuple):
+    """One line, or one set of points."""
+
+    rows: Array
+    """Of the table, from left to right."""
+    along: Array
+    look: Look
+
+
+def plot_effect(
+    effect: Effect,
+    table: pd.DataFrame,
+    ax: Any,
+    points: bool | str = False,
+    groups: bool | str = False,
+    caption: bool | str = True,
+) -> Any:
+    if points not in (True, False, "partial"):
+        raise RegressaxError(f"`points` is True, False or 'partial', not {points!r}.")
+    grid, ends = effect.grid, table[_ENDS].to_numpy()
+    names, continuous = _roles(effect)
+    overlays = Overlays(effect, names[0] if continuous else None)
+    data = overlays.points(partial=points == "partial") if points else None
+    lines = overlays.group_lines(groups) if groups else None
+    on_an_axis = continuous or effect.source is not None
+    if not names or not (on_an_axis or names[0] in Predictors(effect.design).names):
+        label = (
+            f"{effect.quantity}, with {effect.level} intervals"
+            if caption is True
+            else effect.quantity
+        )
+        panel = forest(
+            [_caption(cell) for cell, _ in _groups(grid, names)], ends, label, effect.null, ax
+        )
+        _add_caption([panel], caption if isinstance(caption, str) else "", ax is None)
+        return panel
 
     x, hue, facets = names[0], names[1:2], _groups(grid, names[2:])
-    ticks = {cell[x]: i for i, (cell, _) in enumerate(_groups(grid, [x]))}
-    shades = [cell for cell, _ in _groups(grid, hue)]
-    palette = colours(len(shades), ordered=bool(hue) and grid[hue[0]].dtype.kind == "f")
-    dodge = (np.arange(len(shades)) - (len(shades) - 1) / 2) * min(0.18, 0.7 / len(shades))
-    raw = _raw_data(effect) if points else None
+    ticks, shades = list(dict.fromkeys(grid[x])), list(dict.fromkeys(grid[hue[0]])) if hue else [""]
+    is_graded = bool(hue) and (grid[hue[0]].dtype.kind == "f" or _is_category(effect, hue[0]))
+    styles = looks(len(shades), ordered=is_graded)
+    step = min(0.14, 0.6 / len(shades))
+    places = grid[x].to_numpy(float) if continuous else pd.Index(ticks).get_indexer(grid[x])
     axes = panels(len(facets), ax)
-    for panel, (facet, rows) in zip(axes, facets, strict=True):
-        handles = []
-        for i, (shade, within) in enumerate(_groups(grid.iloc[rows], hue)):
-            at, (estimate, lower, upper) = grid[x].iloc[rows[within]], ends[rows[within]].T
-            if continuous:
-                order = np.argsort(at.to_numpy())
-                along = at.to_numpy()[order]
-                panel.fill_between(
-                    along, lower[order], upper[order], color=palette[i], alpha=0.2, linewidth=0
-                )
-                handles += panel.plot(along, estimate[order], color=palette[i], linewidth=2)
-            else:
-                along = np.array([ticks[value] for value in at]) + dodge[i]
-                panel.vlines(along, lower, upper, color=palette[i], linewidth=2)
-                handles += panel.plot(along, estimate, "o", color=palette[i])
-            if raw is not None:
-                matched = not hue or hue[0] in raw[2]
-                if matched or not i:
-                    colour = palette[i] if matched else GREY
-                    _scatter(
-                        panel,
-                        raw,
-                        x,
-                        facet | shade,
-                        None if continuous else ticks,
-                        dodge[i] * matched,
-                        colour,
-                    )
+    for panel, (facet, in_facet) in zip(axes, facets, strict=True):
+        for shade, within in _groups(grid.iloc[in_facet], hue):
+            i, rows = shades.index(shade[hue[0]]) if hue else 0, in_facet[within]
+            rows = rows[np.argsort(places[rows])]
+            dodge = 0 if continuous else step * (i - (len(shades) - 1) / 2)
+            series = _Series(rows, places[rows] + dodge, styles[i])
+            (_draw_band if continuous else _draw_means)(panel, series, ends[rows], bool(hue))
+            if data:
+                _draw_points(panel, series, data, None if continuous else step / 2.5)
+            if lines:
+                _draw_groups(panel, series, lines)
         if not continuous:
-            panel.set_xticks(range(len(ticks)), [plain(show(value), 18) for value in ticks])
-            panel.set_xlim(-0.6, len(ticks) - 0.4)
-            if len(ticks) * len(facets) > 9:
-                panel.tick_params(axis="x", labelrotation=45 if len(ticks) < 15 else 90)
-        if null is not None:
-            panel.axhline(null, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+            _label_ticks(panel, ticks, len(facets))
+        if effect.null is not None:
+            guide(panel, effect.null)
         panel.set(xlabel=plain(x), title=plain(_caption(facet), 36))
         if not (spec := panel.get_subplotspec()) or spec.is_first_col() or ax is not None:
             panel.set_ylabel(plain(effect.quantity, 44))
-        if hue and panel is axes[-1]:
-            legend(panel, handles, [show(shade[hue[0]]) for shade in shades], hue[0])
-    held = f"; held at {_caption(dict(effect.held))}" if effect.held else ""
-    note, style = (
-        f"{effect.level} intervals{held}",
-        {"fontsize": "small", "color": GREY},
+    if hue:
+        beside = [p for p in axes if (spec := p.get_subplotspec()) and spec.is_last_col()]
+        handles = [Line2D([], [], **look._asdict()) for look in styles]
+        legend(beside[0] if beside else axes[-1], handles, list(map(show, shades)), hue[0])
+    _add_caption(
+        axes, _describe(effect, data, lines) if caption is True else caption or "", ax is None
     )
-    if len(axes) == 1:
-        axes[0].set_title(plain(note, 80 if ax is None else 44), style, loc="right")
-    elif ax is None:
-        axes[0].figure.supxlabel(plain(note, 100), fontdict=style, x=0.99, ha="right")
     return drawn_on(axes)
 
 
-def _raw_data(effect: Effect) -> tuple[pd.DataFrame, Array, set[str]]:
-    """The predictors, the response on the plot's scale, and which predictors are categories."""
-    design = effect.design
-    rows = (
-        np.arange(len(design.table))
-        if design.frame.complete is None
-        else np.flatnonzero(design.frame.complete)
-    )
-    some = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS])
-    y = design.frame.y[some]
-    data = pd.DataFrame(
-        {name: to_pandas(design.table.columns[name][rows[some]]) for name in effect.grid}
-    )
-    shown = effect.curve.transform.undo(y) if isinstance(effect.curve, Original) else y
-    return data, shown, Predictors(design).categorical
+def _is_category(effect: Effect, name: str) -> bool:
+    return bool(effect.question.categories) and name == effect.grid.columns[-1]
 
 
-def _scatter(
-    panel: Axes,
-    raw: tuple[pd.DataFrame, Array, set[str]],
-    x: str,
-    cell: dict[str, Any],
-    ticks: dict[Any, int] | None,
-    dodge: float,
-    colour: Any,
-) -> None:
-    data, y, categorical = raw
-    chosen = np.ones(len(y), dtype=bool)
-    for name in categorical & set(cell):
-        chosen &= np.array([label_of(value) == label_of(cell[name]) for value in data[name]])
-    along = data[x][chosen].to_numpy()
-    if ticks is not None:
-        places = {label_of(value): place for value, place in ticks.items()}
-        jitter = np.random.default_rng(0).uniform(-0.06, 0.06, len(along))
-        along = np.array([places.get(label_of(value), np.nan) for value in along]) + dodge + jitter
-    panel.scatter(along, y[chosen], s=12, color=colour, alpha=0.3, linewidths=0, zorder=1)
+def _roles(effect: Effect) -> tuple[list[str], bool]:
+    """The grid's columns as axis, colour and panels, and whether the axis is continuous."""
+    grid, names = effect.grid, list(map(str, effect.grid.columns))
+    lines = [n for n in names if grid[n].dtype.kind == "f" and grid[n].nunique() > _MOST_DENSITIES]
+    if len(names) > 2 and _is_category(effect, names[-1]):
+        names.insert(1, names.pop())
+    if lines and not effect.continuous:
+        names.insert(0, names.pop(names.index(lines[0])))
+    return names, effect.continuous or bool(lines)
+
+
+def _draw_band(panel: Axes, series: _Series, ends: Array, one_of_several: bool) -> None:
+    (estimate, lower, upper), look = ends.T, series.look
+    panel.fill_between(series.along, lower, upper, color=look.color, alpha=0.2, linewidth=0)
+    style = look._replace(marker=look.marker if one_of_several else "")._asdict()
+    every = max(1, (len(estimate) - 1) // 5)
+    panel.plot(series.along, estimate, linewidth=2, markevery=every, zorder=3, **style)
+
+
+def _draw_means(panel: Axes, series: _Series, ends: Array, one_of_several: bool) -> None:
+    (estimate, lower, upper), look = ends.T, series.look
+    halo = [patheffects.withStroke(linewidth=3.5, foreground="white")]
+    panel.vlines(series.along, lower, upper, color=look.color, linewidth=2, path_effects=halo)
+    style = look._replace(linestyle=look.linestyle if one_of_several else "")._asdict()
+    panel.plot(series.along, estimate, markersize=7, markeredgecolor="white", zorder=3, **style)
+
+
+def _draw_points(panel: Axes, series: _Series, data: Points, jitter: float | None) -> None:
+    """Points that are not spread along a line are jittered about their cell's place."""
+    place = pd.Index(series.rows).get_indexer(data.cells)
+    chosen = place >= 0
+    along = data.along[chosen]
+    if jitter is not None:
+        along = series.along[place[chosen]] + np.random.default_rng(0).uniform(
+            -jitter, jitter, len(along)
+        )
+    scatter(panel, along, data.heights[chosen], series.look.color, series.look.marker)
+
+
+def _draw_groups(panel: Axes, series: _Series, lines: GroupLines) -> None:
+    """A group that is in one cell only has a dash there."""
+    paths, dash = [], 0.04 * (np.ptp(series.along) or 1)
+    for heights in lines.heights[:, series.rows]:
+        path = np.column_stack([series.along, heights])[np.isfinite(heights)]
+        if len(path):
+            paths.append(path if len(path) > 1 else path + np.array([[-dash, 0], [dash, 0]]))
+    look, alpha = series.look, min(0.5, 2.5 / np.sqrt(len(lines.heights) or 1))
+    style = {"color": look.color, "linestyle": look.linestyle, "linewidth": 0.7, "alpha": alpha}
+    panel.add_collection(LineCollection(paths, zorder=0.9, **style))
+    panel.autoscale_view()
+
+
+def _label_ticks(panel: Axes, ticks: Sequence[Any], facets: int) -> None:
+    panel.set_xticks(range(len(ticks)), [plain(show(value), 18) for value in ticks])
+    panel.set_xlim(-0.6, len(ticks) - 0.4)
+    longest = max(len(line) for value in ticks for line in plain(show(value), 18).split("\n"))
+    if len(ticks) * (longest + 1) > (60 if facets == 1 else 36):
+        panel.tick_params(axis="x", labelrotation=45 if len(ticks) < 15 else 90)
+
+
+def _describe(effect: Effect, data: Points | None, lines: GroupLines | None) -> str:
+    parts = [f"{effect.level} intervals"]
+    if effect.held:
+        parts.append(f"held at {_caption(dict(effect.held))}")
+    if data:
+        parts.append(f"points: {data.description}")
+    if lines:
+        parts.append(f"thin lines: {lines.description}")
+    return "; ".join(parts)
+
+
+def _add_caption(axes: Sequence[Axes], text: str, is_own_figure: bool) -> None:
+    style = {"fontsize": "small", "color": GREY}
+    if text and len(axes) == 1:
+        axes[0].set_title(plain(text, 76 if is_own_figure else 40), style, loc="right")
+    elif text and is_own_figure:
+        axes[0].figure.supxlabel(plain(text, 100), x=0.99, ha="right", **style)
 
 
 def forest(labels: Sequence[str], ends: Array, xlabel: str, null: float | None, ax: Any) -> Any:
@@ -155,7 +198,7 @@ def forest(labels: Sequence[str], ends: Array, xlabel: str, null: float | None, 
     panel.hlines(rows, ends[:, 1], ends[:, 2], color=PALETTE[0], linewidth=2)
     panel.plot(ends[:, 0], rows, "o", color=PALETTE[0])
     if null is not None:
-        panel.axvline(null, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+        guide(panel, null, vertical=True)
     panel.set_yticks(rows, [plain(label, 48) for label in labels])
     panel.set(ylim=(len(labels) - 0.4, -0.6), xlabel=plain(xlabel, 52))
     return panel
@@ -172,15 +215,15 @@ def plot_densities(effect: Effect, draws: Array, ax: Any) -> Any:
         )
     (panel,) = panels(1, ax)
     handles = []
-    for values, colour in zip(draws, colours(len(cells)), strict=True):
+    for values, (colour, dashes, _) in zip(draws, looks(len(cells)), strict=True):
         low, high = np.quantile(values, [0.001, 0.999])
         if not low < high:
-            handles.append(panel.axvline(low, color=colour))
+            handles.append(panel.axvline(low, color=colour, linestyle=dashes))
             continue
         along = np.linspace(low - (high - low) / 8, high + (high - low) / 8, 200)
         density = gaussian_kde(values[(values >= along[0]) & (values <= along[-1])])(along)
         panel.fill_between(along, density, color=colour, alpha=0.2, linewidth=0)
-        handles += panel.plot(along, density, color=colour)
+        handles += panel.plot(along, density, color=colour, linestyle=dashes)
     if names:
         legend(
             panel,

@@ -37,7 +37,8 @@ class GroupRows(NamedTuple):
     """One column of its effects' design to a row."""
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Block:
     """Some complete rows, with their part of the design matrix."""
 
     frame: Frame
@@ -51,6 +52,10 @@ class Block(NamedTuple):
 
     def group_rows(self) -> list[GroupRows]:
         """For each of the recipe's groupings."""
+        return self._group_rows
+
+    @cached_property
+    def _group_rows(self) -> list[GroupRows]:
         values, n = self.frame.values, len(self.frame.y)
         return [
             GroupRows(grouping.groups.codes(values), grouping.build_columns(values, n))
@@ -169,6 +174,9 @@ class Design:
         """Summarise the design a block of rows at a time, in memory or across partitions."""
         recipe, framer, width = self.recipe, self.framer, len(self.recipe.columns) + 2
         rows = max(min(BLOCK_ROWS, 2 ** (_BLOCK_CELLS // width).bit_length() // 2), 4 * width)
+
+        if isinstance(self.source, InMemory) and self.profile.rows + self.dropped <= rows:
+            return summarise(self.whole)  # which is kept, as most fits make several passes
 
         def count(table: Table) -> tuple[int, T]:
             frame = framer(table)

@@ -90,8 +90,8 @@ class Adjustment:
 
 def t_quantile(df: Array, p: float) -> Array:
     """Of Student's t, worked out once for each distinct `df`."""
-    distinct, which = np.unique(df, return_inverse=True)
-    return special.stdtrit(distinct, p)[which]
+    distinct = np.unique(df)
+    return special.stdtrit(distinct, p)[np.searchsorted(distinct, df)]
 
 
 def false_discovery(p: Array) -> Array:

@@ -17,7 +17,7 @@ def tested_parameters(model: Fitted, style: Style) -> pd.DataFrame:
     columns = values.summarise(style)._asdict() | values.details(Adjustment.none(len(values)))
     numbers = np.where(aliased(model), np.nan, list(columns.values())).T
     names = pd.Index(model.parameters.names[: len(values)], name="term")
-    return pd.DataFrame(numbers, names, list(columns))
+    return pd.DataFrame(numbers, names, list(columns), copy=False)
 
 
 def variance_components(model: Fitted, style: Style) -> pd.DataFrame:

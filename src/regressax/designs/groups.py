@@ -1,9 +1,8 @@
 """Grouping factors: their levels, which may be millions, and which level each row is in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +17,8 @@ from .frame import Frame
 from .text import warn_of_lookalikes
 from .values import Basis, Factor, Levels, Value, as_factor
 
-Key = tuple[str, ...]
-"""A group, as the label that it has in each variable of a factor such as `school:class`."""
-
 UNSEEN = -1
-_CHECKED_FOR_LOOKALIKES = 5000
+_FEW = 5000  # levels, which are worth a dictionary's order and a search for lookalikes
 
 
 def groupings_of(formula: Formula) -> dict[str, tuple[Node, ...]]:
@@ -30,15 +26,14 @@ def groupings_of(formula: Formula) -> dict[str, tuple[Node, ...]]:
     return {term.group: term.factor for term in formula.groups}
 
 
-def keys_of(factors: Sequence[Factor]) -> tuple[Array, list[Key]]:
-    """The distinct groups in some rows with no missing label, and which each row is in."""
+def distinct_groups(factors: Sequence[Factor]) -> tuple[Array, Array]:
+    """For rows with no missing label: which distinct group each is in, and a row of each group."""
     which = np.zeros(len(factors[0].codes), dtype=np.int64)
     for factor in factors:
         which = pd.factorize(which * len(factor.levels.labels) + factor.codes)[0]
     example = np.empty(which.max(initial=-1) + 1, dtype=int)
     example[which] = np.arange(len(which))
-    labels = [map(f.levels.labels.__getitem__, f.codes[example].tolist()) for f in factors]
-    return which, list(zip(*labels, strict=True))
+    return which, example
 
 
 def factors_in(nodes: Sequence[Node], values: Mapping[str, Value]) -> list[Factor]:
@@ -52,69 +47,96 @@ def factors_in(nodes: Sequence[Node], values: Mapping[str, Value]) -> list[Facto
 
 
 class Seen(NamedTuple):
-    """The groups that some blocks of rows hold."""
+    """The groups that some blocks of rows hold, as rows of each variable that names them."""
 
-    orders: tuple[Levels, ...]
-    """How each variable's labels are ordered."""
-    keys: tuple[frozenset[Key], ...]
-    """In sets that overlap. They are joined as they double, which keeps the work linear."""
+    factors: tuple[Factor, ...]
+    settled: int = 0
+    """How many rows there were when repeats were last taken out."""
 
     def merge(self, other: "Seen") -> "Seen":
-        orders = tuple(a.merge(b) for a, b in zip(self.orders, other.orders, strict=True))
-        first, *rest = sorted(self.keys + other.keys, key=len, reverse=True)
-        joined = sum(map(len, rest)) >= len(first)
-        return Seen(orders, (first.union(*rest),) if joined else (first, *rest))
+        """Repeats are taken out each time that the rows have doubled, so the work is linear."""
+        both = Seen(tuple(map(_stacked, self.factors, other.factors)), self.settled)
+        return both.distinct() if len(both.factors[0].codes) > 2 * self.settled else both
+
+    def distinct(self) -> "Seen":
+        example = distinct_groups(self.factors)[1]
+        return Seen(tuple(factor[example] for factor in self.factors), len(example))
+
+
+def _stacked(first: Factor, second: Factor) -> Factor:
+    levels = first.levels.merge(second.levels)
+    return Factor(np.concatenate([f.codes_in(levels.labels) for f in (first, second)]), levels)
 
 
 def see_groups(nodes: Sequence[Node], frame: Frame) -> Seen:
     """A group whose rows all have a weight of zero is as if it were not there."""
-    factors = factors_in(nodes, frame.values)
-    if frame.weights is not None:
-        factors = [factor[frame.weights > 0] for factor in factors]
-    orders = tuple(
-        f.levels if f.levels.order == "declared" else replace(f.levels, labels=()) for f in factors
-    )
-    return Seen(orders, (frozenset(keys_of(factors)[1]),))
+    counted = slice(None) if frame.weights is None else frame.weights > 0
+    return Seen(tuple(factor[counted] for factor in factors_in(nodes, frame.values))).distinct()
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """The fitted levels of one grouping factor."""
+    """The fitted levels of one grouping factor, such as `speaker` or `school:class`."""
 
     nodes: tuple[Node, ...]
-    keys: Sequence[Key]
+    names: Sequence[Sequence[str]]
+    """For each variable, its labels in order."""
+    cells: Array
+    """Variables by levels: the position of each level's label among those."""
 
     @classmethod
     def of(cls, nodes: tuple[Node, ...], seen: Seen) -> "Groups":
-        keys = list(frozenset[Key]().union(*seen.keys))
-        ranks = []
-        for node, order, labels in zip(nodes, seen.orders, zip(*keys, strict=True), strict=True):
-            arranged = order.arrange(set(labels))
-            if len(arranged) <= _CHECKED_FOR_LOOKALIKES:
-                warn_of_lookalikes(node.text, arranged)
-            rank = {label: i for i, label in enumerate(arranged)}
-            ranks.append([rank[label] for label in labels])
-        return cls(nodes, [keys[i] for i in np.lexsort(ranks[::-1]).tolist()])
+        names, cells = [], []
+        for node, factor in zip(nodes, seen.distinct().factors, strict=True):
+            present = factor.present()
+            if len(present) > _FEW and factor.levels.order == "text":
+                names.append(tuple(sorted(present)))
+            else:
+                names.append(factor.levels.arrange(present))
+            if len(present) <= _FEW and factor.levels.order != "number":
+                warn_of_lookalikes(node.text, names[-1])
+            cells.append(factor.codes_in(names[-1]))
+        return cls(nodes, names, np.array(cells, dtype=np.int64)[:, np.lexsort(cells[::-1])])
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return int(self.cells.shape[1])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Groups, (self.nodes, self.keys)
+        return Groups, (self.nodes, self.names, self.cells)
 
     @cached_property
     def labels(self) -> list[str]:
-        return [":".join(key) for key in self.keys]
-
-    @cached_property
-    def _positions(self) -> dict[Key, int]:
-        return {key: i for i, key in enumerate(self.keys)}
-
-    def find(self, keys: Sequence[Key]) -> Array:
-        """Each key's position among the fitted levels, or `UNSEEN`."""
-        return np.fromiter(map(self._positions.get, keys, repeat(UNSEEN)), np.int64, len(keys))
+        pairs = zip(self.names, self.cells.tolist(), strict=True)
+        parts = ([names[i] for i in row] for names, row in pairs)
+        return list(map(":".join, zip(*parts, strict=True)))
 
     def codes(self, values: Mapping[str, Value]) -> Array:
-        """The same for each of some complete rows."""
-        which, keys = keys_of(factors_in(self.nodes, values))
-        return self.find(keys)[which]
+        """Each complete row's position among the fitted levels, or `UNSEEN`."""
+        found = np.zeros(1, dtype=np.int64)
+        for i, factor in enumerate(factors_in(self.nodes, values)):
+            own = self._positions(i, factor.levels)[factor.codes]
+            known = (found != UNSEEN) & (own != UNSEEN)
+            numbers = np.where(known, found * len(self.names[i]) + own, -1)
+            found = self._stages[i].get_indexer(numbers)
+        return found
+
+    @cached_property
+    def _stages(self) -> list[pd.Index]:
+        """The combinations of the first variable, the first two and so on, each as one number."""
+        which, stages = np.zeros(len(self), dtype=np.int64), []
+        for names, row in zip(self.names, self.cells, strict=True):
+            which, numbers = pd.factorize(which * len(names) + row)
+            stages.append(pd.Index(numbers))
+        return stages
+
+    @cached_property
+    def _last_asked(self) -> dict[int, tuple[Levels, Array]]:
+        return {}
+
+    def _positions(self, variable: int, levels: Levels) -> Array:
+        """Of some labels among the fitted ones. A table's blocks share theirs, so this is kept."""
+        last = self._last_asked.get(variable)
+        if last is None or last[0] is not levels:
+            every_label = Factor(np.arange(len(levels.labels)), levels)
+            last = self._last_asked[variable] = levels, every_label.codes_in(self.names[variable])
+        return last[1]

@@ -11,6 +11,7 @@ import pandas as pd
 from regressax.arrays import Array, factor_of
 from regressax.errors import RegressaxError, warn
 from regressax.formula.terms import Formula, read_formula
+from regressax.formula.tree import Call, Name, Node
 
 from .dates import compared_with_dates
 from .derived import factored
@@ -20,6 +21,7 @@ from .learn import learn_calls, learn_recipe
 from .matrix import Block, Design
 from .source import InMemory, Partitioned
 from .table import Table, as_frame, column_names, is_dask, locate, read_table
+from .values import as_factor
 
 
 def design(formula: str, data: Any, contrasts: Any = None) -> Design:
@@ -94,7 +96,9 @@ def prepare(
     labelling = factored(formula.all_variables) | only_labels | compared_with_dates(nodes)
     labels = locate([*used, *unused], list(frame.columns))
 
-    read = partial(_read, used, labelling, {name: labels[name] for name in unused})
+    merging = [node for node in formula.grouping_variables if not _only_names_levels(node)]
+    groups = only_labels - {cluster} - set(inputs_of_all(merging, header))
+    read = partial(_read, used, labelling, groups, {name: labels[name] for name in unused})
     source = Partitioned(frame, labels, read) if is_dask(data) else InMemory(read(frame, None))
     framer = replace(unlearned, learned=learn_calls(learning_calls(nodes), source, used, {}))
     recipe, profile = learn_recipe(framer, source, contrasts)
@@ -105,6 +109,13 @@ def prepare(
     factors = found.reduce("Reading the group terms", _group_factors, _merge_factors)
     scaled = tuple(factor / np.sqrt(found.nobs) for factor in factors)
     return replace(found, profile=replace(profile, group_factors=scaled))
+
+
+def _only_names_levels(node: Node) -> bool:
+    match node:
+        case Name() | Call("factor" | "as.factor", ((None, Name()),)):
+            return True
+    return False
 
 
 def _group_factors(block: Block) -> list[Array]:
@@ -126,11 +137,15 @@ def require_columns(design: Design) -> Design:
 def _read(
     used: Collection[str],
     labelling: Collection[str],
+    groups: Collection[str],
     unused: Mapping[str, Any],
     frame: pd.DataFrame,
     only: Collection[str] | None,
 ) -> Table:
     table = read_table(frame, used if only is None else only, labelling)
+    # Numbers that only name groups get their labels once, and not in every block of every pass.
+    named = {n: as_factor(column) for n, column in table.columns.items() if n in groups}
+    table = replace(table, columns={**table.columns, **named})
     if only is None and unused:
         return replace(table, excluded=frame[list(unused.values())].isna().any(axis=1).to_numpy())
     return table

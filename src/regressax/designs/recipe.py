@@ -271,7 +271,7 @@ class Recipe:
                     for label, v in self.all_variables.items()
                 },
                 "sigma": self.formula.sigma and self.formula.sigma.text,
-                "groups": {name: groups.keys for name, groups in self.groups.items()},
+                "groups": {name: [g.names, g.cells.tolist()] for name, g in self.groups.items()},
                 "outcomes": self.outcomes,
             }
         )
@@ -291,10 +291,10 @@ class Recipe:
             saved = record["variables"][node.text]
             coding = read_coding(saved) if isinstance(saved, dict) else None
             variables[node.text] = Variable(node, coding, 1 if coding else saved)
-        groups = {
-            name: Groups(nodes, list(map(tuple, record["groups"][name])))
-            for name, nodes in groupings_of(formula).items()
-        }
+        groups = {}
+        for name, nodes in groupings_of(formula).items():
+            names, cells = record["groups"][name]
+            groups[name] = Groups(nodes, list(map(tuple, names)), np.array(cells))
         outcomes = tuple(record.get("outcomes", ()))
         return cls(formula, record["learned"], inputs, variables, groups, outcomes)
 

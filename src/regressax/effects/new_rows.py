@@ -8,7 +8,7 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.evaluate import require_numbers
-from regressax.designs.groups import UNSEEN, factors_in, keys_of
+from regressax.designs.groups import UNSEEN, distinct_groups, factors_in
 from regressax.designs.matrix import Design, GroupRows
 from regressax.designs.recipe import Grouping, Recipe
 from regressax.designs.table import Table, as_frame
@@ -118,18 +118,19 @@ def _find_levels(
 ) -> tuple[Array, Array]:
     """Each row's code, and where its group is missing. Rows of one new level share a code."""
     values, gaps = recipe.evaluate(table, grouping.groups.nodes)
-    which, keys = keys_of([factor[~gaps] for factor in factors_in(grouping.groups.nodes, values)])
-    found = grouping.groups.find(keys)
+    values = {label: value[~gaps] for label, value in values.items()}
+    found, factors = grouping.groups.codes(values), factors_in(grouping.groups.nodes, values)
     if strict and (found == UNSEEN).any():
-        stray = ":".join(keys[int(np.argmin(found))])
+        row = int(np.argmin(found))
+        stray = ":".join(factor.levels.labels[factor.codes[row]] for factor in factors)
         error = unknown(f"level of {grouping.name}", stray, grouping.groups.labels, most=8)
         raise RegressaxError(
             f"{error} To allow for groups that were not fitted, pass groups='new'; for the "
             "population, groups='none'."
         )
     codes = np.empty(len(table), dtype=int)
-    codes[~gaps] = np.where(found == UNSEEN, -1 - np.arange(len(keys)), found)[which]
-    codes[gaps] = -1 - len(keys) - np.arange(gaps.sum())
+    codes[~gaps] = np.where(found == UNSEEN, -1 - distinct_groups(factors)[0], found)
+    codes[gaps] = -1 - len(table) - np.arange(gaps.sum())
     return codes, gaps
 
 

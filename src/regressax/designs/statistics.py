@@ -59,6 +59,10 @@ class Moments(NamedTuple):
         bound = self.n * (self.mean - self.low) * (self.high - self.mean)
         return math.isclose(self.squares, bound, rel_tol=1e-9)
 
+    @property
+    def is_zero_or_one(self) -> bool:
+        return self.is_binary and {self.low, self.high} <= {0, 1}
+
 
 @dataclass(frozen=True)
 class Numbers:

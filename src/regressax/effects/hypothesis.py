@@ -91,7 +91,8 @@ def _spellings(names: Sequence[str]) -> dict[str, list[int]]:
     printed: dict[str, list[int]] = {}
     for j, name in enumerate(names):
         printed.setdefault(name, []).append(j)
-    found = {name.replace("`", ""): at for name, at in printed.items()} | printed
+    found = {name.replace("`", ""): at for name, at in printed.items()}
+    found |= {name.replace(" ", ""): at for name, at in printed.items() if "(" in name} | printed
     if intercept := printed.get("Intercept") or printed.get("(Intercept)"):
         found = {"Intercept": intercept, "(Intercept)": intercept} | found
     return {f"b_{name}": at for name, at in found.items()} | found

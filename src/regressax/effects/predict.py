@@ -15,7 +15,7 @@ from regressax.words import counted
 from .effect import by_category
 from .new_rows import NewRows, read_rows
 from .question import Question
-from .simulate import new_responses
+from .simulate import is_proportion, new_responses
 
 _BLOCK_CELLS = 2**21
 _SIMULATED = 4000
@@ -49,6 +49,8 @@ def predict(question: Question, newdata: Any, interval: str, groups: str) -> pd.
     def summarise(rows: slice) -> tuple[dict[str, Array], list[str]]:
         values, curve, estimable = _predict_block(question, new[rows], noisy)
         columns = values.summarise(question.style, curve)._asdict() | values.details()
+        if noisy and model.family.discrete and not is_proportion(model):
+            columns |= {"lower": np.floor(columns["lower"]), "upper": np.ceil(columns["upper"])}
         return columns | {"estimable": estimable}, values.cautions()
 
     depth = max(model.uncertain.depth, len(model.design.columns), 16)

@@ -116,8 +116,7 @@ def new_responses(
             **own,
             "sigma": np.where(gaps, 1, own["sigma"] / np.sqrt(np.where(gaps, 1, weights))),
         }
-    is_proportion = design.outcome == "binary" and design.weights and not _is_zero_or_one(model)
-    if is_proportion and not design.recipe.formula.trials:
+    if is_proportion(model):
         trials, gaps = np.maximum(weights, 1), gaps | (weights == 0)
         y = family.simulate(rng, np.where(gaps, 0, eta), own, trials) / trials
     else:
@@ -128,8 +127,9 @@ def new_responses(
     return np.where(gaps, np.nan, y)
 
 
-def _is_zero_or_one(model: Fitted) -> bool:
-    seen = model.design.profile.moments[require_response(model.design.recipe.formula).text]
-    return bool(model.design.recipe.outcomes) or (
-        seen.is_binary and (seen.low, seen.high) == (0, 1)
-    )
+def is_proportion(model: Fitted) -> bool:
+    """Whether the response is written as a share of trials, whose numbers are the weights."""
+    design, recipe = model.design, model.design.recipe
+    if design.outcome != "binary" or not design.weights or recipe.formula.trials or recipe.outcomes:
+        return False
+    return not design.profile.moments[require_response(recipe.formula).text].is_zero_or_one

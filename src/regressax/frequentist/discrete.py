@@ -156,8 +156,9 @@ def has_dispersion(design: Design) -> bool:
     """A single yes or no, or a rating, has the variance that its probabilities give it."""
     if design.outcome != "binary":
         return design.outcome == "numbers"
-    seen = design.profile.moments[require_response(design.recipe.formula).text]
-    return not (seen.is_binary and (seen.low, seen.high) == (0, 1))
+    formula = design.recipe.formula
+    is_single = design.profile.moments[require_response(formula).text].is_zero_or_one
+    return formula.trials is not None or not is_single
 
 
 def separated(found: Separation, design: Design, reader: CaseReader) -> RegressaxError:

@@ -75,7 +75,7 @@ def mean_variances(design: Design, parameters: Parameters) -> list[Array]:
 def between(matrix: Array, left: Array, right: Array) -> Array:
     """`left' matrix right` for each row of the two and each draw of a grouping's covariance."""
     products = left[:, :, None] * right[:, None, :]
-    return products.reshape(len(left), -1) @ matrix.reshape(len(matrix), -1).T
+    return np.tensordot(products, matrix, ((1, 2), (1, 2)))
 
 
 def matrix_root(matrix: Array) -> Array:

@@ -22,19 +22,26 @@ _WEAK = 0.1
 
 def effect_names(model: Fitted, grouping: Grouping, names: Names) -> list[str]:
     """Each effect in words, such as "the slope of x"."""
-    readings = [reading for effects in grouping.effects for reading in read_coefficients(effects)]
-    pairs = zip(readings, grouping.columns, strict=True)
-    return [_effect_name(reading, column, model, names) for reading, column in pairs]
+    return [
+        _effect_name(reading, column - reading.term.columns.start + 1, model, names)
+        for effects in grouping.effects
+        for column, reading in enumerate(read_coefficients(effects))
+    ]
 
 
-def _effect_name(reading: Reading, column: str, model: Fitted, names: Names) -> str:
+def _effect_name(reading: Reading, number: int, model: Fitted, names: Names) -> str:
     own = [move for move in reading.moves if move.variable.label in reading.term.variables]
     if not reading.term.parts:
         return "the intercept"
     if reading.obstacle or len(own) > 1:
-        variables = [phrases.plain_name(variable.node) for variable, _ in reading.term.parts]
-        name = column if len(reading.term.columns) > 1 else " by ".join(variables)
-        return f"the coefficient of {name}"
+        nodes = [variable.node for variable, _ in reading.term.parts]
+        name = " by ".join(model.design.recipe.inputs_of(*nodes))
+        is_one_of_several = len(reading.term.columns) > 1
+        return (
+            f"coefficient {number} of {name}"
+            if is_one_of_several
+            else f"the term {reading.term.label}"
+        )
     if own[0].role == "step":
         return f"the slope of {phrases.plain_name(own[0].variable.node)}"
     if own[0].role == "within":

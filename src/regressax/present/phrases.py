@@ -63,7 +63,7 @@ class Names(NamedTuple):
 def plain_name(node: Node) -> str:
     """A variable without the calls that only say how to read or code it."""
     while isinstance(node, Call) and (node.function == "I" or bind(node)[0].takes == "levels"):
-        if "x" not in bind(node)[1] or node.function == "cut":
+        if "x" not in bind(node)[1]:
             break
         node = bind(node)[1]["x"]
     return node.name if isinstance(node, Name) else node.text

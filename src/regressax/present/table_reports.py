@@ -20,6 +20,7 @@ from .phrases import plain_name
 from .results import Results
 
 _MOST_ROWS = 30
+_NO_TERMS = "The model has no term to test."
 _BARE = ("contrast", "hypothesis", "of")
 
 
@@ -51,7 +52,7 @@ class AnovaTable(Results):
             ]
             kind, _, method = str(self.columns.name).partition(", ")
             how = f" ({method})" if method else ""
-            said = [f"{kind} tests{how} gave, {'; '.join(terms) or 'with no terms, nothing'}."]
+            said = [f"{kind} tests{how} gave, {'; '.join(terms)}." if terms else _NO_TERMS]
         return Page.of(wording.sentences([*said, *self.footnotes]))
 
     def _test(self, i: int) -> str:

@@ -164,6 +164,16 @@ def test_side_by_side_gives_no_finding_that_rests_on_an_aliased_column(exported)
     assert set(exported(table)["x"]) == {"—", ""}
 
 
+def test_parameters_that_share_a_name_keep_their_own_rows(exported):
+    data = M.assign(sigma=M.x, fb=M.k, Intercept=M.t)
+    fit = rx.lm("y ~ sigma + f + fb + Intercept", data)
+    table, rows = rx.side_by_side(fit), exported(fit)
+    assert table.index[:7].tolist() == [*fit.design.columns, "sigma"]
+    assert table.iloc[6, 0] == f"{fit.glance().sigma:.3g}"
+    shown = [rows[label][0] for label in ("sigma", "f: b", "f: c", "fb")]
+    assert shown == [f"{value:.3f}" for value in fit.coef.iloc[1:5]]
+
+
 PAIRS = {
     "nested": (lambda: (rx.lm("k ~ x", M), rx.lm("k ~ x + f", M)), True),
     "counts": (lambda: (rx.glm("k ~ x", M, "poisson"), rx.glm("k ~ x", M, "negbinomial")), True),

@@ -11,14 +11,12 @@ import numpy as np
 from regressax.arrays import Array, Numeric
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import Call, Node
-from regressax.words import listing
 
-from . import bases, conversions, dates
+from . import bases, conversions, dates, factors
 from .bases import State
-from .conversions import labels_given
 from .elementwise import ELEMENTWISE, Elementwise, rounded
 from .statistics import Numbers
-from .values import Factor, Levels, Logical, as_factor, is_missing, label_of, make_factor
+from .values import Factor, Levels, Logical, as_factor, is_missing
 
 MAX_LISTED = 10_000
 CODING_ARGUMENTS = ("contrast", "base")
@@ -99,55 +97,6 @@ def _learn_standardize(x: Numbers) -> State:
 
 def _standardise(x: Array, center: float, scale: float) -> Array:
     return (x - center) / scale
-
-
-def _learn_factor(
-    x: Callable[[], tuple[str, ...]],
-    levels: Any = None,
-    labels: Any = None,
-    ordered: bool | None = None,
-) -> State:
-    if levels is None and labels is None:
-        return {"ordered": ordered}
-    found = x()
-    levels = list(found) if levels is None else labels_given(levels)
-    labels = levels if labels is None else labels_given(labels)
-    if len(set(levels)) < len(levels) or len(labels) != len(levels):
-        raise RegressaxError(f"give each of the levels {listing(levels)} once, and one label each")
-    # Leaving values out is a way to drop rows, and an empty level is harmless. Both is a typo.
-    if (empty := [level for level in levels if level not in found]) and set(found) - set(levels):
-        raise unknown("level", empty[0], found)
-    return {"ordered": ordered, "levels": levels, "labels": labels}
-
-
-def _learn_coded(
-    x: Callable[[], tuple[str, ...]], contrast: Any = None, *, base: Any = None, levels: Any = None
-) -> State:
-    return _learn_factor(x, levels)
-
-
-def _factor(x: Any, ordered: bool | None, levels: Any = None, labels: Any = None) -> Factor:
-    factor = as_factor(x)
-    ordered = factor.levels.ordered if ordered is None else bool(ordered)
-    if levels is None:
-        return factor.with_levels(ordered=ordered, guessed=False)
-    return make_factor(factor.codes_in(levels), labels, Levels((), "declared", ordered))
-
-
-def _learn_relevel(x: Callable[[], tuple[str, ...]], ref: str | float) -> State:
-    levels = x()
-    if not isinstance(ref, str | bool) and ref in range(1, len(levels) + 1):
-        return {"first": levels[int(ref) - 1]}
-    if label_of(ref) not in levels:
-        raise unknown("level", ref, levels)
-    return {"first": label_of(ref)}
-
-
-def _relevel(x: Any, first: str) -> Factor:
-    factor = as_factor(x)
-    if factor.levels.ordered:
-        raise RegressaxError("an ordered factor has no baseline; use factor(x, ordered = FALSE)")
-    return factor.with_levels(first=first, guessed=False)
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Array | Logical | Factor:
@@ -257,15 +206,15 @@ FUNCTIONS = {
     "poly": Function(bases.poly, bases.learn_poly, slopes=_of_x(bases.poly_slope)),
     "ns": Function(bases.ns, bases.learn_ns, slopes=_of_x(bases.ns_slope)),
     "bs": Function(bases.bs, bases.learn_bs, slopes=_of_x(bases.bs_slope)),
-    "factor": Function(_factor, _learn_factor, "levels"),
-    "as.factor": Function(_factor, _learn_factor, "levels"),
+    "factor": Function(factors.to_factor, factors.learn_factor, "levels"),
+    "as.factor": Function(factors.to_factor, factors.learn_factor, "levels"),
     "ordered": Function(
-        _factor,
-        lambda x, levels=None, labels=None: _learn_factor(x, levels, labels, True),
+        factors.to_factor,
+        lambda x, levels=None, labels=None: factors.learn_factor(x, levels, labels, True),
         "levels",
     ),
-    "relevel": Function(_relevel, _learn_relevel, "levels"),
-    "C": Function(_factor, _learn_coded, "levels"),
+    "relevel": Function(factors.relevel, factors.learn_relevel, "levels"),
+    "C": Function(factors.to_factor, factors.learn_coded, "levels"),
     "cut": Function(conversions.cut, conversions.learn_cut, "bins"),
     "interaction": Function(conversions.interaction, conversions.learn_interaction, "levels"),
 }

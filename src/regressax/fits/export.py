@@ -33,7 +33,7 @@ from .interpret import Interpretable
 from .resampled import CrossValidation, PermutationTest
 from .t_test import TTest
 
-_MOST_CELLS = 100_000
+_MOST_CELLS = 50_000
 
 
 @runtime_checkable
@@ -61,12 +61,10 @@ def side_by_side(
 
 
 def _table_of(fit: Interpretable, level: float) -> FitTable:
-    estimates = fit.tidy(level)
-    if fit.design.recipe.groupings:
-        estimates = pd.concat([estimates, fit.varcorr(level)])
+    tidy, varcorr = fit.tidy(level), fit.varcorr(level) if fit.design.recipe.groupings else None
     if not isinstance(fit, Fit):  # a bootstrap
-        return fit_table(fit._model, estimates, pd.Series(dtype=float), level)
-    table = fit_table(fit._model, estimates, fit.glance(), level)
+        return fit_table(fit._model, tidy, varcorr, pd.Series(dtype=float), level)
+    table = fit_table(fit._model, tidy, varcorr, fit.glance(), level)
     if (errors := fit._spec.arguments.get("vcov")) in (None, "classical"):
         return table
     return replace(table, method=(*table.method, f"Errors are robust ({errors})."))
@@ -159,6 +157,8 @@ def _sheet(result: Any, layout: Layout, level: float | None) -> Sheet:
         sided = "" if result.alternative == "two-sided" else f", one-sided ({result.alternative})"
         notes = [f"{result.method.strip()} against {result.mu:g}{sided}."]
         return frame_sheet(result.tidy(), layout, notes, "t", percent(result.level))
+    if isinstance(result, PermutationTest):
+        return frame_sheet(result.tidy(), layout, ["Freedman and Lane's permutation test."], "F")
     if isinstance(result, AnovaTable):
         symbol = "χ²" if np.isinf(result.denominators).any() else "F"
         return frame_sheet(result, layout, result.footnotes, symbol)
@@ -173,7 +173,7 @@ def _as_table(result: Any) -> pd.DataFrame:
         return result.to_frame().T.reset_index(drop=True).infer_objects()
     if isinstance(result, EffectSet):
         return result.table.droplevel(1)
-    if isinstance(result, PermutationTest | CrossValidation):
+    if isinstance(result, CrossValidation):
         return result.tidy()
     raise RegressaxError(
         f"export takes a fit, estimates, a test or a DataFrame, not {type(result).__name__}. For "

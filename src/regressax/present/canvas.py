@@ -27,6 +27,7 @@ _DASHES = (
     (0, (3, 1, 1, 1, 1, 1)),
 )
 _MAX_PANELS = 36
+_FEW_POINTS = 12
 _LEGEND_ROWS = 14
 _OURS = "regressax"
 
@@ -59,7 +60,9 @@ def looks(count: int, ordered: bool = False) -> list[Look]:
 
 def scatter(panel: Axes, x: Array, y: Array, colour: Any = PALETTE[0], marker: str = "o") -> None:
     """Data, behind all else. They are a tint, so that even a solid mass is paler than a line."""
-    tint, crowd = 0.55 + 0.45 * np.array(to_rgb(colour)), max(len(x), 1) / 300
+    crowd = max(len(x), 1) / 300
+    paleness = 0.3 if len(x) <= _FEW_POINTS else 0.55
+    tint = paleness + (1 - paleness) * np.array(to_rgb(colour))
     panel.scatter(
         x,
         y,

@@ -1,6 +1,7 @@
 """A journal's table of one fit, or of several side by side."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -14,10 +15,10 @@ from .labels import Renamer, baselines, group_label, parameter_labels, variable_
 from .side_by_side import (
     EXPLAINED,
     LIKELIHOODS,
-    SECTIONS,
     Compared,
     FitTable,
     attributed,
+    merged_rows,
     statistic_names,
 )
 
@@ -29,11 +30,7 @@ def fits_sheet(compared: Compared, layout: Layout) -> Sheet:
     """One or more fits: coefficients, then the groups' and the family's parameters, then fit."""
     tables, rename = _numbered(compared.tables), layout.rename
     own = {name: _labelled_rows(table, rename) for name, table in tables.items()}
-    rows: list[tuple[str, str, str]] = []  # section, name and label
-    for section in SECTIONS:
-        rows += dict.fromkeys(
-            key for part in own.values() for key in part.index if key[0] == section
-        )
+    rows = merged_rows(part.index for part in own.values())
     varying = sum(1 for row in rows if row[0] != "coefficients")
     totals = statistic_names([*tables.values()])
 
@@ -56,7 +53,7 @@ def fits_sheet(compared: Compared, layout: Layout) -> Sheet:
             c._replace(cells=[*c.cells, *[""] * len(totals)], spanner=spanner) for c in others
         ]
 
-    labels = [label for _, _, label in rows] + _statistic_labels(totals, tables, rename)
+    labels = [label for *_, label in rows] + _statistic_labels(totals, tables, rename)
     columns.insert(0, Column(rename("Term"), labels, is_numeric=False))
     starts = {len(rows) - varying: "groups", len(rows): "statistics"}
     columns, titles = _with_titles(columns, {at: rename(_TITLES[s]) for at, s in starts.items()})
@@ -73,13 +70,12 @@ def _numbered(tables: Mapping[str, FitTable]) -> dict[str, FitTable]:
 
 def _labelled_rows(table: FitTable, rename: Renamer) -> pd.DataFrame:
     """Two fits share a row only if its name has the same meaning in both."""
-    rows = table.parameters
-    labels = {"(Intercept)": "Intercept"} | parameter_labels(table.recipe, rename)
-    keys = [
-        (section, name, rename((_OWN if section == "family" else labels).get(name, name), name))
-        for name, section in rows.section.items()
-    ]
-    return rows.drop(columns="section").set_axis(pd.Index(keys, tupleize_cols=False))
+    rows, known = table.parameters, parameter_labels(table.recipe, rename)
+    labels: list[str] = []
+    for block, size in Counter(rows.block).items():
+        labels += known[block][-size:] if block in known else [_OWN.get(block, block)]
+    keys = [(*row, rename(label, row[1])) for row, label in zip(rows.index, labels, strict=True)]
+    return rows.drop(columns="block").set_axis(pd.Index(keys, tupleize_cols=False))
 
 
 def _statistic_cell(name: str, value: float) -> str:

@@ -45,9 +45,12 @@ HEADINGS = {
     "partial_omega_sq": "Partial ω²",
     "cohens_d": "d",
     "p_direction": "Probability of direction",
+    "evid_ratio": "Evidence ratio",
+    "post_prob": "Posterior probability",
+    "mean_estimate": "Mean estimate",
     "nobs": "Observations",
     **{name: name.capitalize() for name in ("estimate", "term", "contrast", "model", "deviance")},
-    **{name: name.capitalize() for name in ("parameters", "hypothesis", "category")},
+    **{name: name.capitalize() for name in ("parameters", "hypothesis", "category", "power")},
     **EXPLAINED,
     **LIKELIHOODS,
 }
@@ -178,6 +181,8 @@ def frame_sheet(
 ) -> Sheet:
     """Any table. The columns that ours have get their usual headings and digits."""
     caption = str(table.columns.name or "")
+    if "elpd" in table:  # whose p is no p-value
+        table = table.rename(columns={"p": "Effective parameters"})
     if not counts_rows(table):
         names = ["" if name is None else name for name in table.index.names]
         index = index_columns(table).set_axis(names, axis=1)
@@ -190,6 +195,7 @@ def frame_sheet(
 
 def _symbol(table: pd.DataFrame) -> str:
     """Of the statistic in one of our tables of tests."""
-    if "sum_sq" in table or np.isfinite(_floats(table, "df_denominator")).any():
+    is_joint_test = "df_residual" in table and "deviance" not in table
+    if is_joint_test or "sum_sq" in table or np.isfinite(_floats(table, "df_denominator")).any():
         return "F"
     return "χ²" if "df_denominator" in table else "Statistic"

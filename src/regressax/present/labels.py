@@ -1,15 +1,16 @@
 """Row labels for readers, made from the design: `c2_phonation: voiceless`."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 from regressax.designs.codings import Coding
 from regressax.designs.functions import bind
-from regressax.designs.recipe import Part, Recipe, brms_name
+from regressax.designs.recipe import Part, Recipe
 from regressax.designs.values import TRUTH
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import parse
 from regressax.formula.tree import Call, Chain, Name, Node, children
-from regressax.inference.variances import correlated_pairs, variance_names
+from regressax.inference.variances import correlated_pairs
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 _WRAPPERS = ("I", "C", "factor", "as.factor", "ordered", "relevel", "as.character", "cut")
@@ -97,18 +98,11 @@ def column_labels(recipe: Recipe, rename: Renamer) -> list[str]:
     return labels
 
 
-def parameter_labels(recipe: Recipe, rename: Renamer) -> dict[str, str]:
-    """By the names that `.tidy()` and `.varcorr()` give the parameters."""
-    labels = dict(zip(recipe.columns, column_labels(recipe, rename), strict=True))
-    for k in range(1, len(recipe.outcomes)):
-        lower, upper = recipe.outcomes[k - 1 : k + 1]
-        label = f"Threshold: {rename(lower)} | {rename(upper)}"
-        labels |= {f"Intercept[{k}]": label, f"{lower}|{upper}": label}
-    if recipe.sigma:
-        pairs = zip(recipe.sigma.columns, column_labels(recipe.sigma, rename), strict=True)
-        for name, label in pairs:
-            labels[f"sigma_{brms_name(name)}"] = f"log sigma: {label}"
-
+def parameter_labels(recipe: Recipe, rename: Renamer) -> dict[str, list[str]]:
+    """For each block of parameters that the design names. A rating has no intercept in `b`."""
+    levels = list(map(rename, recipe.outcomes))
+    thresholds = [f"Threshold: {lower} | {upper}" for lower, upper in pairwise(levels)]
+    spread = column_labels(recipe.sigma, rename) if recipe.sigma else []
     sds, correlations = [], []
     for grouping in recipe.groupings:
         group = group_label(grouping.groups.nodes, rename)
@@ -118,8 +112,13 @@ def parameter_labels(recipe: Recipe, rename: Renamer) -> dict[str, str]:
             f"{group}: correlation of {effects[i]} and {effects[j]}"
             for i, j in correlated_pairs(grouping)
         ]
-    names = variance_names(recipe)
-    return labels | dict(zip([*names["sd"], *names["cor"]], [*sds, *correlations], strict=True))
+    return {
+        "thresholds": thresholds,
+        "b": column_labels(recipe, rename),
+        "b_sigma": [f"log sigma: {label}" for label in spread],
+        "sd": sds,
+        "cor": correlations,
+    }
 
 
 def group_label(nodes: tuple[Node, ...], rename: Renamer) -> str:

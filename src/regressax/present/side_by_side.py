@@ -1,8 +1,8 @@
 """What a table may say of a fit, and several fits in one table."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ EXPLAINED = {
 }
 LIKELIHOODS = {"log_lik": "Log-likelihood", "aic": "AIC", "bic": "BIC"}
 SECTIONS = ("coefficients", "groups", "family")
+_SECTION_OF = {**dict.fromkeys(COEFFICIENT_BLOCKS, "coefficients"), "sd": "groups", "cor": "groups"}
 _NUMBERS = ["estimate", "std_error", "lower", "upper", "statistic", "df", "p_value"]
 
 
@@ -33,7 +34,10 @@ _NUMBERS = ["estimate", "std_error", "lower", "upper", "statistic", "df", "p_val
 class FitTable:
     recipe: Recipe
     parameters: pd.DataFrame
-    """The columns of `.tidy()`, each row's `section`, and why it is `withheld`, if it is."""
+    """The columns of `.tidy()`, each row's `block`, and why it is `withheld`, if it is.
+
+    The index has the section, the name, and a count that parts two rows of one name.
+    """
     statistics: Mapping[str, float]
     """The counts of rows and groups, and then what `.glance()` has for a paper."""
     symbol: str
@@ -44,22 +48,22 @@ class FitTable:
     cautions: tuple[str, ...]
 
 
-def fit_table(model: Fitted, estimates: pd.DataFrame, glance: pd.Series, level: float) -> FitTable:
-    """`estimates` has the rows of `.tidy()` and `.varcorr()`. The model supplies any others."""
+def fit_table(
+    model: Fitted, tidy: pd.DataFrame, varcorr: pd.DataFrame | None, glance: pd.Series, level: float
+) -> FitTable:
+    """The model supplies the parameters that neither `.tidy()` nor `.varcorr()` has."""
     parameters, recipe = model.parameters, model.design.recipe
-    table = estimates[~estimates.index.duplicated()].reindex(parameters.names, columns=_NUMBERS)
-    is_given = table.index.isin(estimates.index)
-    table["estimate"] = np.where(is_given, table.estimate, parameters.values.mean(axis=1))
-    sections = np.full(len(table), "family", dtype=object)
-    sections[parameters.positions(*COEFFICIENT_BLOCKS)] = "coefficients"
-    sections[parameters.positions("sd", "cor")] = "groups"
+    table = pd.DataFrame({"estimate": parameters.values.mean(axis=1)}).reindex(columns=_NUMBERS)
+    if varcorr is not None:
+        table.iloc[parameters.positions("sd", "cor")] = varcorr.reindex(columns=_NUMBERS).to_numpy()
+    table.iloc[: len(tidy)] = tidy.reindex(columns=_NUMBERS).to_numpy()
 
     withheld, cautions = np.full(len(table), "", dtype=object), []
     withheld[parameters.positions("b")[model.undetermined.any(axis=1)]] = "entangled"
     withheld[np.flatnonzero(aliased(model))] = "aliased"
     table.loc[withheld != ""] = np.nan
     if (withheld != "").any():
-        names = joined(list(table.index[withheld != ""]))
+        names = joined([parameters.names[row] for row in np.flatnonzero(withheld)])
         cautions.append(
             f"No value is given for {names}. Some columns are aliased, so the data cannot tell "
             "these coefficients apart, and their values would depend on which was left out."
@@ -71,8 +75,8 @@ def fit_table(model: Fitted, estimates: pd.DataFrame, glance: pd.Series, level: 
     statistics = {"nobs": float(model.design.nobs)}
     statistics |= {f"n_{name}": float(len(groups)) for name, groups in recipe.groups.items()}
     statistics |= glance.filter([*EXPLAINED, *LIKELIHOODS]).dropna().to_dict()
-    table = table.assign(section=sections, withheld=withheld)
-    table.index = table.index.where(table.index != "Intercept", "(Intercept)")
+    blocks = [block for block, names in parameters.blocks.items() for _ in names]
+    table = table.assign(block=blocks, withheld=withheld).set_axis(_row_keys(model, blocks))
     method = [model.uncertain.method(Style(level))]
     if cluster := model.design.cluster:
         method.append(f"Errors are clustered by {cluster}.")
@@ -80,6 +84,14 @@ def fit_table(model: Fitted, estimates: pd.DataFrame, glance: pd.Series, level: 
     return FitTable(
         recipe, table, statistics, symbol, _scale(model), tuple(method), tuple(cautions)
     )
+
+
+def _row_keys(model: Fitted, blocks: Sequence[str]) -> pd.MultiIndex:
+    names, formula = list(model.parameters.names), model.design.recipe.formula
+    if (formula.intercept or formula.plain_intercept) and "thresholds" not in model.parameters:
+        names[model.parameters.positions("b")[0]] = "(Intercept)"  # which brms spells otherwise
+    keys = pd.DataFrame({"section": [_SECTION_OF.get(b, "family") for b in blocks], "term": names})
+    return pd.MultiIndex.from_frame(keys.assign(count=keys.groupby(list(keys)).cumcount()))
 
 
 def _scale(model: Fitted) -> str:
@@ -145,6 +157,12 @@ def attributed(notes: Mapping[str, Sequence[str]]) -> list[str]:
     ]
 
 
+def merged_rows(indexes: Iterable[pd.Index]) -> list[tuple[Any, ...]]:
+    """The rows of several fits, each once and by section."""
+    rows = dict.fromkeys(row for index in indexes for row in index)
+    return sorted(rows, key=lambda row: SECTIONS.index(row[0]))
+
+
 def statistic_names(tables: Sequence[FitTable]) -> list[str]:
     """Those that any of the fits has: the counts first."""
     found = dict.fromkeys(name for table in tables for name in table.statistics)
@@ -184,21 +202,16 @@ def _as_text(tables: Mapping[str, FitTable], digits: int) -> pd.DataFrame:
             return "" if np.isnan(estimate) else figure(estimate, digits)
         return f"{figure(estimate, digits)} [{figure(lower, digits)}, {figure(upper, digits)}]"
 
-    def cells(rows: pd.DataFrame) -> dict[str, str]:
-        ends = rows[["withheld", "estimate", "lower", "upper"]].itertuples()
-        return {term: withheld or cell(*numbers) for term, withheld, *numbers in ends}
-
     def statistic(name: str, value: float) -> str:
         if name in LIKELIHOODS:  # whose differences matter, however large they are
             return f"{value:.1f}"
         return figure(value, digits) if name in EXPLAINED else f"{value:.0f}"
 
-    parts = [
-        {name: cells(t.parameters[t.parameters.section == section]) for name, t in tables.items()}
-        for section in SECTIONS
-    ]
-    totals = {
-        name: {k: statistic(k, v) for k, v in t.statistics.items()} for name, t in tables.items()
-    }
-    frames = [*map(pd.DataFrame, parts), pd.DataFrame(totals, statistic_names([*tables.values()]))]
-    return pd.concat(frames).fillna("").astype(str).rename_axis("term")
+    rows = merged_rows(table.parameters.index for table in tables.values())
+    totals, columns = statistic_names([*tables.values()]), {}
+    for name, table in tables.items():
+        ends = table.parameters[["withheld", "estimate", "lower", "upper"]].itertuples()
+        cells = {row: withheld or cell(*numbers) for row, withheld, *numbers in ends}
+        measures = {key: statistic(key, value) for key, value in table.statistics.items()}
+        columns[name] = [cells.get(r, "") for r in rows] + [measures.get(k, "") for k in totals]
+    return pd.DataFrame(columns, pd.Index([*(row[1] for row in rows), *totals], name="term"))

@@ -94,6 +94,12 @@ class Fit(Interpretable, Habits):
         """How far each level of each grouping factor lies from the population, in each effect."""
         return Results.of(tables.group_effects(self._model, Style(level)))
 
+    def plot_ranef(self, ax: Any = None, *, level: float = 0.95) -> Any:
+        """A caterpillar plot: a panel for each group effect, with its levels in order of size."""
+        from regressax.present.fit_plots import plot_ranef
+
+        return plot_ranef(self.ranef(level), ax)
+
     def simulate(self, n: int = 1, seed: int | None = None, *, groups: str = "new") -> pd.DataFrame:
         """`n` new responses for each fitted row, on the model's scale: one set to a row.
 

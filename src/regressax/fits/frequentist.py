@@ -48,6 +48,20 @@ class Frequentist(Fit):
     def anova(self, type: int | str = 1) -> AnovaTable:
         raise NotImplementedError
 
+    def augment(self) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def plot_diagnostics(self, ax: Any = None) -> Any:
+        """Residual plots that suit the family, and a normal Q-Q plot of each group effect.
+
+        `ax` may hold an Axes for each panel.
+        """
+        from regressax.present.fit_plots import plot_diagnostics
+
+        if self._model.group_effects is None:
+            return plot_diagnostics(self.augment(), self._model.solution.rank, ax)
+        return plot_diagnostics(self.augment(), None, ax, ranef=self.ranef())
+
     def vcov(self) -> pd.DataFrame:
         """The covariance of the rows of `.tidy()`."""
         estimates = self._model.uncertain.as_printed()

@@ -100,12 +100,6 @@ class LeastSquares(Frequentist):
         """Variance inflation per term. `se_inflation` is comparable across terms of any df."""
         return Results.of(diagnostics.variance_inflation(self._model))
 
-    def plot_diagnostics(self, ax: Any = None) -> Any:
-        """R's four residual plots. `ax` may hold four Axes."""
-        from regressax.present.fit_plots import plot_diagnostics
-
-        return plot_diagnostics(self.augment(), self._model.solution.rank, ax)
-
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
         kind, how = "least-squares linear model", methods.least_squares(self._model)

@@ -37,11 +37,7 @@ def _effect_name(reading: Reading, number: int, model: Fitted, names: Names) -> 
         nodes = [variable.node for variable, _ in reading.term.parts]
         name = " by ".join(model.design.recipe.inputs_of(*nodes))
         is_one_of_several = len(reading.term.columns) > 1
-        return (
-            f"coefficient {number} of {name}"
-            if is_one_of_several
-            else f"the term {reading.term.label}"
-        )
+        return f"coefficient {number} of {name}" if is_one_of_several else reading.term.label
     if own[0].role == "step":
         return f"the slope of {phrases.plain_name(own[0].variable.node)}"
     if own[0].role == "within":

@@ -103,10 +103,10 @@ class Binomial(Discrete):
         success, failure = latent.log_below(eta, xp), latent.log_above(eta, xp)
         return xp.exp(density - success), xp.exp(density - failure)
 
-    def expected_weight(self, response: Response, eta: Array, own: Own) -> Array | None:
+    def expected_weight(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric | None:
         if self.link.name == "logit":
             return None
-        up, down = self._hazards(eta, np)
+        up, down = self._hazards(eta, xp)
         return response.trials * up * down
 
     def latent_variance(self) -> float:

@@ -39,8 +39,8 @@ class NegativeBinomial(Poisson):
         weight = (y + shape) * extra * rest
         return Slopes(y * rest - shape * extra, weight, weight * (rest - extra))
 
-    def expected_weight(self, response: Response, eta: Array, own: Own) -> Array:
-        return own["shape"] * _shares(eta, own["shape"], np)[0]
+    def expected_weight(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        return own["shape"] * _shares(eta, own["shape"], xp)[0]
 
     def own_at(self, free: Numeric, xp: Namespace) -> Own:
         return {"shape": xp.exp(free[0])}

@@ -86,7 +86,7 @@ class Working(NamedTuple):
 def working(family: Discrete, parameters: Array, cases: Cases) -> Working:
     response, (eta, own) = cases.response, cases.predictor(family, parameters)
     score, weight, _ = slopes_of(family, response, eta, own, np)
-    if (expected := family.expected_weight(response, eta, own)) is not None:
+    if (expected := family.expected_weight(response, eta, own, np)) is not None:
         weight = weighted(response, expected)
     scores = np.vstack([cases.x * score, own_slopes_of(family, response, eta, own, np).of_density])
     residuals = np.divide(score, weight, out=np.zeros_like(score), where=weight > 0)

@@ -30,7 +30,7 @@ from regressax.mixed.search import best_optimum
 
 from .cases import Cases, working
 from .glm import maximise
-from .laplace import Linearised, Model
+from .laplace import Linearised, Model, parameter_root
 from .objective import Laplace, Point, find_mode, fixed_products
 from .separation import Separation
 
@@ -135,7 +135,7 @@ def prepare(
     if isinstance(arrangement, Refusal):
         return arrangement
 
-    layout, errors = arrangement.layout, level_errors(factors, products.own)
+    layout, errors = arrangement.layout, level_errors(products.own)
     crossing = Crossing(factors, rows, cells(factors, rows.codes), arrangement)
     slots = [slot[levels] for slot, levels in zip(arrangement.slots, rows.codes, strict=True)]
     design = sparse_rows(layout, slots, rows.z)
@@ -194,9 +194,7 @@ def fit_mixed(
 
     (value, covariance, mode), model = optimum.point, objective.model
     arrangement, k = crossing.arrangement, len(optimum.hessian) - len(objective.units)
-    values, vectors = np.linalg.eigh(optimum.hessian[:k, :k])
-    shared = optimum.hessian[k:, :k] @ vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6])
-    root = objective.units @ inverse_root((optimum.hessian[k:, k:] - shared @ shared.T) / 2).T
+    root = objective.units @ parameter_root(optimum.hessian, k)
     modes = arrangement.unstacked(mode.trial.effects[:, 0])
     shifts = arrangement.unstacked(mode.system.solve(fixed_products(model, mode)[0])[1])
     own, crossed = crossing.sums(mode.slopes.weight)

@@ -18,10 +18,12 @@ s = Z'l' and r = Z't - A v, the gradient is
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from regressax.arrays import Numeric
 from regressax.families.base import Own
 from regressax.families.discrete import Discrete, Slopes
-from regressax.mixed.algebra import diagonal_blocks, namespace
+from regressax.mixed.algebra import eigh, inverse_root, namespace
 from regressax.mixed.covariance import by_factor
 from regressax.mixed.elimination import Elimination, eliminate
 from regressax.mixed.layout import Gram, Layout
@@ -43,14 +45,6 @@ class Model(NamedTuple):
     """Z', as a sparse array takes longer to transpose than to use."""
     gram: Callable[[Numeric], Gram]
     """Z'WZ from the rows' weights."""
-
-
-def dense_gram(layout: Layout, design: Numeric, weight: Numeric) -> Gram:
-    """Z'WZ for a small model of one stage, as a compiled batch needs it."""
-    first, whole = layout.segments[0], design.T @ (weight[:, None] * design)
-    split = first.effects.stop
-    blocks = diagonal_blocks(whole[:split, :split], first.width)
-    return Gram(blocks, whole[:split, split:], whole[split:, split:])
 
 
 class Trial(NamedTuple):
@@ -125,3 +119,11 @@ def gradient(model: Model, mode: Linearised) -> tuple[Numeric, Numeric]:
     in_own = own.of_weight @ variances + own.of_score @ (carried - 2 * to_mode)
     in_parameters = [cases.x @ (remainder - 2 * score), in_own - 2 * own.of_density.sum(axis=1)]
     return summed_precisions(system) + (outer + outer.T) / 2, xp.concatenate(in_parameters)
+
+
+def parameter_root(hessian: Numeric, variances: int) -> Numeric:
+    """A root of the covariance of all but the first `variances` parameters, allowing for those."""
+    xp, k = namespace(hessian), variances
+    values, vectors = eigh(hessian[:k, :k])
+    shared = hessian[k:, :k] @ vectors / xp.sqrt(xp.where(values > 1e-6, values, np.inf))
+    return inverse_root((hessian[k:, k:] - shared @ shared.T) / 2).T

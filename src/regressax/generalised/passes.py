@@ -149,7 +149,7 @@ def _summary(
         return float(np.sum(weighted(response, values)))
 
     weight = slopes.weight
-    if (expected := family.expected_weight(response, eta, own)) is not None:
+    if (expected := family.expected_weight(response, eta, own, np)) is not None:
         weight = weighted(response, expected)
         unrelated = np.zeros_like(information[:p, p:])
         information = bordered(squares(cases.x, weight), unrelated, information[p:, p:])

@@ -5,11 +5,15 @@ A block-diagonal matrix is held as its blocks, (m, q, q), or as the one block th
 
 from collections.abc import Sequence
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from regressax.arrays import Namespace, Numeric
+from regressax.runtime import in_turn
 
 from .rows import spans
 
@@ -99,7 +103,31 @@ def inverse_root(matrix: Numeric) -> Numeric:
         return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
     if len(matrix) <= _UNROLLED:
         return inverse_roots(matrix)
-    return xp.tril(xp.linalg.inv(xp.linalg.cholesky(matrix)))
+    return in_turn(_traced_inverse_root)(matrix)
+
+
+def _traced_inverse_root(matrix: jax.Array) -> jax.Array:
+    root = jnp.linalg.cholesky(matrix)
+    return solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
+
+
+def eigh(matrix: Numeric) -> tuple[Numeric, Numeric]:
+    """The values, in rising order, and the vectors of a symmetric matrix."""
+    if namespace(matrix) is np:
+        return np.linalg.eigh(matrix)
+    if len(matrix) == 1:
+        return matrix[0], jnp.ones_like(matrix)
+    return in_turn(lambda one: tuple(jnp.linalg.eigh(one)))(matrix)
+
+
+def principal_axes(root: Numeric) -> tuple[Numeric, Numeric]:
+    """The axes of root @ root' and their lengths, longest first."""
+    xp = namespace(root)
+    if len(root) == 1:
+        return xp.ones_like(root), xp.abs(root[0])
+    if xp is np:
+        return np.linalg.svd(root)[:2]
+    return in_turn(lambda one: tuple(jnp.linalg.svd(one)[:2]))(root)
 
 
 def times_lower(triangle: Numeric, matrix: Numeric) -> Numeric:

@@ -12,7 +12,7 @@ import numpy as np
 
 from regressax.arrays import Array, Numeric
 
-from .algebra import block_diagonal, namespace
+from .algebra import block_diagonal, namespace, principal_axes
 from .layout import Layout
 from .rows import spans
 
@@ -41,14 +41,9 @@ class Covariance(NamedTuple):
 
     @classmethod
     def of(cls, blocks: tuple[int, ...], root: Numeric, errors: Numeric) -> "Covariance":
-        xp = namespace(root)
-        if max(blocks) == 1:
-            axes, lengths = xp.eye(len(root)), xp.abs(root.diagonal())
-        else:
-            parts = [xp.linalg.svd(root[span, span]) for span in spans(blocks)]
-            axes = block_diagonal([part.U for part in parts])
-            lengths = xp.concatenate([part.S for part in parts])
-        return cls(axes, lengths, errors).without(NEGLIGIBLE)
+        axes, lengths = zip(*(principal_axes(root[s, s]) for s in spans(blocks)), strict=True)
+        found = cls(block_diagonal(axes), namespace(root).concatenate(lengths), errors)
+        return found.without(NEGLIGIBLE)
 
     def without(self, share: float) -> "Covariance":
         """With the lengths below this share of their errors made zero."""

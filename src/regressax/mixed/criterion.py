@@ -16,7 +16,7 @@ import numpy as np
 
 from regressax.arrays import Numeric
 
-from .algebra import CHUNK_CELLS, block_diagonal, inverse_root, log_determinant, namespace
+from .algebra import CHUNK_CELLS, block_diagonal, eigh, inverse_root, log_determinant, namespace
 from .covariance import Covariance, by_factor, chain_rule, each_change, level_forms
 from .elimination import Elimination, eliminate
 from .layout import Gram, Layout
@@ -177,7 +177,7 @@ def estimate(problem: Problem, point: Point, curvature: Numeric) -> Estimates:
     identity = xp.eye(len(root))
     relative = xp.concatenate([forms[:, :-1, :-1] - forms[:, -1:, -1:] * identity, identity[None]])
 
-    values, vectors = xp.linalg.eigh(curvature)
+    values, vectors = eigh(curvature)
     curved = values > 1e-8
     inverse = (vectors * xp.where(curved, 2 / xp.where(curved, values, 1), 0)) @ vectors.T
     parameters = block_diagonal([inverse, xp.full((1, 1), 2 / problem.df)])

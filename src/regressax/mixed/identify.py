@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 
-from .algebra import CHUNK_CELLS, inverse_root, product
+from .algebra import CHUNK_CELLS, inverse_root, namespace, product
 from .covariance import free_entries, level_forms
 from .products import Products
 from .rows import Factor, Refusal, block_sizes, spans
@@ -147,10 +147,10 @@ def first_root(
     return root
 
 
-def level_errors(factors: Sequence[Factor], own: Sequence[Array]) -> Array:
+def level_errors(own: Sequence[Numeric]) -> Numeric:
     """For each column, the sampling error of a typical level's effect, relative to sigma."""
-    errors = [
-        (np.einsum("mii->", sums) / (factor.levels * factor.width)) ** -0.5
-        for factor, sums in zip(factors, own, strict=True)
-    ]
-    return np.repeat(errors, [factor.width for factor in factors])
+    xp, errors = namespace(own[0]), []
+    for sums in own:
+        width, levels = sums.shape[-1], sums.any(axis=(1, 2)).sum()
+        errors += [xp.sqrt(levels * width / xp.trace(sums.sum(axis=0)))] * width
+    return xp.stack(errors)

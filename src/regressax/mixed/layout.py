@@ -69,8 +69,29 @@ class Layout(NamedTuple):
         return self.segments[len(self.clusters) :]
 
     @property
+    def tail_size(self) -> int:
+        return sum(segment.slots * segment.width for segment in self.tail)
+
+    def times(self, root: Numeric, effects: Numeric) -> Numeric:
+        """Each level's effects times its factor's block of `root`."""
+        parts = [times(root[s.columns, s.columns], effects[s.effects]) for s in self.segments]
+        return namespace(parts[0]).concatenate(parts)
+
+    @property
     def by_factor(self) -> list[Segment]:
         return sorted(self.segments)
+
+
+def dense_layout(factors: Sequence[Factor]) -> Layout:
+    """The largest factor as the one stage, whichever levels occur together."""
+    order = sorted(range(len(factors)), key=lambda i: -factors[i].levels * factors[i].width)
+    columns = spans(factor.width for factor in factors)
+    effects = spans(factors[i].levels * factors[i].width for i in order)
+    segments = [
+        Segment(i, factors[i].levels, factors[i].width, span.start, columns[i].start)
+        for i, span in zip(order, effects, strict=True)
+    ]
+    return Layout(tuple(segments), (1,), block_sizes(factors))
 
 
 class Gram(NamedTuple):

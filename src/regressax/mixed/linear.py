@@ -91,7 +91,7 @@ def prepare(sweep: Sweep[Rows], factors: Sequence[Factor], reml: bool) -> Prepar
     if isinstance(arrangement, Refusal):
         return arrangement
 
-    layout, errors = arrangement.layout, level_errors(factors, products.own)
+    layout, errors = arrangement.layout, level_errors(products.own)
     gram = arrangement.gram(products.own, [tally.sums for tally in products.crossed])
     border = Border(arrangement.stacked(products.border), products.corner)
     problem = Problem(layout, gram, border, spread.rows, sums.log_weights, reml)

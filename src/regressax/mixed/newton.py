@@ -6,7 +6,7 @@ import numpy as np
 
 from regressax.arrays import Array, Numeric
 
-from .algebra import namespace
+from .algebra import eigh, namespace
 
 MAX_STEPS = 200
 _HALVINGS = 30
@@ -47,7 +47,7 @@ def newton_step(gradient: Numeric, hessian: Numeric) -> Step:
     zero variance that should be positive, the step leaves along that curvature.
     """
     xp = namespace(gradient)
-    values, vectors = xp.linalg.eigh(hessian)
+    values, vectors = eigh(hessian)
     slopes = vectors.T @ gradient
     lengths = abs(slopes) / xp.maximum(abs(values), _FLAT)
     on_saddle = (values < -100 * _FLAT) & (lengths @ abs(slopes) < 1e-2)

@@ -5,9 +5,9 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 
-from .algebra import block_diagonal
+from .algebra import block_diagonal, namespace
 from .covariance import Covariance
 from .layout import Layout
 from .newton import Objective, Optimum, S, Scored, approach, minimise
@@ -18,7 +18,7 @@ _VERY_UNEVEN = 0.5
 _RANDOM_STARTS = 6
 _MOST_EFFECTS = 2000
 _MOST_WORK = 10**7
-_NEAR_ZERO = 0.02
+NEAR_ZERO = 0.02
 
 
 class Placed(Scored, Protocol):
@@ -34,12 +34,29 @@ class Restartable(Objective[P, S], Protocol):
         """The point with this covariance, and any other parameters as they are at `near`."""
 
 
-def unevenness(own: Sequence[Array]) -> float:
+def unevenness(own: Sequence[Numeric]) -> Numeric:
     """How much a factor's levels differ in Z'WZ: the largest squared coefficient of variation."""
-    return max(np.sum(sums.var(axis=0)) / np.sum(sums.mean(axis=0) ** 2) for sums in own)
+    ratios = [
+        sums.any(axis=(1, 2)).sum() * (sums**2).sum() / (sums.sum(axis=0) ** 2).sum() for sums in own
+    ]
+    return namespace(own[0]).stack(ratios).max() - 1
 
 
-def _starts(blocks: tuple[int, ...], errors: Array) -> Iterator[Covariance]:
+def may_have_rivals(layout: Layout, uneven: Numeric, least_curvature: Numeric) -> Numeric:
+    """Rival optima arise when a few levels of unequal precision disagree about a variance.
+
+    Other starts are worth their time if the levels are very uneven, or are somewhat so and the
+    criterion has little curvature.
+    """
+    is_flat = least_curvature < _WELL_CURVED
+    return _is_cheap(layout) & ((uneven > _VERY_UNEVEN) | (is_flat & (uneven > _UNEVEN)))
+
+
+def _is_cheap(layout: Layout) -> bool:
+    return layout.size <= _MOST_EFFECTS and layout.size * layout.tail_size**2 <= _MOST_WORK
+
+
+def other_starts(blocks: tuple[int, ...], errors: Array) -> Iterator[Covariance]:
     """The same for any data: near zero, far from it, and scattered in size and direction."""
     for lengths in (0.1 * errors, 5 * errors + 1):
         yield Covariance.of(blocks, np.diag(lengths), errors)
@@ -53,24 +70,16 @@ def _starts(blocks: tuple[int, ...], errors: Array) -> Iterator[Covariance]:
 def best_optimum(
     objective: Restartable[P, S], layout: Layout, best: Optimum[P], uneven: float
 ) -> Optimum[P]:
-    """Rival optima arise when a few levels of unequal precision disagree about a variance.
-
-    Other starts are worth their time if the levels are very uneven, or are somewhat so and the
-    criterion has little curvature.
-    """
-    tail = sum(segment.slots * segment.width for segment in layout.tail)
-    is_cheap = layout.size <= _MOST_EFFECTS and layout.size * tail**2 <= _MOST_WORK
-    is_flat = np.linalg.eigvalsh(best.hessian)[0] < _WELL_CURVED
-    is_doubtful = uneven > (_UNEVEN if is_flat else _VERY_UNEVEN) or not best.converged
-    if is_cheap and is_doubtful:
-        for start in _starts(layout.blocks, best.point.covariance.errors):
+    has_rivals = may_have_rivals(layout, uneven, np.linalg.eigvalsh(best.hessian)[0])
+    if has_rivals or (_is_cheap(layout) and not best.converged):
+        for start in other_starts(layout.blocks, best.point.covariance.errors):
             rival = approach(objective, objective.at(start, best.point), 1e-5)
             if rival.criterion < best.point.criterion - objective.rounding(rival).noise - 1e-6:
                 best = minimise(objective, rival)
 
     # Where the gradient also vanishes on the boundary, Newton's method only creeps towards it.
     covariance = best.point.covariance
-    simpler = covariance.without(_NEAR_ZERO)
+    simpler = covariance.without(NEAR_ZERO)
     if (simpler.lengths != covariance.lengths).any():
         rival = objective.at(simpler, best.point)
         if rival.criterion <= best.point.criterion + objective.rounding(best.point).noise:

@@ -1,7 +1,7 @@
 """Run a kernel over many items, in blocks of bounded size that are spread over the devices."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,8 @@ from regressax.threads import in_threads
 # Numbers in one device's block: what a CPU's cache holds, and what keeps an accelerator busy.
 _CPU_CELLS = 2**19
 _ACCELERATOR_CELLS = 2**26
+# Iterating fits all wait for the slowest in their block.
+_CPU_LOCKSTEP = 64
 _BATCH, _WHOLE = PartitionSpec("batch"), PartitionSpec()
 
 
@@ -42,6 +44,17 @@ class Batches:
     ) -> "Batches":
         size = None if block_size is None else check_count("block_size", block_size)
         return cls(Hardware.choose(device, precision), size)
+
+    def settled(self, count: int, cells: int) -> "Batches":
+        """With the devices and the block size fixed, so that many runs share one compilation."""
+        hardware = self.hardware.suited_to(count * cells)
+        devices = hardware.devices
+        if devices[0].platform == "cpu":
+            each = min(_CPU_CELLS // cells, _CPU_LOCKSTEP)
+        else:
+            each = min(_ACCELERATOR_CELLS // cells, count)
+        size = 2 ** max(each.bit_length() - 1, 0) * len(devices)
+        return Batches(replace(hardware, platform=devices[0].platform), self.block_size or size)
 
     def run(
         self,

@@ -1,0 +1,143 @@
+"""Fit chunk after chunk of data sets: in compiled blocks where that pays, and the rest singly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.mixed.identify import level_errors
+from regressax.mixed.layout import Layout, dense_layout
+from regressax.mixed.products import sum_products
+from regressax.mixed.rows import Factor, spans
+from regressax.mixed.search import other_starts
+
+from .batches import Batches, padded_size
+from .datasets import DataSets, Refitted, Setup
+from .iterating import Outcome, Start, refit_block
+from .singly import Failure, describe, fit_alone
+
+FEW = 100
+"""Up to this many fits are done before a kernel would be compiled."""
+
+_CHUNK_CELLS = 2**22
+_ACCELERATOR_CHUNK_CELLS = 2**27
+_PILOTS = 8
+_LARGEST_TAIL = 150
+_MOST_LAPLACE_CELLS = 2**14
+_MOST_CELLS = 2**20
+
+
+@dataclass
+class Refitter:
+    setup: Setup
+    batches: Batches
+    total: int
+    """How many data sets there will be in all."""
+    refusal: Failure | None = None
+    """Why the first that failed did so."""
+    _start: Start | None = None
+
+    def chunk_size(self, rows: int, width: int) -> int:
+        """How many responses on one design to hold at a time."""
+        cells = max(rows, (self.setup.variances + 2) * (width + self.setup.own) ** 2)
+        platform = self.batches.hardware.suited_to(self.total * cells).devices[0].platform
+        room = (_CHUNK_CELLS if platform == "cpu" else _ACCELERATOR_CHUNK_CELLS) // cells
+        return 2 ** max(room.bit_length() - 1, 0)
+
+    def fit(self, data: DataSets) -> Refitted:
+        count = len(data.y)
+        fits, waiting = Refitted.blank(self.setup, count, data.x.shape[1]), np.ones(count, bool)
+        for item in range(min(_PILOTS, count)):
+            if self._start is None:
+                self._fit_singly(data, item, fits)
+                waiting[item] = False
+        layout = self._layout(data)
+        if self._start and self.total > FEW and waiting.sum() > 1 and self._pays(data, layout):
+            sure, found = self._fit_together(data, layout, self._start)
+            sure &= waiting
+            fits.put(sure, found.part(sure))
+            waiting &= ~sure
+        for item in np.flatnonzero(waiting).tolist():
+            self._fit_singly(data, item, fits)
+        return fits
+
+    def _fit_singly(self, data: DataSets, item: int, fits: Refitted) -> None:
+        fit = fit_alone(self.setup, data.one(item))
+        if not isinstance(fit, Refitted):
+            fits.failure[item], self.refusal = describe(fit), self.refusal or fit
+            return
+        fits.put(item, fit)
+        if self._start is None:
+            # A start that is off the boundary, and short of the Poisson limit, suits the most.
+            root = fit.root + 0.0
+            for span in spans(self.setup.all_blocks):
+                square = root[span, span] @ root[span, span].T
+                root[span, span] = np.linalg.cholesky(square + (0.01 + 1e-9 * square.trace()) * np.eye(len(square)))
+            self._start = Start(np.nan_to_num(fit.parameters, posinf=4.0), root)
+
+    def _layout(self, data: DataSets) -> Layout | None:
+        factors = [Factor(padded_size(f.levels, 1), f.blocks) for f in data.factors(self.setup)]
+        return dense_layout(factors) if factors else None
+
+    def _cells(self, data: DataSets, layout: Layout | None) -> int:
+        """About how many numbers one fit works on at a time."""
+        _, width, rows = data.x.shape
+        size = width + self.setup.own + self.setup.variances
+        if layout is None:
+            return int(rows * (size + 1))
+        in_effects = layout.size * (layout.tail_size + size * (self.setup.variances + 1))
+        if self.setup.family.discrete:
+            return int((rows * sum(layout.blocks) ** 2 + in_effects) * size)
+        return int(rows + in_effects)
+
+    def _pays(self, data: DataSets, layout: Layout | None) -> bool:
+        """A large fit spends its time in arithmetic, of which the sparse engines do less."""
+        cells = self._cells(data, layout)
+        if layout is None:
+            return cells <= _MOST_CELLS
+        most = _MOST_LAPLACE_CELLS if self.setup.family.discrete else _MOST_CELLS
+        return layout.tail_size <= _LARGEST_TAIL and cells <= most
+
+    def _fit_together(
+        self, data: DataSets, layout: Layout | None, start: Start
+    ) -> tuple[Array, Refitted]:
+        """Which fits are sure, and all the fits."""
+        items = np.arange(len(data.y))
+        found = self._run(data, layout, items, start)
+        sure, items = found.is_sure.copy(), np.flatnonzero(found.is_sure & found.may_have_rivals)
+        if layout is not None and len(items):
+            # A single fit would try these starts too. If any finds better, leave the choice to it.
+            slack = 1e-5 if self.batches.hardware.dtype == np.float64 else 1e-2
+            for other in other_starts(layout.blocks, _typical_errors(data, layout)):
+                rival = self._run(data, layout, items, start._replace(root=other.root))
+                sure[items] &= ~(rival.fit.criterion < found.fit.criterion[items] - slack)
+        return sure, found.fit
+
+    def _run(self, data: DataSets, layout: Layout | None, items: Array, start: Start) -> Outcome:
+        shared = jax.tree.map(lambda part: part[0] if len(part) == 1 else None, data)
+
+        def load(block: Array) -> tuple[tuple[DataSets, Start], Callable[[Outcome], Outcome]]:
+            own = jax.tree.map(lambda part: None if len(part) == 1 else part[items[block]], data)
+            starts = jax.tree.map(lambda part: np.repeat(part[None], len(block), axis=0), start)
+            return (own, starts), lambda outcome: outcome
+
+        cells = self._cells(data, layout)
+        outcome: Outcome = self.batches.settled(self.total, cells).run(
+            "Refitting",
+            refit_block,
+            shared,
+            count=len(items),
+            cells=cells,
+            load=load,
+            setup=self.setup,
+            layout=layout,
+        )
+        return outcome
+
+
+def _typical_errors(data: DataSets, layout: Layout) -> Array:
+    first = data.one(0)
+    pairs = zip(first.codes, first.z, layout.by_factor, strict=True)
+    return level_errors([sum_products(c, s.slots, z * first.weights, z) for c, z, s in pairs])

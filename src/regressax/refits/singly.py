@@ -1,0 +1,114 @@
+"""One of many data sets, fitted by the same engine as a call on it alone would use."""
+
+import numpy as np
+
+from regressax.arrays import Array, Numeric
+from regressax.families.base import Response
+from regressax.families.discrete import Discrete
+from regressax.generalised.cases import Cases
+from regressax.generalised.glm import maximise
+from regressax.generalised.glmer import fit_mixed
+from regressax.generalised.separation import Separation
+from regressax.leastsq.solve import ROUNDING
+from regressax.mixed.algebra import block_diagonal, inverse_root, namespace
+from regressax.mixed.groups import Groups
+from regressax.mixed.linear import fit_linear
+from regressax.mixed.rows import Refusal, Rows, in_one_block
+
+from .datasets import DataSets, Refitted, Setup
+from .stacks import SINGULAR
+
+Failure = str | Refusal
+_SEPARATED = "separation: no finite estimate exists"
+_NOT_CONVERGED = "the search for the estimates did not converge"
+_EXACT = "the fit is exact, which leaves no residual variance"
+
+
+def describe(failure: Failure) -> str:
+    if isinstance(failure, str):
+        return failure
+    causes = {
+        "exact": _EXACT,
+        "constant": _SEPARATED,
+        "separated": _SEPARATED,
+        "too_large": "too many crossed group effects",
+    }
+    return causes.get(failure.cause, "the rows cannot identify a group term")
+
+
+def fit_alone(setup: Setup, data: DataSets) -> Refitted | Failure:
+    """`data` is from `DataSets.one`, and the result too has no first axis."""
+    scaled = data.x * np.sqrt(data.weights)
+    sizes = np.linalg.svd(scaled, compute_uv=False)
+    if len(data.y) < max(len(data.x), 1) or (sizes <= 1e-7 * sizes.max(initial=0)).any():
+        return SINGULAR
+    data = data._replace(codes=tuple(np.unique(c, return_inverse=True)[1] for c in data.codes))
+    if isinstance(setup.family, Discrete):
+        return _generalised(setup, setup.family, data)
+    return _linear(setup, data)
+
+
+def _linear(setup: Setup, data: DataSets) -> Refitted | Failure:
+    y, x, weights = data.y - data.offset, data.x, data.weights
+    whitener = inverse_root((x * weights) @ x.T)
+    start = whitener.T @ (whitener @ (x @ (weights * y)))
+    residuals, df = y - start @ x, len(y) - len(x)
+    rss = weights @ residuals**2
+    if not df or rss <= ROUNDING**2 * (weights @ y**2):
+        return _EXACT
+    if not setup.blocks:
+        return least_squares(start, whitener, rss, len(y), np.log(weights).sum())
+
+    rows = Rows(x, residuals, weights, data.codes, data.z)
+    fit = fit_linear(in_one_block(rows), data.factors(setup), setup.reml)
+    if isinstance(fit, Refusal):
+        return fit
+    if not fit.converged:
+        return _NOT_CONVERGED
+    change, root, sigma, slopes, variances = fit.estimates
+    relative, singular = _root_of(fit.groups), fit.groups.singular
+    return Refitted(
+        start + change, root @ root.T, slopes, variances, relative, sigma, fit.criterion, singular
+    )
+
+
+def least_squares(
+    coefficients: Numeric, whitener: Numeric, rss: Numeric, rows: Numeric, log_weights: Numeric
+) -> Refitted:
+    """On NumPy or JAX. Its one variance parameter gives the residual degrees of freedom."""
+    xp, df = namespace(whitener), rows - len(whitener)
+    covariance = rss / df * whitener.T @ whitener
+    criterion = rows * (1 + xp.log(2 * np.pi * rss / rows)) - log_weights
+    spread, no_groups = xp.full((1, 1), 2 / df), xp.zeros((0, 0))
+    sigma, singular = xp.sqrt(rss / df), xp.asarray(False)
+    return Refitted(
+        coefficients, covariance, covariance[None], spread, no_groups, sigma, criterion, singular
+    )
+
+
+def _generalised(setup: Setup, family: Discrete, data: DataSets) -> Refitted | Failure:
+    if family.outcome == "ordered" and len(np.unique(data.y)) <= setup.own:
+        return "a category of the rating has no rows"
+    cases = Cases(data.x, Response(data.y, data.trials, data.weights), data.offset)
+    if setup.blocks:
+        fit = fit_mixed(cases, data.codes, data.z, data.factors(setup), family)
+        if isinstance(fit, Refusal | Separation):
+            return fit if isinstance(fit, Refusal) else _SEPARATED
+        _, parameters, root, log_likelihood, groups, converged = fit
+        relative, singular = _root_of(groups), groups.singular
+    else:
+        found = maximise(in_one_block(cases), family)
+        if isinstance(found, Separation):
+            return _SEPARATED
+        parameters, summary, converged = found[2]
+        root, log_likelihood = inverse_root(summary.information).T, summary.log_likelihood
+        relative, singular = np.zeros((0, 0)), False
+    if not converged:
+        return _NOT_CONVERGED
+    if len(parameters) < len(data.x) + setup.own:
+        parameters, root = np.append(parameters, np.inf), np.pad(root, (0, 1))
+    return Refitted(parameters, root @ root.T, 0, 0, relative, 1.0, -2 * log_likelihood, singular)
+
+
+def _root_of(groups: Groups) -> Array:
+    return block_diagonal(groups.roots) / groups.sigma

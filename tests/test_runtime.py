@@ -17,7 +17,7 @@ import regressax as rx
 from regressax import progress, runtime
 from regressax.errors import silenced, warn
 from regressax.threads import in_threads
-from tests.support import assert_close, compilations, run_python, toy, unbalanced
+from tests.support import assert_close, compilations, grouped, run_python, toy, unbalanced
 
 
 def test_importing_and_fitting_leave_the_callers_process_alone(tmp_path):
@@ -36,10 +36,7 @@ def test_importing_and_fitting_leave_the_callers_process_alone(tmp_path):
         REGRESSAX_CACHE=str(tmp_path),
     )
     assert printed.split("\n")[:2] == ["[] False", "[] float32 float32 True"]
-    assert {entry.name.split("-")[0] for entry in tmp_path.iterdir()} == {
-        "jit_factor_tiles",
-        "jit_spread",
-    }
+    assert {entry.name.split("-")[0] for entry in tmp_path.iterdir()} == {"jit_spread"}
 
 
 @pytest.mark.parametrize("setting", [jax.debug_nans, jax.debug_infs, jax.disable_jit])
@@ -66,7 +63,7 @@ def test_a_forked_worker_is_told_to_use_spawn():
     printed = run_python(
         """
         import multiprocessing, regressax as rx
-        fit = rx.lm("year ~ sex", rx.penguins())
+        fit = rx.lm("year ~ sex", rx.penguins(), device="cpu")
         with multiprocessing.get_context("fork").Pool(1) as pool:
             print(pool.apply(rx.lm, ["year ~ sex", rx.penguins()]).nobs == fit.nobs)
             for call in [(fit.bootstrap, [10]), (rx.brm, ["year ~ sex", rx.penguins()])]:
@@ -137,13 +134,23 @@ def test_progress_is_drawn_only_on_a_terminal(terminal, monkeypatch):
 
 def test_a_new_number_of_rows_compiles_nothing():
     data = pd.concat([toy()] * 10_000)
-    rx.lm("y ~ x", data[:8]), rx.lm("y ~ x", data)
+    rx.lm("y ~ x", data[:8], device="cpu"), rx.lm("y ~ x", data, device="cpu")
     with compilations() as compiled:
         for rows in (9, 600, 1025, 20_000, 70_001):
-            rx.lm("y ~ x", data[:rows])
+            rx.lm("y ~ x", data[:rows], device="cpu")
         assert compiled == []
         jax.jit(lambda a: a + 1)(1.0)
     assert len(compiled) == 1
+
+
+def test_a_new_formula_compiles_nothing():
+    right = "poly(x, 4) * arm + poly(w, 2) * t + f"
+    with compilations() as compiled:
+        rx.lm(f"y ~ {right}", grouped())
+        rx.lmer(f"y ~ {right} + (1 | s)", grouped())
+        rx.glm(f"k ~ {right}", grouped(), "negbinomial")
+        rx.glmer(f"k ~ {right} + (1 | s)", grouped(), "poisson")
+    assert compiled == []
 
 
 def test_several_devices_give_the_results_of_one():

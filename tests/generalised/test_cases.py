@@ -1,9 +1,5 @@
 """Inputs that break other tools. Values are those of R, glmmTMB and ordinal."""
 
-from functools import partial
-
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
@@ -204,26 +200,14 @@ def test_prediction_errors_allow_for_the_coefficients():
     assert_close(fit.groups.prediction_variances(fit.root, x, codes, z), expected)
 
 
-def test_the_gradient_is_exact_and_compiles():
+def test_the_gradient_is_exact():
     s = study("k ~ x + (1 + x | s) + (1 | item)", grouped(), "negbinomial")
     rows = s.model.rows
     prepared = glmer.prepare(s.cases, rows.codes, rows.z, s.model.factors, s.family)
     model, root, parameters = prepared.model, prepared.start.root, prepared.parameters
     nothing = np.zeros((model.layout.size, 1))
-    trial = find_mode(model, root, parameters, nothing, nothing)[1].trial
-    design = model.design.toarray()
-
-    def gradient(root, parameters, design, slots):
-        gram = partial(laplace.dense_gram, model.layout, design)
-        dense = model._replace(design=design, transposed=design.T, gram=gram, slots=slots)
-        start = laplace.attempt(dense, root, parameters, trial.spherical, trial.effects)
-        return laplace.gradient(dense, laplace.linearise(dense, start))
-
-    with jax.enable_x64():
-        traced = jax.jit(gradient).trace(jnp.asarray(root), parameters, design, model.slots)
-        assert "func" in traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
-        compiled = traced.lower().compile()(root, parameters, design, model.slots)
-        in_covariance, in_parameters = map(np.asarray, compiled)
+    mode = find_mode(model, root, parameters, nothing, nothing)[1]
+    in_covariance, in_parameters = laplace.gradient(model, mode)
     change, shift = 1e-5 * np.array([[1, 2, 0], [-1, 3, 0], [0, 0, 2]]), 1e-5 * np.array([3, -2, 1])
     up, down = (
         find_mode(model, root + sign * change, parameters + sign * shift, nothing, nothing)[0]

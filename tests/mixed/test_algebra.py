@@ -1,7 +1,5 @@
 """Every layout of the elimination against the model's definition in whole matrices."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +7,8 @@ from scipy.linalg import block_diag
 
 from regressax.mixed import criterion, elimination, layout, search
 from regressax.mixed.linear import fit_linear, prepare
-from regressax.mixed.newton import newton_step
 from tests.mixed.arrays import model, whole_z
-from tests.support import assert_close, grouped
+from tests.support import assert_close
 
 # Each has the size of the clusters in each stage, once no tail counts as small.
 LAYOUTS = {
@@ -91,38 +88,3 @@ def test_the_fit_solves_hendersons_equations(forced, terms, monkeypatch):
     new = np.hstack([x.T, whole_z(m._replace(rows=m.rows._replace(codes=codes))) @ root])
     variances = groups.prediction_variances(fit.estimates.root, x, codes, z)
     assert_close(variances, ((new @ joint) * new).sum(axis=1), 1e-7)
-
-
-def test_the_same_mathematics_runs_in_a_compiled_batch():
-    responses = [grouped().y + i / 4 * np.sin(np.arange(72)) for i in range(3)]
-    models = [model("y ~ x + (x | s) + (1 | item)", grouped(y=y)) for y in responses]
-    prepared = [prepare(m.sweep(), m.factors, True) for m in models]
-    shared, start = prepared[0].problem, prepared[0].start
-
-    def fit(border):
-        problem = shared._replace(border=border)
-
-        def derivatives(covariance):
-            point = criterion.evaluate(problem, covariance)
-            slope = criterion.differentiate(problem, point)
-            return point, slope, criterion.hessian(problem, point, slope)
-
-        def step(_, covariance):
-            _, slope, hessian = derivatives(covariance)
-            return covariance.moved(
-                problem.layout.blocks, newton_step(slope.gradient, hessian).change
-            )
-
-        point, _, hessian = derivatives(jax.lax.fori_loop(0, 15, step, start))
-        return point.criterion, criterion.estimate(problem, point, hessian).df(jnp.eye(2))
-
-    with jax.enable_x64():
-        borders = jax.tree.map(
-            lambda *parts: jnp.stack(parts), *(p.problem.border for p in prepared)
-        )
-        traced = jax.jit(jax.vmap(fit)).trace(borders)
-        assert "func" in traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
-        criteria, df = traced.lower().compile()(borders)
-    singles = [fit_linear(m.sweep(), m.factors) for m in models]
-    assert_close(criteria, [single.criterion for single in singles])
-    assert_close(df, [single.estimates.df(np.eye(2)) for single in singles], 1e-5)

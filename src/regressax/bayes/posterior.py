@@ -7,7 +7,8 @@ import numpy as np
 from regressax import progress
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
-from regressax.leastsq.solve import Solution, orthogonalise, solve, tolerances
+from regressax.factorise import tolerances
+from regressax.leastsq.solve import Solution, orthogonalise, solve
 from regressax.runtime import resolve_seed
 from regressax.words import listing
 

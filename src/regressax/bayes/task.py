@@ -10,7 +10,8 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.errors import RegressaxError, check_count, check_fraction
-from regressax.leastsq.triangle import Triangle, triangle_of, triangulate
+from regressax.factorise import triangulate
+from regressax.leastsq.triangle import Triangle, triangle_of
 from regressax.parameters import positions_in
 from regressax.runtime import Hardware, host, resolve_seed
 from regressax.words import counted

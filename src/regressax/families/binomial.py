@@ -103,7 +103,9 @@ class Binomial(Discrete):
         success, failure = latent.log_below(eta, xp), latent.log_above(eta, xp)
         return xp.exp(density - success), xp.exp(density - failure)
 
-    def expected_weight(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric | None:
+    def expected_weight(
+        self, response: Response, eta: Numeric, own: Own, xp: Namespace
+    ) -> Numeric | None:
         if self.link.name == "logit":
             return None
         up, down = self._hazards(eta, xp)

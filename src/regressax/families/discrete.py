@@ -56,7 +56,9 @@ class Discrete(Family):
     @abstractmethod
     def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes: ...
 
-    def expected_weight(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric | None:
+    def expected_weight(
+        self, response: Response, eta: Numeric, own: Own, xp: Namespace
+    ) -> Numeric | None:
         """The mean of `Slopes.weight`, if it differs and R's errors are taken from it."""
         return None
 

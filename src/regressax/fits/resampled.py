@@ -22,6 +22,17 @@ from .estimates import pick
 from .interpret import Interpretable
 
 
+def plot_refits(
+    table: pd.DataFrame, draws: pd.DataFrame, terms: Sequence[str] | None, ax: Any
+) -> Any:
+    from regressax.present.fit_plots import histograms
+
+    chosen = pick(terms, list(table.index), np.flatnonzero(table.estimate.notna()).tolist())
+    ends = table[["estimate", "lower", "upper"]].to_numpy()
+    samples = {table.index[j]: draws.iloc[:, j].to_numpy() for j in chosen}
+    return histograms(samples, dict(zip(table.index, ends, strict=True)), "Refits", ax)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Interpretable):
     """Refits of resampled data. Its effects have percentile intervals."""
@@ -64,16 +75,7 @@ class Bootstrap(Interpretable):
         self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95
     ) -> Any:
         """Each coefficient's refits, with its estimate and percentile interval."""
-        from regressax.present.fit_plots import histograms
-
-        table, draws = self.tidy(level), self.draws
-        chosen = pick(terms, self.design.columns, np.flatnonzero(table.estimate.notna()).tolist())
-        marks = dict(
-            zip(table.index, table[["estimate", "lower", "upper"]].to_numpy(), strict=True)
-        )
-        return histograms(
-            {table.index[j]: draws.iloc[:, j].to_numpy() for j in chosen}, marks, "Refits", ax
-        )
+        return plot_refits(self.tidy(level), self.draws, terms, ax)
 
     def summary(self) -> Page:
         refits = self._model
@@ -97,7 +99,7 @@ class PermutationTest(Printable, Permutations):
             "p_value": self.p_value,
             "permutations": len(self.null),
         }
-        return pd.DataFrame(columns, pd.Index([self.term], name="term"))
+        return Results.of(pd.DataFrame(columns, pd.Index([self.term], name="term")))
 
     def plot(self, ax: Any = None) -> Any:
         """The shuffles' F statistics, and the one observed."""
@@ -134,7 +136,7 @@ class CrossValidation(Printable):
 
     def tidy(self) -> pd.DataFrame:
         """Root mean squared, mean squared and mean absolute error."""
-        return error_table(self._held)
+        return Results.of(error_table(self._held))
 
     def plot(self, ax: Any = None) -> Any:
         """Observed against predicted."""

@@ -4,19 +4,20 @@ import numpy as np
 
 from regressax.designs.matrix import Design
 from regressax.errors import RegressaxError
+from regressax.factorise import tolerances, triangulate
 from regressax.formula.tree import Name
-from regressax.leastsq.solve import COMPUTED, Solution, require_float32_accuracy, solve, tolerances
-from regressax.leastsq.triangle import triangulate
+from regressax.leastsq.solve import COMPUTED, Solution, require_float32_accuracy, solve
 from regressax.runtime import Hardware
 from regressax.words import joined
 
 _LARGE_OFFSET = 30  # standard deviations
 
 
-def solve_design(design: Design, hardware: Hardware) -> Solution:
+def solve_design(design: Design, hardware: Hardware | None = None) -> Solution:
     """The least-squares solution, unless it lacks terms that only rounding has made redundant."""
     triangle = triangulate(design, hardware)
-    if hardware.dtype == np.float32:
+    # Asking the default hardware for its precision would start JAX.
+    if hardware and hardware != Hardware() and hardware.dtype == np.float32:
         require_float32_accuracy(triangle, design.recipe.formula.intercept)
     solution = solve(triangle, design.nobs, tolerances(design.recipe))
     suspect = solution.aliased & (solution.tolerance == COMPUTED)

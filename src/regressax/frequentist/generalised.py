@@ -16,7 +16,6 @@ from regressax.generalised.separation import Separation
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
 from regressax.parameters import Parameters
-from regressax.runtime import host
 
 from . import spaces
 from .basis import solve_design
@@ -55,7 +54,7 @@ class GeneralisedModel(DiscreteModel):
 def fit_glm(design: Design, family: Discrete, vcov: str | None) -> GeneralisedModel:
     require_response(design.recipe.formula)
     check_kind(vcov, design.cluster)
-    solution = solve_design(design, host())
+    solution = solve_design(design)
     reader = CaseReader(family, solution)
     found = fit_generalised(reader.sweep(design), family, design.recipe.formula.intercept)
     if isinstance(found, Separation):

@@ -16,7 +16,6 @@ from regressax.inference.freedom import Fixed
 from regressax.mixed.groups import Groups
 from regressax.mixed.rows import Refusal
 from regressax.parameters import Parameters
-from regressax.runtime import host
 
 from . import grouped
 from .basis import solve_design
@@ -63,7 +62,7 @@ def fit_glmer(design: Design, family: Discrete) -> GeneralisedMixedModel:
             "glmer needs every row in memory, so it does not take Dask data. Call .compute() on "
             "the formula's columns, or use glm with `cluster`."
         )
-    solution = solve_design(design, host())
+    solution = solve_design(design)
     reader, whole = CaseReader(family, solution), design.whole
     cases, rows = reader(whole), grouped.engine_rows(whole, whole.columns[:0], whole.frame.y)
     found = fit_mixed(cases, rows.codes, rows.z, grouped.factors_of(design.recipe), family)

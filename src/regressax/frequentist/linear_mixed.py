@@ -17,7 +17,6 @@ from regressax.mixed.groups import Groups
 from regressax.mixed.linear import fit_linear
 from regressax.mixed.rows import Refusal, Rows
 from regressax.parameters import Parameters
-from regressax.runtime import host
 
 from . import grouped
 from .basis import solve_design
@@ -68,7 +67,7 @@ class MixedModel(Estimated):
 def fit_mixed(design: Design, reml: bool) -> MixedModel:
     """The engine is given Q and the least-squares residuals, so no offset or unit can matter."""
     require_response(design.recipe.formula)
-    solution = solve_design(design, host())
+    solution = solve_design(design)
 
     def sweep(summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         return design.reduce("Fitting", partial(_summarise, summarise, solution), merge)

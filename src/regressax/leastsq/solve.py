@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from regressax.arrays import Array
-from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError
 
 from .triangle import Triangle
@@ -20,14 +19,6 @@ COMPUTED = 1e-10  # for products and powers, which we compute in full precision
 ROUNDING = 1e-14
 FLOAT32_CONDITION = 100
 _LARGEST = 1e150
-
-
-def tolerances(recipe: Recipe) -> Array:
-    measured = [
-        len(t.parts) == 1 and t.parts[0].variable.label not in recipe.curves for t in recipe.terms
-    ]
-    widths = [len(term.columns) for term in recipe.terms]
-    return np.repeat(np.where(measured, MEASURED, COMPUTED), widths)
 
 
 def invert(r: Array) -> Array:

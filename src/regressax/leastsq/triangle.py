@@ -1,17 +1,18 @@
 """Reduce any number of rows to the triangular factor of `[1 X y]`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.linalg import lapack
 
 from regressax.arrays import Array
-from regressax.designs.matrix import Block, Design
 from regressax.runtime import Hardware, Kernel, aligned_empty, in_turn, is_forked
 
 _TILE_ROWS = 1024
 _TILES_AT_ONCE = 32
+_PANEL = 8
 
 
 def factor_of(rows: Array) -> Array:
@@ -63,8 +64,22 @@ def factor_tiles(columns: jax.Array, *, tile: int) -> jax.Array:
     return jnp.linalg.qr(factors.reshape(-1, width), mode="r")
 
 
-def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardware) -> Triangle:
-    """The factor of rows in memory. `columns` has one column of the design to a row."""
+def scale_into_range(vectors: Array, dtype: np.dtype[Any]) -> Array:
+    """For float32, divide each vector along the last axis by its largest size, and give those."""
+    if dtype != np.float32:
+        return np.ones(vectors.shape[:-1])
+    scale: Array = np.maximum(np.abs(vectors).max(axis=-1), np.finfo(float).tiny)
+    vectors /= scale[..., None]
+    return scale
+
+
+def triangle_of(
+    columns: Array, y: Array, weights: Array | None, hardware: Hardware | None = None
+) -> Triangle:
+    """The factor of rows in memory. `columns` has one column of the design to a row.
+
+    Without `hardware` it is NumPy's work, for which nothing is compiled.
+    """
     width, n = len(columns) + 2, len(y)
     total = n if weights is None else weights.sum()
     if not total:
@@ -72,12 +87,8 @@ def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardw
     sums = [a.sum(-1) if weights is None else np.einsum("...i,i", a, weights) for a in (columns, y)]
     shift = np.hstack([0, *sums]) / total
 
-    # Zero rows leave a factor unchanged, so padding to two sizes of block serves every n.
-    tile = max(_TILE_ROWS, 2 ** (2 * width).bit_length())
-    large, dtype = tile * _TILES_AT_ONCE, hardware.dtype
-    factors, start = [], 0
-    while start < n:
-        size = large if n - start > large // 2 else tile
+    def shifted(start: int, size: int) -> Array:
+        """With rows of zeros past the last, which leave a factor unchanged."""
         rows, used = slice(start, start + size), min(size, n - start)
         block = aligned_empty((width, size))
         block[0], block[:, used:] = 1, 0
@@ -85,21 +96,25 @@ def triangle_of(columns: Array, y: Array, weights: Array | None, hardware: Hardw
         np.subtract(y[rows], shift[-1], out=block[-1, :used])
         if weights is not None:
             block[:, :used] *= np.sqrt(weights[rows])
-        scale = np.ones(width)
-        if dtype == np.float32:
-            scale = np.maximum(np.abs(block).max(axis=1), np.finfo(float).tiny)
-            block = (block / scale[:, None]).astype(dtype)
-        if is_forked():
-            factors.append((factor_of(block.T), scale))
-        else:
-            factors.append((factor_tiles(block, device=hardware.devices[0], tile=tile), scale))
-        start += size
-    stacked = np.vstack([np.asarray(factor) * scale for factor, scale in factors])
-    return Triangle(stacked if len(factors) == 1 else factor_of(stacked), shift)
+        return block
+
+    tile = max(_TILE_ROWS, 2 ** (2 * width).bit_length())
+    if hardware is None or is_forked():
+        tiles = (shifted(i, max(min(2 * tile, n - i), width)) for i in range(0, n, 2 * tile))
+        factors = [_factor_in_place(block.T) for block in tiles]
+    else:
+        # Padding to two sizes of block serves every n.
+        pending, start, large = [], 0, tile * _TILES_AT_ONCE
+        while start < n:
+            block = shifted(start, large if n - start > large // 2 else tile)
+            scale = scale_into_range(block, hardware.dtype)
+            block = block.astype(hardware.dtype, copy=False)
+            pending.append((factor_tiles(block, device=hardware.devices[0], tile=tile), scale))
+            start += block.shape[1]
+        factors = [np.asarray(factor) * scale for factor, scale in pending]
+    return Triangle(factors[0] if len(factors) == 1 else factor_of(np.vstack(factors)), shift)
 
 
-def triangulate(design: Design, hardware: Hardware) -> Triangle:
-    def summarise(block: Block) -> Triangle:
-        return triangle_of(block.columns, block.frame.target, block.frame.weights, hardware)
-
-    return design.reduce("Fitting", summarise, Triangle.merge)
+def _factor_in_place(rows: Array) -> Array:
+    width = rows.shape[1]
+    return np.triu(lapack.dgeqrt(min(width, _PANEL), rows, overwrite_a=True)[0][:width])

@@ -37,7 +37,8 @@ class Restartable(Objective[P, S], Protocol):
 def unevenness(own: Sequence[Numeric]) -> Numeric:
     """How much a factor's levels differ in Z'WZ: the largest squared coefficient of variation."""
     ratios = [
-        sums.any(axis=(1, 2)).sum() * (sums**2).sum() / (sums.sum(axis=0) ** 2).sum() for sums in own
+        sums.any(axis=(1, 2)).sum() * (sums**2).sum() / (sums.sum(axis=0) ** 2).sum()
+        for sums in own
     ]
     return namespace(own[0]).stack(ratios).max() - 1
 

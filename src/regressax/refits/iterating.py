@@ -31,6 +31,7 @@ from .singly import least_squares
 
 P = TypeVar("P")
 K = TypeVar("K")
+_Search = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
 _MOST_STEPS = 30
 _MOST_MODE_STEPS = 12
@@ -56,7 +57,7 @@ class _Descent(NamedTuple):
     step: Step
     share: jax.Array
     is_done: jax.Array
-    count: jax.Array
+    turns: jax.Array
 
 
 def _descend(
@@ -78,19 +79,25 @@ def _descend(
         position = moved(old.position, old.share * old.step.change)
         value, step, may_end, position, kept = measure(position, old.step.gain)
         is_done = may_end & step.is_small(tolerance)
-        new = _Descent(position, kept, value, step, jnp.ones_like(old.share), is_done, old.count)
-        promised = jnp.where(old.count > 0, 0.05 * old.share**2 * old.step.gain, 0)
+        new = _Descent(position, kept, value, step, jnp.ones_like(old.share), is_done, old.turns)
+        promised = jnp.where(old.turns > 0, 0.05 * old.share**2 * old.step.gain, 0)
         is_better = value <= old.value - promised + 200 * eps * (rows + abs(value))
         halved = old._replace(share=old.share / 2)
         chosen = jax.tree.map(partial(jnp.where, is_better & jnp.isfinite(step.gain)), new, halved)
-        return chosen._replace(count=old.count + 1)
+        return chosen._replace(turns=old.turns + 1)
 
     shapes = jax.eval_shape(measure, start, far)
     _, step, _, _, kept = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), shapes)
     first = _Descent(
-        start, kept, far, step._replace(gain=far), jnp.ones_like(far), jnp.array(False), jnp.array(0)
+        start,
+        kept,
+        far,
+        step._replace(gain=far),
+        jnp.ones_like(far),
+        jnp.array(False),
+        jnp.array(0),
     )
-    last = jax.lax.while_loop(lambda s: ~s.is_done & (s.count < _MOST_STEPS), turn, first)
+    last = jax.lax.while_loop(lambda s: ~s.is_done & (s.turns < _MOST_STEPS), turn, first)
     return last.position, last.kept, last.value, last.is_done
 
 
@@ -163,7 +170,9 @@ def _discrete_fit(
     size, k = len(parameters), setup.variances + 1
     no_df = jnp.zeros((k, size, size), root.dtype), jnp.zeros((k, k), root.dtype)
     singular = ~groups.any(axis=0).all()
-    return Refitted(parameters, root @ root.T, *no_df, groups, jnp.ones_like(value), value, singular)
+    return Refitted(
+        parameters, root @ root.T, *no_df, groups, jnp.ones_like(value), value, singular
+    )
 
 
 def _generalised(cases: Cases, start: Start, setup: Setup, family: Discrete) -> Outcome:
@@ -182,7 +191,9 @@ def _generalised(cases: Cases, start: Start, setup: Setup, family: Discrete) -> 
         return value, step, jnp.array(True), parameters, (hessian, step.change)
 
     rows = (response.weights > 0).sum(dtype=x.dtype)
-    parameters, (hessian, change), value, is_done = _descend(measure, jnp.add, start.parameters, rows)
+    parameters, (hessian, change), value, is_done = _descend(
+        measure, jnp.add, start.parameters, rows
+    )
     eta, own = cases.predictor(family, parameters, jnp)
     information, p = hessian / 2, len(x)
     if (expected := family.expected_weight(response, eta, own, jnp)) is not None:
@@ -197,7 +208,7 @@ def _mode(model: laplace.Model, root: jax.Array, parameters: jax.Array, effects:
     """Newton's steps from some effects, kept short, with whether they reached the mode."""
     tolerance = jnp.finfo(root.dtype).eps ** 0.4
 
-    def turn(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def turn(state: _Search) -> _Search:
         _, effects, _, count = state
         trial = laplace.attempt(model, root, parameters, jnp.zeros_like(effects), effects)
         mode = laplace.linearise(model, trial)
@@ -241,7 +252,9 @@ def _generalised_mixed(
             slopes = jnp.concatenate([chain_rule(directions, root, in_covariance)[0], in_others])
             return slopes, slopes
 
-        hessian, slopes = jax.jacfwd(gradient, has_aux=True)(jnp.zeros(k + len(parameters), spherical.dtype))
+        hessian, slopes = jax.jacfwd(gradient, has_aux=True)(
+            jnp.zeros(k + len(parameters), spherical.dtype)
+        )
         hessian = (hessian + hessian.T) / 2
         value = jnp.where(is_found, laplace.criterion(model, mode), np.nan)
         remembered = covariance, parameters, mode.trial.effects
@@ -255,8 +268,12 @@ def _generalised_mixed(
     errors = level_errors(design.own(slopes_of(family, cases.response, eta, own, jnp).weight))
     nothing = jnp.zeros((layout.size, 1), eta.dtype)
     first = Covariance.of(layout.blocks, start.root, errors), start.parameters, nothing
-    (covariance, parameters, _), hessian, value, is_done = _descend(measure, moved, first, _rows(data))
-    fit = _discrete_fit(setup, parameters, laplace.parameter_root(hessian, k), value, covariance.root)
+    (covariance, parameters, _), hessian, value, is_done = _descend(
+        measure, moved, first, _rows(data)
+    )
+    fit = _discrete_fit(
+        setup, parameters, laplace.parameter_root(hessian, k), value, covariance.root
+    )
     is_sure = is_done & _is_settled(covariance, hessian)[0]
     if family.latent_variance() is not None:
         is_sure &= (covariance.lengths**2).sum() < _WIDEST_LATENT_SD**2
@@ -269,7 +286,9 @@ def refit_block(
     """Each array of the data is in one of the two arguments, and is None in the other."""
 
     def one(own: DataSets, start: Start) -> Outcome:
-        data = jax.tree.map(lambda a, b: b if a is None else a, own, shared, is_leaf=lambda a: a is None)
+        data = jax.tree.map(
+            lambda a, b: b if a is None else a, own, shared, is_leaf=lambda a: a is None
+        )
         if not isinstance(setup.family, Discrete):
             return _linear(data, start, setup, layout)
         cases = Cases(data.x, Response(data.y, data.trials, data.weights), data.offset)

@@ -1,7 +1,9 @@
-"""Power by simulation: the share of made-up data sets in which each coefficient is significant."""
+"""Power by simulation: the share of made-up data sets in which each test is significant."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,40 +11,134 @@ from scipy import special
 
 from regressax import progress
 from regressax.arrays import Array
-from regressax.designs.prepare import prepare
+from regressax.designs.matrix import Design, require_response
+from regressax.designs.prepare import prepare, refuse_additions, require_columns
 from regressax.designs.recipe import Recipe
-from regressax.designs.table import as_frame, read_table
+from regressax.designs.table import Table, as_frame, read_table
 from regressax.errors import RegressaxError, check_fraction
+from regressax.families import Family
+from regressax.formula.terms import Formula
+from regressax.frequentist.basis import solve_design
 from regressax.words import listing
 
 from .batches import Batches
-from .stacks import Fits, Plan, fit_groups
+from .coordinates import Coordinates, from_runs
+from .significance import Asked, Tally
+from .stacks import Fits, Plan, fit_groups, frames_of_runs
 
 _CHUNK_ROWS = 2**18
+_WHOLE_BLOCKS = 64
 
 
-def simulate_fits(
-    formulas: Sequence[str], simulate: Callable[[], Any], n: int, contrasts: Any, batches: Batches
-) -> Iterator[tuple[Recipe, Fits]]:
-    """Each formula's fits to the same `n` data sets, of which only a chunk is held at a time."""
-    plans: list[Plan] = []
-    parts: list[list[Fits]] = [[] for _ in formulas]
+class Study(NamedTuple):
+    """How each simulated data set is to be analysed."""
+
+    family: Family
+    contrasts: Any
+    weights: str | None
+    asked: Asked
+    batches: Batches
+
+
+def count_significant(
+    formulas: Sequence[str], simulate: Callable[[], Any], n: int, study: Study
+) -> list[pd.DataFrame]:
+    """Each formula's tests of the same `n` data sets, of which only a chunk is held at a time."""
+    counters: list[_LeastSquares | _Likelihood] = []
     with progress.bar("Simulating", n, "data set") as bar:
         for frame, sizes in _chunks(simulate, n, bar.update):
-            plans = plans or [_learn(formula, frame, contrasts) for formula in formulas]
-            for plan, fits in zip(plans, parts, strict=True):
-                recipe = plan.recipe
-                table = read_table(frame, recipe.inputs, recipe.labelled)
-                fits.append(fit_groups(plan, None, recipe.conform(table), sizes, batches))
-    return zip((plan.recipe for plan in plans), map(Fits.join, parts), strict=True)
+            counters = counters or [
+                _counter(_learn(text, frame, study), study, n) for text in formulas
+            ]
+            for counter in counters:
+                recipe = counter.recipe
+                counter.add(
+                    recipe.conform(read_table(frame, recipe.inputs, recipe.labelled)), sizes
+                )
+    return [counter.table() for counter in counters]
 
 
-def _learn(formula: str, frame: pd.DataFrame, contrasts: Any) -> Plan:
+def _learn(formula: str, frame: pd.DataFrame, study: Study) -> Design:
+    outcome, contrasts = study.family.outcome, study.contrasts
+
+    def check(read: Formula) -> None:
+        refuse_additions(read, allow_trials=outcome == "binary")
+        require_response(read)
+        if outcome == "ordered" and not read.intercept:
+            raise RegressaxError(
+                "A rating's thresholds need the intercept's place. Leave out the 0."
+            )
+
+    design = partial(prepare, formula, frame, weights=study.weights, outcome=outcome, check=check)
     if isinstance(contrasts, Mapping):  # a coding may be for a factor that only some formulas have
-        used = prepare(formula, frame, None).recipe
-        theirs = set(map(str, frame.columns)) - set(used.inputs)
+        theirs = set(map(str, frame.columns)) - set(design().recipe.inputs)
         contrasts = {key: coding for key, coding in contrasts.items() if key not in theirs}
-    return Plan.of(prepare(formula, frame, contrasts))
+    return require_columns(design(contrasts=contrasts))
+
+
+def _counter(design: Design, study: Study, n: int) -> "_LeastSquares | _Likelihood":
+    if study.asked.is_coefficients and not (study.family.discrete or design.recipe.groupings):
+        return _LeastSquares(Plan.of(design), study)
+    coordinates = Coordinates(design, study.family, solve_design(design))
+    return _Likelihood(design.recipe, Tally.of(coordinates, study.asked, True, study.batches, n))
+
+
+@dataclass
+class _LeastSquares:
+    plan: Plan
+    study: Study
+    parts: list[Fits] = field(default_factory=list)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.plan.recipe
+
+    def add(self, table: Table, sizes: Array) -> None:
+        self.parts.append(
+            fit_groups(self.plan, self.study.weights, table, sizes, self.study.batches)
+        )
+
+    def table(self) -> pd.DataFrame:
+        fits, text = Fits.join(self.parts), self.recipe.formula.text
+        valid = ~np.isnan(fits.sigma)
+        trials, b = int(valid.sum()), fits.coefficients[valid]
+        if not trials:
+            reason = fits.failure[0] or "it fits exactly"
+            raise RegressaxError(f"{text} could not be tested on any data set ({reason}).")
+        dfs, which = np.unique(fits.df_residual[valid], return_inverse=True)
+        critical = special.stdtrit(dfs, 1 - self.study.asked.alpha / 2)[which, None]
+        hits = (np.abs(b) > critical * fits.std_errors[valid]).sum(axis=0)
+        return pd.DataFrame(
+            {
+                "formula": text,
+                "term": self.recipe.columns,
+                "hits": np.where(np.isnan(b[0]), np.nan, hits),
+                "mean_estimate": b.mean(axis=0),
+                "fits": trials,
+                "singular": len(valid) - trials,
+                "failed": len(valid) - trials,
+            }
+        )
+
+
+@dataclass
+class _Likelihood:
+    recipe: Recipe
+    tally: Tally
+
+    def add(self, table: Table, sizes: Array) -> None:
+        coordinates, positions, parts = self.tally.coordinates, [], []
+        refused: dict[int, str] = {}
+        for at, frame in frames_of_runs(coordinates.design.framer, table, sizes, refused):
+            positions.append(at)
+            parts.append(coordinates.rows(frame))
+        if not sum(map(len, positions)):
+            raise RegressaxError(next(iter(refused.values()), "No data set has a complete row."))
+        owners = np.repeat(np.arange(len(sizes)), sizes)[np.concatenate(positions)]
+        self.tally.add(from_runs(parts, owners, len(sizes)))
+
+    def table(self) -> pd.DataFrame:
+        return self.tally.table()
 
 
 def _chunks(
@@ -60,7 +156,10 @@ def _chunks(
         sizes.append(size)
         rows += size
         tick()
-        if rows >= _CHUNK_ROWS or i == n - 1:
+        is_full = rows >= _CHUNK_ROWS and (
+            len(sets) % _WHOLE_BLOCKS == 0 or rows >= 2 * _CHUNK_ROWS
+        )
+        if is_full or i == n - 1:
             if all(isinstance(data, dict) for data in sets):
                 frame = pd.DataFrame(
                     {name: np.concatenate([data[name] for data in sets]) for name in sets[0]}
@@ -83,29 +182,6 @@ def _snapshot(data: Any) -> tuple[Any, int]:
     return frame, len(frame)
 
 
-def count_significant(recipe: Recipe, fits: Fits, alpha: float) -> pd.DataFrame:
-    valid = ~np.isnan(fits.sigma)
-    trials, b = int(valid.sum()), fits.coefficients[valid]
-    if not trials:
-        reason = fits.failure[0] or "it fits exactly"
-        raise RegressaxError(
-            f"{recipe.formula.text} could not be tested on any data set ({reason})."
-        )
-    dfs, which = np.unique(fits.df_residual[valid], return_inverse=True)
-    critical = special.stdtrit(dfs, 1 - alpha / 2)[which, None]
-    hits = (np.abs(b) > critical * fits.std_errors[valid]).sum(axis=0)
-    return pd.DataFrame(
-        {
-            "formula": recipe.formula.text,
-            "term": recipe.columns,
-            "hits": np.where(np.isnan(b[0]), np.nan, hits),
-            "mean_estimate": b.mean(axis=0),
-            "fits": trials,
-            "singular": len(valid) - trials,
-        }
-    )
-
-
 def with_power(counts: pd.DataFrame, level: float) -> pd.DataFrame:
     """The share of hits, with Clopper and Pearson's exact interval."""
     check_fraction("level", level)
@@ -115,6 +191,32 @@ def with_power(counts: pd.DataFrame, level: float) -> pd.DataFrame:
         lower=np.where(hits, special.betaincinv(hits, misses + 1, tail), 0),
         upper=np.where(misses, special.betaincinv(hits + 1, misses, 1 - tail), 1),
     )
-    return table.filter(
-        ["formula", "term", "size", "power", "lower", "upper", "mean_estimate", "fits", "singular"]
+    counted = ["mean_estimate", "fits", "singular", "failed"]
+    return table.filter(["formula", "term", "size", "power", "lower", "upper", *counted])
+
+
+def smallest_sizes(table: pd.DataFrame, target: float) -> pd.DataFrame:
+    """From `with_power`: where each test's curve and its interval reach the target."""
+    rows = []
+    for (formula, term), curve in table.sort_values("size").groupby(
+        ["formula", "term"], sort=False
+    ):
+        sizes = curve["size"].to_numpy(float)
+        tried = sizes[curve.power >= target].min(initial=np.inf)
+        ends = (
+            _crossing(sizes, curve[end].to_numpy(), target) for end in ("power", "upper", "lower")
+        )
+        rows.append((formula, term, tried, *ends))
+    return pd.DataFrame(rows, columns=["formula", "term", "size", "estimate", "lower", "upper"])
+
+
+def _crossing(sizes: Array, power: Array, target: float) -> float:
+    """Between two sizes, the probit of power is close to linear in the root of the size."""
+    reached = np.flatnonzero(power >= target)
+    if not len(reached) or reached[0] == 0:
+        return float(sizes[0]) if len(reached) else np.inf
+    pair = slice(reached[0] - 1, reached[0] + 1)
+    probits = special.ndtri(np.clip(power[pair], 1e-4, 1 - 1e-4))
+    return float(
+        np.ceil(np.interp(special.ndtri(target), probits, np.sqrt(sizes[pair])) ** 2 - 1e-9)
     )

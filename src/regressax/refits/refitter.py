@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
+from regressax import progress
 from regressax.arrays import Array
+from regressax.mixed.algebra import principal_axes
 from regressax.mixed.identify import level_errors
 from regressax.mixed.layout import Layout, dense_layout
 from regressax.mixed.products import sum_products
@@ -24,6 +26,8 @@ FEW = 100
 _CHUNK_CELLS = 2**22
 _ACCELERATOR_CHUNK_CELLS = 2**27
 _PILOTS = 8
+_LEAST_START = 0.1
+_WIDEST_LOG_SHAPE = 4.0
 _LARGEST_TAIL = 150
 _MOST_LAPLACE_CELLS = 2**14
 _MOST_CELLS = 2**20
@@ -39,9 +43,10 @@ class Refitter:
     """Why the first that failed did so."""
     _start: Start | None = None
 
-    def chunk_size(self, rows: int, width: int) -> int:
+    def chunk_size(self, rows: DataSets) -> int:
         """How many responses on one design to hold at a time."""
-        cells = max(rows, (self.setup.variances + 2) * (width + self.setup.own) ** 2)
+        width, count = rows.x.shape
+        cells = max(count, (self.setup.variances + 2) * (width + self.setup.own) ** 2)
         platform = self.batches.hardware.suited_to(self.total * cells).devices[0].platform
         room = (_CHUNK_CELLS if platform == "cpu" else _ACCELERATOR_CHUNK_CELLS) // cells
         return 2 ** max(room.bit_length() - 1, 0)
@@ -59,8 +64,10 @@ class Refitter:
             sure &= waiting
             fits.put(sure, found.part(sure))
             waiting &= ~sure
-        for item in np.flatnonzero(waiting).tolist():
-            self._fit_singly(data, item, fits)
+        with progress.bar("Refitting singly", int(waiting.sum()), "fit") as bar:
+            for item in np.flatnonzero(waiting).tolist():
+                self._fit_singly(data, item, fits)
+                bar.update()
         return fits
 
     def _fit_singly(self, data: DataSets, item: int, fits: Refitted) -> None:
@@ -70,12 +77,7 @@ class Refitter:
             return
         fits.put(item, fit)
         if self._start is None:
-            # A start that is off the boundary, and short of the Poisson limit, suits the most.
-            root = fit.root + 0.0
-            for span in spans(self.setup.all_blocks):
-                square = root[span, span] @ root[span, span].T
-                root[span, span] = np.linalg.cholesky(square + (0.01 + 1e-9 * square.trace()) * np.eye(len(square)))
-            self._start = Start(np.nan_to_num(fit.parameters, posinf=4.0), root)
+            self._start = _start_near(self.setup, fit)
 
     def _layout(self, data: DataSets) -> Layout | None:
         factors = [Factor(padded_size(f.levels, 1), f.blocks) for f in data.factors(self.setup)]
@@ -106,7 +108,7 @@ class Refitter:
         """Which fits are sure, and all the fits."""
         items = np.arange(len(data.y))
         found = self._run(data, layout, items, start)
-        sure, items = found.is_sure.copy(), np.flatnonzero(found.is_sure & found.may_have_rivals)
+        sure, items = np.array(found.is_sure), np.flatnonzero(found.is_sure & found.may_have_rivals)
         if layout is not None and len(items):
             # A single fit would try these starts too. If any finds better, leave the choice to it.
             slack = 1e-5 if self.batches.hardware.dtype == np.float64 else 1e-2
@@ -135,6 +137,15 @@ class Refitter:
             layout=layout,
         )
         return outcome
+
+
+def _start_near(setup: Setup, fit: Refitted) -> Start:
+    """Off the boundary and short of the Poisson limit, which suits more data sets than on them."""
+    root = np.zeros_like(fit.root)
+    for span in spans(setup.all_blocks):
+        axes, lengths = principal_axes(fit.root[span, span])
+        root[span, span] = axes * np.hypot(lengths, _LEAST_START)
+    return Start(np.nan_to_num(fit.parameters, posinf=_WIDEST_LOG_SHAPE), root)
 
 
 def _typical_errors(data: DataSets, layout: Layout) -> Array:

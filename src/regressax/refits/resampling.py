@@ -14,7 +14,7 @@ from regressax.frequentist.linear import LinearModel, weighted_rows
 from regressax.leastsq.clusters import FULL_LEVERAGE
 from regressax.leastsq.solve import solve
 from regressax.leastsq.triangle import triangle_of
-from regressax.runtime import host, key_data
+from regressax.runtime import key_data
 
 from .batches import pad, padded_size
 from .kernels import Rows
@@ -87,7 +87,7 @@ class Sample:
                     present = columns[:, count > 0]
                     if np.count_nonzero(np.ptp(present, axis=1) == 0) > 1:
                         continue  # two constant columns, as when a level is absent
-                    triangle = triangle_of(columns, y, self.weights * count, host())
+                    triangle = triangle_of(columns, y, self.weights * count)
                     refit = solve(triangle, len(y), solution.tolerance[kept])
                     if refit.rank == len(kept):
                         coefficients[item], rss[item] = 0, refit.rss

@@ -1,6 +1,7 @@
 """One design, factorised once, for many responses."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ from regressax.arrays import Array
 from regressax.designs.evaluate import Scope, inputs_of, learning_calls, require_numbers, undefined
 from regressax.designs.learn import learn_calls
 from regressax.designs.matrix import Design
-from regressax.designs.prepare import prepare, require_columns
+from regressax.designs.prepare import prepare, refuse_additions, require_columns
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table, as_frame, locate, read_column
 from regressax.errors import RegressaxError
@@ -19,7 +20,8 @@ from regressax.formula.terms import sides
 from regressax.formula.tree import Name, Node
 from regressax.frequentist.basis import solve_design
 from regressax.leastsq.solve import FLOAT32_CONDITION, Solution
-from regressax.runtime import aligned_empty, host
+from regressax.leastsq.triangle import scale_into_range
+from regressax.runtime import aligned_empty
 from regressax.words import listing
 
 from .batches import Batches, pad, padded_size
@@ -28,52 +30,100 @@ from .stacks import Fits, Plan, Totals, fit_stack
 MAX_RESPONSES = 1_000_000
 
 
-def fit_many(
-    formula: str, data: Any, responses: Any, contrasts: Any, weights: str | None, batches: Batches
-) -> tuple[Design, pd.Index, Fits, list[str]]:
-    """The design, the responses' names, their fits, and the terms that the fits have."""
-    frame = as_frame(data)
-    names, values = _read_responses(frame, responses)
-    left, right = sides(formula if "~" in str(formula) else f"~ {formula}")
-    if left is not None and not isinstance(left, Name):
-        values = _transformed(left, names, values)
-    spare = {*map(str, frame.columns.intersection(names)), *(inputs_of(left, ()) if left else ())}
-    design = require_columns(prepare(f"~ {right.text}", frame, contrasts, weights, spare=spare))
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """Many responses, and the design of their one right-hand side."""
 
-    rows, n = design.frame, design.profile.rows
-    w = np.ones(n) if rows.weights is None else rows.weights
-    complete = slice(None) if rows.complete is None else rows.complete
+    design: Design
+    names: pd.Index
+    values: Array
+    """One response to a row, over all the rows of the data."""
+    frame: pd.DataFrame
+    contrasts: Any
+
+    @classmethod
+    def read(
+        cls, formula: str, data: Any, responses: Any, contrasts: Any, weights: str | None
+    ) -> "Responses":
+        frame = as_frame(data)
+        names, values = _read_responses(frame, responses)
+        left, right = sides(formula if "~" in str(formula) else f"~ {formula}")
+        if left is not None and not isinstance(left, Name):
+            values = _transformed(left, names, values)
+        spare = {
+            *map(str, frame.columns.intersection(names)),
+            *(inputs_of(left, ()) if left else ()),
+        }
+        design = prepare(
+            f"~ {right.text}", frame, contrasts, weights, spare=spare, check=refuse_additions
+        )
+        return cls(require_columns(design), names, values, frame, contrasts)
+
+    def complete(self, items: Array) -> Array:
+        """Some responses, in the rows that the design has."""
+        first, last, rows = int(items[0]), int(items[-1]), self.design.frame.complete
+        chosen = (
+            self.values[first : last + 1] if last - first + 1 == len(items) else self.values[items]
+        )
+        return np.asarray(chosen if rows is None else chosen[:, rows], dtype=float)
+
+    def finite(self, items: Array, values: Array) -> Array:
+        """The values of these responses, unless one is infinite."""
+        if (infinite := np.isinf(values).any(axis=1)).any():
+            culprits = listing(self.names[np.unique(items[infinite])], 3)
+            raise RegressaxError(
+                f"The responses {culprits} have infinite values. Set them to missing."
+            )
+        return values
+
+    @property
+    def _stand_in(self) -> str:
+        return max(map(str, self.frame.columns), key=len, default="") + "_response"
+
+    def design_of(self, item: int) -> Design:
+        """That of one response alone, with the levels that its own rows have."""
+        design, formula = self.design, self.design.recipe.formula
+        inputs = [*design.table.columns, *design.recipe.inputs_of(*formula.removed)]
+        needed = locate(inputs, list(self.frame.columns))
+        data = self.frame[list(needed.values())].assign(**{self._stand_in: self.values[item]})
+        text, spare = f"{Name(self._stand_in).text} {formula.text}", set(needed) - set(formula.dot)
+        return prepare(
+            text, data, self.contrasts, design.weights, spare=spare, check=refuse_additions
+        )
+
+    def reworded(self, error: RegressaxError) -> str:
+        """An error about a `design_of`."""
+        return str(error).replace(Name(self._stand_in).text, "the response")
+
+
+def fit_many(many: Responses, batches: Batches) -> tuple[list[str], Fits]:
+    """The terms that the least-squares fits have, and the fits."""
+    design, n = many.design, many.design.profile.rows
+    w, offset = design.frame.precision, design.frame.offset
 
     def targets(items: Array) -> Array:
-        first, last = int(items[0]), int(items[-1])
-        run = last - first + 1 == len(items)
-        chosen = (values[first : last + 1] if run else values[items])[:, complete]
-        return np.asarray(chosen if rows.offset is None else chosen - rows.offset, dtype=float)
+        return many.complete(items) if offset is None else many.complete(items) - offset
 
-    solution = solve_design(design, host())
-    fits = _fit_complete(design, solution, targets, len(names), w, batches)
+    solution = solve_design(design)
+    fits = _fit_complete(design, solution, targets, len(many.names), w, batches)
     gappy = np.flatnonzero((~np.isfinite(fits.coefficients[:, solution.kept])).any(axis=1))
     if not len(gappy):
-        return design, names, fits, design.columns
+        return design.columns, fits
 
     size = padded_size(n)
     columns = pad(design.X, size).T
 
     def load(items: Array) -> tuple[Array, Array, Array]:
-        y = pad(targets(gappy[items]).T, size).T
-        if (infinite := np.isinf(y).any(axis=1)).any():
-            culprits = listing(names[np.unique(gappy[items][infinite])], 3)
-            raise RegressaxError(
-                f"The responses {culprits} have infinite values. Set them to missing."
-            )
-        return np.broadcast_to(columns, (len(y), *columns.shape)), y, pad(w, size) * ~np.isnan(y)
+        y = pad(many.finite(gappy[items], targets(gappy[items])).T, size).T
+        weights = np.where(np.isnan(y), 0, pad(w, size))
+        return np.broadcast_to(columns, (len(y), *columns.shape)), y, weights
 
     fits.put(gappy, fit_stack(Plan(design.recipe, solution.kept), load, len(gappy), size, batches))
     # Missing values can take a level or some rank with them. Those responses are fitted alone.
     terms = design.columns
     for i in np.flatnonzero(fits.failure != "").tolist():
-        terms, fits = _fit_alone(design, frame, contrasts, values[i], i, terms, fits)
-    return design, names, fits, terms
+        terms, fits = _fit_alone(many, i, terms, fits)
+    return terms, fits
 
 
 def project_responses(y: jax.Array, q: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -95,22 +145,21 @@ def _fit_complete(
     batches: Batches,
 ) -> Fits:
     """Every response as if it had no missing value. One that needs more care comes out as NaN."""
-    n, intercept, root = len(w), int(design.recipe.formula.intercept), np.sqrt(w)
+    n, intercept, root = len(w), design.recipe.slopes.start, np.sqrt(w)
     size = padded_size(n)
     q = pad((solution.project(design.X.T, np.zeros(n))[0] * root).T, size)
     unscaled = np.where(solution.aliased, np.nan, np.linalg.norm(solution.to_coefficients, axis=1))
 
     def load(items: Array) -> tuple[Array, Callable[[Any], Fits]]:
-        y, block, scale = targets(items), aligned_empty((len(items), size)), np.ones(len(items))
+        y, block = targets(items), aligned_empty((len(items), size))
         block[:, n:] = 0
         with np.errstate(invalid="ignore"):
-            shift = y[:, np.argmax(w)] * intercept  # any typical value takes an offset out
+            # Any typical value takes an offset out.
+            shift = y[:, np.argmax(w)] if intercept else np.zeros(len(y))
             np.subtract(y, shift[:, None], out=block[:, :n])
             if design.weights:
                 block[:, :n] *= root
-            if batches.hardware.dtype == np.float32:
-                scale = np.maximum(np.abs(block).max(axis=1), 1e-300)
-                block /= scale[:, None]
+            scale = scale_into_range(block, batches.hardware.dtype)
 
         def finish(results: Any) -> Fits:
             effects, rss = results[0] * scale[:, None], results[1] * scale**2
@@ -133,34 +182,14 @@ def _fit_complete(
     return fits
 
 
-def _fit_alone(
-    design: Design,
-    frame: pd.DataFrame,
-    contrasts: Any,
-    y: Array,
-    i: int,
-    terms: list[str],
-    fits: Fits,
-) -> tuple[list[str], Fits]:
+def _fit_alone(many: Responses, i: int, terms: list[str], fits: Fits) -> tuple[list[str], Fits]:
     """Fit response `i` as `lm` does, with the levels and rank that its own rows have."""
-    formula = design.recipe.formula
-    name = max(map(str, frame.columns), key=len, default="") + "_response"
-    needed = locate(
-        [*design.table.columns, *design.recipe.inputs_of(*formula.removed)], list(frame.columns)
-    )
-    data = frame[list(needed.values())].assign(**{name: y})
     try:
-        own = prepare(
-            f"{Name(name).text} {formula.text}",
-            data,
-            contrasts,
-            design.weights,
-            spare=set(needed) - set(formula.dot),
-        )
+        own = many.design_of(i)
     except RegressaxError as error:
-        fits.failure[i] = str(error).replace(Name(name).text, "the response")
+        fits.failure[i] = many.reworded(error)
         return terms, fits
-    solution = solve_design(own, host())
+    solution = solve_design(own)
 
     new = [column for column in own.columns if column not in terms]
     wider = [
@@ -172,7 +201,7 @@ def _fit_alone(
     at = [terms.index(own.columns[j]) for j in solution.kept]
     b[0, at] = solution.coefficients[solution.kept]
     unscaled[0, at] = np.linalg.norm(solution.to_coefficients[solution.kept], axis=1)
-    effects = solution.effects[int(formula.intercept) :]
+    effects = solution.effects[own.recipe.slopes.start :]
     level = solution.triangle.rows[0, -1] / np.sqrt(own.nobs)
     totals = np.array([own.nobs, solution.df_residual, effects @ effects, solution.rss, level])
     fits.put([i], Fits.of(b, unscaled, Totals(*totals[:, None])))

@@ -29,7 +29,9 @@ class Scattered:
                 sums = _summed(terms, codes, segment.slots)
                 parts.append(sums.reshape(segment.slots * segment.width, *values.shape[1:]))
             else:
-                parts.append((segment.of(values).at[codes].get(mode="promise_in_bounds") * z).sum(1))
+                parts.append(
+                    (segment.of(values).at[codes].get(mode="promise_in_bounds") * z).sum(1)
+                )
         return jnp.concatenate(parts) if self.is_transposed else sum(parts[1:], parts[0])
 
     def _products(self, a: Segment, b: Segment, weight: jax.Array) -> jax.Array:

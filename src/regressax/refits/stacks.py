@@ -1,6 +1,7 @@
 """Separate fits of one formula to many small sets of rows, stacked and solved together."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.evaluate import learning_calls, undefined
-from regressax.designs.frame import Framer
+from regressax.designs.frame import Frame, Framer
 from regressax.designs.functions import bind
 from regressax.designs.learn import learn_calls
 from regressax.designs.matrix import Block, Design, require_response
@@ -18,11 +19,13 @@ from regressax.designs.recipe import Recipe
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table
 from regressax.errors import RegressaxError
+from regressax.factorise import tolerances
 from regressax.formula.tree import Call, Node
 from regressax.frequentist.basis import solve_design
 from regressax.leastsq.arrays import solve_one
-from regressax.leastsq.solve import ROUNDING, tolerances
-from regressax.runtime import host
+from regressax.leastsq.solve import ROUNDING
+from regressax.leastsq.triangle import scale_into_range
+from regressax.mixed.rows import spans
 
 from .batches import Batches
 
@@ -48,7 +51,7 @@ class Plan(NamedTuple):
     @classmethod
     def of(cls, design: Design) -> "Plan":
         require_response(require_columns(design).recipe.formula)
-        return cls(design.recipe, solve_design(design, host()).kept)
+        return cls(design.recipe, solve_design(design).kept)
 
 
 class Fits(NamedTuple):
@@ -100,9 +103,9 @@ def fit_stack(
 ) -> Fits:
     """Fit `count` problems of `rows` rows. `load` gives their columns, responses and weights."""
     recipe, kept = plan
-    width, intercept = len(kept), int(recipe.formula.intercept)
+    width, intercept = len(kept), recipe.slopes.start
     single = batches.hardware.dtype == np.float32
-    reason = SINGULAR + ", or too nearly so for float32" * single
+    reason = f"{SINGULAR}, or too nearly so for float32" if single else SINGULAR
 
     def prepare(items: Array) -> tuple[Any, Callable[[Any], Fits]]:
         columns, y, weights = load(items)
@@ -116,9 +119,8 @@ def fit_stack(
                     np.einsum("bpn,bn->bp", data[:, 1:], weights)
                     / np.maximum(weights.sum(1), 1e-300)[:, None]
                 )
-            data = (data - shift[..., None]) * (weights[:, None] > 0)
-            scale = np.maximum(np.abs(data).max(axis=2), 1e-300)
-            data /= scale[..., None]
+            data = np.where(weights[:, None] > 0, data - shift[..., None], 0)
+            scale = scale_into_range(data, batches.hardware.dtype)
             columns, y = data[:, :-1], data[:, -1]
 
         def finish(results: Any) -> Fits:
@@ -154,32 +156,45 @@ def relearned(nodes: Iterable[Node]) -> list[Call]:
     return [call for call in learning_calls(nodes) if bind(call)[0].takes == "numbers"]
 
 
+def frames_of_runs(
+    framer: Framer, table: Table, sizes: Array, refused: dict[int, str]
+) -> Iterator[tuple[Array, Frame]]:
+    """Frames that cover runs of `sizes` rows, with the positions of their complete rows.
+
+    A run whose own transforms cannot be learned is left out, and entered in `refused`.
+    """
+
+    def framed(rows: slice, framer: Framer) -> tuple[Array, Frame]:
+        frame, positions = framer(table[rows]), np.arange(rows.start, rows.stop)
+        for node, count in frame.undefined.items():
+            raise undefined(node, count)
+        return positions if frame.complete is None else positions[frame.complete], frame
+
+    if not (calls := relearned(framer.nodes)):
+        yield framed(slice(0, len(table)), framer)
+        return
+    for run, rows in enumerate(spans(sizes.tolist())):
+        try:
+            learned = learn_calls(calls, InMemory(table[rows]), table.columns, framer.learned)
+            yield framed(rows, replace(framer, learned=learned))
+        except RegressaxError as error:
+            refused[run] = str(error)
+
+
 def fit_groups(
     plan: Plan, weights: str | None, table: Table, sizes: Array, batches: Batches
 ) -> Fits:
     """Fit each run of `sizes` consecutive rows, as `lm` would fit it alone."""
     recipe, starts = plan.recipe, np.cumsum(sizes) - sizes
-    framer = Framer(recipe.formula, recipe.learned, weights)
-    calls = relearned(framer.nodes)
     columns, y, w = np.zeros((len(recipe.columns), len(table) + 1)), *np.zeros((2, len(table) + 1))
-
-    def fill(rows: slice, framer: Framer) -> None:
-        frame = framer(table[rows])
-        for node, count in frame.undefined.items():
-            raise undefined(node, count)
-        at = rows if frame.complete is None else rows.start + np.flatnonzero(frame.complete)
-        columns[:, at], y[at] = Block.of(recipe, frame).columns, frame.target
-        w[at] = 1 if frame.weights is None else frame.weights
-
-    refused = {}
-    if not calls:
-        fill(slice(0, len(table)), framer)
-    for group, rows in enumerate(map(slice, starts, starts + sizes) if calls else ()):
-        try:
-            learned = learn_calls(calls, InMemory(table[rows]), table.columns, recipe.learned)
-            fill(rows, Framer(recipe.formula, learned, weights))
-        except RegressaxError as error:
-            refused[group] = str(error)
+    refused: dict[int, str] = {}
+    framer = Framer(recipe.formula, recipe.learned, weights)
+    for at, frame in frames_of_runs(framer, table, sizes, refused):
+        columns[:, at], y[at], w[at] = (
+            Block.of(recipe, frame).columns,
+            frame.target,
+            frame.precision,
+        )
 
     # Groups are padded, with the spare row of no weight, to the next power of two.
     fits = Fits.blank(len(sizes), len(columns))

@@ -12,8 +12,6 @@ from regressax.errors import check_fraction
 from regressax.inference.adjust import false_discovery, t_quantile
 from regressax.threads import in_threads
 
-from .stacks import Fits
-
 
 def with_keys(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
     """Results beside what they are of. A key named like one of them gets a trailing `_`."""
@@ -21,11 +19,14 @@ def with_keys(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({**named, **columns}, copy=False)
 
 
-def long_table(keys: pd.DataFrame, terms: list[str], fits: Fits, level: float) -> pd.DataFrame:
+def long_table(
+    keys: pd.DataFrame, terms: list[str], estimates: Array, errors: Array, dfs: Array, level: float
+) -> pd.DataFrame:
+    """`dfs` has one for each fit or, and then the table lists them, for each fit and term."""
     check_fraction("level", level)
 
     def test(j: int) -> dict[str, Array]:
-        estimate, std_error, df = fits.coefficients[:, j], fits.std_errors[:, j], fits.df_residual
+        estimate, std_error, df = estimates[:, j], errors[:, j], dfs if dfs.ndim == 1 else dfs[:, j]
         margin = std_error * t_quantile(df, (1 + level) / 2)
         with np.errstate(all="ignore"):
             t = estimate / std_error
@@ -36,6 +37,7 @@ def long_table(keys: pd.DataFrame, terms: list[str], fits: Fits, level: float) -
             "lower": estimate - margin,
             "upper": estimate + margin,
             "statistic": t,
+            **({} if dfs.ndim == 1 else {"df": df}),
             "p_value": p,
             "q_value": false_discovery(p),
         }

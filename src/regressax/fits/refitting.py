@@ -1,0 +1,179 @@
+"""What simulating from a fit gives: a parametric bootstrap, and the next study's power."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regressax.effects.hypothesis import Claims
+from regressax.errors import RegressaxError, check_choice, check_count, check_fraction
+from regressax.frequentist.estimated import Estimated
+from regressax.inference.fitted import aliased
+from regressax.inference.summary import Style
+from regressax.present.page import Page, frame_grid
+from regressax.present.results import Results
+from regressax.refits.batches import Batches
+from regressax.refits.parametric import Parametric, parametric_bootstrap, percentile_table
+from regressax.refits.resampling import MAX_REFITS
+from regressax.refits.significance import Tally
+from regressax.refits.truth import Truth
+from regressax.runtime import resolve_seed
+from regressax.words import counted, figure, joined
+
+from .interpret import Interpretable
+from .power import Power, read_question, read_sizes
+from .resampled import plot_refits
+
+
+class Plans:
+    """A fit that can serve as the pilot of a study."""
+
+    _model: Estimated
+
+    def power(
+        self,
+        effect: Mapping[str, float] | None = None,
+        n: int = 1000,
+        seed: int | None = None,
+        *,
+        along: str | None = None,
+        sizes: Sequence[int] | None = None,
+        term: str | Sequence[str] | None = None,
+        hypothesis: Claims | None = None,
+        test: str = "wald",
+        alpha: float = 0.05,
+        target: float = 0.8,
+        device: Any = None,
+        precision: str | None = None,
+        block_size: int | None = None,
+    ) -> Power:
+        """The power of a study like this one to find the smallest `effect` of interest.
+
+        `effect` gives coefficients their values, as in `{"voiced": 0.05}`, and those are the ones
+        tested. Every other parameter is as fitted. `sizes` are numbers of levels of the grouping
+        factor `along`, or of rows if there is none. The other arguments are those of `rx.power`.
+        """
+        if (
+            not isinstance(effect, Mapping)
+            or not effect
+            or not all(map(_is_number, effect.values()))
+        ):
+            example = self._model.parameters.blocks["b"][-1:] or ["x"]
+            raise RegressaxError(
+                f"State the smallest effect that would matter: power({{{example[0]!r}: 0.5}}). "
+                "Power for the effect that was observed would only restate its p-value."
+            )
+        if along is not None and sizes is None:
+            raise RegressaxError(f"Give the numbers of levels of {along} to try, as `sizes`.")
+        check_fraction("target", target, 0.8)
+        n, seed = check_count("n", n, 1, MAX_REFITS), resolve_seed(seed)
+        asked = read_question(alpha, term, hypothesis, test)._replace(coefficients=list(effect))
+        batches, tables = Batches.choose(device, precision, block_size), {}
+        pilot = Truth.of(self._model).with_effects(effect)
+        groupings = [grouping.name for grouping in self._model.design.recipe.groupings]
+        if along is None and len(groupings) == 1:
+            along = groupings[0]
+        for size in read_sizes(sizes):
+            truth = pilot if size is None else pilot.resized(along, size)
+            tally = Tally.of(truth.coordinates, asked, truth.reml, batches, n)
+            for data in truth.data_sets(
+                (seed, size or 0), n, tally.refitter.chunk_size(truth.rows)
+            ):
+                tally.add(data)
+            tables[size] = [tally.table()]
+        stated = joined([f"{name} = {figure(value)}" for name, value in effect.items()])
+        note = f"For {stated}, with every other parameter as it was fitted."
+        return Power.checked(
+            tables, alpha, seed, target, f"Levels of {along}" if along else "Rows", note
+        )
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
+
+
+class Simulates(Plans):
+    """A fit whose bootstrap is parametric."""
+
+    def bootstrap(
+        self,
+        n: int = 1000,
+        kind: str = "parametric",
+        *,
+        seed: int | None = None,
+        device: Any = None,
+        precision: str | None = None,
+        block_size: int | None = None,
+    ) -> "ParametricBootstrap":
+        """Refit `n` sets of responses that are drawn from this fit, each with new group effects."""
+        check_choice("`kind`", kind, ["parametric"])
+        batches = Batches.choose(device, precision, block_size)
+        return ParametricBootstrap(parametric_bootstrap(self._model, n, seed, batches))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ParametricBootstrap(Interpretable):
+    """Refits to responses drawn from a fit. Its effects have percentile intervals."""
+
+    _model: Parametric
+
+    @property
+    def seed(self) -> int:
+        return self._model.seed
+
+    @property
+    def singular(self) -> int:
+        """How many refits have a variance or a correlation at its limit. They still count."""
+        return int(self._model.singular.sum())
+
+    @property
+    def failed(self) -> int:
+        """How many could not be fitted, as under separation. They are in no table."""
+        return int((~self._model.succeeded).sum())
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """Every parameter, one row per refit that succeeded, indexed by its number."""
+        refits = self._model
+        values = np.where(aliased(refits), np.nan, refits.draws.T)
+        table = pd.DataFrame(values, columns=refits.parameters.names)
+        return table[refits.succeeded].rename_axis("refit")
+
+    def response(self, refit: int) -> pd.Series:
+        """What one refit was fitted to: numbers, successes, counts, or ranks from zero."""
+        refits = self._model
+        item = check_count("refit", refit, 0, len(refits.failure) - 1)
+        (values,) = refits.truth.responses((refits.seed,), item, item + 1)
+        return pd.Series(values, self.design.index[refits.truth.origins])
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """The original estimates of every parameter, with percentile intervals."""
+        return Results.of(percentile_table(self._model, Style(level)))
+
+    def varcorr(self, level: float = 0.95) -> pd.DataFrame:
+        """The standard deviations and correlations of the group effects, under brms's names."""
+        return self.tidy(level).loc[super().varcorr(level).index]
+
+    def plot(
+        self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95
+    ) -> Any:
+        """Each parameter's refits, with its estimate and percentile interval."""
+        return plot_refits(self.tidy(level), self.draws, terms, ax)
+
+    def summary(self) -> Page:
+        notes = [self._model.uncertain.method(Style())]
+        if self.singular:
+            notes.append(
+                f"A variance or correlation is at its limit in {counted(self.singular, 'refit')}."
+            )
+        if self.failed:
+            notes.append(f"Another {self.failed:,} could not be fitted, and were left out.")
+        return Page.of(
+            f"Bootstrap (parametric, seed {self.seed}) of {self.design.recipe.formula.text}",
+            frame_grid(self.tidy().reset_index()),
+            *notes,
+        )

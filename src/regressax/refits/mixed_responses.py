@@ -1,0 +1,93 @@
+"""One mixed model for each of many responses."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.errors import RegressaxError
+from regressax.families import GAUSSIAN
+from regressax.frequentist import grouped
+from regressax.frequentist.basis import solve_design
+from regressax.frequentist.linear_mixed import fit_mixed
+from regressax.mixed.rows import Refusal
+from regressax.parameters import Parameters
+
+from .batches import Batches
+from .coordinates import Coordinates, on_one_design
+from .refitter import Refitter
+from .responses import Responses
+from .stacks import SINGULAR
+
+
+class MixedFits(NamedTuple):
+    """One fit to a row. One that failed has NaN throughout, and a reason."""
+
+    values: Array
+    """Every parameter."""
+    std_errors: Array
+    df: Array
+    nobs: Array
+    log_lik: Array
+    singular: Array
+    failure: Array
+
+
+def fit_many_mixed(many: Responses, reml: bool, batches: Batches) -> tuple[Parameters, MixedFits]:
+    """The parameters' names, and the fits."""
+    design, count = many.design, len(many.names)
+    coordinates = Coordinates(design, GAUSSIAN, solve_design(design))
+    rows, refitter = (
+        coordinates.rows(design.frame),
+        Refitter(coordinates.setup(reml), batches, count),
+    )
+    # REML's criterion depends on the volume of the columns.
+    lengths = np.abs(np.diag(coordinates.solution.r)) / coordinates.scale
+    volume, parts = np.log(lengths).sum() if reml else 0, []
+    for items in np.split(np.arange(count), range(step := refitter.chunk_size(rows), count, step)):
+        data = on_one_design(rows, many.finite(items, many.complete(items)))
+        fits = refitter.fit(data)
+        parameters, (errors, df) = (
+            coordinates.parameters(fits),
+            fits.tests(coordinates.loadings[None]),
+        )
+        nobs = np.count_nonzero(data.weights, axis=1) + np.zeros(len(items))
+        log_lik = -fits.criterion / 2 - volume
+        parts.append((parameters.values.T, errors, df, nobs, log_lik, fits.singular, fits.failure))
+    found = MixedFits(*map(np.concatenate, zip(*parts, strict=True)))
+    for table in found[:3]:
+        table[:, np.flatnonzero(coordinates.solution.aliased)] = np.nan
+
+    # Missing values can take a level or some rank with them. Those responses are fitted alone.
+    for i in np.flatnonzero(found.failure == SINGULAR).tolist():
+        _fit_alone(many, i, reml, parameters.names, found)
+    refusal = refitter.refusal
+    if isinstance(refusal, Refusal) and (found.failure != "").all():
+        raise grouped.refused(refusal, design)
+    return parameters, found
+
+
+def _fit_alone(many: Responses, i: int, reml: bool, names: list[str], fits: MixedFits) -> None:
+    """As `lmer` does, if its own rows give parameters of the same names or fewer."""
+    try:
+        model = fit_mixed(many.design_of(i), reml)
+    except RegressaxError as error:
+        fits.failure[i] = many.reworded(error)
+        return
+    if set(model.parameters.names) <= set(names):
+        at, estimates = (
+            np.array([names.index(n) for n in model.parameters.names]),
+            model.uncertain.as_printed(),
+        )
+        kept = model.solution.kept
+        fits.values[i, at] = model.parameters.values[:, 0]
+        fits.values[i, at[np.flatnonzero(model.solution.aliased)]] = np.nan
+        fits.std_errors[i, at[kept]], fits.df[i, at[kept]] = (
+            estimates.std_error[kept],
+            estimates.df[kept],
+        )
+        fits.log_lik[i], fits.singular[i], fits.failure[i] = (
+            model.log_lik,
+            model.groups.singular,
+            "",
+        )

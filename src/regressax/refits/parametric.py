@@ -1,0 +1,134 @@
+"""The parametric bootstrap: refits to responses that are drawn from the fitted model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from regressax.arrays import Array
+from regressax.designs.matrix import Design, GroupRows
+from regressax.errors import RegressaxError, check_count, warn
+from regressax.families import Family
+from regressax.frequentist.estimated import Estimated
+from regressax.inference.draws import Replicates
+from regressax.inference.fitted import aliased
+from regressax.inference.normal import Normal
+from regressax.inference.summary import Style, Summary
+from regressax.inference.uncertain import Uncertain
+from regressax.parameters import Parameters
+from regressax.runtime import resolve_seed
+
+from .batches import Batches
+from .refitter import Refitter
+from .resampling import MAX_REFITS
+from .truth import Truth
+
+# To every digit of a probability or a count, a negative binomial of this shape is Poisson.
+_POISSON_SHAPE = 1e16
+
+
+class NoFittedGroups:
+    """The `GroupEffects` of a bootstrap, whose every refit is of other groups than the data's."""
+
+    def _refusal(self) -> RegressaxError:
+        return RegressaxError(
+            "A bootstrap draws new groups for each refit, so it knows nothing of the fitted ones. "
+            "Ask the fit itself about them. Here, use groups='none' or over='groups', or "
+            "groups='new' for rows that name no fitted group."
+        )
+
+    def values(self, grouping: int) -> Array:
+        raise self._refusal()
+
+    def summarise(self, grouping: int, style: Style) -> Summary:
+        raise self._refusal()
+
+    def added_to(self, population: Uncertain, rows: Sequence[GroupRows]) -> Uncertain:
+        if any((one.codes >= 0).any() for one in rows):
+            raise self._refusal()
+        return population
+
+
+@dataclass(frozen=True, eq=False)
+class Parametric:
+    truth: Truth
+    seed: int
+    draws: Array
+    """Parameters by refits. A failed refit is NaN, as is a correlation with no variance."""
+    singular: Array
+    failure: Array
+
+    @property
+    def succeeded(self) -> Array:
+        return self.failure == ""
+
+    # The rest is the `Fitted` protocol.
+
+    @property
+    def design(self) -> Design:
+        return self.truth.model.design
+
+    @property
+    def family(self) -> Family:
+        return self.truth.coordinates.family
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        """Finite throughout: where a variance is zero, any correlation gives the same model."""
+        fitted = self.truth.model.parameters
+        values = np.hstack([fitted.values, self.draws[:, self.succeeded]])
+        return replace(fitted, values=np.nan_to_num(values, posinf=_POISSON_SHAPE))
+
+    @cached_property
+    def uncertain(self) -> Replicates:
+        values, fitted = self.parameters.values, self.truth.model.uncertain
+        extra = [(0, len(values) - len(fitted)), (0, 0)]
+        loadings, null = np.pad(fitted.loadings, extra), np.pad(fitted.leak, extra)
+        return Replicates(values, Normal.of(values[:, 0], loadings, fitted.covariance, null))
+
+    @property
+    def undetermined(self) -> Array:
+        return self.truth.model.undetermined
+
+    @property
+    def group_effects(self) -> NoFittedGroups | None:
+        return NoFittedGroups() if self.truth.roots else None
+
+
+def parametric_bootstrap(
+    model: Estimated, n: int, seed: int | None, batches: Batches
+) -> Parametric:
+    n, seed, truth = check_count("n", n, 2, MAX_REFITS), resolve_seed(seed), Truth.of(model)
+    refitter = Refitter(truth.coordinates.setup(truth.reml), batches, n)
+    draws, singular, failure = [], [], []
+    for data in truth.data_sets((seed,), n, refitter.chunk_size(truth.rows)):
+        fits = refitter.fit(data)
+        draws.append(truth.coordinates.parameters(fits).values)
+        singular.append(fits.singular)
+        failure.append(fits.failure)
+    found = Parametric(truth, seed, np.hstack(draws), np.hstack(singular), np.hstack(failure))
+    if len(failed := found.failure[~found.succeeded]):
+        message = f"{len(failed):,} of {n:,} refits failed ({failed[0]})."
+        if len(failed) > n - 2:
+            raise RegressaxError(f"{message} Simplify the model, or use brm.")
+        warn(f"{message} The results are from the others, and so may be too narrow.")
+    return found
+
+
+def percentile_table(refits: Parametric, style: Style) -> pd.DataFrame:
+    """A correlation is summarised over the refits that have one, and a shape may be infinite."""
+    fitted, tail, rows = refits.truth.model.parameters, (1 - style.level) / 2, []
+    for estimate, draws in zip(fitted.values[:, 0], refits.draws, strict=True):
+        known = draws[~np.isnan(draws)]
+        if len(known) < 2:
+            rows.append([estimate, *np.full(4, np.nan)])
+            continue
+        method: Literal["linear", "nearest"] = "linear" if np.isfinite(known).all() else "nearest"
+        lower, upper = np.quantile(known, [tail, 1 - tail], method=method)
+        with np.errstate(invalid="ignore"):
+            rows.append([estimate, known.std(ddof=1), lower, upper, known.mean() - estimate])
+    table = np.where(aliased(refits)[:, None], np.nan, rows)
+    return pd.DataFrame(table, pd.Index(fitted.names, name="term"), [*Summary._fields, "bias"])

@@ -10,7 +10,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.frame import Frame
-from regressax.designs.groups import factors_in, keys_of
+from regressax.designs.groups import distinct_groups, factors_in
 from regressax.designs.matrix import Block, Design
 from regressax.errors import RegressaxError
 from regressax.families import Family
@@ -71,7 +71,9 @@ class Coordinates:
             raise RegressaxError(f"{name} has a level that the first data sets did not have.")
         q = self.solution.basis_rows(Block.of(recipe, frame).columns)
         columns = (grouping.build_columns(frame.values, n) for grouping in recipe.groupings)
-        codes = (keys_of(factors_in(g.groups.nodes, frame.values))[0] for g in recipe.groupings)
+        codes = (
+            distinct_groups(factors_in(g.groups.nodes, frame.values))[0] for g in recipe.groupings
+        )
         return DataSets(
             y=y,
             x=q[first_column(self.design) :] * self.scale,

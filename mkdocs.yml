@@ -5,6 +5,7 @@ nav:
   - factorial.md
   - vowels.md
   - accuracy.md
+  - planning.md
   - from-r.md
   - formulas.md
   - codings.md

@@ -10,14 +10,22 @@ from importlib.metadata import version
 
 from .race import Board
 
-DEFAULT = ["least_squares", "posterior", "refits"]
-PARTS = [*DEFAULT, "partitions", "calibration", "digits"]
+DEFAULT = [
+    "analysis",
+    "least_squares",
+    "mixed",
+    "generalised",
+    "posterior",
+    "refits",
+    "mixed_refits",
+]
+PARTS = [*DEFAULT, "partitions", "calibration", "levels", "digits"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"of {PARTS}; by default the first three"
+        "parts", nargs="*", metavar="PART", help=f"of {PARTS}; by default {DEFAULT}"
     )
     parser.add_argument("--chart", metavar="PNG", help="also draw the ratios in this file")
     arguments = parser.parse_args()

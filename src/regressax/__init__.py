@@ -6,7 +6,7 @@ from regressax.designs.matrix import Design
 from regressax.designs.prepare import design
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, RegressaxWarning
-from regressax.fits.batched import ManyFits, Power, lm_by, lm_many, power
+from regressax.fits.batched import ManyFits, lm_by, lm_many
 from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
 from regressax.fits.export import export, side_by_side
@@ -14,6 +14,8 @@ from regressax.fits.generalised import Generalised, GeneralisedMixed, glm, glmer
 from regressax.fits.least_squares import LeastSquares, lm
 from regressax.fits.mixed import LinearMixed, lmer
 from regressax.fits.posterior import Posterior, brm, compare
+from regressax.fits.power import Power, power
+from regressax.fits.refitting import ParametricBootstrap
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
 from regressax.leastsq.arrays import lstsq
@@ -31,6 +33,7 @@ __all__ = [
     "LeastSquares",
     "LinearMixed",
     "ManyFits",
+    "ParametricBootstrap",
     "PermutationTest",
     "Posterior",
     "Power",

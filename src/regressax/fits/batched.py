@@ -21,9 +21,6 @@ from regressax.refits.tables import long_table, with_keys
 from regressax.words import counted
 
 from .estimates import pick
-from .power import Power, power
-
-__all__ = ["ManyFits", "Power", "lm_by", "lm_many", "power"]
 
 _MOST_IN_A_FOREST = 60
 

@@ -27,9 +27,10 @@ from regressax.storage.netcdf import PathLike, as_path, replace_file
 from regressax.words import percent
 
 from .base import Fit, named
-from .batched import ManyFits, Power
+from .batched import ManyFits
 from .estimates import EffectSet, Estimates
 from .interpret import Interpretable
+from .power import Power
 from .resampled import CrossValidation, PermutationTest
 from .t_test import TTest
 

@@ -28,6 +28,7 @@ from .frequentist import Frequentist
 from .habits import knows_habits
 from .least_squares import LeastSquares, lm
 from .mixed import LinearMixed, lmer
+from .refitting import Simulates
 
 
 @knows_habits
@@ -123,7 +124,7 @@ def _check(family: Family, formula: Formula, grouped: bool) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Discrete(Frequentist):
+class _Discrete(Frequentist, Simulates):
     _model: DiscreteModel
 
     def augment(self, seed: int | None = 0) -> pd.DataFrame:

@@ -26,6 +26,7 @@ from regressax.spec import Spec
 from .base import snapshot
 from .frequentist import Frequentist
 from .habits import knows_habits
+from .refitting import Plans
 from .resampled import Bootstrap, CrossValidation, PermutationTest
 
 
@@ -75,7 +76,7 @@ def lm(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeastSquares(Frequentist):
+class LeastSquares(Frequentist, Plans):
     """A fit from `lm`. Methods that refit take `device`, `precision` and `block_size`."""
 
     _model: LinearModel

@@ -20,6 +20,7 @@ from regressax.spec import Spec
 from .base import snapshot
 from .frequentist import Frequentist
 from .habits import knows_habits
+from .refitting import Simulates
 
 
 @knows_habits
@@ -62,7 +63,7 @@ def _check(formula: Formula) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearMixed(Frequentist):
+class LinearMixed(Frequentist, Simulates):
     """A fit from `lmer`. Every interval and test has Satterthwaite's degrees of freedom."""
 
     _model: MixedModel

@@ -173,7 +173,7 @@ class Power(Printable):
 
         table = _slopes_of(self.tidy())
         if "size" in table:
-            return plot_power(table, ax)
+            return plot_power(table, self.target, self._size_label, ax)
         labels = list(table.term + " in " + table.formula)
         return forest(labels, table[["power", "lower", "upper"]].to_numpy(), "Power", None, ax)
 

@@ -195,7 +195,7 @@ def histograms(
     return drawn_on(axes)
 
 
-def plot_power(table: pd.DataFrame, ax: Any) -> Any:
+def plot_power(table: pd.DataFrame, target: float, size_label: str, ax: Any) -> Any:
     (panel,) = panels(1, ax)
     curves = table.groupby(["formula", "term"], sort=False)
     handles, labels = [], []
@@ -206,8 +206,8 @@ def plot_power(table: pd.DataFrame, ax: Any) -> Any:
         )
         handles += panel.plot(curve["size"], curve.power, **look._asdict())
         labels.append(f"{term} in {formula}")
-    guide(panel, 0.8)
-    panel.set(xlabel="Sample size", ylabel="Power", ylim=(0, 1.02))
+    guide(panel, target)
+    panel.set(xlabel=plain(size_label), ylabel="Power", ylim=(0, 1.02))
     legend(panel, handles, labels, "")
     return panel
 

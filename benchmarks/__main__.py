@@ -25,7 +25,7 @@ PARTS = [*DEFAULT, "partitions", "calibration", "levels", "digits"]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"of {PARTS}; by default {DEFAULT}"
+        "parts", nargs="*", metavar="PART", help=f"of {PARTS}; by default, the timings"
     )
     parser.add_argument("--chart", metavar="PNG", help="also draw the ratios in this file")
     arguments = parser.parse_args()

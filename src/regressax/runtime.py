@@ -81,15 +81,7 @@ def in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
 @contextmanager
 def settings(device: Any = None) -> Iterator[None]:
     """JAX as our code needs it, in this thread only. Every use of JAX belongs in here."""
-    global _process_with_jax
-    if is_forked():
-        raise RegressaxError(
-            "This process was forked from one that had already used JAX, whose threads do not "
-            "survive a fork. Start workers with spawn instead: "
-            "multiprocessing.get_context('spawn').Pool(), or that context as the `mp_context` of "
-            "a ProcessPoolExecutor."
-        )
-    _process_with_jax = os.getpid()
+    _claim_jax()
     with (
         jax.default_device(device or host().devices[0]),
         jax.enable_x64(True),
@@ -103,6 +95,19 @@ def settings(device: Any = None) -> Iterator[None]:
         jax.transfer_guard("allow"),
     ):
         yield
+
+
+def _claim_jax() -> None:
+    """Note that JAX is about to start in this process, or refuse if it did in a parent."""
+    global _process_with_jax
+    if is_forked():
+        raise RegressaxError(
+            "This process was forked from one that had already used JAX, whose threads do not "
+            "survive a fork. Start workers with spawn instead: "
+            "multiprocessing.get_context('spawn').Pool(), or that context as the `mp_context` of "
+            "a ProcessPoolExecutor."
+        )
+    _process_with_jax = os.getpid()
 
 
 def is_forked() -> bool:
@@ -146,6 +151,7 @@ class Hardware:
 
     @property
     def devices(self) -> list[Any]:
+        _claim_jax()
         try:
             local = jax.local_devices(backend=self.platform or host().platform)
         except RuntimeError as error:

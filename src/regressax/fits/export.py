@@ -92,7 +92,7 @@ def export(
         labels: New text for variables, levels, whole rows or headings, by their names.
         caption: Goes above the table.
         notes: Go below it, after those that say how it was computed.
-        digits: The decimals of estimates. By default two, or enough for two digits of each error.
+        digits: The decimals of estimates. By default two, or more where errors are small.
         level: Of the intervals of a fit or of estimates.
     """
     write = _writer(path)

@@ -34,8 +34,8 @@ def fits_sheet(compared: Compared, layout: Layout) -> Sheet:
     varying = sum(1 for row in rows if row[0] != "coefficients")
     totals = statistic_names([*tables.values()])
 
-    everything = pd.concat(own.values())
-    places, columns = estimate_decimals(everything, layout), []
+    coefficients = pd.concat(table.parameters.xs("coefficients") for table in tables.values())
+    places, columns = estimate_decimals(coefficients, layout), []
     for name, table in tables.items():
         part = own[name].reindex(rows)
         numbers = part.drop(columns="withheld").dropna(axis=1, how="all")

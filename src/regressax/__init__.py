@@ -7,6 +7,7 @@ from regressax.designs.prepare import design
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.batched import ManyFits, lm_by, lm_many
+from regressax.fits.brm import brm
 from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
 from regressax.fits.export import export, side_by_side
@@ -16,6 +17,7 @@ from regressax.fits.mixed import LinearMixed, lmer
 from regressax.fits.posterior import Posterior, brm, compare
 from regressax.fits.power import Power, power
 from regressax.fits.refitting import ParametricBootstrap
+from regressax.fits.posterior import Posterior, compare
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
 from regressax.leastsq.arrays import lstsq

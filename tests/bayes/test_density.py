@@ -8,13 +8,12 @@ import pytest
 from scipy import special, stats
 
 import regressax as rx
-from regressax.bayes import sampler
+from regressax.bayes import posterior
 from regressax.bayes.densities import log_prior
-from regressax.bayes.linear import Linear
-from regressax.bayes.nuts import Record
 from regressax.bayes.priors import read_prior
+from regressax.bayes.whitened import Draw
 from regressax.runtime import settings
-from tests.support import assert_close, toy, unbalanced
+from tests.support import assert_close, grouped, toy, unbalanced
 
 LAWS = {
     "normal(1, 2)": stats.norm(1, 2),
@@ -24,6 +23,7 @@ LAWS = {
     "lognormal(1, 2)": stats.lognorm(2, scale=np.e),
     "exponential(2)": stats.expon(scale=0.5),
     "gamma(3, 2)": stats.gamma(3, scale=0.5),
+    "inv_gamma(3, 2)": stats.invgamma(3, scale=2),
     "uniform(0, 9)": stats.uniform(0, 9),
     "student_t(3, 5, 0.01)": stats.t(3, 5, 0.01),
     dist.Logistic(1, 2): stats.logistic(1, 2),
@@ -40,18 +40,16 @@ class Charted(Exception):
     pass
 
 
-def chart(monkeypatch, kind, *arguments, **options):
-    """What `brm` would hand to the sampler, and the object of this kind that made it."""
-    made, target = [], kind.target
+def plan_of(monkeypatch, *arguments, **options):
+    """What `brm` would hand to the sampler."""
 
-    def stop(target, *_):
-        raise Charted(target)
+    def stop(plan, *_):
+        raise Charted(plan)
 
-    monkeypatch.setattr(kind, "target", lambda self: made.append(self) or target(self))
-    monkeypatch.setattr(sampler, "run_chains", stop)
+    monkeypatch.setattr(posterior, "run_chains", stop)
     with pytest.raises(Charted) as caught:
         rx.brm(*arguments, **options)
-    return made[0], caught.value.args[0]
+    return caught.value.args[0]
 
 
 def log_volume(function, z, step=1e-5):
@@ -72,15 +70,16 @@ def log_volume(function, z, step=1e-5):
 def test_the_sampled_density_is_the_row_wise_models(prior, monkeypatch):
     data = unbalanced().eval("near = x + z / 10").eval("y = log(y) - x / 2")
     prior = {"sigma": "gamma(3, 2)"} | prior
-    linear, atlas = chart(monkeypatch, Linear, "y ~ x + near", data, prior=prior)
+    linear = plan_of(monkeypatch, "y ~ x + near", data, prior=prior)
+    atlas = linear.target
     x = np.column_stack([np.ones(len(data)), data.x - data.x.mean(), data.near - data.near.mean()])
     laws = {
         key: LAWS.get(text) or stats.logistic(1, 2) for key, text in prior.items() if text != "flat"
     }
 
     def parameters(z):
-        record = Record(np.r_[z, np.zeros(5)][None], np.zeros(1, int), *[None] * 4)
-        return np.hstack(list(linear.parameters(atlas, record).values()))[0]
+        blocks = linear.parameters(np.r_[z, np.zeros(5)][:, None], np.zeros(1, int))
+        return np.vstack(list(blocks.values()))[:, 0]
 
     for z in np.random.default_rng(0).normal(size=(3, 4)):
         *b, sigma = values = parameters(z)
@@ -93,9 +92,89 @@ def test_the_sampled_density_is_the_row_wise_models(prior, monkeypatch):
 
 
 def test_the_modes_shares_add_up_to_one(monkeypatch):
-    _, atlas = chart(monkeypatch, Linear, "y ~ 0 + x", toy(), prior={"b": "student_t(3, 5, 0.01)"})
+    atlas = plan_of(monkeypatch, "y ~ 0 + x", toy(), prior={"b": "student_t(3, 5, 0.01)"}).target
     assert np.count_nonzero(atlas.chances) == 2
     with settings():
         point = atlas.chart(0).place(jnp.ones(9), jnp)
         shares = [float(atlas.shares.log_share(mode, point)) for mode in range(2)]
     assert special.logsumexp(shares) == pytest.approx(0, abs=1e-12)
+
+
+def assert_whitens(plan, row_wise):
+    """The sampled density is `row_wise` times the map's Jacobian, up to one constant.
+
+    `row_wise` takes the parameters by block, and each factor's effects as levels by effects.
+    """
+    target, largest = plan.target, plan.task.design.recipe.groupings[plan.target.order[-1]]
+    real = np.arange(target.largest.pull.shape[1]) < len(largest.groups)
+    apart = np.tile(real, len(largest.columns)) if plan.term is None else np.zeros(0, bool)
+    moving = np.r_[target.moving, apart]
+
+    @jax.jit
+    def evaluate(z):
+        z, last = jnp.split(z, [len(target.moving)])
+        point = target.place(z, last if len(last) else None)
+        effects = [point.effects[i] for i in sorted(point.effects)]
+        draw = Draw(point.hyper.values, point.hyper.correlation_roots, point.coefficients, effects)
+        return draw, -target.energy_in(0)(z) - last @ last / 2
+
+    def at(coordinates):
+        z = np.zeros(len(moving))
+        z[moving] = coordinates
+        with settings():
+            draw, density = jax.device_get(evaluate(z))
+        blocks = plan.parameters(draw)
+        return {block: blocks[block] for block in plan.task.blocks}, plan.effects(draw), density
+
+    def flat(coordinates):
+        blocks, effects, _ = at(coordinates)
+        return np.concatenate([*blocks.values(), *effects], axis=None)
+
+    gaps = [
+        at(z)[2] - row_wise(*at(z)[:2]) - log_volume(flat, z)
+        for z in np.random.default_rng(0).normal(size=(4, moving.sum()))
+    ]
+    assert np.ptp(gaps) < 1e-4
+
+
+def test_with_a_factor_integrated_out_it_is_still_the_row_wise_models(monkeypatch):
+    data = grouped()[5:].eval("near = x + t / 5")
+    prior = {"Intercept": "cauchy(1, 2)", "b_x": "exponential(2)", "sigma": "gamma(3, 2)"}
+    prior |= {"sd": "lognormal(1, 2)", "sd_item": "uniform(0, 9)", "cor_s": "lkj(3)"}
+    formula = "y | weights(w) ~ x + near + (x + t | s) + (x | item) + (1 | class)"
+    x = np.c_[np.ones(len(data)), data.x - data.x.mean(), data.near - data.near.mean()]
+    z = np.c_[np.ones(len(data)), data.x, data.t]
+
+    def row_wise(blocks, effects):
+        (b, sd, cor, sigma), eta, total = blocks.values(), 0, 0
+        matrices = np.eye(3), np.eye(2), np.eye(1)
+        for matrix, values in zip(matrices, np.split(cor, [3, 4]), strict=True):
+            below = np.tril_indices(len(matrix), -1)
+            matrix[below] = matrix.T[below] = values
+        factors = zip(["s", "item", "class"], effects, np.split(sd, [3, 5]), matrices, strict=True)
+        for name, own, spreads, matrix in factors:
+            eta = eta + (own[data[name] - 1] * z[:, : len(matrix)]).sum(axis=1)
+            law = stats.multivariate_normal(cov=matrix * np.outer(spreads, spreads))
+            total += law.logpdf(own).sum()
+        total += (3 - 1) * np.linalg.slogdet(matrices[0]).logabsdet
+        total += LAWS["lognormal(1, 2)"].logpdf(sd[[0, 1, 2, 5]]).sum()
+        total += LAWS["cauchy(1, 2)"].logpdf(b[0]) + LAWS["exponential(2)"].logpdf(b[1])
+        total += LAWS["gamma(3, 2)"].logpdf(sigma[0])
+        return total + data.w @ stats.norm.logpdf(data.y, x @ b + eta, sigma)
+
+    assert_whitens(plan_of(monkeypatch, formula, data, prior=prior), row_wise)
+
+
+def test_a_ratings_density_is_the_row_wise_models(monkeypatch):
+    data, default = grouped(), stats.t(3, 0, 2.5)
+
+    def row_wise(blocks, effects):
+        (thresholds, b, sd), (by_s, by_item) = blocks.values(), effects
+        eta = (data.x - data.x.mean()) * b[0] + by_s[data.s - 1, 0] + by_item[data.item - 1, 0]
+        cuts, y = np.r_[-np.inf, thresholds, np.inf], data.r.cat.codes
+        chances = special.expit(cuts[y + 1] - eta) - special.expit(cuts[y] - eta)
+        prior = sum(stats.norm.logpdf(own, 0, s).sum() for own, s in zip(effects, sd, strict=True))
+        return np.log(chances).sum() + prior + default.logpdf([*thresholds, *sd]).sum()
+
+    plan = plan_of(monkeypatch, "r ~ x + (1 | s) + (1 | item)", data, family="cumulative")
+    assert_whitens(plan, row_wise)

@@ -1,5 +1,7 @@
 import signal
 import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import numpyro.distributions as dist
@@ -11,7 +13,7 @@ import regressax as rx
 from benchmarks.analysis import ANALYSIS
 from benchmarks.calibration import uniformity
 from regressax.bayes import sampler
-from regressax.bayes.priors import prior_notes, round_as_r
+from regressax.bayes.assign import round_as_r
 from tests.support import assert_close, compilations, grouped, run_python, toy, unbalanced
 
 NORMAL = {"b": "normal(0, 1)"}
@@ -61,7 +63,7 @@ def test_a_response_of_mostly_zeros_does_not_collapse_the_defaults():
     assert post.prior_summary().prior["sigma"] == f"student_t(3, 0, {scale})"
     ours, theirs = post.tidy()[:2], rx.lm("z ~ x", data).tidy()
     assert_close(ours.estimate, theirs.estimate, atol=0.1 * theirs.std_error.max())
-    assert "mean and sd" in prior_notes(post._model.task.priors)[0]
+    assert "mean and sd" in str(post)
 
 
 def test_one_compiled_sampler_serves_an_analysis(post):
@@ -94,6 +96,21 @@ def test_ctrl_c_stops_the_chains(post, monkeypatch):
     for thread in set(calls):
         thread.join()
     assert len(calls) < 1000  # of the 8,000 that the run would take
+
+
+def test_fits_on_several_threads_leave_warnings_on(post):
+    filters = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        fits = list(pool.map(lambda _: rx.brm("y ~ x", toy(), seed=1), range(16)))
+    assert warnings.filters == filters
+    assert all(fit.draws.equals(post.draws) for fit in fits)
+
+
+def test_file_is_reused_when_only_the_last_bits_of_sums_differ(tmp_path):
+    data, call = unbalanced(), {"formula": "y ~ scale(x) + offset(z)", "file": tmp_path / "fit.nc"}
+    first, shuffled = (rx.brm(data=rows, **call) for rows in (data, data[::-1]))
+    assert not np.array_equal(first._model.task.triangle.r, shuffled._model.task.triangle.r)
+    assert shuffled.draws.equals(first.draws)
 
 
 def test_summaries_of_the_draws(post):
@@ -200,7 +217,7 @@ def test_update_keeps_what_was_chosen_and_renews_the_defaults():
         (
             "y ~ x",
             {"prior": {"b_z": "normal(0, 1)"}},
-            "Choose from 'Intercept', 'sigma', 'b', 'b_x'",
+            "Choose from 'Intercept', 'b', 'sigma', 'b_x'",
         ),
         ("y ~ 0 + Intercept + x", {"prior": {"Intercept": "normal(0, 1)"}}, "'b_Intercept'"),
         ("y ~ x", {"prior": {"b": "norml(0, 1)"}}, "Did you mean 'normal.*'gamma"),
@@ -217,7 +234,6 @@ def test_update_keeps_what_was_chosen_and_renews_the_defaults():
         ("y ~ I(0 * x + 1)", {"prior": {"Intercept": "normal(0, 1)"}}, "improper"),
         ("I(2 * x) ~ x", {"prior": NORMAL}, "improper.*exactly"),
         ("y ~ x", {"draws": 0}, "`draws` must be a whole number"),
-        ("y ~ x + (1 | g)", {}, "group term"),
     ],
 )
 def test_refusals(formula, options, message):

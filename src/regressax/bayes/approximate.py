@@ -116,7 +116,7 @@ class Problem:
 
     x: Array
     y: Array
-    nobs: int
+    nobs: float
     priors: Sequence[Prior]
     """One for each coefficient."""
     sigma: Prior
@@ -153,17 +153,24 @@ class Problem:
         with np.errstate(divide="ignore"):
             return float(np.log(self.sigma.low)), float(np.log(self.sigma.high))
 
-    def settle(self, start: Mapping[int, Hump], log_sigma: Hump) -> Mode:
-        """Iterate to a mode, from where the data point, but with `start` held to their priors."""
+    def first_sites(self, start: Mapping[int, Hump], sigma: float) -> Sites:
+        """Normal priors as they are, those in `start` at a hump, and the others all but flat."""
         precision, middle = np.zeros((2, len(self.priors)))
         for j, prior in enumerate(self.priors):
             hump = start.get(j) or next(iter(self.humps(prior)), None)
             if hump:
                 precision[j], middle[j] = hump.spread**-2.0, hump.middle
             if j in self.inexact and j not in start:
-                seen = self.x[:, j] @ self.x[:, j] / np.exp(2 * log_sigma.middle)
+                seen = self.x[:, j] @ self.x[:, j] / sigma**2
                 precision[j] = 1e-6 * min(precision[j], seen or np.inf)
-        mode = self.given(Sites(precision, precision * middle), log_sigma, middle)
+        return Sites(precision, precision * middle)
+
+    def settle(self, start: Mapping[int, Hump], log_sigma: Hump) -> Mode:
+        """Iterate to a mode, from where the data point, but with `start` held to their priors."""
+        sites = self.first_sites(start, np.exp(log_sigma.middle))
+        mode = self.given(
+            sites, log_sigma, sites.linear / np.where(sites.precision, sites.precision, 1)
+        )
         for round_ in range(_ROUNDS):
             sites = Sites(*np.array(mode.sites))
             step = 1 if round_ < 2 else 0.5  # sites that all move at once can overshoot

@@ -1,6 +1,6 @@
 """The draws of a posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design
-from regressax.families import GAUSSIAN, Family
+from regressax.families import Family
 from regressax.inference.draws import Draws
 from regressax.inference.fitted import DrawnEffects
 from regressax.parameters import Parameters
@@ -22,8 +22,10 @@ class Chains:
     seed: int
     target_accept: float
     values: Array
-    """Chains by draws by parameters, with sigma last."""
+    """Chains by draws by parameters, in the order of `task.names`."""
     stats: Mapping[str, Array]
+    effects: Sequence[Array] = ()
+    """For each grouping, levels by effects by draws."""
 
     @cached_property
     def flat(self) -> Array:
@@ -38,7 +40,7 @@ class Chains:
 
     @property
     def family(self) -> Family:
-        return GAUSSIAN
+        return self.task.family
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -54,4 +56,4 @@ class Chains:
 
     @property
     def group_effects(self) -> DrawnEffects | None:
-        return None
+        return DrawnEffects(self.effects) if self.effects else None

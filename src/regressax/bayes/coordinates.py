@@ -13,10 +13,10 @@ _FAR = 1e30  # stands in for an infinite bound, in edges
 
 
 def padded_size(size: int, least: int = 8) -> int:
-    """The next of 8, 16, 24, 32, 48, 64, 96..., so that similar models share a program."""
+    """The next of 8, 16, 24, 32, 48, 64, 80..., so that similar models share a program."""
     if size <= 2 * least:
         return least if size <= least else 2 * least
-    step = 2 ** (size - 1).bit_length() // 4
+    step = 2 ** (size - 1).bit_length() // (4 if size <= 64 else 8)
     return -(-size // step) * step
 
 
@@ -75,6 +75,6 @@ class Bounds(NamedTuple):
         box = Box.of(
             pad([prior.low for prior in priors], size, fill=-np.inf),
             pad([prior.high for prior in priors], size, fill=np.inf),
-            pad(spread / 2, size, fill=1),
+            pad(np.where(bounded, spread / 2, 1), size, fill=1),
         )
         return cls(box, pad(bounded, size), follow)

@@ -16,8 +16,9 @@ import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
 
+from .description import Description
 from .distributions import as_arrays, build, log_prob
-from .priors import Description, Prior
+from .priors import Prior
 from .quadrature import NODES
 
 
@@ -105,12 +106,13 @@ class PriorTable(NamedTuple):
     others: tuple[Other, ...]
 
     @classmethod
-    def of(cls, priors: Sequence[Prior], size: int) -> "PriorTable":
+    def of(cls, priors: Sequence[Prior], size: int = 0) -> "PriorTable":
+        """Padded to `size`, if that is more."""
         rows = [_terms_of(prior) for prior in priors]
         others = {prior.text: prior for prior, row in zip(priors, rows, strict=True) if not row}
         filled = [row or Terms() for row in rows] + [Terms()] * (size - len(rows))
         return cls(
-            Terms(*(np.array(column, dtype=float) for column in zip(*filled, strict=True))),
+            Terms(*np.array(filled, dtype=float).reshape(-1, len(Terms._fields)).T.copy()),
             tuple(
                 Other(as_arrays(other.spec), np.flatnonzero([p.text == text for p in priors]))
                 for text, other in others.items()

@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import transforms
 
-from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.tree import format_number
-from regressax.runtime import Kernel, as_key, key_data, settings
+from regressax.runtime import Kernel, as_key, settings
 
+from .description import Description
 from .ppl import dist
-from .priors import Description, Prior
 
 _CLASSES = {
     name: found
@@ -28,7 +27,8 @@ _DERIVED = {"self", "validate_args", "domain", "support"}
 _BATCH = 4096
 
 
-def describe(distribution: Any) -> Prior:
+def describe(distribution: Any) -> tuple[str, Description | None, float, float]:
+    """As a prior's text, description and bounds."""
     if not isinstance(distribution, dist.Distribution):
         raise RegressaxError(
             "A prior is text such as 'normal(0, 1)' or a NumPyro distribution, not "
@@ -47,7 +47,7 @@ def describe(distribution: Any) -> Prior:
         low, high = _bounds(distribution)
     if isinstance(distribution, dist.ImproperUniform):
         bounded = math.isfinite(low + high)
-        return describe(dist.Uniform(low, high)) if bounded else Prior("flat", None, low, high)
+        return describe(dist.Uniform(low, high)) if bounded else ("flat", None, low, high)
     spec = _describe(distribution)
     try:
         with settings():
@@ -58,7 +58,7 @@ def describe(distribution: Any) -> Prior:
             build(spec, validate=True)
     except (ValueError, TypeError) as error:
         raise RegressaxError(f"The prior {_text(spec)} is invalid: {error}") from error
-    return Prior(_text(spec), spec, low, high)
+    return _text(spec), spec, low, high
 
 
 def _bounds(distribution: Any) -> tuple[float, float]:
@@ -132,15 +132,3 @@ def log_prob(spec: Description, values: jax.Array) -> Any:
 @Kernel
 def sample_batch(spec: Description, key: jax.Array, batch: jax.Array) -> Any:
     return build(spec).sample(jax.random.fold_in(as_key(key), batch), (_BATCH,))
-
-
-def draw(prior: Prior, count: int, seed: int, stream: int) -> Array:
-    """Independent draws from a proper prior, within its bounds."""
-    spec, key = as_arrays(prior.spec), key_data(seed, stream)
-    kept: list[Array] = []
-    while (found := sum(map(len, kept))) < count:
-        if found < len(kept) - 10:
-            raise RegressaxError(f"The prior {prior.text} has next to no mass above zero. Move it.")
-        values = np.asarray(sample_batch(spec, key, np.uint32(len(kept))))
-        kept.append(values[(values > prior.low) & (values < prior.high)])
-    return np.concatenate(kept)[:count]

@@ -17,6 +17,7 @@ here called `held`, and its cost is linear in the number of flat ones.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -29,7 +30,7 @@ from regressax.families.gaussian import log_likelihood
 from .approximate import Mode, Problem
 from .coordinates import Bounds, Box, pad, padded_size
 from .densities import PriorTable
-from .model import log_joint
+from .model import Tabulated, log_joint
 from .nuts import Energy, Record
 
 _ATLAS_SIZES = (1, 8, 64)
@@ -128,16 +129,19 @@ class Atlas(NamedTuple):
             rss = (
                 chart.rss + (point.w * (chart.data_precision * point.w - 2 * chart.data_pull)).sum()
             )
-            density = log_joint(
-                {"b": point.held, "sigma": point.sigma},
-                self.priors,
-                lambda values: log_likelihood(rss, self.nobs, values["sigma"][0], jnp),
-            )
+            sites = {
+                "b": (Tabulated(self.priors["b"]), point.held),
+                "sigma": (Tabulated(self.priors["sigma"]), point.sigma),
+            }
+            density = log_joint(sites, log_likelihood(rss, self.nobs, point.sigma[0], jnp))
             if self.shares is not None:
                 density += self.shares.log_share(mode, point)
             return -density - point.log_jacobian
 
         return energy
+
+    def report(self, z: jax.Array, mode: Numeric, key: jax.Array) -> tuple[jax.Array, Numeric]:
+        return z, mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +156,7 @@ class Linear:
         priors = self.problem.priors
         return np.flatnonzero([prior.spec is not None or prior.is_bounded for prior in priors])
 
+    @cached_property
     def target(self) -> Atlas:
         problem, held, count = self.problem, self.held, len(self.modes)
         width, k = len(problem.priors), padded_size(len(held))
@@ -201,14 +206,17 @@ class Linear:
             bounds=bounds,
         )
 
-    def parameters(self, atlas: Atlas, record: Record) -> dict[str, Array]:
-        """The blocks at the recorded coordinates, each with its parameters along the last axis."""
+    def refitted(self, record: Record, points: Array) -> None:
+        """These coordinates are as good as draws could make them."""
+
+    def parameters(self, z: Array, modes: Array) -> dict[str, Array]:
+        """The blocks, each with a row per parameter, from coordinates by draws."""
         width, held = len(self.problem.priors), self.held
-        b, sigma = np.empty((*record.mode.shape, width)), np.empty((*record.mode.shape, 1))
+        b, sigma = np.empty((len(modes), width)), np.empty((len(modes), 1))
         for number, mode in enumerate(self.modes):
-            here = record.mode == number
-            point = atlas.chart(number).place(record.z[here], np)
+            here = modes == number
+            point = self.target.chart(number).place(z.T[here], np)
             values = mode.centre + point.w[:, :width] @ mode.pencil.axes.T
             values[:, held] = point.held[:, : len(held)]  # exactly within their bounds
             b[here], sigma[here] = values, point.sigma
-        return {"b": b, "sigma": sigma}
+        return {"b": b.T, "sigma": sigma.T}

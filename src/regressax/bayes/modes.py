@@ -96,8 +96,9 @@ def _moves(problem: Problem, mode: Mode, pattern: Pattern) -> Iterator[tuple[flo
         def with_sigma_free(b: Array, cavity: Cavity = cavity) -> Array:
             """Sigma follows the fit, which then counts as `-n/2 log(rss)`."""
             change = cavity.log_density(b)
-            growth = np.maximum(1 - 2 * change / problem.nobs, 1e-12)
-            return change if problem.sigma_is_one else -problem.nobs / 2 * np.log(growth)
+            if problem.sigma_is_one:
+                return change
+            return -problem.nobs / 2 * np.log(np.maximum(1 - 2 * change / problem.nobs, 1e-12))
 
         humps = problem.humps_of(j, mode, with_sigma_free)
         here, rest = containing(humps, mode.centre[j]), {pair for pair in pattern if pair[0] != j}

@@ -5,7 +5,7 @@ program depends only on the structure and padded sizes of its target.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ Energy = Callable[[jax.Array], jax.Array]
 
 _LONGEST_STRETCH = 512
 _STRETCH_CELLS = 2**20
+_STATISTICS = {"diverging": bool, "n_steps": int, "energy": float, "acceptance_rate": float}
 _, _average = hmc_util.dual_averaging()
 
 
@@ -38,6 +39,9 @@ class Target(Protocol):
 
     def energy_in(self, mode: Numeric) -> Energy:
         """Minus the log density of the coordinates around one mode."""
+
+    def report(self, z: jax.Array, mode: Numeric, key: jax.Array) -> Any:
+        """The arrays to keep of one point."""
 
 
 class Walker(NamedTuple):
@@ -89,11 +93,8 @@ class Record(NamedTuple):
     """One row per iteration."""
 
     z: Numeric
-    mode: Numeric
-    diverging: Numeric
-    n_steps: Numeric
-    energy: Numeric
-    acceptance_rate: Numeric
+    draw: Any
+    stats: dict[str, Numeric]
 
 
 @Kernel
@@ -102,9 +103,13 @@ def advance(
 ) -> tuple[Walker, Record]:
     """The chain's next state, and a record whose first rows hold the iterations in between."""
     size, start = len(walker.z), walker.iteration
-    rows = int(np.clip(_STRETCH_CELLS // size, 1, _LONGEST_STRETCH))
-    kinds = (int, bool, int, float, float)
-    blank = Record(jnp.zeros((rows, size)), *(jnp.zeros(rows, kind) for kind in kinds))
+    report = jax.jit(lambda target, *where: target.report(*where))  # so that it is traced once
+    draw = jax.eval_shape(report, target, walker.z, walker.mode, as_key(key))
+    stats = {name: np.zeros((), kind) for name, kind in _STATISTICS.items()}
+    example = Record(walker.z, draw, stats)
+    cells = sum(leaf.size for leaf in jax.tree.leaves(example))
+    rows = int(np.clip(_STRETCH_CELLS // cells, 1, _LONGEST_STRETCH))
+    blank = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), example)
     momentum_sd = jnp.where(orders.variances > 0, jax.lax.rsqrt(orders.variances), 0)
 
     def unfinished(carry: tuple[Walker, Record, Numeric]) -> Numeric:
@@ -115,20 +120,21 @@ def advance(
     def iterate(carry: tuple[Walker, Record, Numeric]) -> tuple[Walker, Record, Numeric]:
         walker, record, steps = carry
         # Each iteration has its own key, so the draws do not depend on where the calls end.
-        keys = jax.random.split(jax.random.fold_in(as_key(key), walker.iteration), 3)
+        keys = jax.random.split(jax.random.fold_in(as_key(key), walker.iteration), 4)
         momentum = momentum_sd * jax.random.normal(keys[0], (size,))
-        moved, row = _transition(keys[1], target, walker, momentum, orders, deepest)
+        moved, stats = _transition(keys[1], target, walker, momentum, orders, deepest)
         if target.chances is not None:
             moved = _switch_mode(keys[2], target, moved)
+        row = Record(moved.z, report(target, moved.z, moved.mode, keys[3]), stats)
         record = jax.tree.map(lambda a, b: a.at[walker.iteration - start].set(b), record, row)
-        return moved, record, steps + row.n_steps
+        return moved, record, steps + stats["n_steps"]
 
     return jax.lax.while_loop(unfinished, iterate, (walker, blank, 0))[:2]
 
 
 def _transition(
     key: jax.Array, target: Target, walker: Walker, momentum: Numeric, orders: Orders, deepest: int
-) -> tuple[Walker, Record]:
+) -> tuple[Walker, dict[str, jax.Array]]:
     kinetic = hmc_util.euclidean_kinetic_energy
     tree = hmc_util.build_tree(
         hmc_util.velocity_verlet(target.energy_in(walker.mode), kinetic)[1],
@@ -149,9 +155,8 @@ def _transition(
         step_size=jnp.where(orders.tuning, jnp.exp(averaging[0]), walker.step_size),
         averaging=averaging,
     )
-    return moved, Record(
-        moved.z, moved.mode, tree.diverging, tree.num_proposals, tree.z_proposal_energy, accepted
-    )
+    stats = (tree.diverging, tree.num_proposals, tree.z_proposal_energy, accepted)
+    return moved, dict(zip(_STATISTICS, stats, strict=True))
 
 
 def _switch_mode(key: jax.Array, target: Target, walker: Walker) -> Walker:

@@ -28,7 +28,9 @@ def nodes_around(humps: Sequence[Hump], low: float, high: float) -> Array:
     share = (NODES - 64 * len(ends)) // len(humps)
     parts = [h.middle + h.spread * np.sinh(np.linspace(-12, 12, share)) / 2 for h in humps]
     parts += [end + sign * humps[0].spread * np.geomspace(1e-9, 10, 64) for end, sign in ends]
-    inside = np.clip(np.concatenate(parts), np.nextafter(low, np.inf), np.nextafter(high, -np.inf))
+    margin = 1e-9 * min(humps[0].spread, high - low)  # a density may be infinite at a bound
+    first, last = np.nextafter([low + margin, high - margin], [np.inf, -np.inf])
+    inside = np.clip(np.concatenate(parts), first, last)
     return np.sort(np.resize(inside, NODES))
 
 

@@ -3,11 +3,11 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -24,19 +24,29 @@ T = TypeVar("T")
 _TARGETS = (0.8, 0.95, 0.99)
 _CALL_SECONDS = 0.2
 _RETUNING = 150
-# The shares of warm-up at which its stages end. The middle two measure the coordinates' variances.
-_STAGES = (0.1, 0.3, 0.75, 1.0)
+# The shares of warm-up at which its four stages end. After the first two the coordinates may be
+# refitted, the third measures their variances, and the last tunes only the step size.
+_STAGES = (0.1, 0.35, 0.8, 1.0)
+_ENOUGH_TO_REFIT = 40
 _TRUST = 10  # how many draws the coordinates' own unit variance is worth
+_KEPT_CELLS = 2**21
+
+
+class Plan(Protocol):
+    """A posterior with its present coordinates."""
+
+    @property
+    def target(self) -> Target: ...
+
+    def refitted(self, record: Record, points: Array) -> "tuple[Plan, Array] | None":
+        """Better coordinates, if some draws can give any, with the chains' points in them."""
 
 
 class Run(NamedTuple):
-    record: Record
-    """Chains by draws."""
+    draws: Any
+    """What the target reports, each array with chains and draws as its last axes."""
+    stats: dict[str, Array]
     target_accept: float
-
-    @property
-    def stats(self) -> dict[str, Array]:
-        return {k: v for k, v in self.record._asdict().items() if k not in ("z", "mode")}
 
 
 class _Stopped(Exception):
@@ -46,22 +56,20 @@ class _Stopped(Exception):
 @dataclass
 class _Chain:
     key: Array
-    target: Target
     settings: Settings
+    stop: threading.Event
+    target: Target
     walker: Walker
     variances: Array
     steps_per_call: float = 64.0
-    stop: threading.Event = field(default_factory=threading.Event)
-    report: Callable[[int], object] = int
 
-    @classmethod
-    def start(cls, target: Target, settings: Settings, seed: int, number: int) -> "_Chain":
-        moving = np.asarray(target.moving, dtype=float)
-        z = moving * np.random.default_rng([seed, number]).uniform(-2, 2, len(moving))
-        chain = cls(key_data(seed, number), target, settings, Walker.at(z), moving)
-        walker, _ = chain.call(chain.walker, 1, None, max_treedepth=1)
-        chain.walker = walker.retuned(0.5)
-        return chain
+    def enter(self, target: Target, z: Array) -> Record:
+        """Start from a point of some coordinates."""
+        self.target, self.variances = target, np.asarray(target.moving, dtype=float)
+        fresh = Walker.at(z)._replace(iteration=self.walker.iteration)
+        walker, record = self.call(fresh, 1, None, max_treedepth=1)
+        self.walker = walker.retuned(0.5)
+        return record
 
     def call(
         self, walker: Walker, iterations: int, accept: float | None, max_treedepth: int
@@ -79,56 +87,73 @@ class _Chain:
         moved, record = jax.tree.map(
             np.asarray, advance(self.key, self.target, walker, orders, deepest=deepest)
         )
-        record = Record(*(column[: moved.iteration - walker.iteration] for column in record))
-        self.steps_per_call = _CALL_SECONDS * record.n_steps.sum() / (time.perf_counter() - began)
+        record = _rows(record, slice(moved.iteration - walker.iteration))
+        steps = record.stats["n_steps"].sum()
+        self.steps_per_call = _CALL_SECONDS * steps / (time.perf_counter() - began)
         return moved, record
 
     def run(
-        self, walker: Walker, iterations: int, accept: float | None, strict: bool = False
-    ) -> tuple[Walker, Record]:
-        """Exactly `iterations`. If `strict`, a divergence stops every chain."""
-        parts = []
-        while iterations:
+        self, iterations: int, accept: float | None, tick: Callable[[int], object]
+    ) -> Iterator[tuple[int, Walker, Record]]:
+        """Each call's results, after how many iterations came before it."""
+        walker, done = self.walker, 0
+        while done < iterations:
             if self.stop.is_set():
                 raise _Stopped
-            walker, record = self.call(walker, iterations, accept, self.settings.max_treedepth)
-            if strict and record.diverging.any():
-                self.stop.set()
-                raise _Stopped
-            parts.append(record)
-            iterations -= len(record.z)
-            self.report(len(record.z))
-        return walker, Record(*map(np.concatenate, zip(*parts, strict=True)))
+            walker, record = self.call(
+                walker, iterations - done, accept, self.settings.max_treedepth
+            )
+            yield done, walker, record
+            done += len(record.z)
+            tick(len(record.z))
 
-    def tune(self, iterations: int, accept: float, measure: bool = False) -> None:
-        if not iterations:
-            return
-        walker, record = self.run(self.walker, iterations, accept)
-        self.walker = walker.retuned(walker.tuned_step_size)
-        if measure:
-            squares = iterations * record.z.var(axis=0)
-            self.variances = self.target.moving * (squares + _TRUST) / (iterations + _TRUST)
+    def tune(self, iterations: int, accept: float, tick: Callable[[int], object]) -> Record:
+        """Tune the step size. The record is of the later iterations, thinned if they are large."""
+        kept, skipped = [], min(iterations // 2, 50)
+        for done, walker, record in self.run(iterations, accept, tick):
+            cells = sum(leaf[0].size for leaf in jax.tree.leaves(record))
+            numbers = done + np.arange(len(record.z)) - skipped
+            stride = iterations * cells // _KEPT_CELLS + 1
+            kept.append(_rows(record, (numbers >= 0) & (numbers % stride == 0)))
+            self.walker = walker
+        self.walker = self.walker.retuned(self.walker.tuned_step_size)
+        return _joined(kept)
 
-    def warm_up(self, accept: float) -> None:
-        ends = np.round(np.multiply(_STAGES, self.settings.warmup)).astype(int)
-        for stage, length in enumerate(np.diff(ends, prepend=0)):
-            self.tune(int(length), accept, measure=stage in (1, 2))
+    def measure(self, record: Record) -> None:
+        count = len(record.z)
+        variances = (count * record.z.var(axis=0) + _TRUST) / (count + _TRUST)
+        self.variances = self.target.moving * variances
 
-    def draw(self, strict: bool) -> Record | None:
+    def draw(self, into: Any, strict: bool, tick: Callable[[int], object]) -> None:
+        """Fill arrays with the draws and their statistics. If `strict`, a divergence stops all."""
         try:
-            return self.run(self.walker, self.settings.draws, None, strict)[1]
+            for done, _, record in self.run(self.settings.draws, None, tick):
+                if strict and record.stats["diverging"].any():
+                    self.stop.set()
+                found = jax.tree.leaves((record.draw, record.stats))
+                for whole, part in zip(jax.tree.leaves(into), found, strict=True):
+                    whole[..., done : done + len(part)] = np.moveaxis(part, 0, -1)
         except _Stopped:
-            return None
+            return
 
 
-def run_chains(target: Target, settings: Settings, seed: int) -> Run:
+def run_chains(plan: Plan, settings: Settings, seed: int) -> Run:
     """Unless `target_accept` is set, the first divergence starts the draws again, in smaller steps.
 
     The warm-up is kept, so that costs far less than another run.
     """
-    stop, numbers = threading.Event(), range(settings.chains)
+    stop, moving = threading.Event(), plan.target.moving
+    points = moving * np.random.default_rng(seed).uniform(-2, 2, (settings.chains, len(moving)))
+    chains = [
+        _Chain(key_data(seed, number), settings, stop, plan.target, Walker.at(z), moving)
+        for number, z in enumerate(points)
+    ]
     with progress.announce("Compiling the sampler, once for this shape of model"):
-        chains = _at_once([partial(_Chain.start, target, settings, seed, n) for n in numbers], stop)
+        example = _enter(chains, plan.target, points)
+    kept = jax.tree.map(
+        lambda leaf: np.empty((*leaf.shape[1:], settings.chains, settings.draws), leaf.dtype),
+        (example.draw, example.stats),
+    )
 
     targets = [settings.target_accept] if settings.target_accept else _TARGETS
     for accept in targets:
@@ -137,15 +162,50 @@ def run_chains(target: Target, settings: Settings, seed: int) -> Run:
         total = settings.chains * ((settings.warmup if first else _RETUNING) + settings.draws)
         with progress.bar(doing, total, "draw") as bar:
             stop.clear()
-            for chain in chains:
-                chain.stop, chain.report = stop, bar.update
-            tune = _Chain.warm_up if first else partial(_Chain.tune, iterations=_RETUNING)
-            _at_once([partial(tune, chain, accept=accept) for chain in chains], stop)
+            if first:
+                _warm_up(chains, plan, accept, bar.update)
+            else:
+                _at_once([partial(c.tune, _RETUNING, accept, bar.update) for c in chains], stop)
+            own = [_rows(kept, np.s_[..., number, :]) for number in range(len(chains))]
             strict = accept != targets[-1]
-            records = _at_once([partial(chain.draw, strict) for chain in chains], stop)
+            pairs = zip(chains, own, strict=True)
+            _at_once([partial(c.draw, into, strict, bar.update) for c, into in pairs], stop)
         if not stop.is_set():
             break
-    return Run(jax.tree.map(lambda *columns: np.array(columns), *records), accept)
+    return Run(*kept, accept)
+
+
+def _warm_up(
+    chains: Sequence[_Chain], plan: Plan, accept: float, tick: Callable[[int], object]
+) -> None:
+    settings, stop = chains[0].settings, chains[0].stop
+    ends = np.round(np.multiply(_STAGES, settings.warmup)).astype(int)
+    for stage, length in enumerate(np.diff(ends, prepend=0).tolist()):
+        if not length:
+            continue
+        records = _at_once([partial(chain.tune, length, accept, tick) for chain in chains], stop)
+        better = None
+        if stage < 2 and length >= _ENOUGH_TO_REFIT:
+            better = plan.refitted(_joined(records), np.array([c.walker.z for c in chains]))
+        if better:
+            plan, points = better
+            _enter(chains, plan.target, points)
+        elif stage in (1, 2):
+            for chain, record in zip(chains, records, strict=True):
+                chain.measure(record)
+
+
+def _enter(chains: Sequence[_Chain], target: Target, points: Array) -> Record:
+    jobs = [partial(chain.enter, target, z) for chain, z in zip(chains, points, strict=True)]
+    return _at_once(jobs, chains[0].stop)[0]
+
+
+def _rows(arrays: T, index: Any) -> T:
+    return jax.tree.map(lambda leaf: leaf[index], arrays)
+
+
+def _joined(records: Sequence[Record]) -> Record:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *records)
 
 
 def _at_once(jobs: Sequence[Callable[[], T]], stop: threading.Event) -> list[T]:

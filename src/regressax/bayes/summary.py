@@ -1,24 +1,16 @@
-"""Summaries of draws as brms gives them, and the checks on whether to trust them."""
-
-from collections.abc import Collection
-from typing import Any, NamedTuple
+"""The checks on whether to trust a posterior's draws."""
 
 import numpy as np
 import pandas as pd
 
-from regressax.arrays import Array
 from regressax.errors import silenced
 from regressax.words import counted, listing
 
 from .chains import Chains
-from .posterior import prior_draws
-from .priors import by_parameter, is_centred
-from .ratio import density_ratio
 
 _MAX_RHAT = 1.05
 _MIN_ESS_PER_CHAIN = 100
-_PRIOR_DRAWS = 200_000
-_BOUND = "an upper bound: too few draws are near this value to show how far below it the ratio is"
+_MOST_LEVELS = 500
 
 
 def mixing(chains: Chains) -> pd.DataFrame:
@@ -51,7 +43,9 @@ def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
             f"may be biased. Raise `target_accept` above {chains.target_accept}, or use priors "
             "with lighter tails."
         )
-    if stuck := list(mixed.index[~(mixed.rhat <= _MAX_RHAT)]):
+    stuck = list(mixed.index[~(mixed.rhat <= _MAX_RHAT)])
+    stuck += [f"r_{name}" for name, rhat in effects_rhat(chains).items() if not rhat <= _MAX_RHAT]
+    if stuck:
         found.append(
             f"The chains have not converged: R-hat is above {_MAX_RHAT} for {listing(stuck)}. "
             "Do not use these results. Raise `warmup` and `draws`, or use stronger priors."
@@ -62,56 +56,24 @@ def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
             f"The effective sample size is below {_MIN_ESS_PER_CHAIN} per chain for "
             f"{listing(scarce)}, so estimates and intervals are rough. Raise `draws`."
         )
-    if cut := int((chains.stats["n_steps"] >= 2**settings.max_treedepth - 1).sum()) if found else 0:
+    cut = int((chains.stats["n_steps"] >= 2**settings.max_treedepth - 1).sum())
+    if found and cut:
         found.append(f"{counted(cut, 'draw')} hit the maximum tree depth. Raise `max_treedepth`.")
     return found
 
 
-def r_squared(chains: Chains) -> Array:
-    """Per draw, the fitted values' variance over that plus the residuals' (Gelman et al., 2019)."""
-    task, b = chains.task, chains.flat[:-1]
-    centred = task.triangle.rows[1:]
-    residual = np.sum((centred[:, -1:] - centred[:, :-1] @ b) ** 2, axis=0)
-    fitted = centred[:, :-1] @ b
-    if task.offsets:
-        fitted = task.offsets.rows[1:, :-1] @ b + task.offsets.rows[1:, -1:]
-    explained = np.sum(fitted**2, axis=0)
-    with np.errstate(invalid="ignore"):
-        return np.asarray(explained / (explained + residual))
+def effects_rhat(chains: Chains) -> dict[str, float]:
+    """By grouping, the largest split R-hat among its effects, or an even sample of many.
 
-
-class Evidence(NamedTuple):
-    evid_ratio: float
-    post_prob: float
-    note: str = ""
-
-
-def evidence(chains: Chains, side: int, formula: Any, uses: Collection[int]) -> Evidence:
-    """The odds for a claim: by the share of draws, or at a point by Savage and Dickey's ratio."""
-    draws = formula(chains.flat, np)
-    if side:
-        share = float(np.mean(side * draws > 0))
-        if share == 1:
-            return Evidence(
-                np.inf, 1.0, f"no draw is against it, so the ratio is beyond {len(draws):,}"
-            )
-        return Evidence(share / (1 - share), share)
-
-    task = chains.task
-    moves_all = 0 in uses and is_centred(task.design.recipe)
-    needed = sorted({*uses, *(range(len(task.names) - 1) if moves_all else ())})
-    priors = by_parameter(task.priors)
-    if flat := [task.names[j] for j in needed if priors[j].prior.spec is None]:
-        return Evidence(np.nan, np.nan, f"a ratio needs a proper prior on {listing(flat, 3)}")
-    if task.settings.prior_only:
-        return Evidence(np.nan, np.nan, "these are prior draws, so they hold no evidence")
-    count = min(_PRIOR_DRAWS, 200 * _PRIOR_DRAWS // len(task.names))
-    with np.errstate(all="ignore"):
-        prior = formula(prior_draws(task, count, chains.seed, needed), np)
-    if not np.isfinite(prior).all():
-        return Evidence(np.nan, np.nan, "the expression is undefined for some of the prior")
-    ratio = density_ratio(draws, prior)
-    if ratio is None:
-        return Evidence(np.nan, np.nan, "the prior gives this value next to no density")
-    note = _BOUND if ratio.is_bound else ""
-    return Evidence(ratio.value, ratio.value / (1 + ratio.value), note)
+    It is the plain one of Gelman and Rubin, which takes a hundredth of the time of ranks.
+    """
+    count, half = len(chains.values), chains.values.shape[1] // 2
+    largest = {}
+    for grouping, values in zip(chains.design.recipe.groupings, chains.effects, strict=True):
+        some = values[:: len(values) // _MOST_LEVELS + 1].reshape(-1, count, chains.values.shape[1])
+        halves = some[..., : 2 * half].reshape(len(some), 2 * count, half)
+        within = halves.var(axis=2, ddof=1).mean(axis=1)
+        between = halves.mean(axis=2).var(axis=1, ddof=1)
+        with np.errstate(all="ignore"):
+            largest[grouping.name] = float(np.sqrt((half - 1) / half + between / within).max())
+    return largest

@@ -95,8 +95,9 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
 def _weights_column(model: Fitted, header: Any) -> Node | None:
     """The weights, where they change a new observation: as precisions, or a proportion's trials."""
     design, formula = model.design, model.design.recipe.formula
-    matter = model.family.is_linear or (design.outcome == "binary" and not formula.trials)
-    if design.weights is None or formula.weights or not matter:
+    are_precisions = model.family.is_linear and not formula.weights
+    are_trials = design.outcome == "binary" and not formula.trials
+    if design.weights is None or not (are_precisions or are_trials):
         return None
     if design.weights not in header:
         warn(f"The new data has no {design.weights!r}, so these intervals are for a weight of 1.")

@@ -26,6 +26,9 @@ class Poisson(Discrete):
             name, whole_numbers(f"The counts in {name!r}", y, remedy), None, weights
         )
 
+    def as_predictor(self, y: Array) -> Array:
+        return np.log(np.where(y > 0, y, 0.1))
+
     def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         return response.y * eta - xp.exp(eta)
 

@@ -1,4 +1,4 @@
-"""`brm`, and what it returns."""
+"""What `brm` returns, and the comparison of several."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,143 +8,57 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regressax.bayes import checking
+from regressax.arrays import Array
+from regressax.bayes import pointwise
 from regressax.bayes import summary as summarise
+from regressax.bayes.assign import prior_table
 from regressax.bayes.chains import Chains
-from regressax.bayes.posterior import sample
-from regressax.bayes.priors import Inherited as InheritedPrior
-from regressax.bayes.priors import prior_table, read_prior
-from regressax.bayes.task import Settings, Task, set_up
+from regressax.bayes.trees import data_tree
 from regressax.designs.comparable import require_same_rows
-from regressax.designs.learn import Inherited
-from regressax.designs.prepare import prepare, require_columns
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
 from regressax.effects.predict import check_interval
 from regressax.effects.question import Question
-from regressax.effects.simulate import predict_draws
-from regressax.errors import RegressaxError, check_choice, warn
+from regressax.effects.simulate import predict_draws, require_room
+from regressax.errors import RegressaxError
 from regressax.inference.summary import Style, summarise_draws
+from regressax.parameters import COEFFICIENT_BLOCKS
 from regressax.present import posterior_prose
 from regressax.present.page import Page
-from regressax.runtime import Hardware, resolve_seed
-from regressax.spec import Spec
-from regressax.storage import models
-from regressax.storage.netcdf import PathLike, as_path
+from regressax.present.results import Results
+from regressax.runtime import resolve_seed
 
-from .base import Fit, named, snapshot
+from .base import Fit, named
 from .estimates import Estimates, Tests, pick
 
 _MOST_PANELS = 12
-
-
-def brm(
-    formula: str,
-    data: Any,
-    *,
-    contrasts: Any = None,
-    prior: Mapping[str, Any] | None = None,
-    chains: int = 4,
-    draws: int = 1000,
-    warmup: int = 1000,
-    seed: int | None = None,
-    sample_prior: str | bool | None = "no",
-    file: PathLike | None = None,
-    target_accept: float | None = None,
-    max_treedepth: int = 10,
-    device: Any = None,
-) -> "Posterior":
-    """Sample the posterior of a Gaussian linear model, with brms's defaults.
-
-    Examples:
-        >>> data = {"y": [3, 5, 4, 8, 9, 7, 12, 15], "x": [1, 2, 3, 4, 5, 6, 7, 9]}
-        >>> brm("y ~ x", data, seed=1).tidy().index.tolist()
-        ['Intercept', 'x', 'sigma']
-
-    Args:
-        formula: In R's syntax. `0 + Intercept` turns centring off.
-        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
-        contrasts: A coding for each factor by name, or one for all.
-        prior: For `"Intercept"`, `"sigma"`, `"b"` or `"b_<coefficient>"`, a string such as
-            `"normal(0, 1)"` or a NumPyro distribution.
-        chains: How many chains to run.
-        draws: Per chain, after warm-up.
-        warmup: Per chain.
-        seed: Reproduces the draws. Without one, the summary shows the one that was used.
-        sample_prior: `"only"` ignores the response, for prior predictive checks.
-        file: Keeps the posterior, and reuses it while nothing that shapes it has changed.
-        target_accept: By default 0.8, raised to 0.95 and then 0.99 if there are divergences.
-        max_treedepth: The limit on a trajectory's doublings.
-        device: Where the rows are reduced. The sampler itself runs on the CPU.
-    """
-    if sample_prior is not None and not isinstance(sample_prior, bool):
-        check_choice("`sample_prior`", sample_prior, ["no", "yes", "only"])
-    settings = Settings(
-        chains, draws, warmup, seed, sample_prior == "only", target_accept, max_treedepth
-    )
-    hardware, data = Hardware.choose(device), snapshot(data)
-    chosen = prior
-    if isinstance(prior, Mapping):
-        prior = {k: v if isinstance(v, Inherited) else read_prior(v) for k, v in prior.items()}
-        chosen = {
-            k: InheritedPrior(prior[k].value) if isinstance(v, Inherited) else v
-            for k, v in chosen.items()
-        }
-    spec = Spec.of(
-        "brm",
-        formula,
-        contrasts=contrasts,
-        prior=prior,
-        chains=chains,
-        draws=draws,
-        warmup=warmup,
-        seed=seed,
-        sample_prior=sample_prior,
-        target_accept=target_accept,
-        max_treedepth=max_treedepth,
-        device=device,
-    )
-    task = set_up(require_columns(prepare(formula, data, contrasts)), chosen, settings, hardware)
-    posterior = Posterior(data, spec, sample(task) if file is None else _kept(spec, task, file))
-    for trouble in posterior._troubles:
-        warn(trouble)
-    return posterior
-
-
-def _kept(spec: Spec, task: Task, path: PathLike) -> Chains:
-    """The draws in a file if they answer the same task; otherwise new ones, saved there."""
-    file = as_path(path)
-    if not file.parent.is_dir():
-        raise RegressaxError(f"The folder {file.parent} does not exist. Create it first.")
-    design = replace(task.design, saved_fingerprint=task.design.fingerprint)
-    task = replace(task, design=design)
-    if file.exists() and not (file.is_file() and file.stat().st_size == 0):
-        try:
-            saved = models.load(file)[1]
-        except RegressaxError as error:
-            raise RegressaxError(f"`file` was left untouched. {error}") from error
-        if not isinstance(saved, Chains):
-            raise RegressaxError(
-                f"{path} holds a fit that is no posterior, so it was left. Choose another `file`."
-            )
-        if saved.task.same_as(task):
-            return replace(saved, task=task)
-    chains = sample(task)
-    models.save(spec, chains, file)
-    return chains
 
 
 def compare(
     *posteriors: "Posterior | Mapping[str, Posterior]", **by_name: "Posterior"
 ) -> pd.DataFrame:
     """Rank posteriors by leave-one-out predictive density, the best first."""
+    from regressax.bayes import loo
+
     fits = named(posteriors, by_name)
     if len(fits) < 2 or not all(isinstance(fit, Posterior) for fit in fits.values()):
+        raise RegressaxError("compare takes two or more fits from brm. For other fits, use anova.")
+    responses = {fit.design.recipe.formula.response.text for fit in fits.values()}
+    if logged := [name for name in responses if f"log({name})" in responses]:
         raise RegressaxError(
-            "compare takes two or more fits from brm. For fits from lm, use anova."
+            f"These fits have different responses, {logged[0]} and its log, whose densities differ "
+            f"by a Jacobian. To compare them, fit {logged[0]} with family='lognormal' in place of "
+            f"log({logged[0]}): it is the same model."
         )
     require_same_rows([fit.design for fit in fits.values()])
-    return checking.compare({name: fit.loo() for name, fit in fits.items()})
+    if len({fit._model.family.discrete for fit in fits.values()}) > 1:
+        raise RegressaxError(
+            "Some of these fits give each response a probability and others a density, which "
+            "cannot be compared. Compare only families of counts or categories, or only the others."
+        )
+    results = {name: fit.loo() for name, fit in fits.items()}
+    notes = dict.fromkeys(result.note for result in results.values() if result.note)
+    return Results.of(loo.compare(results), *notes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,26 +67,26 @@ class Posterior(Fit):
 
     _model: Chains
 
-    _refit = staticmethod(brm)  # type: ignore[assignment]
+    def _refit(self, formula: str, data: Any, **arguments: Any) -> Any:
+        from .brm import brm
+
+        return brm(formula, data, **arguments)
 
     @cached_property
     def _mixing(self) -> pd.DataFrame:
         return summarise.mixing(self._model)
 
-    @property
+    @cached_property
     def _troubles(self) -> list[str]:
         return summarise.troubles(self._model, self._mixing)
 
     def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
-        evidence = pd.DataFrame(
-            summarise.evidence(self._model, c.side, lambda draws, _, c=c: c.value(draws), c.uses)
-            for c in claims
-        )
+        from regressax.bayes.evidence import evidence
+
+        odds = pd.DataFrame(evidence(self._model, c.value, c.side, c.uses) for c in claims)
         sided = np.array([claim.side != 0 for claim in claims])
-        return Tests(
-            replace(effect, one_sided=sided),
-            evidence if evidence.note.any() else evidence.drop(columns="note"),
-        )
+        shown = odds if odds.note.any() else odds.drop(columns="note")
+        return Tests(replace(effect, one_sided=sided), shown)
 
     @property
     def seed(self) -> int:
@@ -191,51 +105,54 @@ class Posterior(Fit):
         hdi: bool = False,
         digits: int | None = None,
     ) -> Page:
-        table = self.tidy(level, point=point, hdi=hdi).iloc[:, :7]
-        notes = ["Estimates are medians, and errors scaled MADs."] * (point == "median")
-        notes += ["Intervals are the shortest with that probability."] * hdi
-        notes += [f"Warning: {trouble}" for trouble in self._troubles]
-        return posterior_prose.summary(self._model, table, level, digits, notes)
+        table = self.tidy(level, point=point, hdi=hdi)
+        style = Style(level, point, hdi)
+        return posterior_prose.summary(self._model, table, style, digits, self._troubles)
 
     def tidy(self, level: float = 0.95, *, point: str = "mean", hdi: bool = False) -> pd.DataFrame:
-        """One row per coefficient, then sigma.
+        """One row per coefficient, then the groups' sds and correlations, then the family's own.
 
         `point="median"` gives the median and MAD, and `hdi=True` highest-density intervals.
         """
         summary = summarise_draws(self._model.flat, Style(level, point, hdi))._asdict()
-        return pd.DataFrame(
-            summary | {name: self._mixing[name].to_numpy() for name in self._mixing},
-            self._mixing.index.copy(),
-        )
+        table = pd.DataFrame(summary, self._mixing.index.copy())
+        return Results.of(table.join(self._mixing))
 
     def p_direction(self) -> pd.Series:
         """The probability that each coefficient has the sign of its median."""
-        shares = self._model.uncertain[self._model.parameters.positions("b")].p_direction
-        return pd.Series(shares, self._mixing.index[:-1], name="p_direction")
+        rows = self._model.parameters.positions(*COEFFICIENT_BLOCKS)
+        shares = self._model.uncertain[rows].p_direction
+        return pd.Series(shares, self._mixing.index[rows], name="p_direction")
 
     def r_squared(
         self, level: float = 0.95, *, point: str = "mean", hdi: bool = False
     ) -> pd.Series:
         """Bayesian R squared, as brms's `bayes_R2`."""
-        summary = summarise_draws(summarise.r_squared(self._model)[None], Style(level, point, hdi))
+        summary = summarise_draws(self._r_squared[None], Style(level, point, hdi))
         return pd.Series(np.ravel(summary), summary._fields, name="r_squared")
 
+    @cached_property
+    def _r_squared(self) -> Array:
+        return pointwise.r_squared(self._model)
+
     def glance(self) -> pd.Series:
-        """The rows, sigma, R squared, and the worst of the sampler's diagnostics."""
+        """The rows, the family's own parameters, R squared, and the sampler's worst diagnostics."""
+        chains, parameters = self._model, self._model.parameters
+        own = {n: parameters[n].mean() for n in chains.family.own if n in parameters.names}
         return pd.Series(
             {
                 "nobs": self.nobs,
-                "sigma": self._model.flat[-1].mean(),
-                "r_squared": summarise.r_squared(self._model).mean(),
+                **own,
+                "r_squared": self._r_squared.mean() if pointwise.has_r_squared(chains) else np.nan,
                 "max_rhat": self._mixing.rhat.max(),
                 "min_ess_bulk": self._mixing.ess_bulk.min(),
-                "divergences": np.sum(self._model.stats.get("diverging", 0)),
+                "divergences": np.sum(chains.stats.get("diverging", 0)),
             }
         )
 
     def prior_summary(self) -> pd.DataFrame:
         """Each parameter's prior, its bounds, its key in `prior`, and whether it is a default."""
-        return prior_table(self.design.recipe, self._model.task.priors)
+        return Results.of(prior_table(self._model.task.names, self._model.task.priors))
 
     def predict_draws(
         self,
@@ -264,38 +181,70 @@ class Posterior(Fit):
         return super().simulate(n, seed, groups=groups)
 
     def to_arviz(self, *, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
-        """An xarray DataTree with `b` and `sigma`. The groups of draws by rows are on request."""
+        """An xarray DataTree with a variable for each block, such as `b`, `sd` and `r_<group>`.
+
+        The groups of draws by rows are on request.
+        """
         chains, groups = self._model, {}
+        shape = (*chains.values.shape[:2], -1)
         if self.design.in_memory:
-            groups["observed_data"] = {"y": self.design.frame.y.copy()}
+            groups["observed_data"] = {"y": self._observed}
         if log_likelihood:
-            groups["log_likelihood"] = {"y": checking.log_likelihood(chains)}
+            require_room(chains.flat.shape[1], self.design.profile.rows)
+            densities = np.vstack(list(pointwise.log_densities(chains)))
+            groups["log_likelihood"] = {"y": densities.T.reshape(shape)}
         if posterior_predictive:
             simulated = self.predict_draws(interval="prediction").to_numpy()
-            groups["posterior_predictive"] = {"y": simulated.reshape(*chains.values.shape[:2], -1)}
-        return checking.data_tree(chains, **groups)
+            groups["posterior_predictive"] = {"y": simulated.reshape(shape)}
+        return data_tree(chains, **groups).copy(deep=True)
+
+    @property
+    def _observed(self) -> Array:
+        """The response, with any labels numbered as in simulated data."""
+        y = self.design.frame.y
+        return (
+            pointwise.outcome_numbers(self.design)[y.astype(int)]
+            if self.design.recipe.outcomes
+            else y
+        )
 
     @cached_property
     def _loo(self) -> Any:
-        return checking.loo(self._model)
+        from regressax.bayes.loo import loo
+
+        return loo(self._model)
 
     def loo(self) -> Any:
-        """ArviZ's estimate of leave-one-out predictive density: `.elpd`, `.se`, `.pareto_k`."""
-        checking.warn_of_influence(self._loo, self.design.index)
+        """ArviZ's estimate of leave-one-out predictive density: `.elpd`, `.se`, `.pareto_k`.
+
+        With group terms it scores a new row of a known group.
+        """
+        from regressax.bayes.loo import warn_of_influence
+
+        warn_of_influence(self._loo, self.design.index)
         return self._loo
 
     def pp_check(
-        self, ax: Any = None, *, ndraws: int = 50, kind: str = "kde", seed: int | None = None
+        self,
+        ax: Any = None,
+        *,
+        ndraws: int = 50,
+        kind: str | None = None,
+        group: str | None = None,
+        seed: int | None = None,
     ) -> Any:
-        """The response's distribution, over that of simulated data: `"kde"` or `"ecdf"`."""
-        from regressax.present.posterior_plots import pp_check
+        """The response beside data simulated from the posterior, in all or for each `group`.
 
-        check_choice("`kind`", kind, ["kde", "ecdf"])
+        `kind` is `"kde"`, `"ecdf"`, `"bars"` (the default for counts and categories), or `"means"`
+        (the default for many or small groups).
+        """
+        from regressax.present.posterior_checks import pp_check
+
         simulated = self.predict_draws(interval="prediction", ndraws=ndraws, seed=seed).to_numpy()
-        return pp_check(self._model, simulated, kind, ax)
+        return pp_check(self._model, self._observed, simulated, kind, group, ax)
 
     def plot_trace(self, ax: Any = None, *, terms: Sequence[str] | None = None) -> Any:
-        """Each chain's path: by default, for the first parameters and sigma."""
+        """Each chain's path: by default, for the first parameters and the family's own."""
         return self._plot("trace", terms, 0.95, ax)
 
     def plot_posterior(
@@ -307,8 +256,9 @@ class Posterior(Fit):
     def _plot(self, kind: str, terms: Sequence[str] | None, level: float, ax: Any) -> Any:
         from regressax.present.posterior_plots import plot_parameters
 
-        names = self._model.task.names
-        default = [*range(min(len(names), _MOST_PANELS) - 1), len(names) - 1]
+        parameters = self._model.parameters
+        names, own = parameters.names, parameters.positions("sigma", "shape", "nu").tolist()
+        default = [*range(min(len(names), _MOST_PANELS) - len(own)), *own]
         return plot_parameters(self._model, pick(terms, names, default), kind, level, ax)
 
     def report(self, level: float = 0.95) -> Page:

@@ -1,120 +1,160 @@
 """A posterior's printed summary, in brms's layout, and its results paragraph."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from regressax.bayes.assign import Assigned, is_centred, prior_notes
 from regressax.bayes.chains import Chains
-from regressax.bayes.priors import is_centred
+from regressax.bayes.summary import effects_rhat
 from regressax.errors import check_count
-from regressax.words import counted, figure, joined, percent
+from regressax.inference.summary import Style
+from regressax.inference.variances import correlated_pairs
+from regressax.parameters import COEFFICIENT_BLOCKS
+from regressax.words import counted, joined, percent
 
 from .page import Grid, Page
-from .report import _findings, _interval, _setting
+from .report import paragraph
 from .summaries import coding_lines
 
 
 def summary(
-    chains: Chains, table: pd.DataFrame, level: float, digits: int | None, notes: Sequence[str]
+    chains: Chains, table: pd.DataFrame, style: Style, digits: int | None, troubles: Sequence[str]
 ) -> Page:
-    """Two decimals, as in brms, unless an error would then show as zero."""
-    design, settings = chains.task.design, chains.task.settings
     if digits is not None:
         check_count("digits", digits, 0, 20)
+    positions, blocks = chains.parameters.positions, _header(chains)
+    if chains.effects:
+        blocks += ["", "Multilevel Hyperparameters:"]
+    for heading, rows in _by_grouping(chains, table):
+        blocks += [heading, _grid(rows, style, digits), ""]
+    if not chains.effects:
+        blocks.append("")
+    coefficients = table.iloc[positions(*COEFFICIENT_BLOCKS)]
+    blocks += ["Regression Coefficients:", _grid(coefficients, style, digits)]
+    if len(own := table.iloc[positions("sigma", "shape", "nu")]):
+        blocks += ["", "Further Distributional Parameters:", _grid(own, style, digits)]
+    warnings = [f"Warning: {trouble}" for trouble in troubles]
+    return Page.of(*blocks, *coding_lines(chains.design), "", *_notes(chains, style), *warnings)
 
-    def grid(rows: pd.DataFrame) -> Grid:
-        least = rows.std_error[rows.std_error > 0].min()
-        places = (
-            digits
-            if digits is not None
-            else 1 - math.floor(math.log10(least))
-            if least < 0.005
-            else 2
-        )
-        style = f".{places}f" if digits is not None or places < 9 else ".3e"
-        header = [
-            "",
-            "Estimate",
-            "Est.Error",
-            f"l-{percent(level)} CI",
-            f"u-{percent(level)} CI",
-            "Rhat",
-            "Bulk_ESS",
-            "Tail_ESS",
-        ]
-        return Grid(
-            header,
-            [
-                [
-                    name,
-                    *(format(v, style) for v in row[:4]),
-                    f"{row[4]:.2f}",
-                    f"{row[5]:.0f}",
-                    f"{row[6]:.0f}",
-                ]
-                for name, *row in rows.itertuples()
-            ],
-        )
 
-    dropped = f"; {design.dropped} deleted due to missingness" * bool(design.dropped)
-    method = (
-        "These are independent draws from the priors alone; the response was not used."
-        if settings.prior_only
-        else f"Sampled with NUTS (seed {chains.seed}, target_accept {chains.target_accept}).\n"
-        "Rhat is 1 once the chains agree. Bulk_ESS and Tail_ESS count effective draws."
-    )
-    return Page.of(
-        " Family: gaussian",
-        "  Links: mu = identity; sigma = identity",
-        f"Formula: {design.recipe.formula.text.strip()}",
+def _header(chains: Chains) -> list[str | Grid]:
+    design, family, settings = chains.design, chains.family, chains.task.settings
+    formula, name = design.recipe.formula, family.name
+    if design.outcome == "binary" and not (formula.trials or design.weights):
+        name = "bernoulli"
+    links = {"mu": family.link.name} | {n: "identity" for n in family.own if n != "thresholds"}
+    formulas = [f"Formula: {formula.text.strip()}"]
+    if formula.sigma:
+        links["sigma"] = "log"
+        formulas.append(f"         sigma ~ {formula.sigma.text.partition('~')[2].strip()}")
+    dropped = f"; {design.dropped} deleted due to missingness" if design.dropped else ""
+    iterations = f"iter = {settings.warmup + settings.draws}; warmup = {settings.warmup}; thin = 1"
+    return [
+        f" Family: {name}",
+        f"  Links: {'; '.join(f'{parameter} = {link}' for parameter, link in links.items())}",
+        *formulas,
         f"   Data: (Number of observations: {design.nobs}{dropped})",
-        f"  Draws: {counted(settings.chains, 'chain')}, each with iter = "
-        f"{settings.warmup + settings.draws}; "
-        f"warmup = {settings.warmup}; thin = 1;",
+        f"  Draws: {counted(settings.chains, 'chain')}, each with {iterations};",
         f"         total post-warmup draws = {settings.chains * settings.draws}",
-        "",
-        "Regression Coefficients:",
-        grid(table.iloc[:-1]),
-        "",
-        "Further Distributional Parameters:",
-        grid(table.iloc[-1:]),
-        *coding_lines(design),
-        "",
-        method,
-        *notes,
+    ]
+
+
+def _by_grouping(chains: Chains, table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each grouping factor's heading, and its rows under the labels that brms prints."""
+    sds, correlations = (iter(chains.parameters.positions(block)) for block in ("sd", "cor"))
+    for grouping in chains.design.recipe.groupings:
+        columns = grouping.columns
+        rows = {f"sd({column})": next(sds) for column in columns}
+        for i, j in correlated_pairs(grouping):
+            rows[f"cor({columns[i]},{columns[j]})"] = next(correlations)
+        heading = f"~{grouping.name} (Number of levels: {len(grouping.groups)})"
+        yield heading, table.iloc[list(rows.values())].set_axis(list(rows))
+
+
+def _grid(table: pd.DataFrame, style: Style, digits: int | None) -> Grid:
+    """Two decimals, as in brms, unless an error would then show as zero."""
+    number = f".{digits}f"
+    if digits is None:
+        least = table.std_error[table.std_error > 0].min()
+        places = 1 - math.floor(math.log10(least)) if least < 0.005 else 2
+        number = f".{places}f" if places < 9 else ".3e"
+    ends = [f"{end}-{percent(style.level)} CI" for end in "lu"]
+    formats = [number] * 4 + [".2f", ".0f", ".0f"]
+    return Grid(
+        ["", "Estimate", "Est.Error", *ends, "Rhat", "Bulk_ESS", "Tail_ESS"],
+        [[name, *map(format, row, formats)] for name, *row in table.itertuples()],
     )
+
+
+def _notes(chains: Chains, style: Style) -> Iterator[str]:
+    design, outcomes = chains.design, chains.design.recipe.outcomes
+    if outcomes and design.outcome == "binary":
+        yield f"The event is {outcomes[-1]!r}, against {outcomes[0]!r}."
+    elif outcomes:
+        yield f"The thresholds lie between the levels {' < '.join(outcomes)}."
+    if design.recipe.sigma:
+        yield "The coefficients that begin with sigma_ are on the scale of log(sigma)."
+    yield from prior_notes(chains.task.priors)
+    if chains.task.settings.prior_only:
+        yield "These are independent draws from the priors alone; the response was not used."
+    else:
+        yield f"Sampled with NUTS (seed {chains.seed}, target_accept {chains.target_accept})."
+        yield "Rhat is 1 once the chains agree. Bulk_ESS and Tail_ESS count effective draws."
+        if rhats := effects_rhat(chains):
+            yield f"Among the group effects, Rhat is at most {max(rhats.values()):.2f}."
+    if style.point == "median":
+        yield "Estimates are medians, and errors scaled MADs."
+    if style.hdi:
+        yield "Intervals are the shortest with that probability."
+
+
+def _methods(chains: Chains, table: pd.DataFrame, troubled: bool) -> list[str]:
+    """The sentences of a report on the priors and the sampling."""
+    task, settings = chains.task, chains.task.settings
+    priors = [f"{a.prior.text} on {_subject(chains, a)}" for a in task.priors]
+    sentences = [f"The priors were {joined(priors, most=20)}."]
+    if settings.prior_only:
+        return [*sentences, "What follows describes the priors alone, without the response."]
+    verdict = "; the diagnostics show that the draws are unreliable" if troubled else ""
+    return [
+        *sentences,
+        f"We ran {counted(settings.chains, 'NUTS chain')} of {settings.draws:,} draws after "
+        f"{settings.warmup:,} of warm-up (largest R-hat {table.rhat.max():.2f}, smallest bulk "
+        f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are posterior "
+        "means.",
+    ]
+
+
+def _subject(chains: Chains, assigned: Assigned) -> str:
+    """What a prior is on."""
+    key, blocks = assigned.key, chains.task.blocks
+    intercept = "thresholds" if "thresholds" in blocks else "intercept"
+    wholes = {
+        "b": "slopes" if is_centred(chains.design.recipe) else "coefficients",
+        "b_sigma": "slopes of log sigma",
+        "sd": "group standard deviations",
+        "cor": "correlations",
+    }
+    if key in wholes and key in blocks:
+        others = {j for a in chains.task.priors if a.key.startswith(f"{key}_") for j in a.positions}
+        is_rest = others & set(chains.parameters.positions(key))
+        return f"the {'other ' if is_rest else ''}{wholes[key]}"
+    named = {
+        "Intercept": f"the {intercept} (at the predictors' means)",
+        "sigma_Intercept": "the intercept of log sigma",
+    }
+    for grouping in chains.design.recipe.groupings:
+        named[f"sd_{grouping.name}"] = f"the standard deviations by {grouping.name}"
+        named[f"cor_{grouping.name}"] = f"the correlations by {grouping.name}"
+        for column in grouping.columns:
+            named[f"sd_{grouping.name}__{column}"] = (
+                f"the standard deviation of {column} by {grouping.name}"
+            )
+    return named.get(key, key.removeprefix("b_"))
 
 
 def report(chains: Chains, table: pd.DataFrame, level: float, troubled: bool) -> str:
-    task, settings = chains.task, chains.task.settings
-    sentences = _setting(task.design, "Bayesian Gaussian linear model")
-    special = any(a.key.startswith("b_") for a in task.priors)
-    others = "slopes" if is_centred(task.design.recipe) else "coefficients"
-    subjects = {
-        "Intercept": "the intercept (at the predictors' means)",
-        "b": f"the {'other ' * special}{others}",
-    }
-    priors = [
-        f"{a.prior.text} on {subjects.get(a.key, a.key.removeprefix('b_'))}" for a in task.priors
-    ]
-    sentences.append(f"The priors were {joined(priors, most=20)}.")
-    if settings.prior_only:
-        sentences.append("What follows describes the priors alone, without the response.")
-    else:
-        verdict = "; the diagnostics show that the draws are unreliable" * troubled
-        sentences.append(
-            f"We ran {counted(settings.chains, 'NUTS chain')} of {settings.draws:,} draws after "
-            f"{settings.warmup:,} of warm-up (largest R-hat {table.rhat.max():.2f}, smallest bulk "
-            f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are posterior "
-            "means."
-        )
-    details = [
-        _interval(lower, upper, level, "credible")
-        for lower, upper in table[["lower", "upper"]].to_numpy()
-    ]
-    sentences += _findings(table.iloc[:-1], details[:-1])
-    sentences.append(
-        f"The residual standard deviation was {figure(table.estimate.iloc[-1])} ({details[-1]})."
-    )
-    return " ".join(sentences)
+    kind = f"Bayesian {chains.family.wording.model}"
+    return paragraph(chains, kind, _methods(chains, table, troubled), table, level)

@@ -43,6 +43,7 @@ def _from_version_1(contents: Contents) -> Contents:
         vcov = None if record["vcov"] == "classical" else record["vcov"]
         arguments |= {"weights": design.weights, "cluster": design.cluster, "vcov": vcov}
     else:
+        record["family"] = ["gaussian", "identity"]
         settings = dict(record["settings"])
         settings["sample_prior"] = "only" if settings.pop("prior_only") else "no"
         chosen = {

@@ -3,25 +3,28 @@
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from regressax.arrays import Array
+from regressax.bayes.assign import Assigned
 from regressax.bayes.chains import Chains
-from regressax.bayes.checking import data_tree
-from regressax.bayes.priors import Assigned, Prior
+from regressax.bayes.priors import Prior
 from regressax.bayes.task import Settings, Task
+from regressax.bayes.trees import data_tree, read_tree
 from regressax.designs.matrix import Design
+from regressax.families import choose_family
 from regressax.leastsq.triangle import Triangle
 
 from .netcdf import Contents
 
+_TRIANGLES = ("", "offset_", "sigma_")
+
 
 def dump(chains: Chains) -> Contents:
-    task = chains.task
-    arrays: dict[str, Array] = {"triangle": task.triangle.r, "shift": task.triangle.shift}
-    if task.offsets:
-        arrays |= {"offset_triangle": task.offsets.r, "offset_shift": task.offsets.shift}
+    task, arrays = chains.task, {}
+    triangles = (task.triangle, task.offsets, task.sigma_triangle)
+    for prefix, triangle in zip(_TRIANGLES, triangles, strict=True):
+        if triangle:
+            arrays |= {f"{prefix}triangle": triangle.r, f"{prefix}shift": triangle.shift}
     record = {
+        "family": [task.family.name, task.family.link.name],
         "priors": [asdict(assigned) for assigned in task.priors],
         "settings": asdict(task.settings),
         "seed": chains.seed,
@@ -32,15 +35,15 @@ def dump(chains: Chains) -> Contents:
 
 def load(design: Design, contents: Contents) -> Chains:
     record, arrays, tree = contents
-    triangle, offsets = Triangle(arrays["triangle"], arrays["shift"]), None
-    if "offset_shift" in arrays:
-        offsets = Triangle(arrays["offset_triangle"], arrays["offset_shift"])
+
+    def triangle(prefix: str) -> Triangle:
+        return Triangle(arrays[f"{prefix}triangle"], arrays[f"{prefix}shift"])
+
+    offsets, sigma = (triangle(p) if f"{p}shift" in arrays else None for p in _TRIANGLES[1:])
+    family, settings = choose_family(*record["family"]), Settings(**record["settings"])
     priors = tuple(map(_assigned, record["priors"]))
-    task = Task(design, triangle, offsets, priors, Settings(**record["settings"]))
-    values = np.dstack([tree.posterior["b"], tree.posterior["sigma"]])
-    stats = tree["sample_stats"].data_vars if "sample_stats" in tree.children else {}
-    statistics = {name: variable.to_numpy() for name, variable in stats.items()}
-    return Chains(task, record["seed"], record["target_accept"], values, statistics)
+    task = Task(design, family, triangle(""), offsets, sigma, priors, settings)
+    return read_tree(tree, task, record["seed"], record["target_accept"])
 
 
 def _assigned(record: dict[str, Any]) -> Assigned:

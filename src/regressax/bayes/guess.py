@@ -1,0 +1,215 @@
+"""A first guess at a model's spreads, which only has to be near enough for warm-up to improve it.
+
+The group sds follow MacKay's fixed point: an sd's square is the sum of its effects' squares, over
+the number of them that the data determine. Between such steps a likelihood that is not normal is
+expanded afresh, which is iteratively reweighted least squares.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from regressax.arrays import Array
+from regressax.families.base import Own
+from regressax.families.discrete import Discrete
+from regressax.inference.summary import MAD_TO_SD
+from regressax.mixed.rows import Factor
+
+from .approximate import Problem, locate
+from .densities import log_prior
+from .hyper import HyperMap, Structure
+from .positive import FAR_BELOW, Positive, locate_sd
+from .priors import FLAT, Prior
+from .proper import fitted_exactly
+from .quadratic import Quadratic, Solved
+from .quadrature import Hump
+from .rows import Expansion, RowTerm
+from .sources import Working, quadratic_of
+from .task import Task
+
+_ROUNDS = 30
+_SETTLED = 0.1  # the change in a log spread, or in a row's predictor over its noise
+_LONGEST_STEP = 2.0
+
+
+class Sds(NamedTuple):
+    values: list[Array]
+    errors: list[Array]
+    """For each factor, the sampling error of a typical level's effect of each column."""
+    determined: float
+    """How many effects the data determine, in all."""
+
+    @classmethod
+    def first(cls, task: Task, noise: float) -> "Sds":
+        sizes = [np.linalg.norm(r, axis=0) for r in task.design.profile.group_factors]
+        values = [noise / np.where(size, size, 1) for size in sizes]
+        return cls(values, values, 0.0)
+
+    @property
+    def roots(self) -> list[Array]:
+        return [np.diag(values) for values in self.values]
+
+    def after(self, solved: Solved, task: Task) -> "Sds":
+        values, errors, total = [], [], 0.0
+        for i, (old, grouping) in enumerate(
+            zip(self.values, task.design.recipe.groupings, strict=True)
+        ):
+            precision = solved.precisions[i][: len(grouping.groups)]
+            left = np.linalg.inv(old[:, None] * precision * old + np.eye(len(old)))
+            determined = (1 - left.diagonal(axis1=1, axis2=2)).sum(axis=0)
+            typical = precision.diagonal(axis1=1, axis2=2).mean(axis=0)
+            errors.append(np.where(typical > 0, typical, old**-2.0) ** -0.5)
+            squares = (solved.effects[i] ** 2).sum(axis=0) / np.maximum(determined, 1e-12)
+            values.append(np.maximum(np.sqrt(squares), errors[-1] / 10))
+            total += determined.sum()
+        return Sds(values, errors, total)
+
+    def distance_to(self, other: "Sds") -> float:
+        triples = zip(self.values, other.values, self.errors, strict=True)
+        return max((np.abs(np.log((a + e) / (b + e))).max() for a, b, e in triples), default=0.0)
+
+
+def guess_normal(working: Working, quadratic: Quadratic, sigma: float) -> HyperMap:
+    task, first = working.task, sigma
+    sds = Sds.first(task, sigma)
+    for _ in range(_ROUNDS):
+        solved = quadratic.solve(sds.roots, sigma**-2, working.match_priors)
+        spherical = sum(((solved.effects[i] / sd) ** 2).sum() for i, sd in enumerate(sds.values))
+        before, sds = (sds, sigma), sds.after(solved, task)
+        free = task.total_weight - sds.determined
+        if free < 1:  # the rows cannot tell sigma from the sds
+            break
+        sigma *= np.sqrt(max(solved.penalised - spherical, 0) / free)
+        if sigma < 1e-6 * first:
+            raise fitted_exactly()
+        if max(sds.distance_to(before[0]), abs(np.log(sigma / before[1]))) < _SETTLED:
+            break
+    (prior,) = task.priors_of("sigma")
+    return _hyper_map(task, sds, {"sigma": locate_sd(prior, sigma, 0.0, max(free, 1))}, None)
+
+
+def guess_rows(
+    working: Working, term: RowTerm, factors: Sequence[Factor]
+) -> tuple[HyperMap, Expansion]:
+    task, family, response = working.task, term.family, term.response
+    eta, own = _start(term)
+    noise = float(np.mean(own.get("sigma", 1.0)))
+    sds, first = Sds.first(task, noise), noise
+    for round_ in range(_ROUNDS):
+        expansion = term.expand(eta, own)
+        quadratic = quadratic_of(expansion, term, working, factors)
+        solved = quadratic.solve(sds.roots, 1.0, working.match_priors)
+        coefficients = working.basis @ solved.w
+        effects = [solved.effects[i].T for i in range(len(factors))]
+        step = term.predictor(coefficients, effects) - eta
+        length = np.abs(step).max() / noise
+        share = min(1.0, _LONGEST_STEP / max(length, 1e-9)) if family.discrete else 1.0
+        if term.thresholds:  # no gap between thresholds may close by more than half
+            shift = coefficients[: term.thresholds] - own["thresholds"]
+            closing = np.max(-np.diff(shift) / np.diff(own["thresholds"]), initial=1e-9)
+            share = min(share, 0.5 / closing)
+            own["thresholds"] = own["thresholds"] + share * shift
+        eta = eta + share * step
+
+        before, sds = sds, sds.after(solved, task)
+        if "sigma" in own:
+            free = max(1 - sds.determined / response.weights.sum(), 0.1)
+            own["sigma"] = _rescaled(term, eta, own, free)
+            noise, was = float(np.exp(np.mean(np.log(own["sigma"])))), noise
+            length = max(length, abs(np.log(noise / was)))
+            if np.min(own["sigma"]) < 1e-9 * first:
+                raise fitted_exactly()
+        for name in set(own) & {"shape", "nu"}:
+            own[name] = _best_on_a_grid(term, eta, own, name, task.priors_of(name)[0])
+        if round_ and max(length, sds.distance_to(before)) < _SETTLED:
+            break
+
+    positives = {
+        name: Positive(own[name], FAR_BELOW * own[name], 0.5)
+        for name in own
+        if name in ("shape", "nu")
+    }
+    if "sigma" in task.blocks:
+        count = response.weights.sum() - sds.determined
+        positives["sigma"] = locate_sd(task.priors_of("sigma")[0], noise, 0.0, max(count / 2, 1))
+    log_sigma = np.log(own["sigma"]) + np.zeros(len(eta)) if "b_sigma" in task.blocks else None
+    coefficients_of_sigma = None if log_sigma is None else _of_sigma(task, term, log_sigma)
+    return _hyper_map(task, sds, positives, coefficients_of_sigma), term.expand(eta, own)
+
+
+def _start(term: RowTerm) -> tuple[Array, dict[str, Array]]:
+    family, response = term.family, term.response
+    own = {name: np.float64(5) for name in family.own if name in ("shape", "nu")}
+    if term.thresholds:
+        counts = np.bincount(response.y.astype(int), response.weights, term.thresholds + 1) + 0.5
+        return term.offset, {"thresholds": family.link.apply(np.cumsum(counts)[:-1] / counts.sum())}
+    if isinstance(family, Discrete):
+        return family.first_guess(response), own
+    residuals = term.residuals(term.offset)
+    middle = np.median(residuals)
+    spread = MAD_TO_SD * np.median(np.abs(residuals - middle)) or residuals.std() or 1.0
+    return term.offset + middle, own | {"sigma": np.float64(spread)}
+
+
+def _rescaled(term: RowTerm, eta: Array, own: Own, free: float) -> Array:
+    """Sigma after a step of Fisher's scoring. `free` is the share of rows that the fit leaves."""
+    weights = term.response.weights
+    ratios = term.expand(eta, own).weight * term.residuals(eta) ** 2 / (weights * free)
+    mean = max(np.average(ratios, weights=weights), 1e-12)
+    if not len(term.sigma_columns):
+        return own["sigma"] * np.sqrt(mean)
+    wanted = np.log(own["sigma"]) + (np.log(mean) + ratios / mean - 1) / 2
+    columns = (term.sigma_columns * np.sqrt(weights)).T
+    fitted = np.linalg.lstsq(columns, wanted * np.sqrt(weights))[0] @ term.sigma_columns
+    step = fitted - np.log(own["sigma"])
+    return own["sigma"] * np.exp(step / max(1, np.ptp(step)))
+
+
+def _best_on_a_grid(term: RowTerm, eta: Array, own: Own, name: str, prior: Prior) -> Array:
+    grid = np.append(prior.low + np.geomspace(0.03, 300, 9), [h.middle for h in locate(prior)])
+    grid = grid[(grid > prior.low) & (grid < prior.high)]
+    fits = [
+        term.response.weights @ term.family.log_density(term.response, eta, {**own, name: v}, np)
+        for v in grid
+    ]
+    return grid[np.argmax(fits + log_prior(prior)(grid) + np.log(grid))]
+
+
+def _of_sigma(task: Task, term: RowTerm, log_sigma: Array) -> tuple[Array, Array]:
+    """The middle, and a root of the covariance, of log sigma's coefficients."""
+    scale = np.sqrt(2 * term.response.weights)
+    rows = np.linalg.qr((np.vstack([term.sigma_columns, log_sigma]) * scale).T, mode="r")
+    problem = Problem(rows[:, :-1], rows[:, -1], 0, task.priors_of("b_sigma"), FLAT, True)
+    mode = problem.settle({}, Hump(0.0, 1.0))
+    return mode.centre, mode.root
+
+
+def _hyper_map(
+    task: Task, sds: Sds, own: dict[str, Positive], of_sigma: tuple[Array, Array] | None
+) -> HyperMap:
+    groupings, priors = task.design.recipe.groupings, iter(task.priors_of("sd"))
+    middle, root = of_sigma or (np.zeros(0), np.eye(0))
+    names = tuple(name for name in task.family.own if name in own)
+    structure = Structure(tuple(g.blocks for g in groupings), names, len(middle))
+
+    positives, partials = [], []
+    for grouping, mask, values, errors in zip(groupings, structure.masks, *sds[:2], strict=True):
+        levels = len(grouping.groups)
+        pairs = zip(values, errors, strict=True)
+        positives += [locate_sd(next(priors), *pair, max(levels - 1, 1)) for pair in pairs]
+        shown = values / np.hypot(values, errors)
+        partials += [
+            min(0.7, 1 / (np.sqrt(levels) * shown[i] * shown[j])) for i, j in np.argwhere(mask)
+        ]
+    values, unit, spread = np.reshape([*positives, *(own[name] for name in names)], (-1, 3)).T
+    sigma_rows = task.sigma_rows
+    return HyperMap.around(
+        structure,
+        task.priors_of("sd", *names, "b_sigma"),
+        np.append(values, middle),
+        unit,
+        linalg.block_diag(np.diag(spread), root, np.diag(partials)),
+        sigma_rows[0] / (task.sigma_triangle.r[0, 0] if task.sigma_triangle else 1),
+    )

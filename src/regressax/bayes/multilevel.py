@@ -1,0 +1,165 @@
+"""Chart a model with groups or a family for the sampler, and read its draws back."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import jax
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.errors import RegressaxError
+from regressax.inference.variances import correlated_pairs
+
+from .charting import chart_head, chart_largest, chart_smaller, find_axes
+from .coordinates import Bounds, pad, padded_size
+from .densities import PriorTable
+from .guess import guess_normal, guess_rows
+from .hyper import HyperMap
+from .levels import stored
+from .nuts import Record
+from .predictive import lkj_squares
+from .priors import FLAT
+from .quadratic import Quadratic
+from .rows import Expansion, RowTerm
+from .separated import require_overlap
+from .sources import Working, factors_of, gather, quadratic_of, sum_up
+from .task import Task
+from .whitened import Draw, Head, Order, Squares, Whitened
+
+_EXPANDED_DRAWS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Multilevel:
+    working: Working
+    hyper: HyperMap
+    quadratic: Quadratic
+    """To be multiplied by the spreads' weight."""
+    term: RowTerm | None
+    """None if the quadratic is the likelihood itself."""
+
+    @classmethod
+    def of(cls, task: Task, sigma: float) -> "Multilevel":
+        """`sigma` is the spread of the residuals from least squares."""
+        factors = factors_of(task)
+        working = Working.of(task, 1.0 if task.family.discrete else sigma)
+        if task.is_normal:
+            quadratic = sum_up(working, factors)
+            return cls(working, guess_normal(working, quadratic, sigma), quadratic, None)
+        term = gather(task)
+        require_overlap(task, term)
+        hyper, expansion = guess_rows(working, term, factors)
+        weight = hyper.place(np.zeros(hyper.root.shape[1]), np).weight
+        return cls(
+            working, hyper, quadratic_of(_over(expansion, weight), term, working, factors), term
+        )
+
+    @property
+    def task(self) -> Task:
+        return self.working.task
+
+    @cached_property
+    def target(self) -> Whitened:
+        task, quadratic, hyper = self.task, self.quadratic, self.hyper
+        typical = hyper.place(np.zeros(hyper.root.shape[1]), np)
+        roots, weight = typical.roots, typical.weight
+        solved = quadratic.solve(roots, weight, partial(self.working.match_priors, thorough=True))
+        reduced, head = quadratic.without_largest(roots, weight), slice(quadratic.size, -1)
+        reduced[head, head] += solved.sites.precision
+        reduced[head, -1] += solved.sites.linear
+
+        axes, p = find_axes(quadratic, solved, roots, weight), padded_size(len(solved.w), least=4)
+        priors = {
+            "b": PriorTable.of(task.priors_of("thresholds", "b"), p),
+            "spreads": PriorTable.of(task.priors_of("sd", *hyper.structure.own, "b_sigma")),
+        }
+        return Whitened(
+            hyper,
+            Order(quadratic.order),
+            chart_smaller(quadratic, solved, reduced, roots, weight),
+            self._placed(chart_head(quadratic, solved, reduced, axes, p), axes),
+            chart_largest(quadratic, axes, p),
+            self._squares() if self.term is None else self.term.padded(p),
+            priors,
+            np.concatenate([np.zeros(0), *lkj_squares(task)], axis=None),
+            self._moving(len(axes), p),
+        )
+
+    def _placed(self, head: Head, axes: Array) -> Head:
+        """With the map to the model's coefficients, and to the gaps that must stay positive."""
+        task, p = self.task, len(head.pull)
+        priors, cuts = task.priors_of("thresholds", "b"), len(task.blocks.get("thresholds", ()))
+        if any(prior.is_bounded for prior in priors[:cuts]):
+            raise RegressaxError(
+                "The thresholds' prior cannot have bounds. Use normal or student_t."
+            )
+        shown = np.vstack([np.eye(p), np.diff(np.eye(cuts, p), axis=0)])
+        priors += [FLAT] * (p - len(priors)) + [replace(FLAT, low=0.0)] * (len(shown) - p)
+        root = shown @ pad(self.working.basis @ axes, p, p)
+        is_bounded = any(prior.is_bounded for prior in priors)
+        bounds = Bounds.of(priors, root, len(priors)) if is_bounded else None
+        return head._replace(centre=shown @ pad(self.working.origin, p), axes=root, bounds=bounds)
+
+    def _squares(self) -> Squares:
+        quadratic, size = self.quadratic, self.quadratic.size
+        return Squares(
+            np.float64(self.task.total_weight),
+            quadratic.rest[-1, -1],
+            quadratic.rest[:size, -1],
+            stored(quadratic.among_smaller) if size else None,
+        )
+
+    def _moving(self, count: int, p: int) -> Array:
+        groupings, factors = self.task.design.recipe.groupings, self.quadratic.factors
+        levels = [
+            np.tile(np.arange(factors[i].levels) < len(groupings[i].groups), factors[i].width)
+            for i in self.quadratic.order
+        ]
+        last = [] if self.term is None else levels[-1:]
+        first = np.ones(self.hyper.root.shape[1], bool)
+        return np.concatenate([first, *levels[:-1], np.arange(p) < count, *last])
+
+    def refitted(self, record: Record, points: Array) -> tuple["Multilevel", Array]:
+        """The spreads take their draws' mean and covariance, and the expansion its mean."""
+        size, term, quadratic = self.hyper.root.shape[1], self.term, self.quadratic
+        hyper = self.hyper.refitted(record.z[:, :size]) if size else self.hyper
+        if term is not None:
+            chosen = np.linspace(0, len(record.z) - 1, _EXPANDED_DRAWS).astype(int)
+            draws = (jax.tree.map(lambda leaf, i=i: leaf[i], record.draw) for i in chosen)
+            expansions = zip(*map(partial(self._expand, term), draws), strict=True)
+            mean = Expansion(*(sum(parts) / _EXPANDED_DRAWS for parts in expansions))
+            quadratic = quadratic_of(mean, term, self.working, quadratic.factors)
+        moved = points.copy()
+        moved[:, :size] = [hyper.coordinates_of(z[:size], self.hyper) for z in points]
+        return replace(self, hyper=hyper, quadratic=quadratic), moved
+
+    def _expand(self, term: RowTerm, draw: Draw) -> Expansion:
+        own = term.own(draw.coefficients, draw.hyper, self.hyper.structure, np)
+        expansion = term.expand(term.predictor(draw.coefficients, draw.effects), own)
+        return _over(expansion, self.hyper.weight(draw.hyper, np))
+
+    def parameters(self, draws: Draw) -> dict[str, Array]:
+        """The blocks, each with a row per parameter, from arrays with the draws last."""
+        task, where = self.task, self.hyper.structure.spans
+        cuts, slopes = len(task.blocks.get("thresholds", ())), len(task.blocks["b"])
+        correlations = [
+            (root[i] * root[j]).sum(axis=0)
+            for grouping, root in zip(
+                task.design.recipe.groupings, draws.correlation_roots, strict=True
+            )
+            for i, j in correlated_pairs(grouping)
+        ]
+        return {block: draws.hyper[span] for block, span in where.items()} | {
+            "thresholds": draws.coefficients[:cuts],
+            "b": draws.coefficients[cuts : cuts + slopes],
+            "cor": np.array(correlations),
+        }
+
+    def effects(self, draws: Draw) -> list[Array]:
+        """For each grouping, levels by effects by draws."""
+        pairs = zip(self.task.design.recipe.groupings, draws.effects, strict=True)
+        return [values.swapaxes(0, 1)[: len(grouping.groups)] for grouping, values in pairs]
+
+
+def _over(expansion: Expansion, weight: float) -> Expansion:
+    return Expansion(*(part / weight for part in expansion))

@@ -1,0 +1,53 @@
+"""Where the posterior of one standard deviation lies, from its prior and a rough likelihood."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.errors import RegressaxError
+
+from .approximate import locate
+from .densities import log_prior
+from .hyper import to_coordinate
+from .priors import Prior
+from .quadrature import Hump, find_humps
+
+_RIVAL, _UNCROSSABLE = 0.01, 5.0  # a second mode's relative mass, and the log depth of its valley
+FAR_BELOW = 1e-6  # a unit that makes a positive parameter's coordinate its log
+
+
+class Positive(NamedTuple):
+    value: float
+    unit: float
+    spread: float
+    """Of its coordinate."""
+
+
+def locate_sd(prior: Prior, estimate: float, error: float, count: float) -> Positive:
+    """The posterior of an sd, if `count` values that vary by it were each seen with `error`."""
+    unit, density = error or FAR_BELOW * estimate, log_prior(prior)
+
+    def posterior(v: Array) -> Array:
+        """Of `log(1 + sd / unit)`, whose density is finite at zero."""
+        sd = unit * np.expm1(v)
+        variance = sd**2 + error**2
+        misfit = np.log(variance) + (estimate**2 + error**2) / variance
+        return density(sd) + v - count / 2 * misfit
+
+    guesses = [Hump(np.log1p(estimate / unit), (2 * count) ** -0.5)]
+    guesses += [
+        Hump(np.log1p(h.middle / unit), h.spread / (h.middle + unit)) for h in locate(prior)[:1]
+    ]
+    low, high = np.log1p(prior.low / unit), min(np.log1p(prior.high / unit), 200)
+    *others, best = sorted(find_humps(posterior, guesses, low, high), key=lambda h: h.log_mass)
+    for other in others:
+        peak, valley = posterior(np.array([other.middle, max(other.start, best.start)]))
+        if other.log_mass > best.log_mass + np.log(_RIVAL) and peak - valley > _UNCROSSABLE:
+            raise RegressaxError(
+                f"The prior {prior.text} conflicts with the data, which put that sd near "
+                f"{estimate:.3g}. The posterior has a mode near each, and the sampler cannot "
+                "cross between them. Widen the prior."
+            )
+    around = unit * np.expm1(np.maximum(best.middle + best.spread * np.array([-1, 0, 1]), 0))
+    return Positive(around[1], unit, np.ptp(to_coordinate(around, unit)) / 2)

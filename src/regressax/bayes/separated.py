@@ -1,0 +1,42 @@
+"""Refuse data on which the likelihood keeps rising along coefficients whose priors are flat."""
+
+import numpy as np
+
+from regressax.errors import RegressaxError
+from regressax.families.discrete import Discrete
+from regressax.generalised.cases import Cases
+from regressax.generalised.separation import Program, blame
+from regressax.inference.fitted import coefficient_columns
+from regressax.mixed.rows import in_one_block
+from regressax.words import listing
+
+from .assign import is_centred
+from .rows import RowTerm
+from .task import Task
+
+
+def require_overlap(task: Task, term: RowTerm) -> None:
+    """The intercept may move along whatever its prior, whose tail would be all that held them."""
+    family, recipe, priors = term.family, task.design.recipe, task.priors_of("b")
+    flat = [j for j, prior in enumerate(priors) if prior.spec is None]
+    if not isinstance(family, Discrete) or not flat:
+        return
+    columns = np.array(coefficient_columns(task.design))
+    free = np.union1d(flat, [0] if is_centred(recipe) and not term.thresholds else []).astype(int)
+    sweep = in_one_block(Cases(term.x[free], term.response))
+    if not (found := Program(sweep, family, len(free) + term.thresholds).solve()):
+        return
+
+    slopes = [t for t in recipe.terms if t.parts and np.isin(columns[free], t.columns).any()]
+    picks = [np.eye(len(free))[np.isin(columns[free], t.columns)] for t in slopes]
+    cause = "the response is at one end of its range in every row"
+    if blamed := [slopes[i].label for i in blame(sweep, family, found, picks)[0]]:
+        cause = (
+            f"{listing(blamed)} separates the data, predicting some rows without error, as when a "
+            "level has only successes, only failures or only zeros"
+        )
+    key = "b" if slopes or not is_centred(recipe) else "Intercept"
+    raise RegressaxError(
+        f"No finite estimate exists under flat priors: {cause}. Set a proper prior, as in "
+        f"prior={{{key!r}: 'normal(0, 2.5)'}}."
+    )

@@ -1,0 +1,134 @@
+"""`brm`: from a call to its posterior, sampled or read from `file`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from regressax.bayes.chains import Chains
+from regressax.bayes.priors import Prior, read_prior
+from regressax.bayes.task import Settings, Task, check_formula, set_up
+from regressax.designs.learn import Inherited
+from regressax.designs.prepare import prepare, require_columns
+from regressax.errors import RegressaxError, check_choice, warn
+from regressax.families import choose_family
+from regressax.runtime import Hardware
+from regressax.spec import Spec
+from regressax.storage import models
+from regressax.storage.netcdf import PathLike, as_path
+
+from .base import snapshot
+from .habits import knows_habits
+from .posterior import Posterior
+
+
+@knows_habits
+def brm(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    sigma: str | None = None,
+    contrasts: Any = None,
+    prior: Mapping[str, Any] | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int = 1000,
+    seed: int | None = None,
+    sample_prior: str | bool | None = "no",
+    file: PathLike | None = None,
+    target_accept: float | None = None,
+    max_treedepth: int = 10,
+    device: Any = None,
+) -> Posterior:
+    """Sample the posterior of a regression, with brms's defaults.
+
+    Examples:
+        >>> data = {"y": [3, 5, 4, 8, 9, 7, 12, 15], "x": [1, 2, 3, 4, 5, 6, 7, 9]}
+        >>> brm("y ~ x", data, seed=1).tidy().index.tolist()
+        ['Intercept', 'x', 'sigma']
+
+    Args:
+        formula: In R's syntax, with any group terms such as `(1 + x | g)`. The left side may be
+            `k | trials(n)` or `y | weights(w)`. `0 + Intercept` turns centring off.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
+        family: `"gaussian"`, `"student"`, `"lognormal"`, `"binomial"` (or `"bernoulli"`),
+            `"poisson"`, `"negbinomial"` or `"cumulative"`.
+        link: By default the family's first, such as `"logit"`.
+        sigma: A formula such as `"~ g"` for the log of sigma.
+        contrasts: A coding for each factor by name, or one for all.
+        prior: For a key such as `"Intercept"`, `"b"`, `"b_<coefficient>"`, `"sd"`, `"cor"` or
+            `"sigma"`, a string such as `"normal(0, 1)"` or a NumPyro distribution.
+        chains: How many chains to run.
+        draws: Per chain, after warm-up.
+        warmup: Per chain.
+        seed: Reproduces the draws. Without one, the summary shows the one that was used.
+        sample_prior: `"only"` ignores the response, for prior predictive checks.
+        file: Keeps the posterior, and reuses it while nothing that shapes it has changed.
+        target_accept: By default 0.8, raised to 0.95 and then 0.99 if there are divergences.
+        max_treedepth: The limit on a trajectory's doublings.
+        device: Where the rows are reduced. The sampler itself runs on the CPU.
+    """
+    if sample_prior is not None and not isinstance(sample_prior, bool):
+        check_choice("`sample_prior`", sample_prior, ["no", "yes", "only"])
+    sampling = {"chains": chains, "draws": draws, "warmup": warmup, "seed": seed}
+    tuning = {"target_accept": target_accept, "max_treedepth": max_treedepth}
+    settings = Settings(**sampling, **tuning, prior_only=sample_prior == "only")  # type: ignore[arg-type]
+    chosen, priors, hardware = choose_family(family, link), _read(prior), Hardware.choose(device)
+    model = {
+        "family": family,
+        "link": link,
+        "sigma": sigma,
+        "contrasts": contrasts,
+        "prior": priors,
+    }
+    spec = Spec.of(
+        "brm", formula, **model, **sampling, **tuning, sample_prior=sample_prior, device=device
+    )
+
+    data, check = snapshot(data), partial(check_formula, chosen)
+    design = prepare(formula, data, contrasts, sigma=sigma, outcome=chosen.outcome, check=check)
+    task = set_up(require_columns(design), chosen, priors, settings, hardware)
+    posterior = Posterior(data, spec, _sample(task) if file is None else _kept(spec, task, file))
+    for trouble in posterior._troubles:
+        warn(trouble)
+    return posterior
+
+
+def _read(prior: Mapping[str, Any] | None) -> dict[str, Prior | Inherited] | None:
+    """As plain data, which a saved call can hold."""
+    if prior is None:
+        return None
+    if not isinstance(prior, Mapping):
+        raise RegressaxError("`prior` maps parameters to priors, as in {'b': 'normal(0, 1)'}.")
+    return {k: v if isinstance(v, Inherited) else read_prior(v) for k, v in prior.items()}
+
+
+def _sample(task: Task) -> Chains:
+    from regressax.bayes.posterior import sample  # late, as NumPyro is slow to import
+
+    return sample(task)
+
+
+def _kept(spec: Spec, task: Task, path: PathLike) -> Chains:
+    """The draws in a file if they answer the same task; otherwise new ones, saved there."""
+    file = as_path(path)
+    if not file.parent.is_dir():
+        raise RegressaxError(f"The folder {file.parent} does not exist. Create it first.")
+    design = replace(task.design, saved_fingerprint=task.design.fingerprint)
+    task = replace(task, design=design)
+    if file.exists() and not (file.is_file() and file.stat().st_size == 0):
+        try:
+            saved = models.load(file)[1]
+        except RegressaxError as error:
+            raise RegressaxError(f"`file` was left untouched. {error}") from error
+        if not isinstance(saved, Chains):
+            raise RegressaxError(
+                f"{path} holds a fit that is no posterior, so it was left. Choose another `file`."
+            )
+        if saved.task.same_as(task):
+            return replace(saved, task=task)
+    chains = _sample(task)
+    models.save(spec, chains, file)
+    return chains

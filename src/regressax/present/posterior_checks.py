@@ -1,0 +1,147 @@
+"""The observed response beside responses simulated from a posterior, in all or by group."""
+
+from typing import Any, NamedTuple
+
+import arviz_plots
+import numpy as np
+import pandas as pd
+from arviz_base import from_dict
+from matplotlib.axes import Axes
+
+from regressax.arrays import Array
+from regressax.bayes.chains import Chains
+from regressax.bayes.pointwise import outcome_numbers
+from regressax.designs.matrix import Design, require_response
+from regressax.designs.values import as_factor
+from regressax.errors import RegressaxError, check_choice, unknown
+
+from .canvas import PALETTE, drawn_on, legend, panels, plain
+from .posterior_plots import plot_collection
+
+_MOST_PANELS = 12
+_MOST_BARS = 30
+_MOST_LABELS = 30
+_FEWEST_FOR_A_DENSITY = 10
+_ENDS = (0.05, 0.5, 0.95)
+
+
+class _Groups(NamedTuple):
+    codes: Array
+    labels: list[str]
+
+
+def pp_check(
+    chains: Chains, observed: Array, simulated: Array, kind: str | None, group: str | None, ax: Any
+) -> Any:
+    """`simulated` is draws by rows."""
+    design, everyone = chains.design, _Groups(np.zeros(len(observed), int), [""])
+    groups = everyone if group is None else _groups(design, group)
+    if kind is None:
+        kind = "bars" if chains.family.discrete else "kde"
+        fewest = np.bincount(groups.codes[groups.codes >= 0]).min()
+        if group and (len(groups.labels) > _MOST_PANELS or fewest < _FEWEST_FOR_A_DENSITY):
+            kind = "means"
+    check_choice("`kind`", kind, ["kde", "ecdf", "bars", "means"])
+    if kind == "bars" and not chains.family.discrete:
+        raise RegressaxError("Bars are for counts and categories. Use kind='kde' or 'ecdf'.")
+
+    name = require_response(design.recipe.formula).text
+    if kind == "means":
+        axes = panels(1, ax)
+        handles = _means(axes[0], observed, simulated, groups)
+        axes[0].set(xlabel=plain(group or ""), ylabel=plain(f"Mean of {name}"))
+    else:
+        axes = panels(len(groups.labels), ax)
+        for code, (panel, label) in enumerate(zip(axes, groups.labels, strict=True)):
+            rows = groups.codes == code
+            if kind == "bars":
+                handles = _bars(panel, _bins(design, observed), observed[rows], simulated[:, rows])
+            else:
+                handles = _curves(panel, observed[rows], simulated[:, rows], kind)
+            panel.set_xlabel(plain(name))
+            if group:
+                panel.set_title(plain(f"{group} = {label}", 30), fontsize="medium")
+    source = "prior" if chains.task.settings.prior_only else "posterior"
+    interval = " (90%)" if kind in ("bars", "means") else ""
+    legend(axes[0], handles, ["Observed", f"Simulated from the {source}{interval}"], "")
+    return drawn_on(axes)
+
+
+def _groups(design: Design, name: str) -> _Groups:
+    """A grouping factor, or any column that the model reads."""
+    groupings, columns = design.recipe.groups, design.complete_rows.columns
+    if name in groupings:
+        return _Groups(groupings[name].codes(design.frame.values), groupings[name].labels)
+    if name not in columns:
+        raise unknown("`group` in this model", name, dict.fromkeys([*groupings, *columns]))
+    factor = as_factor(columns[name])
+    labels = list(factor.levels.arrange(set(factor.present())))
+    return _Groups(factor.codes_in(labels), labels)
+
+
+def _curves(panel: Axes, observed: Array, simulated: Array, kind: str) -> list[Any]:
+    groups = {"posterior_predictive": {"y": simulated[None]}, "observed_data": {"y": observed}}
+    tree, before = from_dict(groups, dims={"y": ["row"]}), len(panel.lines)
+    data = tree.posterior_predictive.to_dataset().stack(sample=("chain", "draw"))
+    arviz_plots.plot_ppc_dist(
+        tree,
+        kind=kind,
+        num_samples=len(simulated),
+        plot_collection=plot_collection(data, [panel], aes={"overlay_ppc": ["sample"]}),
+        visuals={
+            "predictive_dist": {"color": PALETTE[5]},
+            "observed_dist": {"color": "black"},
+            "title": False,
+        },
+    )
+    return [panel.lines[-1], panel.lines[before]]
+
+
+def _bins(design: Design, observed: Array) -> "pd.Series[str]":
+    """Each bar's label, by the least value that it holds. The last holds all above it."""
+    if outcomes := design.recipe.outcomes:
+        return pd.Series(outcomes, outcome_numbers(design)).sort_index()
+    if (observed % 1).any():  # proportions
+        return pd.Series({start: f"{start:.1f}+" for start in np.arange(10) / 10})
+    top = int(observed.max())
+    width = top // _MOST_BARS + 1
+    starts = range(0, top + 1, width)
+    labels = [f"{start}" if width == 1 else f"{start}-{start + width - 1}" for start in starts]
+    if design.outcome != "binary" or design.recipe.formula.trials:
+        labels[-1] = f"{starts[-1]}+"
+    return pd.Series(labels, starts)
+
+
+def _bars(panel: Axes, bins: "pd.Series[str]", observed: Array, simulated: Array) -> list[Any]:
+    def counts(values: Array) -> Array:
+        return np.bincount(np.searchsorted(bins.index, values, "right") - 1, minlength=len(bins))
+
+    places = np.arange(len(bins))
+    bars = panel.bar(places, counts(observed), color="#CCCCCC")
+    intervals = _intervals(panel, places, np.array([counts(row) for row in simulated]))
+    shown = places[::-1][:: len(bins) // 11 + 1]
+    panel.set_xticks(shown, [plain(label, 12) for label in bins.iloc[shown]])
+    panel.set_ylabel("Rows")
+    return [bars, intervals]
+
+
+def _means(panel: Axes, observed: Array, simulated: Array, groups: _Groups) -> list[Any]:
+    """Each group's mean, in the order of the observed ones."""
+    known = groups.codes >= 0
+    codes = groups.codes[known]
+    seen, *drawn = (
+        np.bincount(codes, row[known]) / np.bincount(codes) for row in [observed, *simulated]
+    )
+    order, places = np.argsort(seen), np.arange(len(seen))
+    intervals = _intervals(panel, places, np.array(drawn)[:, order])
+    (points,) = panel.plot(places, seen[order], "x", color="black", markersize=5, zorder=3)
+    shown = order if len(order) <= _MOST_LABELS else []
+    labels = [plain(groups.labels[code], 12) for code in shown]
+    panel.set_xticks(places[: len(shown)], labels, rotation=90 if len("".join(labels)) > 50 else 0)
+    return [points, intervals]
+
+
+def _intervals(panel: Axes, places: Array, simulated: Array) -> Any:
+    lower, middle, upper = np.quantile(simulated, _ENDS, axis=0)
+    errors = [middle - lower, upper - middle]
+    return panel.errorbar(places, middle, errors, fmt="o", markersize=3, color=PALETTE[0])

@@ -1,0 +1,168 @@
+"""Posteriors of the other families."""
+
+from functools import cache
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import regressax as rx
+from benchmarks import agreement
+from regressax.fits import brm
+from tests.support import FIXTURES, assert_close, grouped
+
+pytestmark = pytest.mark.filterwarnings("ignore:Pareto k")
+fit = cache(agreement.fit)
+
+
+@pytest.mark.parametrize(
+    "name", ["binomial", "negbinomial", "cumulative_groups", "student", "lognormal"]
+)
+def test_agrees_with_long_brms_runs(name):
+    post, theirs = fit(name), agreement.CASES[name]
+    assert agreement.errors(name, post).abs().max(axis=None) < agreement.MOST_ERRORS
+    assert post.loo().elpd == pytest.approx(theirs["elpd_loo"], abs=1)
+    assert post.glance().r_squared == pytest.approx(
+        theirs.get("r_squared", np.nan), abs=0.01, nan_ok=True
+    )
+
+
+class Unsampled(Exception):
+    pass
+
+
+@pytest.fixture
+def task_of(monkeypatch):
+    """What a call to `brm` would have sampled."""
+
+    def stop(task):
+        raise Unsampled(task)
+
+    def call(function, *arguments, **options):
+        with pytest.raises(Unsampled) as caught:
+            function(*arguments, **options)
+        return caught.value.args[0]
+
+    monkeypatch.setattr(brm, "_sample", stop)
+    return call
+
+
+@pytest.mark.parametrize("name", agreement.CASES)
+def test_default_priors_are_brms(name, task_of):
+    ours = {a.key: a.prior for a in task_of(agreement.fit, name, prior=None).priors if a.prior.spec}
+    columns = agreement.CASES[name]["defaults"]
+    theirs = pd.DataFrame({key: np.atleast_1d(values) for key, values in columns.items()})
+    assert len(ours) == len(theirs)
+    for text, kind, parameter, low in theirs.itertuples(index=False):
+        prior = ours[f"{parameter}_{kind}" if parameter else kind]
+        (expected,), (found,) = brm.read_prior(text).spec.items(), prior.spec.items()
+        assert found == (expected[0], pytest.approx(expected[1]))
+        assert prior.low == float(low or "-inf")
+
+
+def test_outliers_widen_the_defaults_except_in_the_student_family(task_of):
+    data = grouped(y=lambda d: d.y.mask(d.index == 3, 1e4))
+
+    def prior(data, family):
+        return task_of(rx.brm, "y ~ x", data, family=family).priors_of("sigma")[0].text
+
+    assert prior(data, "student") == "student_t(3, 0, 2.5)"
+    assert prior(data, "gaussian") == f"student_t(3, 0, {round(data.y.std(), 1):g})"
+    zeros = grouped().eval("y = 100 * y * b")
+    assert prior(zeros, "student") == prior(zeros, "gaussian")
+
+
+def test_every_way_to_write_a_binomial_is_one_posterior():
+    data, post = agreement.data(), fit("binomial")
+    for formula in ("cbind(k, n - k) ~ .", "I(k/n) | weights(n) ~ ."):
+        assert_close(post.update(formula).tidy().estimate, post.tidy().estimate, atol=0.01)
+    shares = post.update("I(k/n) | weights(n) ~ .").simulate(5, seed=1)
+    assert_close(shares * data.n, np.rint(shares * data.n))
+    assert shares.stack().between(0, 1, "neither").any()
+    partitioned = post.update(data=dd.from_pandas(data, npartitions=3))
+    assert_close(partitioned.tidy().estimate, post.tidy().estimate, atol=0.01)
+
+
+def test_a_separated_response_is_fitted_under_a_proper_prior():
+    data = {"y": ["no", "yes"] * 2 + ["yes"] * 4, "g": list("aaaabbbb")}
+    post = rx.brm(
+        "y ~ g", data, family="binomial", link="cloglog", prior={"b": "normal(0, 1)"}, seed=1
+    )
+    assert "The event is 'yes'" in str(post)
+    assert 0 < post.tidy().estimate["gb"] < 2
+    with pytest.raises(rx.RegressaxError, match=r"'g' separates.*proper prior"):
+        post.update(prior={"b": "flat"})
+
+
+def test_each_row_is_predicted_with_its_own_sigma():
+    post = fit("lognormal")
+    noise = np.log(post.predict_draws({"x": [0, 15]}, "prediction"))
+    for row, x in enumerate([0, 15]):
+        draws = post.draws.eval(
+            f"(@noise[{row}] - Intercept - {x} * x)", local_dict={"noise": noise}
+        )
+        standard = draws / np.exp(post.draws.sigma_Intercept + x * post.draws.sigma_x)
+        assert standard.std() == pytest.approx(1, abs=0.04)
+    assert "sigma = log" in str(post)
+
+
+def test_bars_count_the_rows_in_each_category():
+    axes = fit("cumulative_groups").pp_check()
+    counts = grouped().r.value_counts(sort=False)
+    assert [bar.get_height() for bar in axes.patches] == list(counts)
+    labels = sorted(axes.get_xticklabels(), key=lambda label: label.get_position())
+    assert [label.get_text() for label in labels] == list(counts.index)
+    assert sum(bar.get_height() for bar in fit("negbinomial").pp_check().patches) == 72
+
+
+def test_only_like_scores_are_compared():
+    data = grouped()
+    logged, lognormal = rx.brm("log(y) ~ x", data, seed=1), fit("lognormal").update(sigma=None)
+    assert lognormal.loo().elpd == pytest.approx(logged.loo().elpd - np.log(data.y).sum(), abs=0.1)
+    assert set(rx.compare(a=lognormal, b=fit("student")).index) == {"a", "b"}
+    with pytest.raises(rx.RegressaxError, match=r"Jacobian.*lognormal"):
+        rx.compare(logged, lognormal)
+    with pytest.raises(rx.RegressaxError, match="probability and others a density"):
+        rx.compare(fit("negbinomial"), rx.brm("k ~ x", data, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [("brm", "student"), ("brm_groups", "crossed"), ("brm_rating", "cumulative_groups")],
+)
+def test_files_of_format_version_2_still_open(name, case):
+    post = rx.load(FIXTURES / f"version_2_{name}.nc")
+    theirs = pd.DataFrame(agreement.CASES[case]["summary"]).set_index("variable")
+    theirs = theirs.rename(index=lambda variable: variable.removeprefix("b_"))
+    table = post.tidy()
+    assert (abs(table.estimate - theirs["mean"]) / theirs.sd)[table.index].lt(0.4).all()
+    if post.design.recipe.groupings:
+        first = post.ranef().iloc[0]
+        assert first.estimate == pytest.approx(theirs["mean"]["r_s[1,Intercept]"], abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("I(k * (arm == 'c')) ~ x + arm", {"family": "poisson"}, "'arm' separates"),
+        ("I(x > 2) ~ x + t + (1 | s)", {"family": "bernoulli"}, "'x' separates"),
+        ("I(x %/% 2) ~ x", {"family": "cumulative"}, "'x' separates"),
+        ("I(0 * b) ~ x", {"family": "bernoulli"}, "one end of its range"),
+        ("y ~ x", {"family": "poisson"}, "whole numbers"),
+        ("I(y - 12) ~ x", {"family": "lognormal"}, "must be positive"),
+        ("I(1 / w) ~ x", {"family": "binomial"}, "trials"),
+        ("f ~ x", {"family": "cumulative"}, "order"),
+        ("r ~ 0 + x", {"family": "cumulative"}, "thresholds are its intercepts"),
+        ("r ~ x", {"family": "cumulative", "prior": {"Intercept": "uniform(-9, 9)"}}, "bounds"),
+        ("k | trials(t) ~ x", {}, "family='binomial'"),
+        ("k ~ x", {"family": "poisson", "sigma": "~ x"}, "no sigma"),
+        ("y ~ x", {"sigma": "~ x + I(2 * x)"}, "improper.*'b_sigma'"),
+        ("k ~ x", {"family": "negbinomial", "prior": {"shape": "flat"}}, "very large shape"),
+        ("y ~ x", {"family": "student", "prior": {"nu": "uniform(0, 1)"}}, "nu is above 1"),
+        ("y ~ x", {"family": "gamma"}, "Unknown `family`"),
+    ],
+)
+def test_refusals(formula, options, message):
+    with pytest.raises(rx.RegressaxError, match=message):
+        rx.brm(formula, grouped(), **options)

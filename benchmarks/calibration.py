@@ -49,14 +49,22 @@ def uniformity(model: str, data_sets: int, draws: int = 1000) -> pd.Series:
         )
         thinned = post.draws.iloc[:: len(post.draws) // KEPT][:KEPT]
         ranks.append((thinned < [intercept, *b, sigma]).sum())
+    return p_values(ranks)
+
+
+def p_values(ranks: list[pd.Series]) -> pd.Series:
     counts = pd.DataFrame(ranks).apply(
         lambda r: np.bincount(r * BINS // (KEPT + 1), minlength=BINS)
     )
     return counts.apply(lambda column: stats.chisquare(column).pvalue)
 
 
-def run(_: object) -> None:
-    table = pd.DataFrame({model: uniformity(model, 500) for model in MODELS}).T
-    print(f"\nCalibration over 500 data sets each: p-values for uniform ranks\n{table.round(2)}")
-    if table.min(axis=None) < 0.01 / table.size:
+def report(table: pd.DataFrame, data_sets: int) -> None:
+    print(f"\nCalibration over {data_sets} data sets each: p-values for uniform ranks")
+    print(table.round(2))
+    if table.min(axis=None) < 0.01 / table.count().sum():
         raise SystemExit("Some ranks are not uniform.")
+
+
+def run(_: object) -> None:
+    report(pd.DataFrame({model: uniformity(model, 500) for model in MODELS}), 500)

@@ -17,10 +17,11 @@ from regressax.families.gaussian import log_likelihood
 from regressax.leastsq.solve import invert
 
 from .densities import log_prior
-from .priors import Prior
+from .priors import FLAT, Prior
 from .quadrature import Hump, containing, find_humps
 
 NEGLIGIBLE = 9  # log mass below the main mode's
+SIGMA_OF_ONE = Hump(0.0, 1.0)
 _ROUNDS = 40
 _LOG_SIGMA_RANGE = 300
 
@@ -122,6 +123,11 @@ class Problem:
     sigma: Prior
     sigma_is_one: bool = False
     """Whether the rows stand for a normal likelihood of the coefficients alone."""
+
+    @classmethod
+    def of_quadratic(cls, x: Array, y: Array, priors: Sequence[Prior]) -> "Problem":
+        """With the log likelihood `-|y - x b|^2 / 2`. Its log sigma is `SIGMA_OF_ONE`."""
+        return cls(x, y, 0, priors, FLAT, sigma_is_one=True)
 
     @cached_property
     def _known(self) -> dict[int, tuple[Callable[[Array], Array], list[Hump]]]:

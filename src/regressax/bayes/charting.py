@@ -118,12 +118,14 @@ def chart_head(quadratic: Quadratic, solved: Solved, reduced: Array, axes: Array
 def chart_largest(quadratic: Quadratic, axes: Array, p: int) -> Largest | None:
     if not quadratic.factors:
         return None
-    own, border = (
-        parts[quadratic.order[-1]] for parts in (quadratic.products.own, quadratic.products.border)
+    number, products = quadratic.order[-1], quadratic.products
+    border = products.border[number]
+    return Largest(
+        precision=_levels_last(products.own[number]),
+        pull=_levels_last(border[..., -1]),
+        head_link=_levels_last(pad(border[..., :-1] @ axes, *border.shape[:2], p)),
+        link=stored(quadratic.link) if quadratic.size else None,
     )
-    head_link = pad(border[..., :-1] @ axes, *border.shape[:2], p)
-    link = stored(quadratic.link) if quadratic.size else None
-    return Largest(*map(_levels_last, (own, border[..., -1], head_link)), link)
 
 
 def _levels_last(values: Array) -> Array:

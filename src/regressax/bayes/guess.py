@@ -11,20 +11,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric, factor_of
 from regressax.families.base import Own
 from regressax.families.discrete import Discrete
 from regressax.inference.summary import MAD_TO_SD
 from regressax.mixed.rows import Factor
 
-from .approximate import Problem, locate
+from .approximate import SIGMA_OF_ONE, Problem, locate
 from .densities import log_prior
 from .hyper import HyperMap, Structure
+from .modes import find_modes
 from .positive import FAR_BELOW, Positive, locate_sd
-from .priors import FLAT, Prior
+from .priors import Prior
 from .proper import fitted_exactly
 from .quadratic import Quadratic, Solved
-from .quadrature import Hump
 from .rows import Expansion, RowTerm
 from .sources import Working, quadratic_of
 from .task import Task
@@ -139,9 +139,11 @@ def guess_rows(
     return _hyper_map(task, sds, positives, coefficients_of_sigma), term.expand(eta, own)
 
 
-def _start(term: RowTerm) -> tuple[Array, dict[str, Array]]:
+def _start(term: RowTerm) -> tuple[Array, dict[str, Numeric]]:
     family, response = term.family, term.response
-    own = {name: np.float64(5) for name in family.own if name in ("shape", "nu")}
+    own: dict[str, Numeric] = {
+        name: np.float64(5) for name in family.own if name in ("shape", "nu")
+    }
     if term.thresholds:
         counts = np.bincount(response.y.astype(int), response.weights, term.thresholds + 1) + 0.5
         return term.offset, {"thresholds": family.link.apply(np.cumsum(counts)[:-1] / counts.sum())}
@@ -180,9 +182,9 @@ def _best_on_a_grid(term: RowTerm, eta: Array, own: Own, name: str, prior: Prior
 def _of_sigma(task: Task, term: RowTerm, log_sigma: Array) -> tuple[Array, Array]:
     """The middle, and a root of the covariance, of log sigma's coefficients."""
     scale = np.sqrt(2 * term.response.weights)
-    rows = np.linalg.qr((np.vstack([term.sigma_columns, log_sigma]) * scale).T, mode="r")
-    problem = Problem(rows[:, :-1], rows[:, -1], 0, task.priors_of("b_sigma"), FLAT, True)
-    mode = problem.settle({}, Hump(0.0, 1.0))
+    rows = factor_of((np.vstack([term.sigma_columns, log_sigma]) * scale).T)
+    problem = Problem.of_quadratic(rows[:, :-1], rows[:, -1], task.priors_of("b_sigma"))
+    (mode,) = find_modes(problem, SIGMA_OF_ONE, task.blocks["b_sigma"], most=1)
     return mode.centre, mode.root
 
 

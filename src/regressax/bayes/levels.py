@@ -23,7 +23,7 @@ _SMALL = 2**12
 _DENSE_SHARE = 0.1
 
 
-def times(matrix: jax.Array, values: jax.Array) -> jax.Array:
+def times(matrix: jax.Array, values: jax.Array) -> Numeric:
     """A small matrix times the first axis of an array."""
     return sum(jnp.multiply.outer(matrix[:, k], row) for k, row in enumerate(values))
 

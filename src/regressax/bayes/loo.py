@@ -112,7 +112,7 @@ def warn_of_influence(result: Loo, index: pd.Index) -> None:
         )
 
 
-def compare(results: Mapping[str, Loo]) -> pd.DataFrame:
+def compare(results: Mapping[str, Any]) -> pd.DataFrame:
     """ArviZ's ranking and stacking weights, beside the totals before it rounds them."""
     # The fits share their rows, whatever each one's data called them.
     unlabelled = {

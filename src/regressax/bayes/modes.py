@@ -56,7 +56,7 @@ def find_modes(problem: Problem, log_sigma: Hump, names: Sequence[str], most: in
     masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
     if masses[most:].sum() > _MAX_LOST * masses.sum():
         raise _too_many(problem, modes, names)
-    return modes[: min(most, np.count_nonzero(masses > np.exp(-NEGLIGIBLE)))]
+    return [mode for mode in modes[:most] if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
 
 
 def _own_hump(problem: Problem, j: int, b: float) -> Hump | None:

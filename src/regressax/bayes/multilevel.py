@@ -1,7 +1,7 @@
 """Chart a model with groups or a family for the sampler, and read its draws back."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import jax
 import numpy as np
@@ -126,8 +126,8 @@ class Multilevel:
         if term is not None:
             chosen = np.linspace(0, len(record.z) - 1, _EXPANDED_DRAWS).astype(int)
             draws = (jax.tree.map(lambda leaf, i=i: leaf[i], record.draw) for i in chosen)
-            expansions = zip(*map(partial(self._expand, term), draws), strict=True)
-            mean = Expansion(*(sum(parts) / _EXPANDED_DRAWS for parts in expansions))
+            total = reduce(partial(jax.tree.map, np.add), (self._expand(term, d) for d in draws))
+            mean = _over(total, _EXPANDED_DRAWS)
             quadratic = quadratic_of(mean, term, self.working, quadratic.factors)
         moved = points.copy()
         moved[:, :size] = [hyper.coordinates_of(z[:size], self.hyper) for z in points]

@@ -105,7 +105,7 @@ def advance(
     size, start = len(walker.z), walker.iteration
     report = jax.jit(lambda target, *where: target.report(*where))  # so that it is traced once
     draw = jax.eval_shape(report, target, walker.z, walker.mode, as_key(key))
-    stats = {name: np.zeros((), kind) for name, kind in _STATISTICS.items()}
+    stats: dict[str, Array] = {name: np.zeros((), kind) for name, kind in _STATISTICS.items()}
     example = Record(walker.z, draw, stats)
     cells = sum(leaf.size for leaf in jax.tree.leaves(example))
     rows = int(np.clip(_STRETCH_CELLS // cells, 1, _LONGEST_STRETCH))

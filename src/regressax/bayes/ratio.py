@@ -91,7 +91,8 @@ def _prior_mass(prior: Array, width: float) -> tuple[Array, Array] | None:
 
 def _even_grid(prior: Array, width: float) -> tuple[Array, Array]:
     """The middles and lengths of equal parts of the window, within the prior's range."""
-    edges = np.linspace(*np.clip([-width, width], prior.min(), prior.max()), _NODES + 1)
+    low, high = np.clip([-width, width], prior.min(), prior.max())
+    edges = np.linspace(low, high, _NODES + 1)
     return (edges[1:] + edges[:-1]) / 2, np.diff(edges)
 
 

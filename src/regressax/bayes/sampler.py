@@ -172,7 +172,8 @@ def run_chains(plan: Plan, settings: Settings, seed: int) -> Run:
             _at_once([partial(c.draw, into, strict, bar.update) for c, into in pairs], stop)
         if not stop.is_set():
             break
-    return Run(*kept, accept)
+    draws, stats = kept
+    return Run(draws, stats, accept)
 
 
 def _warm_up(

@@ -21,17 +21,15 @@ from regressax.mixed.products import Sums
 from regressax.mixed.rows import Factor, Rows
 from regressax.words import listing
 
-from .approximate import Pencil, Problem, Sites
+from .approximate import SIGMA_OF_ONE, Pencil, Problem, Sites
 from .coordinates import padded_size
 from .modes import find_modes
 from .priors import FLAT
 from .quadratic import Quadratic, smallest_first
-from .quadrature import Hump
 from .rows import Expansion, RowTerm
 from .task import Task, read_response, target_of
 
 MAX_CELLS = 10**8
-_SIGMA_IS_ONE = Hump(0.0, 1.0)
 
 
 def factors_of(task: Task) -> list[Factor]:
@@ -88,11 +86,11 @@ class Working:
         x = lengths[:, None] * vectors.T @ self.inverse
         y = x @ self.origin + seen * (pull @ vectors) / np.where(seen, lengths, 1)
         priors = self.task.priors_of("thresholds", "b")
-        problem = Problem(x, y, 0, priors, FLAT, sigma_is_one=True)
+        problem = Problem.of_quadratic(x, y, priors)
         if thorough:
-            (mode,) = find_modes(problem, _SIGMA_IS_ONE, self.task.names, most=1)
+            (mode,) = find_modes(problem, SIGMA_OF_ONE, self.task.names, most=1)
         else:
-            mode = problem.settle({}, _SIGMA_IS_ONE)
+            mode = problem.settle({}, SIGMA_OF_ONE)
         sites = mode.sites
         return Sites(
             self.basis.T * sites.precision @ self.basis, sites.pull_at(self.origin) @ self.basis

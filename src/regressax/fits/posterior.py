@@ -67,7 +67,8 @@ class Posterior(Fit):
 
     _model: Chains
 
-    def _refit(self, formula: str, data: Any, **arguments: Any) -> Any:
+    @staticmethod
+    def _refit(formula: str, data: Any, **arguments: Any) -> Any:
         from .brm import brm
 
         return brm(formula, data, **arguments)

@@ -135,7 +135,7 @@ def _means(panel: Axes, observed: Array, simulated: Array, groups: _Groups) -> l
     order, places = np.argsort(seen), np.arange(len(seen))
     intervals = _intervals(panel, places, np.array(drawn)[:, order])
     (points,) = panel.plot(places, seen[order], "x", color="black", markersize=5, zorder=3)
-    shown = order if len(order) <= _MOST_LABELS else []
+    shown = order if len(order) <= _MOST_LABELS else order[:0]
     labels = [plain(groups.labels[code], 12) for code in shown]
     panel.set_xticks(places[: len(shown)], labels, rotation=90 if len("".join(labels)) > 50 else 0)
     return [points, intervals]

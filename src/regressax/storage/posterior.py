@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from regressax.arrays import Array
 from regressax.bayes.assign import Assigned
 from regressax.bayes.chains import Chains
 from regressax.bayes.priors import Prior
@@ -18,7 +19,8 @@ _TRIANGLES = ("", "offset_", "sigma_")
 
 
 def dump(chains: Chains) -> Contents:
-    task, arrays = chains.task, {}
+    task = chains.task
+    arrays: dict[str, Array] = {}
     triangles = (task.triangle, task.offsets, task.sigma_triangle)
     for prefix, triangle in zip(_TRIANGLES, triangles, strict=True):
         if triangle:
@@ -48,4 +50,4 @@ def load(design: Design, contents: Contents) -> Chains:
 
 def _assigned(record: dict[str, Any]) -> Assigned:
     prior, positions = Prior(**record["prior"]), tuple(record["positions"])
-    return Assigned(**record | {"prior": prior, "positions": positions})
+    return Assigned(record["key"], prior, positions, record["default"])

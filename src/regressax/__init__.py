@@ -14,10 +14,9 @@ from regressax.fits.export import export, side_by_side
 from regressax.fits.generalised import Generalised, GeneralisedMixed, glm, glmer
 from regressax.fits.least_squares import LeastSquares, lm
 from regressax.fits.mixed import LinearMixed, lmer
-from regressax.fits.posterior import Posterior, brm, compare
+from regressax.fits.posterior import Posterior, compare
 from regressax.fits.power import Power, power
 from regressax.fits.refitting import ParametricBootstrap
-from regressax.fits.posterior import Posterior, compare
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
 from regressax.leastsq.arrays import lstsq

@@ -196,11 +196,12 @@ def _hyper_map(
     names = tuple(name for name in task.family.own if name in own)
     structure = Structure(tuple(g.blocks for g in groupings), names, len(middle))
 
+    within = max(task.total_weight - sds.determined, 1) if "sigma" in task.family.own else None
     positives, partials = [], []
     for grouping, mask, values, errors in zip(groupings, structure.masks, *sds[:2], strict=True):
         levels = len(grouping.groups)
         pairs = zip(values, errors, strict=True)
-        positives += [locate_sd(next(priors), *pair, max(levels - 1, 1)) for pair in pairs]
+        positives += [locate_sd(next(priors), *pair, max(levels - 1, 1), within) for pair in pairs]
         shown = values / np.hypot(values, errors)
         partials += [
             min(0.7, 1 / (np.sqrt(levels) * shown[i] * shown[j])) for i, j in np.argwhere(mask)

@@ -14,6 +14,7 @@ from .priors import Prior
 from .quadrature import Hump, find_humps
 
 _RIVAL, _UNCROSSABLE = 0.01, 5.0  # a second mode's relative mass, and the log depth of its valley
+_GROWTHS = 24
 FAR_BELOW = 1e-6  # a unit that makes a positive parameter's coordinate its log
 
 
@@ -24,16 +25,25 @@ class Positive(NamedTuple):
     """Of its coordinate."""
 
 
-def locate_sd(prior: Prior, estimate: float, error: float, count: float) -> Positive:
-    """The posterior of an sd, if `count` values that vary by it were each seen with `error`."""
+def locate_sd(
+    prior: Prior, estimate: float, error: float, count: float, within: float | None = None
+) -> Positive:
+    """The posterior of an sd, if `count` values that vary by it were each seen with `error`.
+
+    If that error was itself estimated, on `within` degrees of freedom, it can grow to take the
+    place of an sd that its prior holds down.
+    """
     unit, density = error or FAR_BELOW * estimate, log_prior(prior)
+    seen = estimate**2 + error**2
+    growths = np.geomspace(1, seen / error**2, _GROWTHS)[:, None] if within else np.ones((1, 1))
+    cost = (within or 0) * (np.log(growths) + 1 / growths - 1)
 
     def posterior(v: Array) -> Array:
         """Of `log(1 + sd / unit)`, whose density is finite at zero."""
         sd = unit * np.expm1(v)
-        variance = sd**2 + error**2
-        misfit = np.log(variance) + (estimate**2 + error**2) / variance
-        return density(sd) + v - count / 2 * misfit
+        variance = sd**2 + growths * error**2
+        deviance = count * (np.log(variance) + seen / variance) + cost
+        return density(sd) + v - deviance.min(axis=0) / 2
 
     guesses = [Hump(np.log1p(estimate / unit), (2 * count) ** -0.5)]
     guesses += [

@@ -88,7 +88,7 @@ def test_other_results(exported):
     assert re.search("80% confidence.*Tukey", means[None])
     assert exported(rx.t_test("y ~ 1", M))["y"][0] == f"{M.y.mean():.2f}"
     assert "100 bootstrap refits" in exported(fit.bootstrap(100, seed=1))[None]
-    assert "robust (HC3)" in exported(fit.update(vcov="HC3"))[None]
+    assert "heteroskedasticity-consistent (HC3)" in exported(fit.update(vcov="HC3"))[None]
     assert "Threshold: low | mid" in exported(rx.glm("r ~ x", M, "cumulative"))
     assert exported(pd.DataFrame({"n": [3], "share": [0.25]}, ["one"]))["one"] == ["3", "0.250"]
 

@@ -98,3 +98,8 @@ def test_a_one_sided_claim_on_draws_names_its_own_level():
     post = rx.brm("y ~ x", toy(), seed=1)
     assert "with 90% credible intervals" in str(post.hypothesis("x > 0"))
     assert "95% (90% if one-sided)" in str(post.hypothesis(["x > 0", "x = 1"]))
+
+
+def test_simple_effects():
+    tests = rx.lm("y ~ f * arm", grouped()).marginal_means("f", by="arm").pairwise().joint_test()
+    assert f"for arm = c, F(2, 66) = {tests.statistic[0]:.2f}, p = ." in tests.report()

@@ -75,7 +75,7 @@ def see_groups(nodes: Sequence[Node], frame: Frame) -> Seen:
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class GroupLevels:
     """The fitted levels of one grouping factor, such as `speaker` or `school:class`."""
 
     nodes: tuple[Node, ...]
@@ -85,7 +85,7 @@ class Groups:
     """Variables by levels: the position of each level's label among those."""
 
     @classmethod
-    def of(cls, nodes: tuple[Node, ...], seen: Seen) -> "Groups":
+    def of(cls, nodes: tuple[Node, ...], seen: Seen) -> "GroupLevels":
         names, cells = [], []
         for node, factor in zip(nodes, seen.distinct().factors, strict=True):
             present = factor.present()
@@ -102,7 +102,7 @@ class Groups:
         return int(self.cells.shape[1])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Groups, (self.nodes, self.names, self.cells)
+        return GroupLevels, (self.nodes, self.names, self.cells)
 
     @cached_property
     def labels(self) -> list[str]:

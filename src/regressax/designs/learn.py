@@ -27,7 +27,7 @@ from .evaluate import (
 )
 from .frame import Framer, Outcome
 from .functions import bind, options, row_arguments
-from .groups import Groups, groupings_of
+from .groups import GroupLevels, groupings_of
 from .profile import Profile
 from .recipe import Recipe, Variable
 from .source import Pass, Source
@@ -187,7 +187,8 @@ def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe
         with blaming(node):
             variables[label] = Variable(node, _code(node, labels, chosen.get(label), default))
     groups = {
-        name: Groups.of(nodes, found.groups[name]) for name, nodes in groupings_of(formula).items()
+        name: GroupLevels.of(nodes, found.groups[name])
+        for name, nodes in groupings_of(formula).items()
     }
     outcomes: tuple[str, ...] = ()
     if formula.response and (label := formula.response.text) in found.levels:

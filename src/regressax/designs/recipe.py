@@ -21,7 +21,7 @@ from regressax.words import counted
 from .codings import Coding, coding_record, make_coding, read_coding
 from .derived import factored
 from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
-from .groups import Groups, groupings_of
+from .groups import GroupLevels, groupings_of
 from .table import Column, Table, as_frame, read_table
 from .values import Basis, Factor, Levels, Logical, Value, as_factor, is_missing, payload
 
@@ -89,7 +89,7 @@ class Grouping(NamedTuple):
     """A grouping factor, with the effects of all its terms one after another."""
 
     name: str
-    groups: Groups
+    groups: GroupLevels
     effects: tuple["Recipe", ...]
     blocks: tuple[int, ...]
     """The sizes of the runs of columns whose effects are correlated."""
@@ -117,7 +117,7 @@ class Recipe:
     """The kind of each column of the data that the formula reads."""
     all_variables: Mapping[str, Variable]
     """Those of the group terms and of sigma's formula too."""
-    groups: Mapping[str, Groups] = field(default_factory=dict)
+    groups: Mapping[str, GroupLevels] = field(default_factory=dict)
     outcomes: tuple[str, ...] = ()
     """The response's levels, if it has any."""
 
@@ -294,7 +294,7 @@ class Recipe:
         groups = {}
         for name, nodes in groupings_of(formula).items():
             names, cells = record["groups"][name]
-            groups[name] = Groups(nodes, list(map(tuple, names)), np.array(cells))
+            groups[name] = GroupLevels(nodes, list(map(tuple, names)), np.array(cells))
         outcomes = tuple(record.get("outcomes", ()))
         return cls(formula, record["learned"], inputs, variables, groups, outcomes)
 

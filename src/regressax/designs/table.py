@@ -14,7 +14,7 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.tree import quote_name
 
-from .values import Factor, Levels, Logical, Rows, collation_key, make_factor, numbered
+from .values import Factor, Levels, Logical, Selection, collation_key, make_factor, numbered
 
 Column = Array | Logical | Factor
 
@@ -41,7 +41,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, rows: Rows) -> "Table":
+    def __getitem__(self, rows: Selection) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
         excluded = None if self.excluded is None else self.excluded[rows]
         return Table(columns, self.index[rows], excluded, self.shared)

@@ -13,7 +13,7 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.formula.tree import format_number
 
-Rows = slice | Array
+Selection = slice | Array
 TRUTH = ("FALSE", "TRUE")
 
 
@@ -23,7 +23,7 @@ class Logical:
 
     values: Array
 
-    def __getitem__(self, rows: Rows) -> "Logical":
+    def __getitem__(self, rows: Selection) -> "Logical":
         return Logical(self.values[rows])
 
 
@@ -81,7 +81,7 @@ class Factor:
     """Positions in `levels.labels`, or -1 for missing."""
     levels: Levels
 
-    def __getitem__(self, rows: Rows) -> "Factor":
+    def __getitem__(self, rows: Selection) -> "Factor":
         return Factor(self.codes[rows], self.levels)
 
     def with_levels(self, **changes: Any) -> Self:
@@ -109,7 +109,7 @@ class Basis:
     values: Array
     """Rows by columns."""
 
-    def __getitem__(self, rows: Rows) -> "Basis":
+    def __getitem__(self, rows: Selection) -> "Basis":
         return Basis(self.values[rows])
 
 

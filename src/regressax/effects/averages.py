@@ -12,15 +12,15 @@ from regressax.inference.fitted import Fitted, group_part
 from regressax.inference.uncertain import Uncertain
 from regressax.threads import in_threads
 
-from .grid import Grid, check_size
+from .grid import ReferenceGrid, check_size
 from .predictors import count
 from .question import Question
-from .rows import Rows, build_rows, each_row_of
+from .rows import DesignRows, build_rows, each_row_of
 
 _BLOCK_CELLS = 2**21
 
 
-def over_data(question: Question, grid: Grid, slope_in: str | None) -> Uncertain:
+def over_data(question: Question, grid: ReferenceGrid, slope_in: str | None) -> Uncertain:
     """The grid's `rest` holds only what was set by hand. All else is as each row has it."""
     from scipy.sparse import coo_array
 
@@ -36,7 +36,7 @@ def over_data(question: Question, grid: Grid, slope_in: str | None) -> Uncertain
         columns = {**data[row].columns, **settings[setting].columns}
         each = each_row_of(Table(columns, pd.RangeIndex(len(row))))
 
-        def linear(rows: Rows) -> Uncertain:
+        def linear(rows: DesignRows) -> Uncertain:
             eta = question.linear(rows)
             if model.group_effects is None:
                 return eta

@@ -14,7 +14,7 @@ from regressax.inference.summary import Style, Summary
 from regressax.inference.uncertain import Curve, Uncertain
 from regressax.words import percent
 
-from .grid import Grid
+from .grid import ReferenceGrid
 from .question import Question
 
 _RESERVED = {*Summary._fields, "statistic", "p_value", "p_direction", "estimable"}
@@ -40,7 +40,7 @@ class Effect:
     """Set where each estimate is tested against that value."""
     one_sided: Array | None = None
     """The rows whose interval leaves out twice as much, as brms's does for a one-sided claim."""
-    source: Grid | None = None
+    source: ReferenceGrid | None = None
     """Set where the estimates are expected responses, which raw data can be drawn beside."""
     held: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

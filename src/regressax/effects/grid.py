@@ -18,7 +18,7 @@ from regressax.words import listing
 
 from .nesting import possible_cells
 from .predictors import Predictors, Values, count, positions
-from .rows import Columns, Rows, build_rows
+from .rows import Columns, DesignRows, build_rows
 
 MAX_ESTIMATES = 20_000
 _MAX_ROWS = 2_000_000
@@ -33,7 +33,7 @@ def check_size(size: int, most: int = MAX_ESTIMATES) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class ReferenceGrid:
     """A cell for each combination of the `shown` values, averaged over the `rest`."""
 
     predictors: Predictors
@@ -55,7 +55,9 @@ class Grid:
                 columns[name] = to_pandas(column)
         return pd.DataFrame(columns, table.index)
 
-    def rows(self, slope_in: str | None = None, cells: Mapping[str, Array] | None = None) -> Rows:
+    def rows(
+        self, slope_in: str | None = None, cells: Mapping[str, Array] | None = None
+    ) -> DesignRows:
         """The design's rows, or their derivatives. `cells` picks combinations by position."""
         if cells is None:
             check_size(count(self.shown))
@@ -67,7 +69,7 @@ class Grid:
         finer = replace(self, shown={**self.shown, **tied})
         return finer._crossed_rows(possible.cells, slope_in).map(possible.average.dot)
 
-    def _crossed_rows(self, cells: Mapping[str, Array], slope_in: str | None) -> Rows:
+    def _crossed_rows(self, cells: Mapping[str, Array], slope_in: str | None) -> DesignRows:
         """A term only depends on its own predictors, so each is averaged over those alone.
 
         The full grid of all predictors, which grows exponentially, is never built.
@@ -99,7 +101,7 @@ class Grid:
 
         return build_rows(self.predictors.design.recipe, average, slope_in)
 
-    def weighted_as_data(self, at: Values) -> "Grid":
+    def weighted_as_data(self, at: Values) -> "ReferenceGrid":
         """With the counts of the rows that have the levels in `at`."""
         predictors, design = self.predictors, self.predictors.design
         inside = [

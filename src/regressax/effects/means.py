@@ -13,7 +13,7 @@ from regressax.words import joined
 
 from .averages import over_data
 from .effect import Effect, by_category
-from .grid import Grid
+from .grid import ReferenceGrid
 from .predictors import At, Names, Predictors, Values, show
 from .question import Question
 
@@ -43,7 +43,7 @@ def conditional_effects(question: Question, spec: Names, at: At) -> Effect:
     others = [name for name in predictors.names if name not in shown]
     rest = {name: chosen.get(name) or [predictors.typical(name)] for name in others}
 
-    grid = Grid(predictors, shown, rest)
+    grid = ReferenceGrid(predictors, shown, rest)
     effect = _answer(question, f"Conditional effect of {joined(names)}", grid, chosen)
     # Along a line, the comparison that people want is between the lines.
     compared = names[1] if continuous and first not in chosen and len(names) > 1 else first
@@ -103,21 +103,21 @@ def _focal(predictors: Predictors, spec: Names) -> list[str]:
 
 def _reference_grid(
     predictors: Predictors, names: Sequence[str], chosen: Values, weights: str
-) -> Grid:
+) -> ReferenceGrid:
     """Levels, also of a number that takes just two values, and otherwise means."""
     check_choice("`weights`", weights, ["equal", "proportional"])
     values = {
         name: chosen.get(name) or predictors.levels(name) or [predictors.typical(name)]
         for name in predictors.names
     }
-    grid = Grid(predictors, {name: values.pop(name) for name in names}, values)
+    grid = ReferenceGrid(predictors, {name: values.pop(name) for name in names}, values)
     return grid.weighted_as_data(chosen) if weights == "proportional" else grid
 
 
 def _answer(
     question: Question,
     title: str,
-    grid: Grid,
+    grid: ReferenceGrid,
     chosen: Values,
     weights: str = "equal",
     slope_in: str | None = None,

@@ -16,7 +16,7 @@ from regressax.errors import RegressaxError, check_choice, unknown, warn
 from regressax.formula.tree import Name, Node
 from regressax.inference.fitted import Fitted
 
-from .rows import Rows, build_rows, each_row_of
+from .rows import DesignRows, build_rows, each_row_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class NewRows:
             weights=self.weights[rows],
         )
 
-    def build(self) -> tuple[Rows, list[GroupRows]]:
+    def build(self) -> tuple[DesignRows, list[GroupRows]]:
         each = each_row_of(self.table)
         rows = build_rows(self.recipe, each, groups=bool(self.codes), sigma=self.with_sigma)
         gaps = self.missing | np.isnan(np.hstack([rows.x[:, :0], *rows.z])).any(axis=1)

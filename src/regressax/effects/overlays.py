@@ -17,11 +17,11 @@ from regressax.inference.fitted import coefficient_columns, group_part
 
 from .curves import Original
 from .effect import Effect
-from .grid import Grid
+from .grid import ReferenceGrid
 from .new_rows import read_rows
 from .predictors import count, positions
 from .question import own_parameters
-from .rows import Rows
+from .rows import DesignRows
 
 MOST_POINTS = 20_000
 MOST_GROUPS = 200
@@ -56,7 +56,7 @@ class Overlays:
     """The predictor that the estimates are drawn along, unless they are drawn as points."""
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> ReferenceGrid:
         if self.effect.source is None or not self.effect.source.shown:
             raise RegressaxError(
                 "`points` and `groups` need conditional effects or marginal means of a predictor."
@@ -223,7 +223,7 @@ class Overlays:
             eta = eta + group_part(means, groups)
         return eta, self._own(built)
 
-    def _own(self, rows: Rows) -> Own:
+    def _own(self, rows: DesignRows) -> Own:
         """The family's own parameters, at their estimates or posterior means."""
         model = self.effect.question.model
         means = replace(

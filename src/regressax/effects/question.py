@@ -17,13 +17,13 @@ from regressax.inference.variances import between, covariances, mean_variances
 from regressax.parameters import Parameters
 
 from .curves import Derivative, Inverse, Linked, Mean, Original, normal_nodes
-from .rows import Rows
+from .rows import DesignRows
 from .scales import Transform, response_transform
 
 _GROUP_NODES = 48
 
 
-def own_parameters(parameters: Parameters, blocks: tuple[str, ...], rows: Rows) -> Own:
+def own_parameters(parameters: Parameters, blocks: tuple[str, ...], rows: DesignRows) -> Own:
     """A family's own parameters, as rows by draws."""
     own = {block: parameters[block] for block in blocks if block in parameters}
     if "thresholds" in parameters:
@@ -107,7 +107,7 @@ class Question:
         """Whether averaging over groups changes anything. A median is the typical group's."""
         return self.over == "groups" and (self.is_curved or self.wants_means)
 
-    def linear(self, rows: Rows) -> Uncertain:
+    def linear(self, rows: DesignRows) -> Uncertain:
         """The population's linear predictor."""
         parameters, uncertain = self.model.parameters, self.model.uncertain
         weights = np.zeros((len(rows.x), len(uncertain)))
@@ -118,10 +118,10 @@ class Question:
             weights[:, thresholds] = -rows.x[:, :1] / len(thresholds)
         return uncertain.combine(weights, rows.offset)
 
-    def own(self, rows: Rows) -> Own:
+    def own(self, rows: DesignRows) -> Own:
         return own_parameters(self.model.parameters, self.model.family.own, rows)
 
-    def curve(self, rows: Rows) -> Curve | None:
+    def curve(self, rows: DesignRows) -> Curve | None:
         """From the linear predictor to what is shown, unless that is a rating's probabilities."""
         if self.is_curved:
             return Mean(self.model.family, self.own(rows))
@@ -138,7 +138,9 @@ class Question:
         is_precision = name and not self.design.recipe.formula.weights
         return self.design.profile.moments[Name(str(name)).text].mean if is_precision else 1.0
 
-    def response(self, eta: Uncertain, rows: Rows, rise: Uncertain | None = None) -> Uncertain:
+    def response(
+        self, eta: Uncertain, rows: DesignRows, rise: Uncertain | None = None
+    ) -> Uncertain:
         """What is shown at a linear predictor or, given that one's slope, its slope."""
         if self.categories:
             return self._probabilities(eta, rise)
@@ -163,7 +165,7 @@ class Question:
 
         return at_most(category).plus(at_most(category - 1).affine(-1))
 
-    def expected(self, rows: Rows, slopes: Rows | None = None) -> Uncertain:
+    def expected(self, rows: DesignRows, slopes: DesignRows | None = None) -> Uncertain:
         """What is shown for some rows, or its slope, for a typical group or over all groups.
 
         Over all groups the linear predictor is `eta + s Z` for a standard normal Z, where

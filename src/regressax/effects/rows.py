@@ -20,21 +20,21 @@ Over = Callable[[Sequence[Node], Columns], Array]
 """Gives those columns for the rows wanted, one to a row, told which variables they read."""
 
 
-class Rows(NamedTuple):
+class DesignRows(NamedTuple):
     x: Array
     offset: Array
     z: tuple[Array, ...]
     """For each grouping, or none at all if they were not asked for."""
     sigma: Array | None
 
-    def map(self, change: Callable[[Array], Array]) -> "Rows":
+    def map(self, change: Callable[[Array], Array]) -> "DesignRows":
         sigma = None if self.sigma is None else change(self.sigma)
-        return Rows(change(self.x), change(self.offset), tuple(map(change, self.z)), sigma)
+        return DesignRows(change(self.x), change(self.offset), tuple(map(change, self.z)), sigma)
 
 
 def build_rows(
     recipe: Recipe, over: Over, slope_in: str | None = None, groups: bool = True, sigma: bool = True
-) -> Rows:
+) -> DesignRows:
     """The rows, or their derivatives in the column `slope_in`. Each term is built by itself."""
 
     def matrix(*parts: Recipe) -> Array:
@@ -45,7 +45,7 @@ def build_rows(
 
     none = over([], lambda table: np.zeros((0, len(table))))
     offsets = [over([n], partial(_offset, recipe, n, slope_in)) for n in recipe.formula.offsets]
-    return Rows(
+    return DesignRows(
         x=matrix(recipe),
         offset=np.hstack([none, *offsets]).sum(axis=1),
         z=tuple(matrix(*grouping.effects) for grouping in recipe.groupings) if groups else (),

@@ -1,7 +1,5 @@
 """Coefficients as they would be with the response and the numbers as z-scores."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
@@ -20,7 +18,6 @@ from regressax.inference.fitted import Fitted, coefficient_columns
 from regressax.inference.uncertain import Uncertain
 
 _LINEAR = {"I", "center", "scale", "rescale", "mean", "sd"}
-Values = Mapping[str, Array]
 
 
 def standardise(model: Fitted) -> Uncertain:

@@ -53,6 +53,11 @@ class Fit(Interpretable, Habits):
     _refit: ClassVar[Callable[..., Any]]
     """The function that makes this kind of fit."""
 
+    @property
+    def _method(self) -> list[str]:
+        """What a reader must know of how it was fitted, for a report or below a table."""
+        return []
+
     def glance(self) -> pd.Series:
         raise NotImplementedError
 

@@ -12,11 +12,13 @@ from regressax.effects.compare import compare as compare_effect
 from regressax.effects.compare import joint_tests
 from regressax.effects.effect import Effect
 from regressax.errors import RegressaxError, check_choice, unknown
+from regressax.frequentist.spaces import TestTable
 from regressax.inference.adjust import METHODS
 from regressax.inference.summary import Style
 from regressax.present import table_reports
 from regressax.present.page import Note, Page, Printable, frame_grid
 from regressax.present.results import Results
+from regressax.present.table_reports import AnovaTable
 
 By = str | Sequence[str] | None
 
@@ -143,7 +145,9 @@ class Estimates(Printable):
         """
         within = self._within(by)
         table = joint_tests(self._effect, within)
-        return Results.of(table) if within else table.iloc[0].rename(None)
+        if not within:
+            return table.iloc[0].rename(None)
+        return AnovaTable.of_tests(TestTable(table, table.df_residual.to_numpy()))
 
     def plot(
         self,

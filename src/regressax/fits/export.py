@@ -11,7 +11,7 @@ from regressax.errors import RegressaxError, check_choice, check_count
 from regressax.present import export_text
 from regressax.present.digits import ratio_symbol
 from regressax.present.export_fits import fits_sheet
-from regressax.present.export_sheet import SHOWN, Layout, Sheet, frame_sheet
+from regressax.present.export_sheet import SHOWN, Choices, Sheet, frame_sheet
 from regressax.present.labels import Renamer
 from regressax.present.page import visible
 from regressax.present.results import Results
@@ -66,9 +66,7 @@ def _table_of(fit: Interpretable, level: float) -> FitTable:
     if not isinstance(fit, Fit):  # a bootstrap
         return fit_table(fit._model, tidy, varcorr, pd.Series(dtype=float), level)
     table = fit_table(fit._model, tidy, varcorr, fit.glance(), level)
-    if (errors := fit._spec.arguments.get("vcov")) in (None, "classical"):
-        return table
-    return replace(table, method=(*table.method, f"Errors are robust ({errors})."))
+    return replace(table, method=(*table.method, *fit._method))
 
 
 def export(
@@ -101,7 +99,7 @@ def export(
     for choice in shown:
         check_choice("choice in `show`", choice, SHOWN)
     places = None if digits is None else check_count("digits", digits, 0, 10)
-    layout = Layout(shown, places, Renamer(labels))
+    layout = Choices(shown, places, Renamer(labels))
     sheet = _sheet(result, layout, level)
     layout.rename.require_all_used()
     caption = sheet.caption if caption is None else str(caption)
@@ -117,7 +115,7 @@ def _word(sheet: Sheet) -> bytes:
     try:
         from regressax.present.export_word import word
     except ImportError as error:
-        raise RegressaxError("Writing Word files needs: pip install 'regressax[word]'.") from error
+        raise RegressaxError("Writing Word files needs: pip install python-docx.") from error
     return word(sheet)
 
 
@@ -133,7 +131,7 @@ def _writer(path: PathLike) -> Callable[[Sheet], bytes]:
     return writers[suffix]
 
 
-def _sheet(result: Any, layout: Layout, level: float | None) -> Sheet:
+def _sheet(result: Any, layout: Choices, level: float | None) -> Sheet:
     chosen = 0.95 if level is None else level
     if isinstance(result, Interpretable):
         return fits_sheet(Compared({"": _table_of(result, chosen)}, chosen), layout)

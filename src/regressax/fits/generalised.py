@@ -144,6 +144,10 @@ class Generalised(_Discrete):
 
     _refit = glm
 
+    @property
+    def _method(self) -> list[str]:
+        return methods.generalised(self._model)
+
     def summary(self) -> Page:
         return generalised_summaries.generalised(self._model)
 
@@ -156,7 +160,7 @@ class Generalised(_Discrete):
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
-        model, how = self._model, methods.generalised(self._model)
+        model, how = self._model, self._method
         return Page.of(
             report.paragraph(model, model.family.wording.model, how, self.tidy(level), level)
         )
@@ -170,6 +174,10 @@ class GeneralisedMixed(_Discrete):
 
     _refit = glmer
 
+    @property
+    def _method(self) -> list[str]:
+        return methods.generalised_mixed(self._model)
+
     def summary(self) -> Page:
         return generalised_summaries.generalised_mixed(self._model)
 
@@ -182,6 +190,6 @@ class GeneralisedMixed(_Discrete):
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
-        model, how = self._model, methods.generalised_mixed(self._model)
+        model, how = self._model, self._method + methods.grouped_r_squared(self._model)
         kind = f"mixed-effects {model.family.wording.model}"
         return Page.of(report.paragraph(model, kind, how, self.tidy(level), level))

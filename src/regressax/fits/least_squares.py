@@ -83,6 +83,10 @@ class LeastSquares(Frequentist, Plans):
 
     _refit = lm
 
+    @property
+    def _method(self) -> list[str]:
+        return methods.least_squares(self._model)
+
     def summary(self) -> Page:
         return summaries.least_squares(self._model)
 
@@ -103,7 +107,7 @@ class LeastSquares(Frequentist, Plans):
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
-        kind, how = "least-squares linear model", methods.least_squares(self._model)
+        kind, how = "least-squares linear model", self._method + methods.r_squared(self._model)
         return Page.of(report.paragraph(self._model, kind, how, self.tidy(level), level))
 
     def bootstrap(

@@ -70,6 +70,10 @@ class LinearMixed(Frequentist, Simulates):
 
     _refit = lmer
 
+    @property
+    def _method(self) -> list[str]:
+        return methods.linear_mixed(self._model)
+
     def summary(self) -> Page:
         return mixed_summaries.linear_mixed(self._model)
 
@@ -86,5 +90,5 @@ class LinearMixed(Frequentist, Simulates):
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
-        model, how = self._model, methods.linear_mixed(self._model)
+        model, how = self._model, self._method + methods.grouped_r_squared(self._model)
         return Page.of(report.paragraph(model, "linear mixed model", how, self.tidy(level), level))

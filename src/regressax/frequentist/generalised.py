@@ -20,7 +20,7 @@ from regressax.parameters import Parameters
 from . import spaces
 from .basis import solve_design
 from .discrete import CaseReader, DiscreteModel, first_column, has_dispersion, separated
-from .robust import Sandwich, Scored, check_kind
+from .robust import Sandwich, ScoreRows, check_kind
 from .term_tests import chi_squared_table, wald_table
 
 NOT_CONVERGED = "The fit did not converge, so the estimates may be off. Use fewer terms, or brm."
@@ -99,13 +99,13 @@ def _robust(
     return np.pad(root, [(0, len(found.parameters) - size), (0, 0)]), covariance
 
 
-def _scored(reader: CaseReader, estimate: Array, root: Array, block: Block) -> Scored:
+def _scored(reader: CaseReader, estimate: Array, root: Array, block: Block) -> ScoreRows:
     cases = reader.all_rows(block)
     rows = working(reader.family, estimate, cases)
     if reader.family.outcome == "ordered":
-        return Scored(root.T @ rows.scores, np.ones(len(rows.eta)))
+        return ScoreRows(root.T @ rows.scores, np.ones(len(rows.eta)))
     scale = np.sqrt(rows.weights)
-    return Scored(root.T @ cases.x * scale, rows.residuals * scale)
+    return ScoreRows(root.T @ cases.x * scale, rows.residuals * scale)
 
 
 def deviance_table(model: GeneralisedModel, kind: int | str) -> spaces.TestTable:

@@ -19,7 +19,7 @@ from regressax.runtime import Hardware
 
 from .basis import solve_design
 from .estimated import Estimated
-from .robust import Sandwich, Scored, check_kind
+from .robust import Sandwich, ScoreRows, check_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +95,12 @@ def covariance(design: Design, solution: Solution, kind: str | None) -> Covarian
     return sandwich.by_cluster(kind) if design.cluster else sandwich.by_row(str(kind))
 
 
-def weighted_rows(solution: Solution, usual_weight: float, block: Block) -> Scored:
+def weighted_rows(solution: Solution, usual_weight: float, block: Block) -> ScoreRows:
     """A block's rows of Q and its residuals, with the weights applied."""
     q, residuals = solution.project(block.columns, block.frame.target)
     if (weights := block.frame.weights) is None:
-        return Scored(q, residuals)
-    return Scored(q * np.sqrt(weights), residuals * np.sqrt(weights), weights / usual_weight)
+        return ScoreRows(q, residuals)
+    return ScoreRows(q * np.sqrt(weights), residuals * np.sqrt(weights), weights / usual_weight)
 
 
 def _log_weights(block: Block) -> float:

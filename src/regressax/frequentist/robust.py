@@ -17,7 +17,7 @@ from regressax.designs.values import Factor
 from regressax.errors import RegressaxError, check_choice
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
-from regressax.leastsq.clusters import FULL_LEVERAGE, Pieces, absorbed, cr2, cr2_rows
+from regressax.leastsq.clusters import FULL_LEVERAGE, ClusterRows, absorbed, cr2, cr2_rows
 
 ROW_KINDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 CLUSTER_KINDS = ("classical", "CR2", "HC0", "HC1")
@@ -26,7 +26,7 @@ LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
 _ALWAYS_KEPT, MAX_CR2_CELLS = 2**22, 2**25
 
 
-class Scored(NamedTuple):
+class ScoreRows(NamedTuple):
     """Some rows, weighted. A row's score is its `q` times its residual."""
 
     q: Array
@@ -58,7 +58,7 @@ def check_kind(vcov: str | None, cluster: str | None) -> None:
 @dataclass(frozen=True, eq=False)
 class Sandwich:
     design: Design
-    score: Callable[[Block], Scored]
+    score: Callable[[Block], ScoreRows]
     rank: int
     df: float
     """Of tests without clusters."""
@@ -147,21 +147,21 @@ class Sandwich:
 
         return sums
 
-    def _pieces(self, labels: pd.Index, columns: Callable[[Scored], Array]) -> Pieces:
+    def _pieces(self, labels: pd.Index, columns: Callable[[ScoreRows], Array]) -> ClusterRows:
         """Of the clusters that have these labels."""
         score, position = self.score, {label: i for i, label in enumerate(labels)}
 
-        def pieces(block: Block) -> Pieces:
+        def pieces(block: Block) -> ClusterRows:
             rows, cluster = _counted(score, block)
             which, codes = pd.factorize(cluster.codes)
             found = [position.get(cluster.levels.labels[code], -1) for code in codes]
             clusters = np.array(found, dtype=int)[which]
-            return Pieces(clusters[clusters >= 0], columns(rows)[clusters >= 0])
+            return ClusterRows(clusters[clusters >= 0], columns(rows)[clusters >= 0])
 
-        return self.design.reduce("Reading each cluster", pieces, Pieces.merge)
+        return self.design.reduce("Reading each cluster", pieces, ClusterRows.merge)
 
 
-def _counted(score: Callable[[Block], Scored], block: Block) -> tuple[Scored, Factor]:
+def _counted(score: Callable[[Block], ScoreRows], block: Block) -> tuple[ScoreRows, Factor]:
     """A block's rows of positive weight, and their clusters."""
     rows, cluster = score(block), block.frame.cluster
     assert cluster is not None
@@ -169,7 +169,7 @@ def _counted(score: Callable[[Block], Scored], block: Block) -> tuple[Scored, Fa
         return rows, cluster
     used = block.frame.weights > 0
     weights = None if rows.weights is None else rows.weights[used]
-    return Scored(rows.q[:, used], rows.residuals[used], weights), cluster[used]
+    return ScoreRows(rows.q[:, used], rows.residuals[used], weights), cluster[used]
 
 
 def _merge_sums(left: list[pd.DataFrame], right: list[pd.DataFrame]) -> list[pd.DataFrame]:

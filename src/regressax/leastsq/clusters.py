@@ -28,7 +28,7 @@ _SMALL_CELLS = 2**21
 _FEW_ROWS = 16
 
 
-class Pieces(NamedTuple):
+class ClusterRows(NamedTuple):
     """Rows that have each cluster's cross-products."""
 
     clusters: Array
@@ -36,9 +36,9 @@ class Pieces(NamedTuple):
     settled: int = 0
     """How many rows there were when they were last made fewer."""
 
-    def merge(self, other: "Pieces") -> "Pieces":
+    def merge(self, other: "ClusterRows") -> "ClusterRows":
         """Rows are made fewer each time that they have doubled, which keeps the work linear."""
-        both = Pieces(
+        both = ClusterRows(
             np.concatenate([self.clusters, other.clusters]),
             np.vstack([self.rows, other.rows]),
             max(self.settled, other.settled),
@@ -46,7 +46,7 @@ class Pieces(NamedTuple):
         crowded = both.rows.size > _SMALL_CELLS and len(both.rows) > 2 * both.settled
         return both.fewer() if crowded else both
 
-    def fewer(self) -> "Pieces":
+    def fewer(self) -> "ClusterRows":
         """With no more rows to a cluster than their rank, unless there are few anyway."""
         clusters, rows = [self.clusters[:0]], [self.rows[:0]]
         for labels, stack in self.stacks():
@@ -58,7 +58,7 @@ class Pieces(NamedTuple):
             which, row = np.nonzero(stack.any(axis=2))
             clusters.append(labels[which])
             rows.append(stack[which, row])
-        return Pieces(np.concatenate(clusters), np.vstack(rows), sum(map(len, rows)))
+        return ClusterRows(np.concatenate(clusters), np.vstack(rows), sum(map(len, rows)))
 
     def stacks(self) -> Iterator[tuple[Array, Array]]:
         """Clusters of about one size at a time: their labels, and their rows, padded with zeros."""
@@ -83,7 +83,7 @@ def cr2_rows(q: Array, residuals: Array, weights: Array | None) -> Array:
     return np.column_stack([(q / root).T, (q * root).T, residuals / root])
 
 
-def absorbed(pieces: Pieces) -> Array:
+def absorbed(pieces: ClusterRows) -> Array:
     """From pieces of Q, the directions that lie wholly in one cluster, one to a column."""
     found = [pieces.rows[:0]]
     for _, stack in pieces.fewer().stacks():
@@ -92,7 +92,7 @@ def absorbed(pieces: Pieces) -> Array:
     return np.vstack(found).T
 
 
-def cr2(pieces: Pieces, visible: Array) -> tuple[Array, Clustered]:
+def cr2(pieces: ClusterRows, visible: Array) -> tuple[Array, Clustered]:
     """Each cluster's score, and the degrees of freedom of estimates along the `visible` basis."""
     pieces, rank = pieces.fewer(), len(visible)
     if pieces.rows.shape[1] == rank + 1:

@@ -16,7 +16,7 @@ from regressax.words import figure
 
 from . import phrases
 from .group_prose import explain_groups
-from .phrases import Names, Response
+from .phrases import Naming, Phrasing
 from .statements import Statement, implied, level, point_estimates, statements
 from .wording import sentences
 
@@ -31,15 +31,15 @@ class Explained(NamedTuple):
 
 def explain(model: Fitted) -> dict[str, Explained]:
     """In the order of the parameters. The sigma of a model without groups needs no sentence."""
-    points, response = point_estimates(model), Response.of(model.design, model.family)
-    said = list(statements(model, points, Names()))
+    points, response = point_estimates(model), Phrasing.of(model.design, model.family)
+    said = list(statements(model, points, Naming()))
     found = {one.name: _coefficient(one, model, response, points) for one in said}
     others = [*_own_parameters(model, points), *explain_groups(model, points, said)]
     found |= {name: Explained(sentence) for name, sentence in others}
     return {name: found[name] for name in model.parameters.names if name in found}
 
 
-def _coefficient(said: Statement, model: Fitted, response: Response, points: Array) -> Explained:
+def _coefficient(said: Statement, model: Fitted, response: Phrasing, points: Array) -> Explained:
     design, reading = model.design, said.reading
     if np.isnan(said.estimate):
         return Explained(_ALIASED)

@@ -10,7 +10,7 @@ from regressax.designs.matrix import require_response
 from regressax.words import percent
 
 from . import digits
-from .export_sheet import HEADINGS, Column, Layout, Sheet, estimate_decimals, table_columns
+from .export_sheet import HEADINGS, Choices, Sheet, SheetColumn, estimate_decimals, table_columns
 from .labels import Renamer, baselines, group_label, parameter_labels, variable_label
 from .side_by_side import (
     EXPLAINED,
@@ -26,7 +26,7 @@ _TITLES = {"groups": "Variation", "statistics": "Fit"}
 _OWN = {"sigma": "Residual SD", "shape": "Shape", "nu": "Degrees of freedom of the errors"}
 
 
-def fits_sheet(compared: Compared, layout: Layout) -> Sheet:
+def fits_sheet(compared: Compared, layout: Choices) -> Sheet:
     """One or more fits: coefficients, then the groups' and the family's parameters, then fit."""
     tables, rename = _numbered(compared.tables), layout.rename
     own = {name: _labelled_rows(table, rename) for name, table in tables.items()}
@@ -54,7 +54,7 @@ def fits_sheet(compared: Compared, layout: Layout) -> Sheet:
         ]
 
     labels = [label for *_, label in rows] + _statistic_labels(totals, tables, rename)
-    columns.insert(0, Column(rename("Term"), labels, is_numeric=False))
+    columns.insert(0, SheetColumn(rename("Term"), labels, is_numeric=False))
     starts = {len(rows) - varying: "groups", len(rows): "statistics"}
     columns, titles = _with_titles(columns, {at: rename(_TITLES[s]) for at, s in starts.items()})
     return Sheet(columns, _notes(compared, tables, rename), titles=titles)
@@ -96,8 +96,8 @@ def _statistic_labels(
 
 
 def _with_titles(
-    columns: Sequence[Column], titles: Mapping[int, str]
-) -> tuple[list[Column], list[int]]:
+    columns: Sequence[SheetColumn], titles: Mapping[int, str]
+) -> tuple[list[SheetColumn], list[int]]:
     """With a row for each title, put before the row that it is listed under."""
     cells = [list(column.cells) for column in columns]
     positions = [at + earlier for earlier, at in enumerate(titles)]

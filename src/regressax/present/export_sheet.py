@@ -61,7 +61,7 @@ _USUAL_DECIMALS = {
 _NUMBER = re.compile(r"(?:[<>] )?-?[\d,]*(\.\d+)?")
 
 
-class Column(NamedTuple):
+class SheetColumn(NamedTuple):
     heading: str
     cells: Sequence[str]
     is_numeric: bool = True
@@ -82,7 +82,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    columns: Sequence[Column]
+    columns: Sequence[SheetColumn]
     notes: Sequence[str] = ()
     caption: str = ""
     titles: Collection[int] = ()
@@ -92,7 +92,7 @@ class Sheet:
         return len(self.columns[0].cells)
 
 
-class Layout(NamedTuple):
+class Choices(NamedTuple):
     """What the user chose."""
 
     show: Collection[str]
@@ -112,7 +112,7 @@ def _intervals(lower: Array, upper: Array, places: int) -> list[str]:
     return [f"[{low}, {high.rjust(width, FIGURE_SPACE)}]" if low else "" for low, high in pairs]
 
 
-def estimate_decimals(table: pd.DataFrame, layout: Layout) -> int:
+def estimate_decimals(table: pd.DataFrame, layout: Choices) -> int:
     """Two decimals, or as many as give each error two digits."""
     if layout.places is not None:
         return layout.places
@@ -143,8 +143,8 @@ def _number_cells(name: str, values: Array, estimates: int, chosen: int | None) 
 
 
 def table_columns(
-    table: pd.DataFrame, layout: Layout, symbol: str, level: str, places: int
-) -> list[Column]:
+    table: pd.DataFrame, layout: Choices, symbol: str, level: str, places: int
+) -> list[SheetColumn]:
     hidden = {name for key, names in SHOWN.items() if key not in layout.show for name in names}
     if "statistic" in hidden and "estimate" in table:
         hidden.add("df")
@@ -165,7 +165,7 @@ def table_columns(
         if not (is_numeric := values.dtype.kind in "iuf"):
             label = term_label if name == "term" else _cell_label
             cells = [label(cell, layout.rename) for cell in cells]
-        columns.append(Column(layout.rename(title, name), cells, is_numeric))
+        columns.append(SheetColumn(layout.rename(title, name), cells, is_numeric))
     return columns
 
 
@@ -177,7 +177,7 @@ def _cell_label(text: str, rename: Renamer) -> str:
 
 
 def frame_sheet(
-    table: pd.DataFrame, layout: Layout, notes: Sequence[str], symbol: str = "", level: str = ""
+    table: pd.DataFrame, layout: Choices, notes: Sequence[str], symbol: str = "", level: str = ""
 ) -> Sheet:
     """Any table. The columns that ours have get their usual headings and digits."""
     caption = str(table.columns.name or "")

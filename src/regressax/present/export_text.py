@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
 
-from .export_sheet import FIGURE_SPACE, SYMBOLS, Column, Sheet
+from .export_sheet import FIGURE_SPACE, SYMBOLS, Sheet, SheetColumn
 
 _LONG = 40  # rows that fill a page, and characters that fill a column
 _STYLE = """\
@@ -31,7 +31,7 @@ def spans(sheet: Sheet) -> Iterator[tuple[str, int, int]]:
         start += count
 
 
-def with_minus(column: Column) -> list[str]:
+def with_minus(column: SheetColumn) -> list[str]:
     """The cells, with the typographer's sign on negative numbers."""
     if not column.is_numeric:
         return list(column.cells)
@@ -43,7 +43,7 @@ def width_in_digits(shortfall: str) -> float:
     return len(shortfall) - shortfall.count(".") / 2
 
 
-def _heading(column: Column, escape: Callable[[str], str], italic: str) -> str:
+def _heading(column: SheetColumn, escape: Callable[[str], str], italic: str) -> str:
     text = escape(column.heading)
     return italic.replace("TEXT", text) if column.heading in SYMBOLS else text
 
@@ -74,7 +74,7 @@ def markdown(sheet: Sheet) -> bytes:
     return ("\n\n".join(parts) + "\n").encode()
 
 
-def _html_cells(column: Column, titles: set[int]) -> Iterator[str]:
+def _html_cells(column: SheetColumn, titles: set[int]) -> Iterator[str]:
     for row, (cell, short) in enumerate(zip(with_minus(column), column.shortfalls, strict=True)):
         text = html.escape(cell)
         if not column.is_numeric:

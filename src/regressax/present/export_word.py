@@ -13,7 +13,7 @@ from docx.shared import Inches, Pt
 
 from regressax.errors import RegressaxError
 
-from .export_sheet import SYMBOLS, Column, Sheet
+from .export_sheet import SYMBOLS, Sheet, SheetColumn
 from .export_text import spans, width_in_digits, with_minus
 
 _MOST_COLUMNS = 63  # Word's own limit
@@ -60,7 +60,7 @@ def word(sheet: Sheet) -> bytes:
     return file.getvalue()
 
 
-def _fit_to_page(page: Any, columns: Sequence[Column]) -> list[float]:
+def _fit_to_page(page: Any, columns: Sequence[SheetColumn]) -> list[float]:
     """Each column's width in points. Text wraps to fit, and a wide table turns the page."""
     widths = []
     for column in columns:

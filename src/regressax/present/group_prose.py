@@ -13,14 +13,14 @@ from regressax.inference.variances import correlated_pairs
 from regressax.words import figure, joined
 
 from . import phrases
-from .phrases import Names, Response
+from .phrases import Naming, Phrasing
 from .statements import Statement, level
 
 _MOST = 1.96  # standard deviations, within which 95% of the groups lie
 _WEAK = 0.1
 
 
-def effect_names(model: Fitted, grouping: Grouping, names: Names) -> list[str]:
+def effect_names(model: Fitted, grouping: Grouping, names: Naming) -> list[str]:
     """Each effect in words, such as "the slope of x"."""
     return [
         _effect_name(reading, column - reading.term.columns.start + 1, model, names)
@@ -29,7 +29,7 @@ def effect_names(model: Fitted, grouping: Grouping, names: Names) -> list[str]:
     ]
 
 
-def _effect_name(reading: Reading, number: int, model: Fitted, names: Names) -> str:
+def _effect_name(reading: Reading, number: int, model: Fitted, names: Naming) -> str:
     own = [move for move in reading.moves if move.variable.label in reading.term.variables]
     if not reading.term.parts:
         return "the intercept"
@@ -53,7 +53,7 @@ def explain_groups(
     population = {brms_name(one.name): one for one in said if not one.obstacle}
     sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
     for grouping in recipe.groupings:
-        effects, levels = effect_names(model, grouping, Names()), f"levels of {grouping.name}"
+        effects, levels = effect_names(model, grouping, Naming()), f"levels of {grouping.name}"
         for column, effect in zip(grouping.columns, effects, strict=True):
             j = next(sds)
             yield (
@@ -72,7 +72,7 @@ def _spread(model: Fitted, levels: str, effect: str, sd: float, mean: Statement 
     if sd == 0:
         return f"The {levels} vary in {effect} no more than chance would make them, so this is 0."
     start = f"The {levels} vary in {effect} with a standard deviation of {figure(sd)}"
-    response = Response.of(model.design, model.family)
+    response = Phrasing.of(model.design, model.family)
     if mean is None:
         amount, direction = response.amount(sd * np.sign(response.scale))
         verb = "are" if response.subject.startswith("odds") else "is"
@@ -103,7 +103,7 @@ def _correlation(levels: str, first: str, second: str, r: float) -> str:
 
 
 def _residual(model: Fitted, sigma: float) -> str:
-    recipe, response = model.design.recipe, Response.of(model.design, model.family)
+    recipe, response = model.design.recipe, Phrasing.of(model.design, model.family)
     groups = joined(["the predictors", *(grouping.name for grouping in recipe.groupings)])
     noun = "scale" if model.family.heavy_tailed else "standard deviation"
     start = (

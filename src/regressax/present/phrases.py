@@ -37,7 +37,7 @@ class Change(NamedTuple):
     relative: bool = False
 
 
-class Names(NamedTuple):
+class Naming(NamedTuple):
     """How to speak of factors: by default, as the formula writes them."""
 
     tidy: bool = False
@@ -46,7 +46,7 @@ class Names(NamedTuple):
     """The factors whose levels speak for themselves, without "factor = "."""
 
     @classmethod
-    def for_a_paper(cls, recipe: Recipe) -> "Names":
+    def for_a_paper(cls, recipe: Recipe) -> "Naming":
         uses = Counter(level for coding in recipe.codings.values() for level in coding.levels)
 
         def is_telling(level: str) -> bool:
@@ -70,7 +70,7 @@ def plain_name(node: Node) -> str:
 
 
 @dataclass(frozen=True)
-class Response:
+class Phrasing:
     """The response as a sentence speaks of it: in its own units where a transform allows."""
 
     subject: str
@@ -80,7 +80,7 @@ class Response:
     sds: int = 0
 
     @classmethod
-    def of(cls, design: Design, family: Family) -> "Response":
+    def of(cls, design: Design, family: Family) -> "Phrasing":
         recipe, wording, event = design.recipe, family.wording, event_of(design)
         if not family.is_linear:
             if design.outcome == "ordered":
@@ -145,7 +145,7 @@ def step(variable: Variable, design: Design) -> Change:
     return Change(f"{'increase' if found.scale > 0 else 'decrease'} of {size} in {found.column}")
 
 
-def comparison(move: Move, names: Names) -> Change:
+def comparison(move: Move, names: Naming) -> Change:
     weights, coding = move.weights, move.variable.coding
     assert coding is not None
     if coding.kind == "sum":
@@ -163,7 +163,7 @@ def is_average(move: Move) -> bool:
     return bool(move.variable.coding) and bool(np.allclose(move.weights, move.weights[0]))
 
 
-def place(moves: Sequence[Move], design: Design, names: Names) -> str:
+def place(moves: Sequence[Move], design: Design, names: Naming) -> str:
     """Where some variables are held: " when x = 0, averaged over the levels of g"."""
     recipe = design.recipe
     zeros = {m: zero_point(m.variable, recipe) for m in moves if not m.variable.coding}
@@ -176,7 +176,7 @@ def place(moves: Sequence[Move], design: Design, names: Names) -> str:
             averages.append(f"the levels of {names.factor(move.variable)} (equally)")
         elif move.variable.coding:
             verb = "taking " if np.count_nonzero(move.weights) > 1 else ""
-            points.append(verb + _levels(move, move.weights, Names(names.tidy)))
+            points.append(verb + _levels(move, move.weights, Naming(names.tidy)))
         elif "centres" in recipe.learned.get(label, {}):  # orthogonal polynomials average zero
             columns = joined(recipe.inputs_of(move.variable.node))
             dropped = ", dropped rows included" if design.dropped else ""
@@ -213,7 +213,7 @@ def _inside(transform: Transform) -> str:
     return f"({transform.column} {sign} {figure(abs(shift))})" if shift else transform.column
 
 
-def _levels(move: Move, shares: Array, names: Names) -> str:
+def _levels(move: Move, shares: Array, names: Naming) -> str:
     """Some levels of a factor, with shares that add up to one."""
     assert move.variable.coding is not None
     pairs = zip(move.variable.coding.levels, shares, strict=True)

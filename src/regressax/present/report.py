@@ -14,7 +14,7 @@ from regressax.words import counted, figure, joined, percent
 
 from . import phrases, wording
 from .group_prose import effect_names
-from .phrases import Names, Response
+from .phrases import Naming, Phrasing
 from .statements import Statement, implied, level, point_estimates, statements
 from .summaries import describe_codings
 
@@ -25,7 +25,7 @@ def paragraph(
     model: Fitted, kind: str, methods: Sequence[str], table: pd.DataFrame, level: float
 ) -> str:
     """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
-    points, names = point_estimates(model), Names.for_a_paper(model.design.recipe)
+    points, names = point_estimates(model), Naming.for_a_paper(model.design.recipe)
     reporter = _Reporter(model, table, level, points)
     said = list(statements(model, points, names))
     readable = [one for one in said if not one.obstacle]
@@ -70,7 +70,7 @@ class _Reporter:
     ) -> None:
         self.model, self.table, self.level, self.points = model, table, level, points
         self.design: Design = model.design
-        self.response = Response.of(model.design, model.family)
+        self.response = Phrasing.of(model.design, model.family)
         self.df = model.uncertain.as_printed().df
         self.kind = "credible interval" if self.df is None else "confidence interval"
 
@@ -138,7 +138,7 @@ class _Reporter:
         test = self.model.uncertain.as_printed()[rows].joint_test()
         return "" if np.isnan(test.p_value) else f" ({joint_test(test)})"
 
-    def variances(self, names: Names) -> list[str]:
+    def variances(self, names: Naming) -> list[str]:
         parameters, found = self.model.parameters, []
         sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
         for grouping in self.design.recipe.groupings:

@@ -77,13 +77,9 @@ def fit_table(
     statistics |= glance.filter([*EXPLAINED, *LIKELIHOODS]).dropna().to_dict()
     blocks = [block for block, names in parameters.blocks.items() for _ in names]
     table = table.assign(block=blocks, withheld=withheld).set_axis(_row_keys(model, blocks))
-    method = [model.uncertain.method(Style(level))]
-    if cluster := model.design.cluster:
-        method.append(f"Errors are clustered by {cluster}.")
+    method = (model.uncertain.method(Style(level)),)
     symbol = ratio_symbol(model.uncertain.df)
-    return FitTable(
-        recipe, table, statistics, symbol, _scale(model), tuple(method), tuple(cautions)
-    )
+    return FitTable(recipe, table, statistics, symbol, _scale(model), method, tuple(cautions))
 
 
 def _row_keys(model: Fitted, blocks: Sequence[str]) -> pd.MultiIndex:

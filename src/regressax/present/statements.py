@@ -17,7 +17,7 @@ from regressax.inference.summary import Style
 from regressax.words import figure, joined
 
 from . import phrases
-from .phrases import Change, Names, Response
+from .phrases import Change, Naming, Phrasing
 
 _OBSTACLES = {
     "curve": "it is one of several columns that together trace a curve",
@@ -42,7 +42,7 @@ class Statement(NamedTuple):
         """What the coefficient must be multiplied by to give the change as it is worded."""
         return math.prod(change.multiple for change in self.changes)
 
-    def subject(self, response: Response) -> str:
+    def subject(self, response: Phrasing) -> str:
         """In an interaction, each change but the last nests inside the subject."""
         subject = response.subject
         for change in self.changes[:-1]:
@@ -57,7 +57,7 @@ class Statement(NamedTuple):
                 subject = f"difference in the {subject} ({change.high} minus {change.low})"
         return subject
 
-    def claim(self, response: Response, amount: str, direction: str, past: bool = False) -> str:
+    def claim(self, response: Phrasing, amount: str, direction: str, past: bool = False) -> str:
         subject, last = self.subject(response), self.changes[-1]
         singular, plural = ("was", "were") if past else ("is", "are")
         start = f"The {subject} {plural if subject.startswith('odds') else singular} {amount}"
@@ -75,7 +75,7 @@ def point_estimates(model: Fitted) -> Array:
     return points
 
 
-def statements(model: Fitted, points: Array, names: Names) -> Iterator[Statement]:
+def statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statement]:
     """One for each coefficient."""
     design, recipe, rows = model.design, model.design.recipe, model.parameters.positions("b")
     labels, left_out = np.array(model.parameters.blocks["b"]), aliased(model)[rows]
@@ -96,7 +96,7 @@ def statements(model: Fitted, points: Array, names: Names) -> Iterator[Statement
             yield found._replace(changes=changes, where=_where(found.reading, model, names))
 
 
-def _where(reading: Reading, model: Fitted, names: Names) -> str:
+def _where(reading: Reading, model: Fitted, names: Naming) -> str:
     recipe = model.design.recipe
     fixed = [move for move in reading.moves if not move.differences]
     where = phrases.place(fixed, model.design, names)

@@ -44,6 +44,11 @@ class AnovaTable(Results):
                 f"Comparing {before} with {after} gave {test}."
                 for before, after, test in zip(self.index, self.index[1:], tests[1:], strict=False)
             ]
+        elif self.index.name != "term":
+            keys = self.columns[: self.columns.get_loc("statistic")]
+            cells = [_cell(dict(row)) for _, row in self[keys].iterrows()]
+            parts = [f"{cell.strip()}, {test}" for cell, test in zip(cells, tests, strict=True)]
+            said = [f"The joint tests gave, {'; '.join(parts)}."]
         else:
             terms = [
                 f"for {_term_name(term)}, {test}"
@@ -59,6 +64,8 @@ class AnovaTable(Results):
         row, denominator = self.iloc[i], self.denominators[i]
         if np.isnan(row.p_value):
             return "no test"
+        if np.isinf(denominator) and "df_residual" in row:  # an F, which is chi-squared over df
+            return wording.chi_squared_test(row.statistic * row.df, row.df, row.p_value)
         if np.isinf(denominator):
             return wording.chi_squared_test(row.statistic, abs(row.df), row.p_value)
         test = wording.f_test(row.statistic, abs(row.df), denominator, row.p_value)

@@ -29,7 +29,7 @@ def free_entries(blocks: tuple[int, ...]) -> tuple[Array, Array]:
         for i in range(span.start, span.stop)
         for j in range(span.start, i + 1)
     ]
-    rows, columns = np.array(entries).T
+    rows, columns = np.array(entries, dtype=np.int32).T
     return rows, columns
 
 

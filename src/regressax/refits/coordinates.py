@@ -71,16 +71,14 @@ class Coordinates:
             raise RegressaxError(f"{name} has a level that the first data sets did not have.")
         q = self.solution.basis_rows(Block.of(recipe, frame).columns)
         columns = (grouping.build_columns(frame.values, n) for grouping in recipe.groupings)
-        codes = (
-            distinct_groups(factors_in(g.groups.nodes, frame.values))[0] for g in recipe.groupings
-        )
+        labels = (factors_in(grouping.groups.nodes, frame.values) for grouping in recipe.groupings)
         return DataSets(
             y=y,
             x=q[first_column(self.design) :] * self.scale,
             trials=np.full(n, trials, dtype=float),
             weights=np.full(n, weights, dtype=float),
             offset=np.zeros(n) if frame.offset is None else frame.offset,
-            codes=tuple(levels.astype(np.int32) for levels in codes),
+            codes=tuple(distinct_groups(factors)[0].astype(np.int32) for factors in labels),
             z=tuple(map(working_columns, self.bases, columns)),
         )
 

@@ -23,7 +23,7 @@ from .singly import Failure, describe, fit_alone
 FEW = 100
 """Up to this many fits are done before a kernel would be compiled."""
 
-_CHUNK_CELLS = 2**22
+_CHUNK_CELLS = 2**20
 _ACCELERATOR_CHUNK_CELLS = 2**27
 _PILOTS = 8
 _LEAST_START = 0.1

@@ -1,13 +1,17 @@
 """Every layout of the elimination against the model's definition in whole matrices."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import block_diag
 
+import regressax as rx
+from regressax.frequentist.grouped import engine_rows, factors_of
 from regressax.mixed import criterion, elimination, layout, search
 from regressax.mixed.linear import fit_linear, prepare
-from tests.mixed.arrays import model, whole_z
+from regressax.mixed.rows import Rows, in_one_block
 from tests.support import assert_close
 
 # Each has the size of the clusters in each stage, once no tail counts as small.
@@ -32,8 +36,35 @@ def study():
     return d.assign(y=random.normal(size=n) + (sum(effects) * np.c_[np.ones(n), d.x, d.v]).sum(1))
 
 
+@functools.cache
+def arrays(terms):
+    design = rx.lmer(f"y ~ x + {terms}", study(), weights="w").design
+    return engine_rows(design.whole, design.X.T, design.y), factors_of(design.recipe)
+
+
+def in_blocks(rows):
+    """Of 90 rows, and an empty one."""
+
+    def part(start):
+        x, y, weights = (values[..., start : start + 90] for values in rows[:3])
+        return Rows(
+            x, y, weights, *([a[..., start : start + 90] for a in each] for each in rows[3:])
+        )
+
+    blocks = [part(start) for start in range(0, len(rows.y) + 90, 90)]
+    return lambda summarise, merge: functools.reduce(merge, map(summarise, blocks))
+
+
+def whole_z(factors, codes, z):
+    """A column for each factor, level and effect, in that order."""
+    parts = zip(factors, codes, z, strict=True)
+    wide = [np.eye(f.levels)[at][:, :, None] * columns.T[:, None, :] for f, at, columns in parts]
+    return np.hstack([part.reshape(len(part), -1) for part in wide])
+
+
 @pytest.fixture(params=["dense", "sparse"])
 def forced(request, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_EFFECTS", 0)
     monkeypatch.setattr(layout, "_SMALL_TAIL", 0)
     if request.param == "sparse":
         monkeypatch.setattr(layout, "_SMALL_LINK", 0)
@@ -44,8 +75,8 @@ def forced(request, monkeypatch):
 @pytest.mark.parametrize("terms", LAYOUTS)
 @pytest.mark.parametrize("reml", [True, False])
 def test_derivatives(forced, terms, reml):
-    m = model(f"y ~ x + {terms}", study(), "w")
-    prepared = prepare(m.sweep(), m.factors, reml)
+    rows, factors = arrays(terms)
+    prepared = prepare(in_one_block(rows), factors, reml)
     problem, start = prepared.problem, prepared.start
     assert problem.layout.clusters == LAYOUTS[terms]
     point = criterion.evaluate(problem, start)
@@ -59,14 +90,13 @@ def test_derivatives(forced, terms, reml):
 
 
 @pytest.mark.parametrize("terms", LAYOUTS)
-def test_the_fit_solves_hendersons_equations(forced, terms, monkeypatch):
-    monkeypatch.setattr(search, "_MOST_EFFECTS", 0)
-    m = model(f"y ~ x + {terms}", study(), "w")
-    fit = fit_linear(m.sweep(90), m.factors)
-    groups, (x, y, weights, codes, z) = fit.groups, m.rows
-    pairs = zip(m.factors, groups.roots, strict=True)
+def test_the_fit_solves_hendersons_equations(forced, terms):
+    rows, factors = arrays(terms)
+    fit, (x, y, weights, codes, z) = fit_linear(in_blocks(rows), factors), rows
+    groups = fit.groups
+    pairs = zip(factors, groups.roots, strict=True)
     root = block_diag(*(np.kron(np.eye(factor.levels), own) for factor, own in pairs))
-    both = np.hstack([x.T, whole_z(m) @ root])
+    both = np.hstack([x.T, whole_z(factors, codes, z) @ root])
     precision = both.T * weights @ both / groups.sigma**2 + np.diag(np.arange(both.shape[1]) >= 2)
     joint = np.linalg.inv(precision)
     solution = joint @ both.T @ (weights * y) / groups.sigma**2
@@ -85,6 +115,6 @@ def test_the_fit_solves_hendersons_equations(forced, terms, monkeypatch):
 
     # Levels that never met in the data.
     codes = [np.roll(levels, i) for i, levels in enumerate(codes)]
-    new = np.hstack([x.T, whole_z(m._replace(rows=m.rows._replace(codes=codes))) @ root])
+    new = np.hstack([x.T, whole_z(factors, codes, z) @ root])
     variances = groups.prediction_variances(fit.estimates.root, x, codes, z)
     assert_close(variances, ((new @ joint) * new).sum(axis=1), 1e-7)

@@ -33,14 +33,15 @@ def every_estimate(fit):
     [
         (SLOPES, "gaussian", None, "w"),
         ("y ~ x + offset(t) + (1 | s) + (1 | item)", "gaussian", None, None),
-        ("y ~ x + (1 | s)", "binomial", "logit", None),
+        ("y ~ x + (1 | third) + (1 | seventeenth)", "binomial", "logit", None),
         ("y ~ x + offset(log(t))", "negbinomial", "log", None),
         ("y ~ x + arm", "cumulative", "probit", None),
     ],
 )
 def test_each_refit_is_the_single_fit(batched, formula, family, link, weights):
     column = {"binomial": "b", "negbinomial": "k", "cumulative": "r"}.get(family, "y")
-    data, fitter = grouped(y=lambda d: d[column]), rx.glmer if "|" in formula else rx.glm
+    data = grouped(y=lambda d: d[column], third=np.arange(72) // 3, seventeenth=np.arange(72) % 17)
+    fitter = rx.glmer if "|" in formula else rx.glm
     fit = fitter(formula, data, family, link=link, weights=weights)
     boot = fit.bootstrap(40, seed=1)
     assert len(batched) < 8

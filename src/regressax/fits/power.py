@@ -161,10 +161,11 @@ class Power(Printable):
         target = self.target if target is None else target
         check_fraction("target", target, 0.8)
         table = smallest_sizes(_slopes_of(self.tidy(level)), target)
+        if table.formula.nunique() == 1:
+            table = table.drop(columns="formula")
         title = f"Smallest size with {percent(target)} power"
-        return Results.of(
-            table.rename_axis(columns=title), "inf: no size that was tried is enough."
-        )
+        notes = ["Inf: no size that was tried is enough."] if np.isinf(table.upper).any() else []
+        return Results.of(table.rename_axis(columns=title), *notes)
 
     def plot(self, ax: Any = None) -> Any:
         """The slopes' power: against sample size if there were `sizes`."""
@@ -182,7 +183,10 @@ class Power(Printable):
         notes = ["lower and upper are a 95% Monte Carlo interval.", *self._notes]
         if "size" in self._counts:
             notes += map(self._reached, self.smallest_size().itertuples())
-        return Page.of(title, frame_grid(self.tidy()), *notes)
+        table = self.tidy()
+        if table.formula.nunique() == 1:
+            title, table = f"{title} in {table.formula[0]}", table.drop(columns="formula")
+        return Page.of(title, frame_grid(table), *notes)
 
     def _reached(self, row: Any) -> str:
         test = row.term if self._counts.formula.nunique() == 1 else f"{row.term} in {row.formula}"

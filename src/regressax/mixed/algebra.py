@@ -103,12 +103,26 @@ def inverse_root(matrix: Numeric) -> Numeric:
         return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
     if len(matrix) <= _UNROLLED:
         return inverse_roots(matrix)
-    return in_turn(_traced_inverse_root)(matrix)
+    return _traced_inverse_root(matrix)
 
 
+@jax.custom_jvp
 def _traced_inverse_root(matrix: jax.Array) -> jax.Array:
-    root = jnp.linalg.cholesky(matrix)
-    return solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
+    def invert(one: jax.Array) -> jax.Array:
+        root = jnp.linalg.cholesky(one)
+        return solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
+
+    return in_turn(invert)(matrix)
+
+
+@_traced_inverse_root.defjvp
+def _change_in_inverse_root(
+    primals: tuple[jax.Array], tangents: tuple[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    """L^-1 dL is the lower half of L^-1 dM L^-T. JAX cannot derive this through `in_turn`."""
+    inverse = _traced_inverse_root(*primals)
+    whitened = inverse @ tangents[0] @ inverse.T
+    return inverse, -(jnp.tril(whitened) + jnp.tril(whitened, -1)) / 2 @ inverse
 
 
 def eigh(matrix: Numeric) -> tuple[Numeric, Numeric]:

@@ -70,9 +70,8 @@ class Sample:
         """
         change, rss, trusted = results
         design, solution = self.model.design, self.model.solution
-        coefficients = (
-            solution.coefficients + self.scale * change.astype(float) @ solution.to_coefficients.T
-        )
+        change = np.where(trusted[:, None], change, 0).astype(float)
+        coefficients = solution.coefficients + self.scale * change @ solution.to_coefficients.T
         rss, doubtful = rss.astype(float) * self.scale**2, np.flatnonzero(~trusted)
         coefficients[doubtful], rss[doubtful] = np.nan, np.nan
         if not len(doubtful):

@@ -166,3 +166,19 @@ def test_files_of_format_version_2_still_open(name, case):
 def test_refusals(formula, options, message):
     with pytest.raises(rx.RegressaxError, match=message):
         rx.brm(formula, grouped(), **options)
+
+
+def test_a_second_mode_is_refused_only_if_the_true_likelihood_has_it():
+    x = np.random.default_rng(5).normal(size=120)
+    options = {"family": "binomial", "link": "cloglog", "seed": 1}
+    with pytest.raises(rx.RegressaxError, match="separate modes"):
+        rx.brm(
+            "b ~ x",
+            {"x": x, "b": x > np.roll(x, 1)},
+            prior={"b": "student_t(3, 0, 0.0001)"},
+            **options,
+        )
+    separated = rx.brm(
+        "b ~ x", {"x": x, "b": x > 0}, prior={"b": "student_t(3, 0, 2.5)"}, **options
+    )
+    assert separated.draws.x.min() > 2

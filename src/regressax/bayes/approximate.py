@@ -198,7 +198,8 @@ class Problem:
                 Hump(cavity.centre + cavity.slope / cavity.precision, cavity.precision**-0.5)
             ]
         spike = None
-        if {"StudentT", "Cauchy"} & set(prior.spec or ()):
+        # Only the Gaussian model gives a spike a chart of its own.
+        if {"StudentT", "Cauchy"} & set(prior.spec or ()) and not self.sigma_is_one:
             own = self.humps(prior)[0]
             spike = own if (4 * own.spread) ** 2 * cavity.precision < 1 else None
         return find_humps(

@@ -20,7 +20,7 @@ from regressax.mixed.rows import Factor
 from .approximate import SIGMA_OF_ONE, Problem, locate
 from .densities import log_prior
 from .hyper import HyperMap, Structure
-from .modes import find_modes
+from .modes import find_modes, largest
 from .positive import FAR_BELOW, Positive, locate_sd
 from .priors import Prior
 from .proper import fitted_exactly
@@ -32,6 +32,7 @@ from .task import Task
 _ROUNDS = 30
 _SETTLED = 0.1  # the change in a log spread, or in a row's predictor over its noise
 _LONGEST_STEP = 2.0
+_SHAPES = ("shape", "nu")
 
 
 class Sds(NamedTuple):
@@ -106,11 +107,8 @@ def guess_rows(
         step = term.predictor(coefficients, effects) - eta
         length = np.abs(step).max() / noise
         share = min(1.0, _LONGEST_STEP / max(length, 1e-9)) if family.discrete else 1.0
-        if term.thresholds:  # no gap between thresholds may close by more than half
-            shift = coefficients[: term.thresholds] - own["thresholds"]
-            closing = np.max(-np.diff(shift) / np.diff(own["thresholds"]), initial=1e-9)
-            share = min(share, 0.5 / closing)
-            own["thresholds"] = own["thresholds"] + share * shift
+        if term.thresholds:
+            share, own["thresholds"] = _towards(own["thresholds"], coefficients, share)
         eta = eta + share * step
 
         before, sds = sds, sds.after(solved, task)
@@ -121,29 +119,31 @@ def guess_rows(
             length = max(length, abs(np.log(noise / was)))
             if np.min(own["sigma"]) < 1e-9 * first:
                 raise fitted_exactly()
-        for name in set(own) & {"shape", "nu"}:
+        for name in set(own).intersection(_SHAPES):
             own[name] = _best_on_a_grid(term, eta, own, name, task.priors_of(name)[0])
         if round_ and max(length, sds.distance_to(before)) < _SETTLED:
             break
 
-    positives = {
-        name: Positive(own[name], FAR_BELOW * own[name], 0.5)
-        for name in own
-        if name in ("shape", "nu")
-    }
-    if "sigma" in task.blocks:
-        count = response.weights.sum() - sds.determined
-        positives["sigma"] = locate_sd(task.priors_of("sigma")[0], noise, 0.0, max(count / 2, 1))
-    log_sigma = np.log(own["sigma"]) + np.zeros(len(eta)) if "b_sigma" in task.blocks else None
-    coefficients_of_sigma = None if log_sigma is None else _of_sigma(task, term, log_sigma)
-    return _hyper_map(task, sds, positives, coefficients_of_sigma), term.expand(eta, own)
+    positives = {n: Positive(own[n], FAR_BELOW * own[n], 0.5) for n in _SHAPES if n in own}
+    of_sigma = None
+    if "b_sigma" in task.blocks:
+        of_sigma = _of_sigma(task, term, np.log(own["sigma"]))
+    elif "sigma" in task.blocks:  # heavy tails leave about half of a normal's information on it
+        count = max((response.weights.sum() - sds.determined) / 2, 1)
+        positives["sigma"] = locate_sd(task.priors_of("sigma")[0], noise, 0.0, count)
+    return _hyper_map(task, sds, positives, of_sigma), term.expand(eta, own)
+
+
+def _towards(thresholds: Array, coefficients: Array, share: float) -> tuple[float, Array]:
+    """The share of a step that closes no gap by more than half, and the thresholds after it."""
+    shift = coefficients[: len(thresholds)] - thresholds
+    share = min(share, 0.5 / np.max(-np.diff(shift) / np.diff(thresholds), initial=1e-9))
+    return share, thresholds + share * shift
 
 
 def _start(term: RowTerm) -> tuple[Array, dict[str, Numeric]]:
     family, response = term.family, term.response
-    own: dict[str, Numeric] = {
-        name: np.float64(5) for name in family.own if name in ("shape", "nu")
-    }
+    own: dict[str, Numeric] = {name: np.float64(5) for name in family.own if name in _SHAPES}
     if term.thresholds:
         counts = np.bincount(response.y.astype(int), response.weights, term.thresholds + 1) + 0.5
         return term.offset, {"thresholds": family.link.apply(np.cumsum(counts)[:-1] / counts.sum())}
@@ -184,7 +184,8 @@ def _of_sigma(task: Task, term: RowTerm, log_sigma: Array) -> tuple[Array, Array
     scale = np.sqrt(2 * term.response.weights)
     rows = factor_of((np.vstack([term.sigma_columns, log_sigma]) * scale).T)
     problem = Problem.of_quadratic(rows[:, :-1], rows[:, -1], task.priors_of("b_sigma"))
-    (mode,) = find_modes(problem, SIGMA_OF_ONE, task.blocks["b_sigma"], most=1)
+    names = task.blocks["b_sigma"]
+    (mode,) = largest(problem, find_modes(problem, SIGMA_OF_ONE, names), names, most=1)
     return mode.centre, mode.root
 
 

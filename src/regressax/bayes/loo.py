@@ -108,7 +108,7 @@ def warn_of_influence(result: Loo, index: pd.Index) -> None:
         warn(
             f"Pareto k is above {result.good_k:.2g} for {counted(len(rows), 'row')} "
             f"({listing(rows)}). They sway the fit too much for this estimate to be reliable. "
-            "Look at them: outliers may call for a family with heavier tails."
+            "Look at them: they may be outliers, or all that the fit knows of a level or group."
         )
 
 

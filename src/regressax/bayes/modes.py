@@ -25,8 +25,8 @@ Pattern = frozenset[tuple[int, Hump]]
 """The coefficients that lie at a hump of their own prior, each with that hump."""
 
 
-def find_modes(problem: Problem, log_sigma: Hump, names: Sequence[str], most: int) -> list[Mode]:
-    """At most `most` modes, the largest first. `log_sigma` is a first guess."""
+def find_modes(problem: Problem, log_sigma: Hump, names: Sequence[str]) -> list[Mode]:
+    """The largest first. `log_sigma` is a first guess."""
     modes: list[Mode] = []
     arrived = [problem.settle({}, log_sigma)]
     tried: set[Pattern] = {frozenset()}
@@ -53,6 +53,12 @@ def find_modes(problem: Problem, log_sigma: Hump, names: Sequence[str], most: in
         if len(tried) > _MAX_TRIES:
             raise _too_many(problem, modes, names)
 
+    return largest(problem, modes, names, MAX_MODES)
+
+
+def largest(problem: Problem, modes: Sequence[Mode], names: Sequence[str], most: int) -> list[Mode]:
+    """At most `most` of the modes, or an error if the others matter."""
+    modes = sorted(modes, key=lambda mode: -mode.log_mass)
     masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
     if masses[most:].sum() > _MAX_LOST * masses.sum():
         raise _too_many(problem, modes, names)

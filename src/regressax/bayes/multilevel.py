@@ -10,11 +10,12 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.inference.variances import correlated_pairs
 
+from .approximate import Sites
 from .charting import chart_head, chart_largest, chart_smaller, find_axes
 from .coordinates import Bounds, pad, padded_size
 from .densities import PriorTable
 from .guess import guess_normal, guess_rows
-from .hyper import HyperMap
+from .hyper import Hyper, HyperMap
 from .levels import stored
 from .nuts import Record
 from .predictive import lkj_squares
@@ -63,7 +64,8 @@ class Multilevel:
         task, quadratic, hyper = self.task, self.quadratic, self.hyper
         typical = hyper.place(np.zeros(hyper.root.shape[1]), np)
         roots, weight = typical.roots, typical.weight
-        solved = quadratic.solve(roots, weight, partial(self.working.match_priors, thorough=True))
+        fit_at = None if self.term is None else partial(self._fit_at, self.term, typical)
+        solved = quadratic.solve(roots, weight, partial(self.working.match_only_mode, fit_at))
         reduced, head = quadratic.without_largest(roots, weight), slice(quadratic.size, -1)
         reduced[head, head] += solved.sites.precision
         reduced[head, -1] += solved.sites.linear
@@ -84,6 +86,16 @@ class Multilevel:
             np.concatenate([np.zeros(0), *lkj_squares(task)], axis=None),
             self._moving(len(axes), p),
         )
+
+    def _fit_at(self, term: RowTerm, spreads: Hyper, sites: Sites) -> float:
+        """The log density of the response and the effects, at the centre that some sites give."""
+        solved = self.quadratic.solve(spreads.roots, spreads.weight, lambda *_: sites)
+        effects = [solved.effects[i].T for i in range(len(spreads.roots))]
+        spherical = map(np.linalg.solve, spreads.roots, effects)
+        point = self.working.basis @ solved.w, effects, spreads.values
+        with np.errstate(all="ignore"):
+            fit = term.log_likelihood(*point, self.hyper.structure, np)
+        return float(fit - sum(np.sum(u**2) for u in spherical) / 2)
 
     def _placed(self, head: Head, axes: Array) -> Head:
         """With the map to the model's coefficients, and to the gaps that must stay positive."""

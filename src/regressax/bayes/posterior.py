@@ -12,7 +12,7 @@ from regressax.runtime import resolve_seed
 from .approximate import Problem
 from .chains import Chains
 from .linear import Linear
-from .modes import MAX_MODES, find_modes
+from .modes import find_modes
 from .multilevel import Multilevel
 from .predictive import prior_draws, prior_effects
 from .proper import require_proper
@@ -52,4 +52,4 @@ def _linear(task: Task, sigma: float) -> Linear:
     rows, nobs, (prior,) = task.rows, task.total_weight, task.priors_of("sigma")
     problem = Problem(rows[:, :-1], rows[:, -1], nobs, task.priors_of("b"), prior)
     log_sigma = Hump(np.log(sigma), 1 / np.sqrt(2 * nobs))
-    return Linear(problem, find_modes(problem, log_sigma, task.blocks["b"], MAX_MODES))
+    return Linear(problem, find_modes(problem, log_sigma, task.blocks["b"]))

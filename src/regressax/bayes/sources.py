@@ -1,8 +1,8 @@
 """What the whitened sampler reads from the data: cross-products that merge, or else every row."""
 
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -21,9 +21,9 @@ from regressax.mixed.products import Sums
 from regressax.mixed.rows import Factor, Rows
 from regressax.words import listing
 
-from .approximate import SIGMA_OF_ONE, Pencil, Problem, Sites
+from .approximate import SIGMA_OF_ONE, Mode, Pencil, Problem, Sites
 from .coordinates import padded_size
-from .modes import find_modes
+from .modes import find_modes, largest
 from .priors import FLAT
 from .quadratic import Quadratic, smallest_first
 from .rows import Expansion, RowTerm
@@ -75,26 +75,39 @@ class Working:
     def inverse(self) -> Array:
         return np.linalg.inv(self.basis)
 
-    def match_priors(self, precision: Array, pull: Array, thorough: bool = False) -> Sites:
-        """The priors' sites over `w`, given what the data say of it.
+    def match_priors(self, precision: Array, pull: Array) -> Sites:
+        """The priors' sites over `w`, given what the data say of it."""
+        return self._sites(self._problem(precision, pull).settle({}, SIGMA_OF_ONE))
 
-        If `thorough`, a posterior with a second mode that matters is refused.
+    def match_only_mode(
+        self, fit_at: Callable[[Sites], float] | None, precision: Array, pull: Array
+    ) -> Sites:
+        """The same, but a posterior with a second mode that matters is refused.
+
+        Far from its centre the quadratic can invent a mode. So if it is not exact, each mode is
+        weighed by `fit_at`: the true log density there of the response and the group effects.
         """
+        problem, names = self._problem(precision, pull), self.task.names
+        modes = find_modes(problem, SIGMA_OF_ONE, names)
+        if fit_at and len(modes) > 1:
+            for i, mode in enumerate(modes):
+                approximate = -np.sum((problem.y - problem.x @ mode.centre) ** 2) / 2
+                correction = np.nan_to_num(fit_at(self._sites(mode)) - approximate, nan=-1e300)
+                modes[i] = replace(mode, log_mass=mode.log_mass + correction)
+        return self._sites(largest(problem, modes, names, most=1)[0])
+
+    def _problem(self, precision: Array, pull: Array) -> Problem:
+        """The same quadratic as rows, in the model's own coefficients."""
         values, vectors = np.linalg.eigh(precision)
         seen = values > 1e-14 * values[-1]
         lengths = np.sqrt(np.where(seen, values, 0))
         x = lengths[:, None] * vectors.T @ self.inverse
-        y = x @ self.origin + seen * (pull @ vectors) / np.where(seen, lengths, 1)
-        priors = self.task.priors_of("thresholds", "b")
-        problem = Problem.of_quadratic(x, y, priors)
-        if thorough:
-            (mode,) = find_modes(problem, SIGMA_OF_ONE, self.task.names, most=1)
-        else:
-            mode = problem.settle({}, SIGMA_OF_ONE)
-        sites = mode.sites
-        return Sites(
-            self.basis.T * sites.precision @ self.basis, sites.pull_at(self.origin) @ self.basis
-        )
+        y = x @ self.origin + np.where(seen, pull @ vectors, 0) / np.where(seen, lengths, 1)
+        return Problem.of_quadratic(x, y, self.task.priors_of("thresholds", "b"))
+
+    def _sites(self, mode: Mode) -> Sites:
+        precision = self.basis.T * mode.sites.precision @ self.basis
+        return Sites(precision, mode.sites.pull_at(self.origin) @ self.basis)
 
 
 class _Reading(NamedTuple):

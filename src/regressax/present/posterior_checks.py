@@ -63,7 +63,7 @@ def pp_check(
                 panel.set_title(plain(f"{group} = {label}", 30), fontsize="medium")
     source = "prior" if chains.task.settings.prior_only else "posterior"
     interval = " (90%)" if kind in ("bars", "means") else ""
-    legend(axes[0], handles, ["Observed", f"Simulated from the {source}{interval}"], "")
+    legend(axes[-1], handles, ["Observed", f"Simulated from the {source}{interval}"], "")
     return drawn_on(axes)
 
 
@@ -103,7 +103,7 @@ def _bins(design: Design, observed: Array) -> "pd.Series[str]":
         return pd.Series(outcomes, outcome_numbers(design)).sort_index()
     if (observed % 1).any():  # proportions
         return pd.Series({start: f"{start:.1f}+" for start in np.arange(10) / 10})
-    top = int(observed.max())
+    top = max(int(observed.max()), 1)
     width = top // _MOST_BARS + 1
     starts = range(0, top + 1, width)
     labels = [f"{start}" if width == 1 else f"{start}-{start + width - 1}" for start in starts]

@@ -127,6 +127,10 @@ def test_planning_needs_a_stated_effect():
         fit.power()
     with pytest.raises(RegressaxError, match="Unknown coefficient"):
         fit.power({"z": 1})
+    larger = fit.update(". ~ . + f")
+    with pytest.raises(RegressaxError, match="state its effect: give values to fb and fc"):
+        larger.power({"x": 0.2}, term="f")
+    assert list(larger.power({"fb": 1, "fc": 0}, 5, 1, test="lrt").tidy().term) == ["f"]
     table = fit.power({"x": 0.2}, 100, 1, sizes=[288]).tidy(0.999)
     shift = 0.2 / (fit.tidy().std_error["x"] / 2)
     assert table.lower.item() < stats.norm.sf(1.97 - shift) < table.upper.item()

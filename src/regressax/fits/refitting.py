@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regressax.designs.recipe import Recipe
 from regressax.effects.hypothesis import Claims
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction
 from regressax.frequentist.estimated import Estimated
@@ -19,7 +20,7 @@ from regressax.present.results import Results
 from regressax.refits.batches import Batches
 from regressax.refits.parametric import Parametric, parametric_bootstrap, percentile_table
 from regressax.refits.resampling import MAX_REFITS
-from regressax.refits.significance import Tally
+from regressax.refits.significance import Asked, Tally
 from regressax.refits.truth import Truth
 from regressax.runtime import resolve_seed
 from regressax.words import counted, figure, joined
@@ -74,6 +75,7 @@ class Plans:
         asked = read_question(alpha, term, hypothesis, test)._replace(coefficients=list(effect))
         batches, tables = Batches.choose(device, precision, block_size), {}
         pilot = Truth.of(self._model).with_effects(effect)
+        asked = asked._replace(terms=_stated_terms(self._model.design.recipe, effect, asked))
         groupings = [grouping.name for grouping in self._model.design.recipe.groupings]
         if along is None and len(groupings) == 1:
             along = groupings[0]
@@ -90,6 +92,19 @@ class Plans:
         return Power.checked(
             tables, alpha, seed, target, f"Levels of {along}" if along else "Rows", note
         )
+
+
+def _stated_terms(recipe: Recipe, effect: Mapping[str, float], asked: Asked) -> Sequence[str]:
+    """The terms to test. One with no stated effect would have the power of its observed one."""
+    terms = {term.label: term.columns for term in recipe.terms if term.parts}
+    stated = [label for label, at in terms.items() if any(recipe.columns[j] in effect for j in at)]
+    for label in asked.terms:
+        if label in terms and label not in stated:
+            names = joined([recipe.columns[j] for j in terms[label]])
+            raise RegressaxError(f"To test {label}, state its effect: give values to {names}.")
+    if asked.by_likelihood_ratio and not stated:
+        raise RegressaxError("A likelihood-ratio test is of a term, and not of the intercept.")
+    return asked.terms or (stated if asked.by_likelihood_ratio else [])
 
 
 def _is_number(value: object) -> bool:

@@ -16,10 +16,21 @@ DEFAULT = [
     "mixed",
     "generalised",
     "posterior",
+    "posterior_groups",
+    "posterior_slopes",
+    "posterior_families",
     "refits",
     "mixed_refits",
 ]
-PARTS = [*DEFAULT, "partitions", "calibration", "levels", "digits"]
+PARTS = [
+    *DEFAULT,
+    "partitions",
+    "calibration",
+    "calibration_groups",
+    "agreement",
+    "levels",
+    "digits",
+]
 
 
 def main() -> None:

@@ -66,9 +66,6 @@ class Kernel:
         return jax.jit(bound, keep_unused=True)
 
 
-HostKernel = Kernel
-
-
 def in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
     """A factorisation that, under `vmap`, takes a CPU's matrices one at a time.
 

@@ -106,7 +106,7 @@ def test_a_slope_is_the_limit_of_differences(formula, family, over):
 def test_the_probabilities_in_an_explanation_are_the_marginal_means():
     model = fit("probit")
     low, high = model.marginal_means("arm").table.estimate
-    assert f"from {low:.2g} to {high:.2g}" in model.explain()["armt"]
+    assert f"from {low:#.2g} to {high:#.2g}" in model.explain()["armt"]
 
 
 def test_an_odds_ratio_needs_probabilities():

@@ -14,7 +14,19 @@ from tests.support import assert_close, assert_printed, grouped, said, unbalance
 TIMED = grouped(u=lambda d: 1.7e9 + 600 * d.x)
 
 
-@pytest.mark.parametrize("factor", ["I(x > 3)", "factor(x > 3)", "ifelse(x > 3, 'up', 'down')"])
+@pytest.mark.parametrize("steps", ["rank(x)", "round(x)", "floor(x / 2)"])
+def test_steps_have_no_slope(steps):
+    with pytest.raises(rx.RegressaxError, match="only in steps"):
+        rx.lm(f"y ~ {steps}", grouped()).slopes("x")
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        *("I(x > 3)", "factor(x > 3)", "ifelse(x > 3, 'up', 'down')"),
+        *("ifelse(x > 3, 1, 0)", "as.integer(x > 3)", "I((x > 3) - 0.5)"),
+    ],
+)
 def test_a_threshold_is_a_factor(factor):
     fit = rx.lm(f"y ~ arm * {factor}", grouped())
     plain = rx.lm("y ~ arm * high", grouped(high=lambda d: d.x > 3))

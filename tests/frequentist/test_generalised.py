@@ -164,9 +164,9 @@ def test_dask_data_gives_the_same_fit(formula, family, options):
             "y ~ g",
             {"y": [0, 1, 0, 1, 1, 1, 1, 1], "g": list("aaaabbbb")},
             "binomial",
-            r"No finite estimate exists for g \(at gb\).*brm with a prior",
+            r"No finite estimate exists for g \(where g = b\).*brm with a prior",
         ),
-        ("y ~ g", {"y": [2, 3, 4, 0, 0, 0], "g": list("aaabbb")}, "poisson", r"for g \(at gb\)"),
+        ("y ~ g", {"y": [2, 3, 4, 0, 0, 0], "g": list("aaabbb")}, "poisson", r"for g \(where g = b\)"),
         ("I(x > 2) ~ f + x", grouped(), "binomial", "exists for x:"),
         ("I(0 * b) ~ x", grouped(), "binomial", "one end of its range"),
         ("k/n ~ x", TRIALS, "binomial", "need their numbers of trials"),
@@ -201,3 +201,23 @@ def test_what_cannot_be_done_says_so():
 def test_least_squares_on_two_values_mentions_glm():
     assert "glm with family='binomial'" in said(rx.lm("b ~ x", grouped()))
     assert "glm" not in said(rx.lm("y ~ x", grouped()))
+
+
+def test_a_frequency_table_has_the_dispersion_of_its_rows():
+    rows = pd.DataFrame({"k": np.random.default_rng(1).poisson(3, 2000)})
+    table = rx.glm("k ~ 1", rows.value_counts().reset_index(), "poisson", weights="count")
+    assert_close(table.glance().pearson_ratio, rows.k.var() / rows.k.mean())
+
+
+@pytest.mark.parametrize("contrasts", [None, "sum"])
+@pytest.mark.parametrize(("family", "end"), [("poisson", 0), ("cumulative", 3)])
+def test_separation_names_the_level(family, end, contrasts):
+    data = grouped(k=lambda d: np.where(d.f == "a", end, np.arange(len(d)) // 3 % 4))
+    with pytest.raises(rx.RegressaxError, match=r"for f \(where f = a\)"):
+        rx.glm("k ~ f + x", data, family, contrasts=contrasts)
+
+
+def test_predicted_successes_need_their_trials():
+    fit = rx.glm("cbind(k, m) ~ x", {"k": [1, 3, 4], "m": [4, 3, 1], "x": [1, 2, 3]}, "binomial")
+    with pytest.raises(rx.RegressaxError, match="number of trials"):
+        fit.predict({"x": [2]}, "prediction")

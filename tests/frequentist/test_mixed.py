@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import regressax as rx
-from tests.support import assert_close, fixture, grouped, thinned
+from tests.support import assert_close, fixture, grouped
 
 FOUR_GROUPS = {
     "y": [1, 2, 6, 2, 3, 4, 0, 4, 8, 3, 4, 5],
@@ -133,7 +133,12 @@ def test_unbalanced_groups_have_fractional_df():
 )
 def test_anova_is_lmertests(case):
     for contrasts in [None, "sum", "helmert"] if case["type"] == 3 else [None]:
-        table = rx.lmer(case["formula"], thinned(), contrasts=contrasts).anova(case["type"])
+        table = rx.lmer(
+            case["formula"],
+            grouped().loc[case["rows"]],
+            contrasts=contrasts,
+            weights=case["weights"],
+        ).anova(case["type"])
         assert list(table.index) == case["term"]
         for column in table:
             assert_close(table[column], case[column], rtol=2e-4)
@@ -210,3 +215,36 @@ def test_refusals(formula, rows, message):
 def test_lm_points_to_lmer():
     with pytest.raises(rx.RegressaxError, match=r"\(1 \| s\) is a group term.*lmer"):
         rx.lm("y ~ x + (1 | s)", grouped())
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "df"),
+    [
+        ("(1 | s:f)", "(f | s)", 5),
+        ("(x || s)", "(x | s)", 1),
+        ("(1 | s)", "(0 + f | s)", 5),
+        ("(1 | s:f)", "(1 | s) + (1 | f)", None),
+        ("(1 | s)", "(0 + x | s) + (1 | item)", None),
+        ("(x | s)", "(1 | s) + (x | item)", None),
+    ],
+)
+def test_only_nested_group_terms_are_compared(small, large, df):
+    fits = [rx.lmer(f"y ~ x + {terms}", grouped()) for terms in (small, large)]
+    if df is None:
+        with pytest.raises(rx.RegressaxError, match=r"not nested.*reml=False"):
+            rx.anova(*fits)
+    else:
+        assert rx.anova(*fits).df.iloc[1] == df
+
+
+def test_the_unit_of_the_weights_changes_no_effect_size():
+    fits = [rx.lmer("y ~ arm + (1 | s)", grouped(w=grouped().w * k), weights="w") for k in (1, 50)]
+    assert_close(*(fit.glance()[["icc", "r_squared_marginal"]].astype(float) for fit in fits), 1e-5)
+    sizes = (fit.marginal_means("arm").pairwise(compare="standardized") for fit in fits)
+    assert_close(*(size.table.estimate for size in sizes), 1e-5)
+
+
+def test_a_missing_group_gets_no_prediction(slopes):
+    predicted = slopes.predict({"x": [2, 2], "s": [1, None]})
+    assert predicted.iloc[1].isna().all()
+    assert predicted.iloc[0].notna().all()

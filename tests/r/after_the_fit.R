@@ -11,11 +11,13 @@ d$r <- ordered(d$r, c("low", "mid", "high", "top"))
 tight <- lmerControl(optimizer = "bobyqa", optCtrl = list(rhoend = 1e-10))
 emm_options(lmer.df = "satterthwaite")
 
-f_tests <- function(formula) {
-  fit <- lmer(as.formula(formula), d, control = tight)
+f_tests <- function(formula, weights = NULL, without = "FALSE") {
+  rows <- d[!eval(str2lang(without), d), ]
+  fit <- do.call(lmer, list(as.formula(formula), rows, control = tight, weights = if (!is.null(weights)) rows[[weights]]))
   lapply(1:3, function(type) {
     table <- anova(fit, type = type)
-    list(formula = formula, type = type, term = I(rownames(table)), df = I(table$NumDF),
+    list(formula = formula, weights = c(weights, NA)[1], rows = as.integer(rownames(rows)) - 1, type = type,
+         term = I(rownames(table)), df = I(table$NumDF),
          df_denominator = I(table$DenDF), statistic = I(table$`F value`), p_value = I(table$`Pr(>F)`))
   })
 }
@@ -23,6 +25,10 @@ anovas <- do.call(c, lapply(c(
   "y ~ f * arm + (1 | s)", "y ~ x * f + arm + (x | s)", "y ~ f + (1 | s)",
   "y ~ factor(school) * f + x + (1 | s) + (1 | item)"
 ), f_tests))
+anovas <- c(
+  anovas, f_tests("y ~ f * arm + x + (1 | s)", weights = "w"),
+  f_tests("y ~ f * factor(school) + x + (1 | s)", without = "f == 'c' & school == 2")
+)
 
 deviances <- function(formula, family) {
   fit <- do.call(glm, list(as.formula(formula), family, quote(d), epsilon = 1e-14))

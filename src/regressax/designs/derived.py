@@ -1,11 +1,13 @@
 """Tell a factor that only relabels a column, as `factor(year)` does, from one that merges values.
 
 The second kind, such as `I(age > 40)`, is a derived factor. It has levels of its own, which no
-typical value of its columns could stand for.
+typical value of its columns could stand for. So has a step, such as `ifelse(age > 40, 1, 0)`, which
+is a derived factor spelt as numbers.
 """
 
 from collections.abc import Collection, Iterable, Mapping
 
+from regressax.formula.parser import COMPARISONS
 from regressax.formula.terms import Formula
 from regressax.formula.tree import Brackets, Call, Chain, Literal, Name, Node, Unary, walk
 
@@ -16,6 +18,7 @@ _ONE_TO_ONE = {
     *("factor", "as.factor", "ordered", "relevel", "C", "I", "as.character"),
     *("center", "scale", "rescale", "standardize", "log", "log2", "log10", "sqrt"),
 }
+_KEEPS_STEPS = {"I", "as.integer", "as.numeric", "center", "scale", "rescale", "standardize"}
 
 
 def relabelled(node: Node) -> str | None:
@@ -36,6 +39,23 @@ def relabelled(node: Node) -> str | None:
     return None
 
 
+def is_step(node: Node) -> bool:
+    """Whether an expression is made of nothing but tests and constants."""
+    match node:
+        case Literal() | Unary("!", _):
+            return True
+        case Brackets(inner) | Unary(_, inner):
+            return is_step(inner)
+        case Chain(first, rest):
+            is_test = rest[0][0] in (*COMPARISONS, "&", "|", "%in%")
+            return is_test or all(map(is_step, [first, *(operand for _, operand in rest)]))
+        case Call(function="ifelse"):
+            return all(is_step(bind(node)[1][branch]) for branch in ("yes", "no"))
+        case Call() if node.function in _KEEPS_STEPS:
+            return is_step(bind(node)[1]["x"])
+    return False
+
+
 def factored(variables: Collection[Node]) -> set[str]:
     """The columns whose values the formula takes as categories, as in `factor(year - 2000)`."""
     calls = [call for call in learning_calls(variables) if bind(call)[0].takes == "levels"]
@@ -51,7 +71,8 @@ def derived_factors(
     One whose columns all show in other ways, as in `x + I(x > 3)`, follows them, and is left out.
     """
     nodes = [*formula.all_variables, *formula.offsets]
-    merging = [node for node in nodes if node.text in factors and relabelled(node) is None]
+    discrete = [node for node in nodes if node.text in factors or is_step(node)]
+    merging = [node for node in discrete if relabelled(node) is None]
     seen = inputs_of_all((node for node in nodes if node not in merging), header)
     hidden = {node.text: _without(inputs_of(node, header), seen) for node in merging}
     return {label: names for label, names in hidden.items() if names}

@@ -11,7 +11,8 @@ from regressax.arrays import Array
 
 class Elementwise(NamedTuple):
     value: Callable[[Array], Array]
-    slope: Callable[[Array], Array]
+    slope: Callable[[Array], Array] | None
+    """None for a function that is flat between its jumps."""
 
 
 def _normal_density(x: Array) -> Array:
@@ -39,10 +40,10 @@ ELEMENTWISE = {
     "plogis": Elementwise(special.expit, lambda x: special.expit(x) * special.expit(-x)),
     "qnorm": Elementwise(special.ndtri, lambda x: 1 / _normal_density(special.ndtri(x))),
     "pnorm": Elementwise(special.ndtr, _normal_density),
-    "sign": Elementwise(np.sign, np.zeros_like),
-    "floor": Elementwise(np.floor, np.zeros_like),
-    "ceiling": Elementwise(np.ceil, np.zeros_like),
-    "trunc": Elementwise(np.trunc, np.zeros_like),
+    "sign": Elementwise(np.sign, None),
+    "floor": Elementwise(np.floor, None),
+    "ceiling": Elementwise(np.ceil, None),
+    "trunc": Elementwise(np.trunc, None),
 }
 
 

@@ -152,7 +152,7 @@ def _of_x(slope: Callable[..., Numeric]) -> Callable[..., dict[str, Numeric]]:
 
 
 def _elementwise(function: Elementwise) -> Function:
-    return Function(lambda x: function.value(x), slopes=_of_x(function.slope))
+    return Function(lambda x: function.value(x), slopes=function.slope and _of_x(function.slope))
 
 
 def _standardising(learn: Callable[..., State]) -> Function:

@@ -221,9 +221,9 @@ def _outcomes(
         is_truth = labels == TRUTH
         if levels.order != "number" and not levels.ordered and not is_truth:
             raise RegressaxError(
-                f"The order of {name}'s levels ({listing(labels)}) is not known. Make it an "
-                "ordered Categorical, as in pandas.Categorical(values, ['low', 'mid', 'high'], "
-                f"ordered=True), or write ordered({name}, levels = c(...))."
+                f"The order of {name}'s levels ({listing(labels)}) is not known. Write "
+                f"ordered({name}, levels = c(...)), or just ordered({name}) if it is a Categorical "
+                "or an Enum whose levels are already in order."
             )
         if levels.ordered and levels.order == "text":
             raise RegressaxError(

@@ -10,7 +10,7 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.terms import Formula
-from regressax.formula.tree import Node
+from regressax.formula.tree import Name, Node
 
 from .codings import Coding
 from .fingerprint import fingerprint
@@ -93,6 +93,11 @@ class Design:
     @property
     def nobs(self) -> int:
         return self.profile.rows - self.profile.weightless
+
+    @property
+    def mean_weight(self) -> float:
+        """Over the rows that have any."""
+        return self.profile.moments[Name(self.weights).text].mean if self.weights else 1.0
 
     @property
     def dropped(self) -> int:

@@ -23,7 +23,7 @@ from .recipe import Input, too_wide
 from .statistics import Moments
 from .table import Column, Table
 from .text import refuse_numbers_as_text
-from .values import Basis, Factor, Levels, Logical, as_factor, payload
+from .values import Basis, Factor, Levels, Logical, Value, as_factor, payload
 
 _MAX_BINS = 2**20
 _GLANCE = 256  # rows, which is enough to show that most factors are crossed
@@ -140,13 +140,9 @@ def _tabulate(
 ) -> tuple[tuple[Cells, ...], Nestings]:
     """The joint counts of what is discrete in each term, and which factors nest in which."""
     formula = framer.formula
-    categories, derived = (
-        factored(formula.all_variables),
-        derived_factors(formula, factors, columns),
-    )
-    discrete = {
-        label: _Discrete(factors[label].codes, factors[label].levels.labels) for label in derived
-    }
+    categories = factored(formula.all_variables)
+    derived = derived_factors(formula, factors, columns)
+    discrete = {label: _discrete(factors.get(label, frame.values[label])) for label in derived}
     terms = [term for part in formula.predictors for term in part.terms]
     terms += [(node,) for node in formula.offsets]
     sets = [
@@ -161,19 +157,25 @@ def _tabulate(
     for name in set().union(*sets) - set(derived):
         column = columns[name]
         if isinstance(column, Factor | Logical):
-            factor = as_factor(column)
-            discrete[name] = _Discrete(factor.codes, factor.levels.labels)
+            discrete[name] = _discrete(column)
         elif name in categories or moments[Name(name).text].is_binary:
-            values, codes = np.unique(column, return_inverse=True)
-            exact = values.astype(str).astype(float) if values.dtype.kind == "f" else values
-            codes = np.where(np.isnan(column), -1, codes)
-            discrete[name] = _Discrete(codes, exact.tolist(), name in categories)
+            discrete[name] = _discrete(column)._replace(is_factor=name in categories)
 
     cells = tuple(
         _count({name: discrete[name] for name in names if name in discrete}, frame)
         for names in dict.fromkeys(sets)
     )
     return cells, _nestings({name: d for name, d in discrete.items() if d.is_factor})
+
+
+def _discrete(column: Value) -> _Discrete:
+    if isinstance(column, Factor | Logical):
+        factor = as_factor(column)
+        return _Discrete(factor.codes, factor.levels.labels)
+    numbers = payload(column)
+    values, codes = np.unique(numbers, return_inverse=True)
+    exact = values.astype(str).astype(float) if values.dtype.kind == "f" else values
+    return _Discrete(np.where(np.isnan(numbers), -1, codes), exact.tolist())
 
 
 def _count(columns: Mapping[str, _Discrete], frame: Frame) -> Cells:

@@ -33,8 +33,11 @@ def refuse_numbers_as_text(variable: str, counts: Mapping[str, float]) -> None:
     """Numbers that were read as text would silently get one coefficient per value."""
     if not looks_like_numbers(counts):
         return
+    usual = next(s for s in counts if _NUMBER.fullmatch(s) or _MEASURE.fullmatch(s))
+    odd = odd_one(list(counts))
+    beside = "" if odd == usual else f", and also has {odd!r}"
     raise RegressaxError(
-        f"{variable} is text that looks like numbers, such as {odd_one(list(counts))!r}. "
+        f"{variable} is text that looks like numbers, such as {usual!r}{beside}. "
         "If it holds numbers, convert it: see `decimal`, `thousands` and `na_values` in "
         f"pandas.read_csv, or pandas.to_numeric. If it holds categories, write factor({variable})."
     )

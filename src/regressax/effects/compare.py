@@ -120,6 +120,7 @@ def _standardised(effect: Effect) -> Effect:
             "A standardised difference needs a Gaussian model with one sigma, on the model's own "
             "scale. Use compare='difference' or 'ratio'."
         )
+    noise = noise / np.sqrt(question.usual_weight)
     spread, unit = noise, "the residual standard deviation"
     if question.design.recipe.groupings:
         spread = np.sqrt(noise**2 + question.mean_group_variance)

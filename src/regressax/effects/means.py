@@ -16,6 +16,7 @@ from .effect import Effect, by_category
 from .grid import ReferenceGrid
 from .predictors import At, Names, Predictors, Values, show
 from .question import Question
+from .rows import variable_slopes
 
 _POINTS = 100
 
@@ -72,7 +73,15 @@ def slopes(question: Question, spec: str, by: Names | None, at: At, weights: str
             f"A slope is of one numeric predictor, which {spec!r} is not in this model. To compare "
             "levels, use .marginal_means().pairwise(); for a slope per level, pass `by`."
         )
-    sigma = question.design.recipe.sigma
+    recipe = question.design.recipe
+    typical = predictors.table({name: [predictors.typical(name)] for name in predictors.names})
+    nodes = [*recipe.formula.all_variables, *recipe.formula.offsets]
+    if not variable_slopes(recipe, nodes, x, typical):
+        raise RegressaxError(
+            f"This model sees {x} only in steps, as through rank or round, so it has no slope. "
+            f"Compare .marginal_means() at two values of {x}, or give the steps a column."
+        )
+    sigma = recipe.sigma
     if sigma and x in sigma.predictors and (question.is_curved or question.wants_means):
         raise RegressaxError(
             f"Here the mean also moves with sigma, which depends on {x}. Use scale='link', or "

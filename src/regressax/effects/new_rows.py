@@ -15,6 +15,7 @@ from regressax.designs.table import Table, as_frame
 from regressax.errors import RegressaxError, check_choice, unknown, warn
 from regressax.formula.tree import Name, Node
 from regressax.inference.fitted import Fitted
+from regressax.words import joined
 
 from .rows import DesignRows, build_rows, each_row_of
 
@@ -70,6 +71,11 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
         )
 
     trials = recipe.formula.trials if noisy else None
+    if trials and (lacking := [name for name in recipe.inputs_of(trials) if name not in header]):
+        raise RegressaxError(
+            f"To predict successes, the new data must give the number of trials, {trials.text}. "
+            f"Add {joined(lacking)}, or use interval='confidence' for the probability."
+        )
     weights = _weights_column(model, header) if noisy else None
     also = [
         *(node for grouping in groupings for node in grouping.variables),

@@ -16,7 +16,7 @@ from regressax.designs.matrix import Design
 from regressax.designs.recipe import Variable
 from regressax.designs.statistics import Moments
 from regressax.designs.table import Column, Table
-from regressax.designs.values import Factor, Levels, Logical, as_factor, label_of
+from regressax.designs.values import Factor, Levels, Logical, as_factor, label_of, payload
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import parse
 from regressax.formula.tree import Chain, Name, Node, children
@@ -45,11 +45,11 @@ class Predictors:
         if not isinstance(at, Mapping | None):
             raise RegressaxError("`at` maps predictors to values, as in {'age': [20, 40]}.")
         recipe, named = design.recipe, [name for spec in specs for name in _split(spec)]
-        # A column of labels can be asked about level by level, if no row of it is missing.
+        # A column of few values can be asked about level by level, if no row of it is missing.
         whole = [
             name
             for name in named
-            if recipe.inputs.get(name, "number") != "number"
+            if name in recipe.inputs
             and (cells := design.profile.counts([name]))
             and (None,) not in cells.counts
         ]
@@ -60,7 +60,10 @@ class Predictors:
         """The factors that stand in for the columns that they hide: see `derived_factors`."""
         recipe = self.design.recipe
         found = derived_factors(recipe.formula, recipe.codings, recipe.inputs)
-        return {label: names for label, names in found.items() if not self.pinned & set(names)}
+        free = {label: names for label, names in found.items() if not self.pinned & set(names)}
+        return {
+            label: names for label, names in free.items() if self.design.profile.counts([label])
+        }
 
     @cached_property
     def names(self) -> list[str]:
@@ -85,9 +88,9 @@ class Predictors:
     def levels(self, name: str) -> list[Any]:
         """The values of a categorical or two-valued column, in order. Otherwise none."""
         recipe, cells = self.design.recipe, self.design.profile.counts([name])
-        if name in self.derived:
-            return list(recipe.codings[name].levels)
         found = [value for (value,) in cells.counts if value is not None] if cells else []
+        if name in self.derived:
+            return list(recipe.codings[name].levels) if name in recipe.codings else sorted(found)
         kind = recipe.inputs[name]
         if name not in self.categorical:
             return sorted(found) if len(found) == 2 else []
@@ -182,7 +185,9 @@ class Predictors:
         raw: dict[str, Column] = {}
         derived: dict[str, Column] = {}
         for name, chosen in at.items():
-            if name in self.derived:
+            if name in self.derived and name not in recipe.codings:
+                derived[name] = np.array(values[name], dtype=float)[chosen]
+            elif name in self.derived:
                 derived[name] = Factor(chosen, Levels(tuple(values[name]), "declared"))
             elif isinstance(kind := recipe.inputs[name], Levels):
                 raw[name] = Factor(chosen, replace(kind, labels=tuple(values[name])))
@@ -198,10 +203,8 @@ class Predictors:
         recipe, table = self.design.recipe, self.design.table
         if name not in self.derived:
             return table.columns[name]
-        node = recipe.all_variables[name].node
-        value = Scope(table.columns, recipe.learned).rows(node, len(table))
-        assert isinstance(value, Factor | Logical)
-        return as_factor(value)
+        value = Scope(table.columns, recipe.learned).rows(parse(name), len(table))
+        return as_factor(value) if isinstance(value, Factor | Logical) else payload(value)
 
 
 def _texts(spec: Names | None) -> list[str]:

@@ -36,6 +36,8 @@ def own_parameters(parameters: Parameters, blocks: tuple[str, ...], rows: Design
 def event_of(design: Design) -> str:
     """The response as it is spoken of: for one of two labels, with the one that counts."""
     name, outcomes = require_response(design.recipe.formula).text, design.recipe.outcomes
+    if design.recipe.formula.trials:
+        return f"success ({name})"
     return f"{name} = {outcomes[-1]}" if outcomes and design.outcome == "binary" else name
 
 
@@ -130,13 +132,12 @@ class Question:
         if not self.wants_means:
             return Original(self.undone)
         noise = self.model.family.normal_noise(self.own(rows))
-        return Original(self.undone, noise / np.sqrt(self._usual_weight))
+        return Original(self.undone, noise / np.sqrt(self.usual_weight))
 
     @property
-    def _usual_weight(self) -> float:
-        name = self.design.weights
-        is_precision = name and not self.design.recipe.formula.weights
-        return self.design.profile.moments[Name(str(name)).text].mean if is_precision else 1.0
+    def usual_weight(self) -> float:
+        """The precision of an average row. Weights in the formula count rows instead."""
+        return 1.0 if self.design.recipe.formula.weights else self.design.mean_weight
 
     def response(
         self, eta: Uncertain, rows: DesignRows, rise: Uncertain | None = None
@@ -219,6 +220,17 @@ class Question:
         return [note for note in (self._scale_note, self._groups_note) if note]
 
     @property
+    def advice(self) -> list[str]:
+        """How to ask what may have been meant. It is for the screen, and not for a paper."""
+        said = []
+        if self.undone and self.undone.bend != 1 and not self.wants_means:
+            said.append("For means, pass average='mean'.")
+        is_typical = self.design.recipe.groupings and self.over not in ("data", "groups")
+        if is_typical and (self.is_curved or self.wants_means):
+            said.append("For the average over the population of groups, pass over='groups'.")
+        return said
+
+    @property
     def _scale_note(self) -> str:
         if self._is_rating and not self.is_curved:
             return "The latent scale is measured from the mean of the thresholds."
@@ -228,10 +240,10 @@ class Question:
         if bend == 1:
             return f"{start} means."
         if self.wants_means:
-            weighted = "" if self._usual_weight == 1 else ", and a row of average weight"
+            weighted = "" if self.usual_weight == 1 else ", and a row of average weight"
             return f"{start} means, which assume normal errors on the model's scale{weighted}."
         geometric = " (geometric means)" if bend == "log" and not self.undone.inner_shift else ""
-        return f"{start} medians{geometric}. For means, pass average='mean'."
+        return f"{start} medians{geometric}."
 
     @property
     def _groups_note(self) -> str:
@@ -240,9 +252,4 @@ class Question:
             return f"Averaged over the fitted rows{', each in its own groups' if grouped else ''}."
         if self.over == "groups":
             return "Averaged over the population of groups."
-        if grouped and (self.is_curved or self.wants_means):
-            return (
-                "For a typical group, whose effects are zero. For the average over the "
-                "population of groups, pass over='groups'."
-            )
         return "For a typical group, whose effects are zero." if grouped else ""

@@ -8,6 +8,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.derivatives import slopes_of
+from regressax.designs.derived import is_step
 from regressax.designs.evaluate import Scope, require_numbers
 from regressax.designs.recipe import Recipe, Term
 from regressax.designs.table import Table
@@ -64,16 +65,22 @@ def _term_columns(recipe: Recipe, term: Term, slope_in: str | None, table: Table
         columns = term.build(values)
     else:
         numeric = [variable.node for variable, _ in term.parts if not variable.coding]
-        columns = term.differentiate(values, _slopes(recipe, numeric, slope_in, table))
+        columns = term.differentiate(values, variable_slopes(recipe, numeric, slope_in, table))
     return np.where(missing, np.nan, columns)
 
 
 def _offset(recipe: Recipe, node: Node, slope_in: str | None, table: Table) -> Array:
     values = require_numbers(node, recipe.evaluate(table, [node])[0][node.text])
     if slope_in is not None:
-        values = payload(_slopes(recipe, [node], slope_in, table).get(node.text, 0 * values))
+        values = payload(
+            variable_slopes(recipe, [node], slope_in, table).get(node.text, 0 * values)
+        )
     return values[None]
 
 
-def _slopes(recipe: Recipe, nodes: Sequence[Node], name: str, table: Table) -> Mapping[str, Value]:
-    return slopes_of(nodes, Scope(table.columns, recipe.learned), name, len(table))
+def variable_slopes(
+    recipe: Recipe, nodes: Sequence[Node], name: str, table: Table
+) -> Mapping[str, Value]:
+    """The derivatives of those variables that move smoothly with a column."""
+    moving = [node for node in nodes if name in recipe.inputs_of(node) and not is_step(node)]
+    return slopes_of(moving, Scope(table.columns, recipe.learned), name, len(table))

@@ -147,6 +147,7 @@ class Estimates(Printable):
         table = joint_tests(self._effect, within)
         if not within:
             return table.iloc[0].rename(None)
+        table = table.rename_axis(columns=f"Tests that all are zero: {self._effect.quantity}")
         return AnovaTable.of_tests(TestTable(table, table.df_residual.to_numpy()))
 
     def plot(
@@ -183,7 +184,7 @@ class Estimates(Printable):
 
     def summary(self) -> Page:
         effect, table = self._effect, self.table
-        notes = [*effect.notes, effect.method, *effect.values.cautions()]
+        notes = [*effect.notes, effect.method, *effect.values.cautions(), *effect.question.advice]
         title = Note(f"{effect.title}: {effect.quantity}")
         return Page.of(title, frame_grid(table), *map(Note, notes))
 

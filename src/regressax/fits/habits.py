@@ -44,13 +44,19 @@ ARGUMENTS = {
     "priors": "`prior` in brm",
     "subset": "those rows as `data`, as in data.query('age > 18')",
     "na_action na_rm missing dropna": "nothing: incomplete rows are dropped, and counted",
-    "REML method": "`reml=True` or `reml=False` in lmer",
+    "REML method reml": "`reml=True` or `reml=False` in lmer; glmer is by maximum likelihood",
     "groups re_formula vc_formula random": "group terms in lmer or brm, as in y ~ x + (1 + x | g)",
     "offset exposure": "a term in the formula, as in offset(log(time))",
     "cov_type cov_kwds robust se_type": "`vcov='HC3'` or `cluster='column'` in lm or glm",
+    "vcov cluster": "lm or glm for robust errors, or a group term such as (1 | column)",
     "freq_weights var_weights": "`weights`, the name of a column",
     "categorical": "factor(x) in the formula",
     "family link": "glm, glmer or brm",
+    "type": "`scale='response'` or `scale='link'`",
+    "re_form": "`groups='none'` for the population, or `groups='fitted'`",
+    "allow_new_levels": "`groups='new'`",
+    "ddf": "nothing: the degrees of freedom are Satterthwaite's",
+    "nsim": "`n`",
     "nAGQ": "nothing: glmer uses Laplace's approximation",
 }
 
@@ -79,7 +85,7 @@ class Habits:
 
 
 def knows_habits(function: Callable[P, T]) -> Callable[P, T]:
-    """Make a fitting function answer another library's argument with ours."""
+    """Make a function answer another library's argument with ours."""
     parameters = inspect.signature(function).parameters
 
     @wraps(function)

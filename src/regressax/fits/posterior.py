@@ -26,6 +26,7 @@ from regressax.parameters import COEFFICIENT_BLOCKS
 from regressax.present import posterior_prose
 from regressax.present.page import Page
 from regressax.present.results import Results
+from regressax.present.table_reports import Ranking
 from regressax.runtime import resolve_seed
 
 from .base import Fit, named
@@ -58,7 +59,7 @@ def compare(
         )
     results = {name: fit.loo() for name, fit in fits.items()}
     notes = dict.fromkeys(result.note for result in results.values() if result.note)
-    return Results.of(loo.compare(results), *notes)
+    return Ranking.of(loo.compare(results), *notes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,10 +11,11 @@ from scipy import special
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
+from regressax.designs.values import as_factor
 from regressax.errors import RegressaxError
 from regressax.families.discrete import Discrete
 from regressax.generalised.cases import Cases
-from regressax.generalised.separation import Separation, blame
+from regressax.generalised.separation import Separation, blame, predicted
 from regressax.inference.fitted import coefficient_columns
 from regressax.inference.normal import Normal
 from regressax.leastsq.solve import Solution
@@ -28,6 +29,7 @@ T = TypeVar("T")
 
 _CLEARLY_DISPERSED = 1.2
 _UNLIKELY = 0.01
+_MOST_CELLS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +102,16 @@ class DiscreteModel(Estimated):
     def df_residual(self) -> int:
         return self.design.nobs - self.parameter_count + len(self.trailing.names)
 
+    @property
+    def _pearson_df(self) -> float:
+        """A row counts as often as its weight says, unless that is a proportion's trials."""
+        design = self.design
+        are_trials = design.outcome == "binary" and not design.recipe.formula.trials
+        return self.df_residual + (0 if are_trials else design.nobs * (design.mean_weight - 1))
+
     def dispersion(self) -> dict[str, float]:
         """The Pearson ratio, which is near one if the family's variance is right, and any shape."""
-        ratio = self.pearson / self.df_residual if self.df_residual > 0 else np.nan
+        ratio = self.pearson / self._pearson_df if self._pearson_df > 0 else np.nan
         own = dict(zip(self.trailing.names, self.trailing.values[:, 0], strict=True))
         return {"pearson_ratio": ratio, **own}
 
@@ -111,7 +120,7 @@ class DiscreteModel(Estimated):
         clearly = self.dispersion()["pearson_ratio"] > _CLEARLY_DISPERSED
         if not clearly or self.trailing.names:
             return False
-        return bool(special.chdtrc(self.df_residual, self.pearson) < _UNLIKELY)
+        return bool(special.chdtrc(self._pearson_df, self.pearson) < _UNLIKELY)
 
 
 def first_column(design: Design) -> int:
@@ -162,7 +171,7 @@ def has_dispersion(design: Design) -> bool:
 
 
 def separated(found: Separation, design: Design, reader: CaseReader) -> RegressaxError:
-    """Name the terms, and the columns in them, that predict some rows without error."""
+    """Name the terms that predict some rows without error and, of factors, those rows' levels."""
     recipe, solution = design.recipe, reader.solution
     raw = solution.to_coefficients[:, first_column(design) :]
     terms = [term for term in recipe.terms if term.parts and raw[term.columns].any()]
@@ -174,18 +183,33 @@ def separated(found: Separation, design: Design, reader: CaseReader) -> Regressa
             f"{name} is at one end of its range in every row, so no finite estimate exists. Check "
             "how it is coded, and how rows were chosen."
         )
-    sizes = np.abs(raw @ found.direction[: raw.shape[1]])
-    sizes *= np.linalg.norm(solution.triangle.rows[1:, :-1], axis=0)
     culprits = [terms[i] for i in sorted(indices)]
-    columns = [j for term in culprits for j in term.columns if sizes[j] > 1e-6 * sizes.max()]
-    labels, named = (
-        joined([t.label for t in culprits]),
-        joined([recipe.columns[j] for j in columns]),
-    )
-    which = "" if labels == named else f" (at {named})"
+    labels, which = joined([term.label for term in culprits]), ""
+    variables = list(dict.fromkeys(v.label for term in culprits for v, _ in term.parts))
+    if set(variables) <= set(recipe.codings):
+        summarise = partial(_predicted_cells, reader, found, variables)
+        cells = sorted(design.reduce("Fitting", summarise, set.union))
+        which = (
+            f" (where {'; or '.join(cells[:_MOST_CELLS])}{'; …' if cells[_MOST_CELLS:] else ''})"
+        )
     return RegressaxError(
         f"No finite estimate exists for {labels}{which}: it separates the data, predicting {name} "
         "without error in some rows, as when a level has only successes, only failures or only "
         "zeros. Use brm with a prior, as in prior={'b': 'normal(0, 2.5)'}, or merge that level or "
         "leave the term out."
     )
+
+
+def _predicted_cells(
+    reader: CaseReader, found: Separation, variables: list[str], block: Block
+) -> set[str]:
+    rows = predicted(found, reader.all_rows(block)) & (block.frame.precision > 0)
+    factors = [as_factor(block.frame.values[label]) for label in variables]
+    cells = np.unique([factor.codes[rows] for factor in factors], axis=1).T
+    return {
+        " and ".join(
+            f"{label} = {factor.levels.labels[code]}"
+            for label, factor, code in zip(variables, factors, cell, strict=True)
+        )
+        for cell in cells
+    }

@@ -52,11 +52,12 @@ class MixedModel(Estimated):
     def statistics(self) -> dict[str, float]:
         sigma = self.groups.sigma
         population = grouped.explained_variance(self.solution, self.coefficients)
+        residual = sigma**2 / self.design.mean_weight  # of an average row
         return {
             "nobs": self.design.nobs,
             "sigma": sigma,
             **self.criteria(),
-            **grouped.shares_of_variance(population, self.groups, sigma**2),
+            **grouped.shares_of_variance(population, self.groups, residual),
             "singular": self.groups.singular,
         }
 

@@ -61,11 +61,15 @@ def recoding(recipe: Recipe, scheme: str) -> Array:
     """The map from the fitted coefficients to those under another coding of every factor."""
     change = change_of_basis(recipe.recoded(scheme), recipe)
     if change is None:
-        raise RegressaxError(
-            "Type III tests need sum coding, under which this would be another model, as it "
-            "lacks terms that its interactions contain. Add them, or use type=2."
-        )
+        raise needs_margins()
     return change
+
+
+def needs_margins() -> RegressaxError:
+    return RegressaxError(
+        "Type III tests need sum coding, under which this would be another model, as it lacks "
+        "terms that its interactions contain. Add them, or use type=2."
+    )
 
 
 def containing_columns(recipe: Recipe, term: Term) -> list[int]:
@@ -121,5 +125,5 @@ def require_one_covariance(models: Sequence[Estimated]) -> None:
 def not_nested() -> RegressaxError:
     return RegressaxError(
         "These fits are not nested: a test needs each to be a special case of its neighbour, "
-        "or the reverse. Compare their AIC in .glance(), or their .cross_validate() error."
+        "or the reverse. Compare their AIC in .glance(), with reml=False in lmer."
     )

@@ -7,73 +7,34 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from regressax.arrays import Array
 from regressax.designs.comparable import require_same_rows
-from regressax.designs.recipe import Recipe, Term
 from regressax.errors import RegressaxError
 from regressax.inference.uncertain import JointTest
-from regressax.leastsq.solve import Solution
 
 from . import spaces
+from .estimable import hypothesis_rows, without_weights
 from .estimated import Estimated
+from .group_nesting import groups_within
 from .spaces import TestTable
+
+_ALIASED = (
+    "Some columns are aliased, as when a cell is empty. Each test is of the comparisons that the "
+    "data still allow, and a term that has none has no row."
+)
 
 
 def satterthwaite_table(model: Estimated, kind: int | str) -> TestTable:
     """lmerTest's F tests."""
     number = spaces.read_type(kind)
-    rows = hypothesis_rows(model.design.recipe, model.solution, number)
+    design, solution = model.design, model.solution
+    unweighted = without_weights(design, solution) if design.weights else None
+    rows = hypothesis_rows(design.recipe, solution, number, unweighted)
     tests = {
         label: model.covariance.wald(loadings @ model.coordinates, loadings)
         for label, loadings in rows.items()
     }
-    return _f_table(tests, f"{spaces.TYPES[number]}, Satterthwaite's degrees of freedom")
-
-
-def hypothesis_rows(recipe: Recipe, solution: Solution, number: int) -> dict[str, Array]:
-    """For each term, the estimates that its test is of, in the coordinates of Q.
-
-    Any basis of a term's space gives the same F, but not quite the same Satterthwaite degrees of
-    freedom. These are SAS's estimable functions, which lmerTest uses.
-    """
-    if number != 3:
-        terms = [t for t in recipe.terms if t.parts and not solution.aliased[t.columns].all()]
-        return {term.label: _rows_before(recipe, solution, term, number) for term in terms}
-    tested = spaces.term_spaces(recipe, solution, number)
-    if solution.aliased.any():
-        return {space.term.label: space.own.T for space in tested}
-    if len(tested) == 1:
-        columns = solution.r @ np.linalg.inv(spaces.recoding(recipe, "treatment"))
-        return {tested[0].term.label: _unit_rows(columns)[tested[0].term.columns]}
-    differences = spaces.recoding(recipe, "deviation") @ solution.to_coefficients
-    return {space.term.label: differences[space.term.columns] for space in tested}
-
-
-def _rows_before(recipe: Recipe, solution: Solution, term: Term, number: int) -> Array:
-    """A term's coefficients in a fit without the later terms (type I) or those that contain it.
-
-    For SAS a term contains another only if both have the same numeric variables.
-    """
-    after: Sequence[int] = range(term.columns.stop, len(recipe.columns))
-    if number == 2 and len([t for t in recipe.terms if t.parts]) > 1:
-        after = [
-            j
-            for other in recipe.terms
-            if term.variables < other.variables
-            and all(recipe.variables[label].coding for label in other.variables - term.variables)
-            for j in other.columns
-        ]
-        if not after:
-            return solution.to_coefficients[np.intersect1d(solution.kept, term.columns)]
-    is_own, is_after = np.isin(solution.kept, term.columns), np.isin(solution.kept, after)
-    before = solution.r[:, ~is_own & ~is_after]
-    return _unit_rows(np.hstack([before, solution.r[:, is_own]]))[before.shape[1] :]
-
-
-def _unit_rows(columns: Array) -> Array:
-    """Each column's coefficient in a fit that stops at it."""
-    q, r = np.linalg.qr(columns)
-    return (q / np.diag(r)).T
+    table = _f_table(tests, f"{spaces.TYPES[number]}, Satterthwaite's degrees of freedom")
+    return table._replace(notes=(_ALIASED,)) if model.solution.aliased.any() else table
 
 
 def wald_table(model: Estimated, kind: int | str) -> TestTable:
@@ -143,17 +104,12 @@ def _require_nested(small: Estimated, large: Estimated) -> None:
             "These fits differ in family or link, so neither is a special case of the other. "
             "Compare their AIC in .glance()."
         )
-    inner, outer = small.design.recipe, large.design.recipe
-    varying = [node for grouping in outer.groupings for node in grouping.variables]
-    known = outer.inputs_of(*outer.formula.grouping_variables, *varying)
-    used = [node for grouping in inner.groupings for node in grouping.variables]
-    within = set(inner.inputs_of(*inner.formula.grouping_variables, *used)) <= set(known)
     has_more = len(small.parameters.positions("sd", "cor", *mine.own)) > len(
         large.parameters.positions("sd", "cor", *theirs.own)
     )
     if (
         has_more
-        or not within
+        or not groups_within(small.design, large.design)
         or spaces.span_within(small, large) is None
         or spaces.offset_within(small, large) is None
     ):

@@ -29,6 +29,18 @@ class Separation(NamedTuple):
     direction: Array
 
 
+def predicted(found: Separation, cases: Cases) -> Array:
+    """Which rows grow more likely along the direction."""
+    coefficients, cuts = np.split(found.direction, [len(cases.x)])
+    eta = coefficients @ cases.x
+    gain = np.abs(eta)
+    if len(cuts):
+        y = cases.response.y.astype(int)
+        lower, upper = np.append(np.inf, cuts)[y], np.append(cuts, -np.inf)[y]
+        gain = np.maximum(eta - lower, upper - eta)
+    return gain > 1e-6 * np.abs(coefficients) @ np.abs(cases.x).max(axis=1, initial=0)
+
+
 def _constraints(family: Discrete, scales: Array, cases: Cases) -> Array:
     """Unit rows, over the parameters in units of `scales`."""
     (above, below), y = family.limits(cases.response), cases.response.y

@@ -72,7 +72,7 @@ class Normal:
     def std_error(self) -> Array:
         root = self.loadings @ self.covariance.root
         variance = np.einsum("ij,ij->i", root, root) + self.own**2
-        known = self.estimable & self.covariance.shows(self.loadings)
+        known = self.estimable & ~np.isnan(self.value) & self.covariance.shows(self.loadings)
         return np.where(known, np.sqrt(variance), np.nan)
 
     @cached_property

@@ -99,22 +99,20 @@ class Phrasing:
         return cls(subject, logged, found.scale, standard_deviations(node, recipe))
 
     def amounts(self, differences: Sequence[float]) -> tuple[list[float], str, str]:
-        """Differences on the model's scale in the first one's terms, with their unit and direction.
-
-        So for "12% lower", an interval's end of 15 is 15% lower, and one of -3 is 3% higher.
-        """
+        """Differences on the model's scale as a sentence has them, with a unit and a direction."""
         raw = np.asarray(differences) / self.scale
-        sign, direction = (-1, "lower") if raw[0] < 0 else (1, "higher")
+        direction = "lower" if raw[0] < 0 else "higher"
         if not self.logged:
-            return (sign * raw).tolist(), "", direction
+            return raw.tolist(), "", direction
         with np.errstate(over="ignore"):
             if raw[0] > math.log(10) or raw[0] < math.log(0.01):
                 return np.exp(raw).tolist(), " times", "as high"
-            return (sign * 100 * np.expm1(raw)).tolist(), "%", direction
+            return (100 * np.expm1(raw)).tolist(), "%", direction
 
     def amount(self, difference: float) -> tuple[str, str]:
         """A difference on the model's scale, and its direction."""
-        (size,), unit, direction = self.amounts([difference])
+        (signed,), unit, direction = self.amounts([difference])
+        size = abs(signed)
         if unit == "%":
             return f"{size:.1f}%" if size >= 10 else f"{size:#.3g}%", direction
         if unit and not 0 < size < math.inf:

@@ -10,7 +10,7 @@ from regressax.inference.fitted import Fitted
 from regressax.inference.tables import group_counts
 from regressax.inference.uncertain import JointTest
 from regressax.inference.variances import correlated_pairs
-from regressax.words import counted, figure, joined, percent
+from regressax.words import counted, figure, joined
 
 from . import phrases, wording
 from .group_prose import effect_names
@@ -85,6 +85,7 @@ class _Reporter:
             return f"The {subject} was {value}{after}{said.where}{detail}."
         values, unit, direction = self.response.amounts([end * said.multiple for end in ends])
         value, interval = self._numbers(values, unit)
+        value = value.removeprefix("-")  # which the direction says
         details = [interval or "the data cannot show its error"]
         if interval and self.df is not None:
             details.append(wording.t_test(row.statistic, self.df[j], row.p_value))
@@ -178,43 +179,3 @@ def joint_test(test: JointTest) -> str:
     if np.isinf(test.df_denominator):
         return wording.chi_squared_test(test.df * test.statistic, test.df, test.p_value)
     return wording.f_test(*test)
-
-
-_MOST_COEFFICIENTS = 15
-
-
-def _setting(design: Design, kind: str) -> list[str]:
-    formula = design.recipe.formula
-    dropped = f", after dropping {design.dropped:,} with missing values" * bool(design.dropped)
-    sentences = [
-        f"We fitted a {kind} of {require_response(formula).text} (formula: {formula.text.strip()}) "
-        f"to {counted(design.nobs, 'observation')}{dropped}."
-    ]
-    for label, how in describe_codings(design).items():
-        sentences.append(f"The factor {label} had {how.replace(', baseline', ', with baseline')}.")
-    return sentences
-
-
-def _findings(table: pd.DataFrame, details: list[str]) -> list[str]:
-    sentences = []
-    for name, estimate, detail in zip(table.index, table.estimate, details, strict=True):
-        subject = (
-            "The intercept"
-            if name in ("(Intercept)", "Intercept")
-            else f"The coefficient of {name}"
-        )
-        sentences.append(
-            f"{subject} was aliased, and not estimated."
-            if np.isnan(estimate)
-            else f"{subject} was {figure(estimate)} ({detail})."
-        )
-    if (rest := len(sentences) - _MOST_COEFFICIENTS) > 0:
-        sentences[_MOST_COEFFICIENTS:] = [
-            f"The table gives the other {counted(rest, 'coefficient')}."
-        ]
-    return sentences
-
-
-def _interval(lower: float, upper: float, level: float, kind: str) -> str:
-    digits = next((d for d in range(3, 15) if abs(upper - lower) > 10 ** (1.5 - d) * abs(upper)), 3)
-    return f"{percent(level)} {kind} interval {figure(lower, digits)} to {figure(upper, digits)}"

@@ -159,4 +159,4 @@ def implied(statement: Statement, model: Fitted, points: Array) -> str:
     if design.recipe.groupings:
         setting.append("in a typical group")
     given = f" ({', '.join(setting)})" if setting else ""
-    return f"That takes {what} from {figure(low, digits)} to {figure(high, digits)}{given}."
+    return f"That takes {what} from {low:#.{digits}g} to {high:#.{digits}g}{given}."

@@ -74,6 +74,25 @@ class AnovaTable(Results):
         return f"{test}, partial η² = {wording.share(row.partial_eta_sq)}"
 
 
+class Ranking(Results):
+    """Posteriors by their leave-one-out predictive density, the best first."""
+
+    def report(self) -> Page:
+        """The ranking in sentences."""
+        best = self.iloc[0]
+        said = [
+            "We compared the models by their expected log predictive density (ELPD), from "
+            "Pareto-smoothed leave-one-out cross-validation.",
+            f"It was highest for {best.name}, at {best.elpd:.1f} (SE {best.se:.1f}).",
+            *(
+                f"For {name} it was {-row.elpd_diff:.1f} lower (SE of the difference "
+                f"{row.dse:.1f})."
+                for name, row in self.iloc[1:].iterrows()
+            ),
+        ]
+        return Page.of(wording.sentences([*said, *self.footnotes]))
+
+
 def _term_name(label: str) -> str:
     tree = parse(label)
     if isinstance(tree, Chain):
@@ -106,8 +125,9 @@ def estimates(effect: Effect, table: pd.DataFrame) -> str:
     quantity = effect.quantity
     is_heading = effect.null is not None  # ours, and not the name of a column
     subject = quantity[0].lower() + quantity[1:] if is_heading else f"estimated {quantity}"
-    notes = [note.partition(" For ")[0] if "pass " in note else note for note in effect.notes]
-    return wording.sentences([f"The {subject} was {'; '.join(parts)}.", *notes, effect.method])
+    return wording.sentences(
+        [f"The {subject} was {'; '.join(parts)}.", *effect.notes, effect.method]
+    )
 
 
 def _cell(values: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.frequentist import grouped, spaces
 from regressax.frequentist.discrete import first_column
-from regressax.frequentist.term_tests import hypothesis_rows
+from regressax.frequentist.estimable import hypothesis_rows
 from regressax.inference.covariance import f_tail
 from regressax.inference.freedom import Satterthwaite
 from regressax.inference.uncertain import Expression

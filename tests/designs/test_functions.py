@@ -72,7 +72,7 @@ def test_refits_keep_the_breaks():
 def test_derivatives_are_the_limits_of_differences(name):
     function, x = ELEMENTWISE[name], np.array([0.2, 0.7])
     rise = function.value(x + 1e-6) - function.value(x - 1e-6)
-    assert_close(function.slope(x), rise / 2e-6, rtol=1e-7)
+    assert_close(function.slope(x) if function.slope else [0, 0], rise / 2e-6, rtol=1e-7)
 
 
 def test_slopes_pass_through_numpys_functions():

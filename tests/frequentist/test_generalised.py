@@ -166,7 +166,12 @@ def test_dask_data_gives_the_same_fit(formula, family, options):
             "binomial",
             r"No finite estimate exists for g \(where g = b\).*brm with a prior",
         ),
-        ("y ~ g", {"y": [2, 3, 4, 0, 0, 0], "g": list("aaabbb")}, "poisson", r"for g \(where g = b\)"),
+        (
+            "y ~ g",
+            {"y": [2, 3, 4, 0, 0, 0], "g": list("aaabbb")},
+            "poisson",
+            r"for g \(where g = b\)",
+        ),
         ("I(x > 2) ~ f + x", grouped(), "binomial", "exists for x:"),
         ("I(0 * b) ~ x", grouped(), "binomial", "one end of its range"),
         ("k/n ~ x", TRIALS, "binomial", "need their numbers of trials"),

@@ -35,7 +35,7 @@ ATTRIBUTES = {
     "fit": "the result as it is: the model is already fitted",
 }
 ARGUMENTS = {
-    "iter": "`warmup` and `draws` in brm; R's iter is their sum",
+    "iter": "`warmup` and `draws` in brm, where R's iter is their sum, and `n` for refits",
     "tune": "`warmup` in brm",
     "random_seed random_state": "`seed`",
     "cores n_jobs threads backend": "nothing: the work is spread over the cores by itself",

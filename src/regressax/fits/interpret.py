@@ -26,6 +26,7 @@ from regressax.present.results import Results
 from regressax.words import percent
 
 from .estimates import EffectSet, Estimates, pick
+from .habits import knows_habits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,6 +86,7 @@ class Interpretable(Printable):
         """Each factor's coding: its `.matrix`, and the `.comparisons` that it implies."""
         return self.design.codings
 
+    @knows_habits
     def predict(
         self,
         newdata: Any = None,
@@ -143,6 +145,7 @@ class Interpretable(Printable):
             }
         )
 
+    @knows_habits
     def marginal_means(
         self,
         variables: Names | None = None,

@@ -77,6 +77,7 @@ class LinearMixed(Frequentist, Simulates):
     def summary(self) -> Page:
         return mixed_summaries.linear_mixed(self._model)
 
+    @knows_habits
     def anova(self, type: int | str = 3) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).
 

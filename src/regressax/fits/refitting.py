@@ -25,6 +25,7 @@ from regressax.refits.truth import Truth
 from regressax.runtime import resolve_seed
 from regressax.words import counted, figure, joined
 
+from .habits import knows_habits
 from .interpret import Interpretable
 from .power import Power, read_question, read_sizes
 from .resampled import plot_refits
@@ -35,6 +36,7 @@ class Plans:
 
     _model: Estimated
 
+    @knows_habits
     def power(
         self,
         effect: Mapping[str, float] | None = None,
@@ -79,6 +81,8 @@ class Plans:
         groupings = [grouping.name for grouping in self._model.design.recipe.groupings]
         if along is None and len(groupings) == 1:
             along = groupings[0]
+        if along is None and groupings and sizes is not None:
+            raise RegressaxError(f"Say what `sizes` count, as in along={groupings[0]!r}.")
         for size in read_sizes(sizes):
             truth = pilot if size is None else pilot.resized(along, size)
             tally = Tally.of(truth.coordinates, asked, truth.reml, batches, n)
@@ -114,6 +118,7 @@ def _is_number(value: object) -> bool:
 class Simulates(Plans):
     """A fit whose bootstrap is parametric."""
 
+    @knows_habits
     def bootstrap(
         self,
         n: int = 1000,
@@ -186,7 +191,7 @@ class ParametricBootstrap(Interpretable):
                 f"A variance or correlation is at its limit in {counted(self.singular, 'refit')}."
             )
         if self.failed:
-            notes.append(f"Another {self.failed:,} could not be fitted, and were left out.")
+            notes.append(f"Left out: {counted(self.failed, 'refit')} that failed.")
         return Page.of(
             f"Bootstrap (parametric, seed {self.seed}) of {self.design.recipe.formula.text}",
             frame_grid(self.tidy().reset_index()),

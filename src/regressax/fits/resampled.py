@@ -81,7 +81,7 @@ class Bootstrap(Interpretable):
         refits = self._model
         notes = [refits.uncertain.method(Style()), *refits.uncertain.as_printed().cautions()]
         if self.singular:
-            notes.append(f"Another {self.singular:,} were singular, and were left out.")
+            notes.append(f"Left out: {counted(self.singular, 'singular resample')}.")
         return Page.of(
             f"Bootstrap ({refits.kind}, seed {self.seed}) of {self.design.recipe.formula.text}",
             frame_grid(self.tidy().reset_index()),

@@ -205,7 +205,7 @@ def plot_power(table: pd.DataFrame, target: float, size_label: str, ax: Any) -> 
             curve["size"], curve.lower, curve.upper, color=look.color, alpha=0.2, linewidth=0
         )
         handles += panel.plot(curve["size"], curve.power, **look._asdict())
-        labels.append(f"{term} in {formula}")
+        labels.append(f"{term} in {formula}" if table.formula.nunique() > 1 else term)
     guide(panel, target)
     panel.set(xlabel=plain(size_label), ylabel="Power", ylim=(0, 1.02))
     legend(panel, handles, labels, "")

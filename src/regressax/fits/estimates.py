@@ -147,7 +147,8 @@ class Estimates(Printable):
         table = joint_tests(self._effect, within)
         if not within:
             return table.iloc[0].rename(None)
-        table = table.rename_axis(columns=f"Tests that all are zero: {self._effect.quantity}")
+        title = f"Joint tests that every {table_reports.subject(self._effect)} is zero"
+        table = table.rename_axis(columns=title)
         return AnovaTable.of_tests(TestTable(table, table.df_residual.to_numpy()))
 
     def plot(

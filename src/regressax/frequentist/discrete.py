@@ -11,7 +11,7 @@ from scipy import special
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
-from regressax.designs.values import as_factor
+from regressax.designs.values import Factor, Logical, as_factor
 from regressax.errors import RegressaxError
 from regressax.families.discrete import Discrete
 from regressax.generalised.cases import Cases
@@ -188,7 +188,7 @@ def separated(found: Separation, design: Design, reader: CaseReader) -> Regressa
     variables = list(dict.fromkeys(v.label for term in culprits for v, _ in term.parts))
     if set(variables) <= set(recipe.codings):
         summarise = partial(_predicted_cells, reader, found, variables)
-        cells = sorted(design.reduce("Fitting", summarise, set.union))
+        cells = sorted(design.reduce("Fitting", summarise, _union))
         which = (
             f" (where {'; or '.join(cells[:_MOST_CELLS])}{'; …' if cells[_MOST_CELLS:] else ''})"
         )
@@ -200,11 +200,16 @@ def separated(found: Separation, design: Design, reader: CaseReader) -> Regressa
     )
 
 
+def _union(first: set[str], second: set[str]) -> set[str]:
+    return first | second
+
+
 def _predicted_cells(
     reader: CaseReader, found: Separation, variables: list[str], block: Block
 ) -> set[str]:
     rows = predicted(found, reader.all_rows(block)) & (block.frame.precision > 0)
-    factors = [as_factor(block.frame.values[label]) for label in variables]
+    values = [block.frame.values[label] for label in variables]
+    factors = [as_factor(value) for value in values if isinstance(value, Factor | Logical)]
     cells = np.unique([factor.codes[rows] for factor in factors], axis=1).T
     return {
         " and ".join(

@@ -169,8 +169,9 @@ def latex(sheet: Sheet) -> bytes:
         top = [rf"\begin{{longtable}}{{{sides}}}", *(rf"{line} \\" for line in caption)]
         lines = [*top, *head, r"\endhead", *body, r"\end{longtable}", *notes]
     else:
-        packages = "booktabs"
-        table = [rf"\begin{{tabular}}{{{sides}}}", *head, *body, r"\end{tabular}"]
+        packages = "booktabs,graphicx"
+        shrunk = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        table = [shrunk, rf"\begin{{tabular}}{{{sides}}}", *head, *body, r"\end{tabular}}"]
         style = r"\centering\small\setlength{\tabcolsep}{4pt}"
         lines = [r"\begin{table}[htbp]", style, *caption, *table, *notes, r"\end{table}"]
     return "\n".join([rf"% Needs \usepackage{{{packages}}}", *lines, ""]).encode()

@@ -48,7 +48,7 @@ class AnovaTable(Results):
             keys = self.columns[: self.columns.get_loc("statistic")]
             cells = [_cell(dict(row)) for _, row in self[keys].iterrows()]
             parts = [f"{cell.strip()}, {test}" for cell, test in zip(cells, tests, strict=True)]
-            said = [f"The joint tests gave, {'; '.join(parts)}."]
+            said = [f"{self.columns.name} gave, {'; '.join(parts)}."]
         else:
             terms = [
                 f"for {_term_name(term)}, {test}"
@@ -122,12 +122,15 @@ def estimates(effect: Effect, table: pd.DataFrame) -> str:
             parts.append(f"{estimate}{cell} ({', '.join(details)})")
     if rest := len(table[_MOST_ROWS:]):
         parts.append(f"we leave out {counted(rest, 'other')} here")
+    found = f"The {subject(effect)} was {'; '.join(parts)}."
+    return wording.sentences([found, *effect.notes, effect.method])
+
+
+def subject(effect: Effect) -> str:
+    """What is estimated, for the middle of a sentence."""
     quantity = effect.quantity
     is_heading = effect.null is not None  # ours, and not the name of a column
-    subject = quantity[0].lower() + quantity[1:] if is_heading else f"estimated {quantity}"
-    return wording.sentences(
-        [f"The {subject} was {'; '.join(parts)}.", *effect.notes, effect.method]
-    )
+    return quantity[0].lower() + quantity[1:] if is_heading else f"estimated {quantity}"
 
 
 def _cell(values: dict[str, Any]) -> str:

@@ -60,10 +60,9 @@ class Predictors:
         """The factors that stand in for the columns that they hide: see `derived_factors`."""
         recipe = self.design.recipe
         found = derived_factors(recipe.formula, recipe.codings, recipe.inputs)
-        free = {label: names for label, names in found.items() if not self.pinned & set(names)}
-        return {
-            label: names for label, names in free.items() if self.design.profile.counts([label])
-        }
+        # A step's values are known only from its counts, which a file saved without rows may lack.
+        known = (n for n in found if n in recipe.codings or self.design.profile.counts([n]))
+        return {label: found[label] for label in known if not self.pinned & set(found[label])}
 
     @cached_property
     def names(self) -> list[str]:

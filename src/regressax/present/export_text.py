@@ -170,8 +170,8 @@ def latex(sheet: Sheet) -> bytes:
         lines = [*top, *head, r"\endhead", *body, r"\end{longtable}", *notes]
     else:
         packages = "booktabs,graphicx"
-        shrunk = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-        table = [shrunk, rf"\begin{{tabular}}{{{sides}}}", *head, *body, r"\end{tabular}}"]
+        shrunk = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
+        table = [rf"{shrunk}{{\begin{{tabular}}{{{sides}}}", *head, *body, r"\end{tabular}}"]
         style = r"\centering\small\setlength{\tabcolsep}{4pt}"
         lines = [r"\begin{table}[htbp]", style, *caption, *table, *notes, r"\end{table}"]
     return "\n".join([rf"% Needs \usepackage{{{packages}}}", *lines, ""]).encode()

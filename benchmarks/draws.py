@@ -1,7 +1,7 @@
 """Race samplers by effective draws: the smallest bulk ESS per second of the whole call.
 
 That is among the coefficients, sds, correlations and sigma. Everyone runs 4 chains of 1,000 draws
-after 1,000 of warm-up, on all the cores, with its own default priors.
+after 1,000 of warm-up, on all the cores, with its own default priors where they agree.
 """
 
 import json
@@ -88,9 +88,12 @@ def bambi(model: Model) -> Sampled:
     import arviz_stats
     import bambi
 
+    # Its priors for a binary response shrink the slopes, where ours and brms's are flat.
+    wide = {"common": bambi.Prior("Normal", mu=0, sigma=10)}
+    priors = wide if model.family == "bernoulli" else None
     for length in (10, 1000):
         start = time.perf_counter()
-        built = bambi.Model(model.formula, model.data, family=model.family)
+        built = bambi.Model(model.formula, model.data, family=model.family, priors=priors)
         options = {"chains": 4, "inference_method": "nutpie", "progressbar": False}
         draws = built.fit(draws=length, tune=length, **options)
         names = [n for n in draws.posterior.data_vars if "|" not in n or n.endswith("_sigma")]

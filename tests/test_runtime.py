@@ -12,11 +12,12 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import regressax as rx
 from regressax import progress, runtime
 from regressax.errors import silenced, warn
-from regressax.threads import in_threads
+from regressax.threads import in_threads, one_blas_thread
 from tests.support import assert_close, compilations, grouped, run_python, toy, unbalanced
 
 
@@ -236,3 +237,17 @@ def test_many_blocks_at_once_do_not_hang_a_small_thread_pool():
         NPROC="2",
     )
     assert [float(count) for count in printed.split()] == [400_000, 4000 * 8]
+
+
+def test_overlapping_fits_give_blas_its_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert threads() <= {1}
+        assert threads() == before

@@ -8,6 +8,7 @@ import numpy as np
 from regressax import progress
 from regressax.arrays import Array
 from regressax.runtime import resolve_seed
+from regressax.threads import one_blas_thread
 
 from .approximate import Problem
 from .chains import Chains
@@ -21,6 +22,7 @@ from .sampler import run_chains
 from .task import Task
 
 
+@one_blas_thread()
 def sample(task: Task) -> Chains:
     settings, seed = task.settings, resolve_seed(task.settings.seed)
     total = settings.chains * settings.draws

@@ -17,6 +17,7 @@ from regressax.families.negbinomial import NegativeBinomial
 from regressax.families.poisson import Poisson
 from regressax.mixed.algebra import inverse_root
 from regressax.mixed.rows import Sweep
+from regressax.threads import one_blas_thread
 
 from .ascent import USUAL_STEPS, Ascent, ascend
 from .cases import Cases, weighted
@@ -122,6 +123,7 @@ def _promising_shapes(family: Discrete, overview: Overview, poisson: Ascent) -> 
     return peaks
 
 
+@one_blas_thread()
 def fit_generalised(
     sweep: Sweep[Cases], family: Discrete, has_intercept: bool = True
 ) -> Generalised | Separation:

@@ -27,6 +27,7 @@ from regressax.mixed.newton import Optimum, approach, minimise
 from regressax.mixed.products import Sums, Tally, cells, sum_products
 from regressax.mixed.rows import Factor, Refusal, Rows, in_one_block
 from regressax.mixed.search import best_optimum
+from regressax.threads import one_blas_thread
 
 from .cases import Cases, working
 from .glm import maximise
@@ -170,6 +171,7 @@ def _is_separated(model: Model, mode: Linearised, groups: Groups) -> bool:
     return bool((mode.trial.kernel >= np.log(0.5) * response.weights).all())
 
 
+@one_blas_thread()
 def fit_mixed(
     cases: Cases,
     codes: Sequence[Array],

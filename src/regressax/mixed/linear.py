@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.threads import one_blas_thread
 
 from .basis import Spread, find_bases, in_working_columns
 from .covariance import Covariance
@@ -125,6 +126,7 @@ class _Criterion(NamedTuple):
         return Rounding(4 * _EPSILON * in_sums, 4 * _EPSILON * in_effects)
 
 
+@one_blas_thread()
 def fit_linear(
     sweep: Sweep[Rows], factors: Sequence[Factor], reml: bool = True
 ) -> LinearMixed | Refusal:

@@ -53,8 +53,9 @@ def contest(
     ours: Callable[[Any], Any],
     peers: list[Peer],
     agree: Callable[[Any, Any], bool],
+    by_first_call: bool = True,
 ) -> float:
-    """Like `Board.race`, for peers too slow to warm up. It gives our time.
+    """Like `Board.race`, for peers too slow to warm up. It gives our later time.
 
     A peer that is run more than once counts by its median, so its first call does not matter.
     """
@@ -62,6 +63,7 @@ def contest(
     print(f"\n{work}\n  {'regressax, first call':34}{first.seconds:9.4f} s")
     own = statistics.median(timed(ours, data).seconds for _ in range(3))
     board.record(work, "regressax", own, first=first.seconds)
+    counted = first.seconds if by_first_call else own
     for peer in peers:
         if not peer.available:
             print(f"  {peer.name:34}  skipped: needs {peer.needs}")
@@ -70,7 +72,7 @@ def contest(
         if not agree(first.answer, runs[0].answer):
             raise SystemExit(f"{peer.name} disagrees on {work}:\n{first.answer}\n{runs[0].answer}")
         seconds = statistics.median(run.seconds for run in runs)
-        board.record(work, peer.name, seconds, ratio=seconds / own, target=peer.target)
+        board.record(work, peer.name, seconds, ratio=seconds / counted, target=peer.target)
     return own
 
 

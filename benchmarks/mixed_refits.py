@@ -157,7 +157,7 @@ def run(board: Board) -> None:
     for work, data, ours, peers, agree, tenfold in works:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*(refits failed|Singular fit)")
-            once = contest(board, work, data, ours, peers, agree)
+            once = contest(board, work, data, ours, peers, agree, by_first_call=False)
             longer = timed(lambda call: call(), tenfold).seconds
             print(f"  ten times the work: {longer / once:.1f}x the time")
             if Peer("", ours, "psutil").available:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import redirect_stderr
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -84,7 +85,7 @@ def run(board: Board) -> None:
         Peer(f"row-wise NumPyro, {chains}", partial(row_wise, chains), target=40, repeats=5)
         for chains in ("sequential", "vectorized")
     ]
-    peers = [*numpyro, nutpie, rstanarm, brms]
+    peers = [*numpyro, nutpie, replace(rstanarm, target=8, repeats=5), brms]
     board.race("brm, 600 x 4", partial(regression_data, 600, 3), ours, peers, agree)
     peers = [Peer(nutpie.name, bambi, "bambi", 100), rstanarm]
     board.race("brm, 100,000 x 4", partial(regression_data, 100_000, 3), ours, peers, agree)

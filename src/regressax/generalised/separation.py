@@ -75,7 +75,7 @@ class Program:
 
     def __init__(self, sweep: Sweep[Cases], family: Discrete, size: int) -> None:
         """`size` counts the coefficients and any thresholds."""
-        lengths = sweep(lambda cases: np.abs(cases.x).max(axis=1, initial=0), np.maximum)
+        lengths: Array = sweep(lambda cases: np.abs(cases.x).max(axis=1, initial=0), np.maximum)
         self.sweep, self.family = sweep, family
         self.scales = np.concatenate([1 / lengths, np.ones(size - len(lengths))])
         self.total = sweep(partial(_total, family, self.scales), operator.add)

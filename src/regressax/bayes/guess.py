@@ -176,7 +176,7 @@ def _best_on_a_grid(term: RowTerm, eta: Array, own: Own, name: str, prior: Prior
         term.response.weights @ term.family.log_density(term.response, eta, {**own, name: v}, np)
         for v in grid
     ]
-    return grid[np.argmax(fits + log_prior(prior)(grid) + np.log(grid))]
+    return np.asarray(grid[np.argmax(fits + log_prior(prior)(grid) + np.log(grid))])
 
 
 def _of_sigma(task: Task, term: RowTerm, log_sigma: Array) -> tuple[Array, Array]:

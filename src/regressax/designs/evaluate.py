@@ -223,7 +223,7 @@ class Scope:
         result = result if isinstance(result, Basis) else np.asarray(result)
         if not self.forgiving or not payload(result).ndim:
             return result
-        given = ~np.isnan(np.broadcast_arrays(*inputs)).any(axis=0)
+        given = ~np.isnan(np.array(np.broadcast_arrays(*inputs))).any(axis=0)
         healed = np.where(given & np.isnan(payload(result).T), 1.0, payload(result).T).T
         return Basis(healed) if isinstance(result, Basis) else healed
 

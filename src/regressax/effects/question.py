@@ -132,6 +132,7 @@ class Question:
         if not self.wants_means:
             return Original(self.undone)
         noise = self.model.family.normal_noise(self.own(rows))
+        assert noise is not None
         return Original(self.undone, noise / np.sqrt(self.usual_weight))
 
     @property

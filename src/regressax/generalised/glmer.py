@@ -115,7 +115,8 @@ def prepare(
     if isinstance(bases, Refusal):
         return bases
     # One row cannot tell its own effect from the noise behind a single yes, no or rating.
-    has_residual = family.latent_variance() is not None and np.max(cases.response.trials) <= 1
+    is_single = bool(np.max(cases.response.trials) <= 1)
+    has_residual = family.latent_variance() is not None and is_single
     if refusal := check_counts(factors, list(map(np.bincount, rows.codes)), has_residual):
         return refusal
     found = maximise(in_one_block(cases), family)

@@ -74,9 +74,8 @@ def slopes(question: Question, spec: str, by: Names | None, at: At, weights: str
             "levels, use .marginal_means().pairwise(); for a slope per level, pass `by`."
         )
     recipe = question.design.recipe
-    typical = predictors.table({name: [predictors.typical(name)] for name in predictors.names})
     nodes = [*recipe.formula.all_variables, *recipe.formula.offsets]
-    if not variable_slopes(recipe, nodes, x, typical):
+    if not variable_slopes(recipe, nodes, x, predictors.typical_row()):
         raise RegressaxError(
             f"This model sees {x} only in steps, as through rank or round, so it has no slope. "
             f"Compare .marginal_means() at two values of {x}, or give the steps a column."

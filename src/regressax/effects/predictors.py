@@ -117,6 +117,10 @@ class Predictors:
     def typical(self, name: str) -> Any:
         return self.levels(name)[0] if name in self.categorical else self.moments(name).mean
 
+    def typical_row(self) -> Table:
+        """One row, with every predictor at its typical value."""
+        return self.table({name: [self.typical(name)] for name in self.names})
+
     def spread(self, name: str) -> list[Any]:
         """A column's levels, or its mean and one standard deviation either side."""
         if levels := self.levels(name):

@@ -108,7 +108,7 @@ def compared_rows(reading: Reading, design: Design, step: float) -> Array:
     are at their means, and other factors are averaged over, unless the reading holds them.
     """
     recipe, predictors = design.recipe, Predictors(design)
-    typical = predictors.table({name: [predictors.typical(name)] for name in predictors.names})
+    typical = predictors.typical_row()
     numeric = [v.node for v in recipe.variables.values() if not v.coding]
     values = {
         label: payload(value).reshape(-1, 1)

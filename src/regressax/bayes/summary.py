@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from regressax.errors import silenced
 from regressax.words import counted, listing
 
 from .chains import Chains
+from .mixing import mixing_of, rhat, split
 
 _MAX_RHAT = 1.05
 _MIN_ESS_PER_CHAIN = 100
@@ -15,21 +15,8 @@ _MOST_LEVELS = 500
 
 def mixing(chains: Chains) -> pd.DataFrame:
     """Rank-normalised R-hat, and bulk and tail effective sample sizes."""
-    from arviz_stats.base import array_stats
-
-    values = np.ascontiguousarray(np.moveaxis(chains.values, -1, 0))
-    halves = (
-        values[..., : values.shape[-1] // 2 * 2].reshape(len(values), 2, -1)
-        if values.shape[1] == 1
-        else values
-    )
-    with np.errstate(all="ignore"), silenced():
-        columns = {
-            "rhat": array_stats.rhat(halves),
-            "ess_bulk": array_stats.ess(values, method="bulk"),
-            "ess_tail": array_stats.ess(values, method="tail", prob=(0.05, 0.95)),
-        }
-    return pd.DataFrame(columns, pd.Index(chains.task.names, name="term"))
+    rows = [mixing_of(draws.reshape(chains.values.shape[:2])) for draws in chains.flat]
+    return pd.DataFrame(rows, pd.Index(chains.task.names, name="term"))
 
 
 def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
@@ -44,7 +31,7 @@ def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
             "with lighter tails."
         )
     stuck = list(mixed.index[~(mixed.rhat <= _MAX_RHAT)])
-    stuck += [f"r_{name}" for name, rhat in effects_rhat(chains).items() if not rhat <= _MAX_RHAT]
+    stuck += [f"r_{name}" for name, most in effects_rhat(chains).items() if not most <= _MAX_RHAT]
     if stuck:
         found.append(
             f"The chains have not converged: R-hat is above {_MAX_RHAT} for {listing(stuck)}. "
@@ -65,15 +52,11 @@ def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
 def effects_rhat(chains: Chains) -> dict[str, float]:
     """By grouping, the largest split R-hat among its effects, or an even sample of many.
 
-    It is the plain one of Gelman and Rubin, which takes a hundredth of the time of ranks.
+    It is the plain one of Gelman and Rubin, which needs no time for ranks.
     """
-    count, half = len(chains.values), chains.values.shape[1] // 2
     largest = {}
     for grouping, values in zip(chains.design.recipe.groupings, chains.effects, strict=True):
-        some = values[:: len(values) // _MOST_LEVELS + 1].reshape(-1, count, chains.values.shape[1])
-        halves = some[..., : 2 * half].reshape(len(some), 2 * count, half)
-        within = halves.var(axis=2, ddof=1).mean(axis=1)
-        between = halves.mean(axis=2).var(axis=1, ddof=1)
+        some = values[:: len(values) // _MOST_LEVELS + 1].reshape(-1, *chains.values.shape[:2])
         with np.errstate(all="ignore"):
-            largest[grouping.name] = float(np.sqrt((half - 1) / half + between / within).max())
+            largest[grouping.name] = float(rhat(split(some)).max())
     return largest

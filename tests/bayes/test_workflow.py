@@ -1,3 +1,4 @@
+import itertools
 import signal
 import threading
 import warnings
@@ -81,12 +82,20 @@ def test_the_draws_do_not_depend_on_where_the_calls_end(post, monkeypatch):
     pd.testing.assert_frame_equal(rx.brm("y ~ x", toy(), seed=1).draws, post.draws)
 
 
-def test_ctrl_c_stops_the_chains(post, monkeypatch):
-    calls, advance = [], sampler.advance
+@pytest.fixture
+def listening_for_ctrl_c():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_the_chains(post, monkeypatch, listening_for_ctrl_c):
+    calls, numbers, advance = [], itertools.count(1), sampler.advance
 
     def interrupt_the_twentieth(*arguments, **options):
         calls.append(threading.current_thread())
-        if len(calls) == 20:
+        if next(numbers) == 20:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return advance(*arguments, **options)
 

@@ -42,7 +42,7 @@ def test_units_and_offsets_change_nothing(unit, offset):
 
 def test_group_effects_go_by_their_labels(slopes):
     effects = slopes.ranef().set_index(["group", "level", "term"]).estimate
-    assert_near(effects["s", "1"][["Intercept", "x"]], [-0.583071, 0.303873])
+    assert_near(effects.sort_index()["s", "1"][["Intercept", "x"]], [-0.583071, 0.303873])
     assert list(slopes.ranef().level.unique()) == [str(i) for i in range(1, 13)]
     assert list(slopes.varcorr().index) == ["sd_s__Intercept", "sd_s__x", "cor_s__Intercept__x"]
 

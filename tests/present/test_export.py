@@ -109,6 +109,17 @@ def test_decimal_points_line_up(tmp_path):
     assert len(ends) == 1
 
 
+def test_a_tiny_slope_has_decimals_of_its_own(exported):
+    fit = rx.lm("y ~ arm + income", M.assign(income=1e5 * M.x))
+    rows, table = exported(fit, show=["se", "ci"]), fit.tidy()
+    for label, name, places in [("arm: t", "armt", 2), ("income", "income", 7)]:
+        b, se, low, high = (
+            f"{number:.{places}f}"
+            for number in table.loc[name, ["estimate", "std_error", "lower", "upper"]]
+        )
+        assert rows[label] == [b, se, f"[{low}, {high}]"]
+
+
 def test_hostile_text_stays_text(tmp_path, exported):
     fit = rx.lm(
         "y ~ f", M.replace({"f": {"a": " ", "b": HOSTILE, "c": "x\x00\ny"}}).query("f > ' '")

@@ -58,6 +58,7 @@ _USUAL_DECIMALS = {
     **dict.fromkeys(["statistic", "cohens_d"], 2),
     **dict.fromkeys(["partial_eta_sq", "omega_sq", "partial_omega_sq"], 3),
 }
+_MOST_SPARE_DECIMALS = 2
 _NUMBER = re.compile(r"(?:[<>] )?-?[\d,]*(\.\d+)?")
 
 
@@ -104,21 +105,38 @@ def _p_cell(p: float) -> str:
     return "" if math.isnan(p) else wording.p_value(p).removeprefix("p ").removeprefix("= ")
 
 
-def _intervals(lower: Array, upper: Array, places: int) -> list[str]:
+def _intervals(lower: Array, upper: Array, places: Array) -> list[str]:
     """The upper ends are padded, so that both ends line up."""
-    lows, highs = digits.shared(lower, places), digits.shared(upper, places)
+    lows, highs = _estimate_cells(lower, places), _estimate_cells(upper, places)
     width = max(map(len, highs), default=0)
     pairs = zip(lows, highs, strict=True)
     return [f"[{low}, {high.rjust(width, FIGURE_SPACE)}]" if low else "" for low, high in pairs]
 
 
+def _estimate_cells(values: Array, places: Array) -> list[str]:
+    cells = np.empty(len(values), dtype=object)
+    for count in np.unique(places).tolist():
+        cells[places == count] = digits.shared(values[places == count], count)
+    return cells.tolist()
+
+
 def estimate_decimals(table: pd.DataFrame, layout: Choices) -> int:
-    """Two decimals, or as many as give each error two digits."""
+    """Two decimals, or as many as give each error two digits.
+
+    An error that needs far more than the largest does, as that of a slope per dollar, is left out
+    here. Its row gets decimals of its own.
+    """
     if layout.places is not None:
         return layout.places
     errors = _floats(table, "std_error")
-    sizes = errors if (errors > 0).any() else _floats(table, "estimate")
-    return max(2, digits.decimals(sizes, 2))
+    if not (errors > 0).any():
+        return max(2, digits.decimals(_floats(table, "estimate"), 2))
+    needed = _needed_decimals(errors[errors > 0])
+    return int(needed[needed <= needed.min() + _MOST_SPARE_DECIMALS].max())
+
+
+def _needed_decimals(errors: Array) -> Array:
+    return np.array([max(2, digits.decimals([error], 2)) for error in errors])
 
 
 def _floats(table: pd.DataFrame, name: str) -> Array:
@@ -128,12 +146,12 @@ def _floats(table: pd.DataFrame, name: str) -> Array:
     return found.to_numpy(float, na_value=np.nan)
 
 
-def _number_cells(name: str, values: Array, estimates: int, chosen: int | None) -> list[str]:
+def _number_cells(name: str, values: Array, estimates: Array, chosen: int | None) -> list[str]:
     finite = np.abs(values[np.isfinite(values)])
     if name in digits.P_VALUES:
         return [_p_cell(p) for p in values]
     if name in digits.ESTIMATES:
-        return digits.shared(values, estimates)
+        return _estimate_cells(values, estimates)
     if name in digits.DEGREES_OF_FREEDOM or (finite == finite.round()).all():
         return digits.column_cells("df", values)
     if name in _USUAL_DECIMALS:
@@ -143,8 +161,11 @@ def _number_cells(name: str, values: Array, estimates: int, chosen: int | None) 
 
 
 def table_columns(
-    table: pd.DataFrame, layout: Choices, symbol: str, level: str, places: int
+    table: pd.DataFrame, layout: Choices, symbol: str, level: str, decimals: int
 ) -> list[SheetColumn]:
+    places, errors = np.full(len(table), decimals), _floats(table, "std_error")
+    if layout.places is None and len(errors):
+        places = np.maximum(places, _needed_decimals(errors))
     hidden = {name for key, names in SHOWN.items() if key not in layout.show for name in names}
     if "statistic" in hidden and "estimate" in table:
         hidden.add("df")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import regressax as rx
 from tests.support import assert_close, assert_printed, toy, unbalanced
@@ -45,6 +45,39 @@ def test_the_original_scale_gives_medians_or_means_and_says_which():
 def test_equivalent_transforms_are_undone_alike(response, same_as, average):
     fits = (rx.lm(f"{left} ~ a + x", toy()) for left in (response, same_as))
     assert_close(*(fit.predict(scale="original", average=average) for fit in fits))
+
+
+@pytest.mark.parametrize(
+    ("response", "undo"),
+    [
+        ("qlogis(y/20)", lambda eta: 20 * special.expit(eta)),
+        ("asinh(y - 6)", lambda eta: np.sinh(eta) + 6),
+        ("asin(y/20)", lambda eta: 20 * np.sin(eta)),
+        ("I(2 * asin(sqrt(y/20)))", lambda eta: 20 * np.sin(eta / 2) ** 2),
+        ("np.arcsin(np.sqrt(y/20))", lambda eta: 20 * np.sin(eta) ** 2),
+    ],
+)
+def test_transforms_of_proportions_and_of_signed_values_are_undone(response, undo):
+    fit, ends = rx.lm(f"{response} ~ x", toy()), ["estimate", "lower", "upper"]
+    assert_close(fit.predict(scale="original")[ends], undo(fit.predict()[ends]))
+
+    (a, b), covariance = fit.coef, fit.vcov().to_numpy()
+    mean = stats.norm(a + 3 * b, fit.glance().sigma).expect(undo, lb=a - 20, ub=a + 20, points=[a])
+    assert_close(fit.predict({"x": [3]}, scale="original", average="mean").estimate, mean, 1e-5)
+
+    def slope(a, b):
+        return (undo(a + b * 3.001) - undo(a + b * 2.999)) / 0.002
+
+    gradient = np.array([slope(a + h, b + k) - slope(a - h, b - k) for h, k in 1e-4 * np.eye(2)])
+    found = fit.slopes("x", at={"x": 3}, scale="original").table
+    assert_close(found.estimate, slope(a, b), 1e-5)
+    assert_close(found.std_error, np.sqrt(gradient @ covariance @ gradient) / 2e-4, 1e-5)
+
+
+def test_an_interval_that_leaves_the_arcsines_range_ends_at_the_bound():
+    fit = rx.lm("asin(sqrt(y/15)) ~ x", toy())
+    far = fit.predict({"x": [-5, 12]}, "prediction", "original")
+    assert (far.lower[0], far.upper[1]) == (0, 15)
 
 
 def test_the_mean_under_a_root_adds_the_variance():

@@ -48,7 +48,7 @@ class Original:
         if bend == "log":
             return undo(x + self.noise**2 / (2 * self.transform.scale), order)
         # A whole power is defined below zero too, and then the quadrature is exact.
-        floor = -np.inf if (1 / bend).is_integer() else 0
+        floor = 0 if isinstance(bend, str) or (1 / bend) % 1 else -np.inf
         terms = [w * undo(x + self.noise * z, order, floor) for z, w in normal_nodes(24)]
         return np.sum(terms, axis=0)
 

@@ -74,14 +74,15 @@ class Question:
         if (transform := response_transform(self.design)) is None:
             raise RegressaxError(
                 f"{response.text} cannot be undone. scale='original' works for one column that was "
-                "shifted or scaled, with one log, or one power of values of one sign. Use "
-                "scale='model'."
+                "shifted or scaled, with one log, qlogis, asinh, asin or asin(sqrt()), or one "
+                "power of values of one sign. Use scale='model'."
             )
-        is_inverse = transform.bend != "log" and transform.bend < 0
+        is_inverse = not isinstance(transform.bend, str) and transform.bend < 0
         has_outliers = self.model.family.heavy_tailed and transform.bend != 1
         if self.average == "mean" and (is_inverse or has_outliers):
             raise RegressaxError(
-                f"Under {response.text} the mean is infinite. Use average='median'."
+                f"Under {response.text} the mean is infinite, or has no formula. Use "
+                "average='median'."
             )
         return transform
 
@@ -252,5 +253,7 @@ class Question:
         if self.over == "data":
             return f"Averaged over the fitted rows{', each in its own groups' if grouped else ''}."
         if self.over == "groups":
-            return "Averaged over the population of groups."
+            is_rough = self.integrates and self.model.uncertain.draws is None
+            known = ", whose variances the intervals take as known" if is_rough else ""
+            return f"Averaged over the population of groups{known}."
         return "For a typical group, whose effects are zero." if grouped else ""

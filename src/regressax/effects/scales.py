@@ -1,8 +1,9 @@
 """Recognise an expression that transforms one column in a way that can be undone."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,17 +13,45 @@ from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError
+from regressax.families.links import LOGIT
 from regressax.formula.tree import Brackets, Call, Chain, Name, Node, Unary
 
 _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}
 
 
+class _Inverse(NamedTuple):
+    """A function's inverse, with its first two derivatives, and the range of that function."""
+
+    orders: tuple[Callable[[Array], Array], ...]
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __call__(self, x: Array, order: int) -> Array:
+        inside = np.clip(x, self.low, self.high)
+        values = self.orders[order](inside)
+        return np.where((x < self.low) | (x > self.high), 0, values) if order else values
+
+
+_INVERSES = {
+    "log": _Inverse((np.exp, np.exp, np.exp)),
+    "qlogis": _Inverse((LOGIT.inverse, LOGIT.inverse_slope, LOGIT.inverse_curvature)),
+    "asinh": _Inverse((np.sinh, np.cosh, np.sinh)),
+    "asin": _Inverse((np.sin, np.cos, lambda x: -np.sin(x)), -math.pi / 2, math.pi / 2),
+    "asin of sqrt": _Inverse(
+        (lambda x: np.sin(x) ** 2, lambda x: np.sin(2 * x), lambda x: 2 * np.cos(2 * x)),
+        0,
+        math.pi / 2,
+    ),
+}
+
+
 @dataclass(frozen=True)
 class Transform:
-    """`scale * bend(inner_scale * x + inner_shift) + shift`, where `bend` is a log or a power."""
+    """`scale * bend(inner_scale * x + inner_shift) + shift`."""
 
     column: str
-    bend: float | Literal["log"] = 1
+    bend: float | str = 1
+    """A power, or a key of `_INVERSES`."""
     inner_scale: float = 1
     inner_shift: float = 0
     scale: float = 1
@@ -33,9 +62,11 @@ class Transform:
             return None
         return replace(self, scale=self.scale * factor, shift=self.shift * factor + plus)
 
-    def bent(self, bend: float | Literal["log"]) -> "Transform | None":
+    def bent(self, bend: float | str) -> "Transform | None":
         if bend == 1:
             return self
+        if bend == "asin" and (self.bend, self.scale, self.shift) == (0.5, 1, 0):
+            return replace(self, bend="asin of sqrt")
         if self.bend != 1 or bend == 0:
             return None
         return Transform(self.column, bend, self.scale, self.shift)
@@ -44,8 +75,8 @@ class Transform:
         """The column's value, or its derivative of some order. Below `floor` a root has none."""
         inner = (np.asarray(value, dtype=float) - self.shift) / self.scale
         with np.errstate(all="ignore"):
-            if self.bend == "log":
-                straight = np.exp(inner)
+            if isinstance(self.bend, str):
+                straight = _INVERSES[self.bend](inner, order)
             else:
                 power, floor = 1 / self.bend, -np.inf if self.bend == 1 else floor
                 falling = math.prod(power - k for k in range(order))
@@ -116,6 +147,8 @@ def _read_call(call: Call, recipe: Recipe) -> Transform | None:
         return x.bent(2)
     if name == "np.power" and isinstance(power := _read(arguments["y"], recipe), float):
         return x.bent(power)
+    if name in ("qlogis", "asinh", "asin"):
+        return x.bent(name)
     if name in _LOG_BASES:
         base = _read(arguments["base"], recipe) if "base" in arguments else float(_LOG_BASES[name])
         logged = (replace(x, shift=x.shift + 1) if name == "log1p" else x).bent("log")
@@ -151,9 +184,9 @@ def _combine(left: Any, symbol: str, right: Any) -> Transform | float | None:
 def response_transform(design: Design) -> Transform | None:
     """The response's transform, if it can be undone for the values that the data have."""
     found = recognise(require_response(design.recipe.formula), design.recipe)
-    if found is None or found.bend in (1, "log"):
+    if found is None or found.bend == 1 or isinstance(found.bend, str):
         return found
-    seen, power = design.profile.moments[Name(found.column).text], float(found.bend)
+    seen, power = design.profile.moments[Name(found.column).text], found.bend
     inner = found.inner_scale * np.array([seen.low, seen.high]) + found.inner_shift
     if inner.min() >= 0:
         return found

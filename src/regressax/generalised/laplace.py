@@ -23,7 +23,8 @@ import numpy as np
 from regressax.arrays import Numeric
 from regressax.families.base import Own
 from regressax.families.discrete import Discrete, Slopes
-from regressax.mixed.algebra import eigh, inverse_root, namespace
+from regressax.mixed.algebra import inverse_root, namespace
+from regressax.mixed.axes import eigh
 from regressax.mixed.covariance import by_factor
 from regressax.mixed.elimination import Elimination, eliminate
 from regressax.mixed.layout import Gram, Layout

@@ -125,25 +125,6 @@ def _change_in_inverse_root(
     return inverse, -(jnp.tril(whitened) + jnp.tril(whitened, -1)) / 2 @ inverse
 
 
-def eigh(matrix: Numeric) -> tuple[Numeric, Numeric]:
-    """The values, in rising order, and the vectors of a symmetric matrix."""
-    if namespace(matrix) is np:
-        return np.linalg.eigh(matrix)
-    if len(matrix) == 1:
-        return matrix[0], jnp.ones_like(matrix)
-    return in_turn(lambda one: tuple(jnp.linalg.eigh(one)))(matrix)
-
-
-def principal_axes(root: Numeric) -> tuple[Numeric, Numeric]:
-    """The axes of root @ root' and their lengths, longest first."""
-    xp = namespace(root)
-    if len(root) == 1:
-        return xp.ones_like(root), xp.abs(root[0])
-    if xp is np:
-        return np.linalg.svd(root)[:2]
-    return in_turn(lambda one: tuple(jnp.linalg.svd(one)[:2]))(root)
-
-
 def times_lower(triangle: Numeric, matrix: Numeric) -> Numeric:
     """A lower triangle times a matrix, in half the time of a full product where BLAS allows."""
     if namespace(triangle) is np and len(triangle) > 100:

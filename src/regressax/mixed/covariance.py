@@ -12,7 +12,8 @@ import numpy as np
 
 from regressax.arrays import Array, Numeric
 
-from .algebra import block_diagonal, namespace, principal_axes
+from .algebra import block_diagonal, namespace
+from .axes import principal_axes
 from .layout import Layout
 from .rows import spans
 

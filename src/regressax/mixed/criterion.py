@@ -16,7 +16,8 @@ import numpy as np
 
 from regressax.arrays import Numeric
 
-from .algebra import CHUNK_CELLS, block_diagonal, eigh, inverse_root, log_determinant, namespace
+from .algebra import CHUNK_CELLS, block_diagonal, inverse_root, log_determinant, namespace
+from .axes import eigh
 from .covariance import Covariance, by_factor, chain_rule, each_change, level_forms
 from .elimination import Elimination, eliminate
 from .layout import Gram, Layout

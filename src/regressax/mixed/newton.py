@@ -6,7 +6,8 @@ import numpy as np
 
 from regressax.arrays import Array, Numeric
 
-from .algebra import eigh, namespace
+from .algebra import namespace
+from .axes import eigh
 
 MAX_STEPS = 200
 _HALVINGS = 30

@@ -18,7 +18,8 @@ from regressax.families.discrete import Discrete
 from regressax.generalised import laplace
 from regressax.generalised.cases import Cases, own_slopes_of, slopes_of
 from regressax.mixed import criterion
-from regressax.mixed.algebra import eigh, inverse_root
+from regressax.mixed.algebra import inverse_root
+from regressax.mixed.axes import eigh
 from regressax.mixed.covariance import Covariance, chain_rule
 from regressax.mixed.identify import level_errors
 from regressax.mixed.layout import Layout
@@ -125,7 +126,7 @@ def _rows(data: DataSets) -> jax.Array:
 
 def _is_settled(covariance: Covariance, hessian: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Whether the optimum is strict and plainly on or off the boundary, and its least curvature."""
-    least = eigh(hessian)[0][0]
+    least = eigh(hessian)[0].min()
     is_plain = (covariance.without(NEAR_ZERO).lengths == covariance.lengths).all()
     is_modest = covariance.stretch < jnp.finfo(hessian.dtype).eps ** -0.2
     return is_plain & is_modest & (least > _LEAST_CURVATURE), least
@@ -201,7 +202,7 @@ def _generalised(cases: Cases, start: Start, setup: Setup, family: Discrete) -> 
     root = inverse_root(information).T
     fit = _discrete_fit(setup, parameters + change, root, value, jnp.zeros((0, 0), x.dtype))
     # Where there is no finite estimate, the curvature has died away by the time that the gain has.
-    return Outcome(fit, is_done & (eigh(hessian)[0][0] > _LEAST_CURVATURE), jnp.array(False))
+    return Outcome(fit, is_done & (eigh(hessian)[0].min() > _LEAST_CURVATURE), jnp.array(False))
 
 
 def _mode(model: laplace.Model, root: jax.Array, parameters: jax.Array, effects: jax.Array) -> Any:

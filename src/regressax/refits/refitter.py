@@ -8,7 +8,7 @@ import numpy as np
 
 from regressax import progress
 from regressax.arrays import Array
-from regressax.mixed.algebra import principal_axes
+from regressax.mixed.axes import principal_axes
 from regressax.mixed.identify import level_errors
 from regressax.mixed.layout import Layout, dense_layout
 from regressax.mixed.products import sum_products

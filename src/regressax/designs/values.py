@@ -72,7 +72,9 @@ class Levels:
         position = {label: i for i, label in enumerate(self.labels)}
         keys: dict[str, Any] = {"declared": position.get, "text": collation_key, "number": Decimal}
         arranged = sorted(labels, key=keys[self.order])
-        return tuple(sorted(arranged, key=lambda label: label != self.first))
+        if self.first is not None:
+            arranged.sort(key=lambda label: label != self.first)
+        return tuple(arranged)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +93,14 @@ class Factor:
         """Each row's position in other `labels`: -1 if missing, `absent` if not among them."""
         if tuple(labels) == self.levels.labels:
             return self.codes
-        # The levels of a saved fit may have outer spaces, which those of new data have lost.
-        position = {label.strip(): i for i, label in enumerate(labels)}
-        position |= {label: i for i, label in enumerate(labels)}
-        found = [position.get(own, position.get(own.strip(), absent)) for own in self.levels.labels]
+        position = {label: i for i, label in enumerate(labels)}
+        found = list(map(position.get, self.levels.labels))
+        if None in found:
+            # The levels of a saved fit may have outer spaces, which those of new data have lost.
+            position = {label.strip(): i for i, label in enumerate(labels)} | position
+            found = [
+                position.get(own, position.get(own.strip(), absent)) for own in self.levels.labels
+            ]
         return np.array([*found, -1], dtype=np.int32).take(self.codes)
 
     def present(self) -> list[str]:

@@ -41,7 +41,7 @@ def silenced(category: type[Warning] = Warning) -> Iterator[None]:
 
     The filters are global, so two `catch_warnings` that overlap can leave one's filter in place
     for good. Here threads take turns, and `warn` waits for its own. Calls into a library that
-    uses `catch_warnings` itself, as ArviZ does for effective sample sizes, belong in here too.
+    uses `catch_warnings` itself, as ArviZ does, belong in here too.
     """
     with _filtering, warnings.catch_warnings(action="ignore", category=category):
         yield

@@ -94,6 +94,21 @@ def test_means_contrasts_and_t_tests():
     assert "95% CI [-∞, " in rx.t_test("y ~ a", toy(), alternative="less").report()
 
 
+def test_a_comparison_names_its_variable_and_a_condition_is_bracketed():
+    fit = rx.lm("y ~ a * I(x > 4)", toy())
+    assert "difference in y across a was" in fit.marginal_means("a").pairwise().report()
+    assert "for (x > 4) = TRUE than for (x > 4) = FALSE" in fit.report()
+    assert ") (95%" not in fit.report()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | s)"])
+def test_a_bootstrap_reports_its_own_intervals(formula):
+    boot = (rx.lmer if "|" in formula else rx.lm)(formula, grouped()).bootstrap(50, seed=1)
+    lower, upper = boot.draws.x.quantile([0.05, 0.95])
+    assert f"(90% confidence interval [{lower:.2f}, {upper:.2f}])" in boot.report(0.9)
+    assert "90% percentile intervals from 50 bootstrap refits" in boot.report(0.9)
+
+
 def test_a_one_sided_claim_on_draws_names_its_own_level():
     post = rx.brm("y ~ x", toy(), seed=1)
     assert "with 90% credible intervals" in str(post.hypothesis("x > 0"))

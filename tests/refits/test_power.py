@@ -112,6 +112,11 @@ def test_planning_from_a_pilot_matches_the_noncentral_t():
     assert plan.plot().get_xlabel() == "Levels of s"
 
 
+def test_a_size_that_cannot_be_fitted_is_named():
+    with pytest.raises(RegressaxError, match="a size of 2, from `sizes`"):
+        rx.lmer("y ~ arm + (1 | s)", grouped()).power({"armt": 1}, 5, 1, sizes=[20, 2])
+
+
 def test_a_larger_study_copies_what_is_nested_and_shares_what_is_crossed():
     data = grouped(visit=lambda d: 2 * d.s + d.x // 3)
     truth = Truth.of(rx.lmer("y ~ arm + (1 | s) + (1 | visit) + (1 | item)", data)._model)

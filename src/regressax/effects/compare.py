@@ -81,6 +81,7 @@ def compare(
         values=values,
         curve=Inverse(LOG) if is_ratio else None,
         by=tuple(labels.columns[1:]),
+        compared=tuple(map(str, across)),
         continuous=False,
         null=1.0 if is_ratio else 0.0,
         adjustment=Adjustment(adjust, sets),

@@ -32,6 +32,8 @@ class Effect:
     """Applied only for display, so intervals and tests keep the scale where they are exact."""
     by: tuple[str, ...] = ()
     """Comparisons are made within these columns of the grid, and across the others."""
+    compared: tuple[str, ...] = ()
+    """Set for comparisons: the variables whose values they are between."""
     continuous: bool = False
     """Whether the grid's first column runs along a line."""
     null: float | None = None

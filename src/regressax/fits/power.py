@@ -1,7 +1,8 @@
 """`power`, and what it and a fit's `.power()` return."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -74,20 +75,26 @@ def power(
     if chosen != GAUSSIAN and not chosen.discrete:
         raise RegressaxError(f"The {family} family is for brm, which has no tests to count.")
     n, seed = check_count("n", n, 1, MAX_REFITS), resolve_seed(seed)
-    asked, batches = (
-        read_question(alpha, term, hypothesis, test),
-        Batches.choose(device, precision, block_size),
-    )
-    study, rng, tables = (
-        Study(chosen, contrasts, weights, asked, batches),
-        np.random.default_rng(seed),
-        {},
-    )
+    asked = read_question(alpha, term, hypothesis, test)
+    study = Study(chosen, contrasts, weights, asked, Batches.choose(device, precision, block_size))
+    rng, tables = np.random.default_rng(seed), {}
     check_fraction("target", target, 0.8)
     for size in read_sizes(sizes):
         draw = partial(simulate, rng) if size is None else partial(simulate, rng, size)
-        tables[size] = count_significant(formulas, draw, n, study)
+        with naming(size):
+            tables[size] = count_significant(formulas, draw, n, study)
     return Power.checked(tables, alpha, seed, target)
+
+
+@contextmanager
+def naming(size: int | None) -> Iterator[None]:
+    """An error says which of the `sizes` it came from, since the others may be fine."""
+    try:
+        yield
+    except RegressaxError as error:
+        if size is not None:
+            error.add_note(f"That was at a size of {size:,}, from `sizes`.")
+        raise
 
 
 def read_question(

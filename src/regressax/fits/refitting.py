@@ -15,6 +15,7 @@ from regressax.errors import RegressaxError, check_choice, check_count, check_fr
 from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import aliased
 from regressax.inference.summary import Style
+from regressax.present import methods, report
 from regressax.present.page import Page, frame_grid
 from regressax.present.results import Results
 from regressax.refits.batches import Batches
@@ -27,7 +28,7 @@ from regressax.words import counted, figure, joined
 
 from .habits import knows_habits
 from .interpret import Interpretable
-from .power import Power, read_question, read_sizes
+from .power import Power, naming, read_question, read_sizes
 from .resampled import plot_refits
 
 
@@ -86,11 +87,11 @@ class Plans:
         for size in read_sizes(sizes):
             truth = pilot if size is None else pilot.resized(along, size)
             tally = Tally.of(truth.coordinates, asked, truth.reml, batches, n)
-            for data in truth.data_sets(
-                (seed, size or 0), n, tally.refitter.chunk_size(truth.rows)
-            ):
+            chunk = tally.refitter.chunk_size(truth.rows)
+            for data in truth.data_sets((seed, size or 0), n, chunk):
                 tally.add(data)
-            tables[size] = [tally.table()]
+            with naming(size):
+                tables[size] = [tally.table()]
         stated = joined([f"{name} = {figure(value)}" for name, value in effect.items()])
         note = f"For {stated}, with every other parameter as it was fitted."
         return Power.checked(
@@ -170,8 +171,9 @@ class ParametricBootstrap(Interpretable):
         (values,) = refits.truth.responses((refits.seed,), item, item + 1)
         return pd.Series(values, self.design.index[refits.truth.origins])
 
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+    def tidy(self, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
         """The original estimates of every parameter, with percentile intervals."""
+        check_choice("`method` for a parametric bootstrap", method, ["percentile"])
         return Results.of(percentile_table(self._model, Style(level)))
 
     def varcorr(self, level: float = 0.95) -> pd.DataFrame:
@@ -183,6 +185,13 @@ class ParametricBootstrap(Interpretable):
     ) -> Any:
         """Each parameter's refits, with its estimate and percentile interval."""
         return plot_refits(self.tidy(level), self.draws, terms, ax)
+
+    def report(self, level: float = 0.95) -> Page:
+        """A results paragraph, with these intervals."""
+        model = self._model
+        kind = ("mixed-effects " if model.truth.roots else "") + model.family.wording.model
+        how = methods.bootstrap(model, "parametric", level, self.failed)
+        return Page.of(report.paragraph(model, kind, how, self.tidy(level), level))
 
     def summary(self) -> Page:
         notes = [self._model.uncertain.method(Style())]

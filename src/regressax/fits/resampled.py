@@ -10,6 +10,7 @@ import pandas as pd
 from regressax.designs.matrix import Design, require_response
 from regressax.errors import RegressaxError, check_count
 from regressax.inference.summary import Style
+from regressax.present import methods, report
 from regressax.present.page import Page, Printable, frame_grid
 from regressax.present.results import Results
 from regressax.refits.batches import Batches
@@ -76,6 +77,12 @@ class Bootstrap(Interpretable):
     ) -> Any:
         """Each coefficient's refits, with its estimate and percentile interval."""
         return plot_refits(self.tidy(level), self.draws, terms, ax)
+
+    def report(self, level: float = 0.95) -> Page:
+        """A results paragraph, with these intervals."""
+        model, kind = self._model, "least-squares linear model"
+        how = methods.bootstrap(model, model.kind, level, self.singular)
+        return Page.of(report.paragraph(model, kind, how, self.tidy(level), level))
 
     def summary(self) -> Page:
         refits = self._model

@@ -9,10 +9,21 @@ from regressax.frequentist.generalised_mixed import GeneralisedMixedModel
 from regressax.frequentist.linear import LinearModel
 from regressax.frequentist.linear_mixed import MixedModel
 from regressax.frequentist.singular import singular_note
+from regressax.inference.fitted import Fitted
+from regressax.inference.summary import Style
+from regressax.words import counted
 
 from .generalised_summaries import describe_dispersion
 from .report import joint_test
 from .summaries import describe_errors
+
+_BOOTSTRAPS = {
+    "cases": "resampled cases",
+    "cluster": "resampled clusters",
+    "residuals": "resampled residuals",
+    "wild": "was wild",
+    "parametric": "was parametric",
+}
 
 
 def least_squares(model: LinearModel) -> list[str]:
@@ -40,6 +51,12 @@ def generalised_mixed(model: GeneralisedMixedModel) -> list[str]:
         *_singular(model),
         *_dispersion(model),
     ]
+
+
+def bootstrap(model: Fitted, kind: str, level: float, left_out: int) -> list[str]:
+    how = model.uncertain.method(Style(level))
+    lost = [f"We left out {counted(left_out, 'refit')} that failed."] if left_out else []
+    return [f"The bootstrap {_BOOTSTRAPS[kind]}, and gave {how}", *lost]
 
 
 def r_squared(model: LinearModel) -> list[str]:

@@ -1,6 +1,7 @@
 """The parts of an explanation: a step in a number, a comparison of levels, a place, an amount."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -216,7 +217,10 @@ def _levels(move: Move, shares: Array, names: Naming) -> str:
     assert move.variable.coding is not None
     pairs = zip(move.variable.coding.levels, shares, strict=True)
     chosen = {level: share for level, share in pairs if share}
-    start = "" if move.variable.label in names.bare else f"{names.factor(move.variable)} = "
+    factor = names.factor(move.variable)
+    if names.tidy and re.search("[<>=]", factor):
+        factor = f"({factor})"
+    start = "" if move.variable.label in names.bare else f"{factor} = "
     if len(chosen) == 1:
         return f"{start}{next(iter(chosen))}"
     if np.allclose(list(chosen.values()), 1 / len(chosen)):

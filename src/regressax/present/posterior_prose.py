@@ -157,4 +157,5 @@ def _subject(chains: Chains, assigned: Assigned) -> str:
 
 def report(chains: Chains, table: pd.DataFrame, level: float, troubled: bool) -> str:
     kind = f"Bayesian {chains.family.wording.model}"
-    return paragraph(chains, kind, _methods(chains, table, troubled), table, level)
+    methods = _methods(chains, table, troubled)
+    return paragraph(chains, kind, methods, table, level, "credible interval")

@@ -22,11 +22,16 @@ _MOST_FINDINGS = 15
 
 
 def paragraph(
-    model: Fitted, kind: str, methods: Sequence[str], table: pd.DataFrame, level: float
+    model: Fitted,
+    kind: str,
+    methods: Sequence[str],
+    table: pd.DataFrame,
+    level: float,
+    interval: str = "confidence interval",
 ) -> str:
     """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
     points, names = point_estimates(model), Naming.for_a_paper(model.design.recipe)
-    reporter = _Reporter(model, table, level, points)
+    reporter = _Reporter(model, table, level, interval, points)
     said = list(statements(model, points, names))
     readable = [one for one in said if not one.obstacle]
     findings = [reporter.finding(one) for one in readable[:_MOST_FINDINGS]]
@@ -66,13 +71,13 @@ def _opening(model: Fitted, kind: str) -> list[str]:
 
 class _Reporter:
     def __init__(
-        self, model: Fitted, table: pd.DataFrame, level: float, points: np.ndarray
+        self, model: Fitted, table: pd.DataFrame, level: float, interval: str, points: np.ndarray
     ) -> None:
         self.model, self.table, self.level, self.points = model, table, level, points
         self.design: Design = model.design
         self.response = Phrasing.of(model.design, model.family)
         self.df = model.uncertain.as_printed().df
-        self.kind = "credible interval" if self.df is None else "confidence interval"
+        self.kind = interval
 
     def finding(self, said: Statement) -> str:
         j = self.model.parameters.names.index(said.name)
@@ -172,7 +177,7 @@ class _Reporter:
             return figure(self.points[j])
         row = self.table.iloc[j]
         value, interval = self._numbers([row.estimate, row.lower, row.upper], "")
-        return f"{value} ({interval})"
+        return f"{value} ({interval})" if interval else value
 
 
 def joint_test(test: JointTest) -> str:

@@ -104,8 +104,11 @@ def _where(reading: Reading, model: Fitted, names: Naming) -> str:
         return where or " over all rows"
     held = [move for move in fixed if move.role == "held" and not phrases.is_average(move)]
     if held:
-        others = recipe.inputs_of(*(move.variable.node for move in held))
-        where += f" (a simple effect: the model lets it vary with {joined(others)})"
+        others = joined(recipe.inputs_of(*(move.variable.node for move in held)))
+        if names.tidy:  # a report's brackets hold its statistics
+            where += f", a simple effect that the model let vary with {others}"
+        else:
+            where += f" (a simple effect: the model lets it vary with {others})"
     elif len(recipe.variables) > len(reading.moves) and not names.tidy:
         where += ", with the other predictors held constant"
     if shared := reading.in_offset(recipe):

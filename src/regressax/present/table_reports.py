@@ -122,7 +122,8 @@ def estimates(effect: Effect, table: pd.DataFrame) -> str:
             parts.append(f"{estimate}{cell} ({', '.join(details)})")
     if rest := len(table[_MOST_ROWS:]):
         parts.append(f"we leave out {counted(rest, 'other')} here")
-    found = f"The {subject(effect)} was {'; '.join(parts)}."
+    across = f" across {joined(effect.compared)}" if effect.compared else ""
+    found = f"The {subject(effect)}{across} was {'; '.join(parts)}."
     return wording.sentences([found, *effect.notes, effect.method])
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -105,18 +105,20 @@ def _p_cell(p: float) -> str:
     return "" if math.isnan(p) else wording.p_value(p).removeprefix("p ").removeprefix("= ")
 
 
-def _intervals(lower: Array, upper: Array, places: Array) -> list[str]:
+def _intervals(lower: Array, upper: Array, places: int) -> list[str]:
     """The upper ends are padded, so that both ends line up."""
-    lows, highs = _estimate_cells(lower, places), _estimate_cells(upper, places)
+    lows, highs = digits.shared(lower, places), digits.shared(upper, places)
     width = max(map(len, highs), default=0)
     pairs = zip(lows, highs, strict=True)
     return [f"[{low}, {high.rjust(width, FIGURE_SPACE)}]" if low else "" for low, high in pairs]
 
 
-def _estimate_cells(values: Array, places: Array) -> list[str]:
-    cells = np.empty(len(values), dtype=object)
+def _by_decimals(write: Callable[..., list[str]], places: Array, *columns: Array) -> list[str]:
+    """`write(*columns, decimals)`, for each set of rows that have the same decimals."""
+    cells = np.empty(len(places), dtype=object)
     for count in np.unique(places).tolist():
-        cells[places == count] = digits.shared(values[places == count], count)
+        rows = places == count
+        cells[rows] = write(*(column[rows] for column in columns), count)
     return cells.tolist()
 
 
@@ -151,7 +153,7 @@ def _number_cells(name: str, values: Array, estimates: Array, chosen: int | None
     if name in digits.P_VALUES:
         return [_p_cell(p) for p in values]
     if name in digits.ESTIMATES:
-        return _estimate_cells(values, estimates)
+        return _by_decimals(digits.shared, estimates, values)
     if name in digits.DEGREES_OF_FREEDOM or (finite == finite.round()).all():
         return digits.column_cells("df", values)
     if name in _USUAL_DECIMALS:
@@ -165,7 +167,9 @@ def table_columns(
 ) -> list[SheetColumn]:
     places, errors = np.full(len(table), decimals), _floats(table, "std_error")
     if layout.places is None and len(errors):
-        places = np.maximum(places, _needed_decimals(errors))
+        needed = _needed_decimals(errors)
+        shows_no_digit = needed > decimals + 1
+        places[shows_no_digit] = needed[shows_no_digit]
     hidden = {name for key, names in SHOWN.items() if key not in layout.show for name in names}
     if "statistic" in hidden and "estimate" in table:
         hidden.add("df")
@@ -177,7 +181,7 @@ def table_columns(
             continue
         title = symbol if name == "statistic" else HEADINGS.get(name, name)
         if name == "lower" and has_interval:
-            title, cells = f"{level} CI".strip(), _intervals(lower, upper, places)
+            title, cells = f"{level} CI".strip(), _by_decimals(_intervals, places, lower, upper)
         elif pd.api.types.is_float_dtype(values):
             numbers = values.to_numpy(float, na_value=np.nan)
             cells = _number_cells(name, numbers, places, layout.places)

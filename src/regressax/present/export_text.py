@@ -9,6 +9,7 @@ from itertools import groupby
 from .export_sheet import FIGURE_SPACE, SYMBOLS, Sheet, SheetColumn
 
 _LONG = 40  # rows that fill a page, and characters that fill a column
+_RAGGED = r"\rightskip=0pt plus 1fil\relax "  # as \raggedright, which would break a row's end
 _STYLE = """\
 table { border-collapse: collapse; font-family: "Times New Roman", Times, serif }
 caption { text-align: left; font-weight: bold; padding-bottom: 0.5em }
@@ -145,8 +146,9 @@ def latex(sheet: Sheet) -> bytes:
     columns, sides = [], ""
     for column in sheet.columns:
         pairs = zip(with_minus(column), column.shortfalls, strict=True)
-        columns.append([_in_latex(c) + (rf"\hphantom{{{s}}}" if s else "") for c, s in pairs])
-        is_long = max(map(len, column.cells)) > _LONG
+        cells = [_in_latex(c) + (rf"\hphantom{{{s}}}" if s else "") for c, s in pairs]
+        is_long = max(map(len, column.cells)) > _LONG and not column.is_numeric
+        columns.append([_RAGGED + cell for cell in cells] if is_long else cells)
         sides += "r" if column.is_numeric else r"p{0.36\linewidth}" if is_long else "l"
     for row in sheet.titles:
         columns[0][row] = rf"\addlinespace \emph{{{columns[0][row]}}}"

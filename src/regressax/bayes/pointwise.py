@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.matrix import Block, Design, GroupRows
+from regressax.designs.matrix import Block, GroupRows
 from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.families.base import Own, Response
@@ -121,12 +120,3 @@ def r_squared(chains: Chains) -> Array:
 
 def _is_in_the_factor(chains: Chains) -> bool:
     return chains.family.is_linear and not (chains.effects or chains.design.weights)
-
-
-def outcome_numbers(design: Design) -> Array:
-    """The number that stands for each of the response's levels in simulated data."""
-    outcomes = design.recipe.outcomes
-    if design.outcome == "binary":
-        return np.arange(len(outcomes), dtype=float)
-    numbers = pd.to_numeric(pd.Series(outcomes), errors="coerce")
-    return np.arange(1.0, len(outcomes) + 1) if numbers.hasnans else numbers.to_numpy(float)

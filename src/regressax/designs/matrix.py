@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
@@ -93,6 +94,15 @@ class Design:
     @property
     def nobs(self) -> int:
         return self.profile.rows - self.profile.weightless
+
+    @property
+    def outcome_numbers(self) -> Array:
+        """The number that stands for each of the response's levels in simulated data."""
+        outcomes = self.recipe.outcomes
+        if self.outcome == "binary":
+            return np.arange(len(outcomes), dtype=float)
+        numbers = pd.to_numeric(pd.Series(outcomes), errors="coerce")
+        return np.arange(1.0, len(outcomes) + 1) if numbers.hasnans else numbers.to_numpy(float)
 
     @property
     def mean_weight(self) -> float:

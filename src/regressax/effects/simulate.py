@@ -122,8 +122,7 @@ def new_responses(
     else:
         y = family.simulate(rng, np.where(gaps, 0, eta), own, trials)
     if design.outcome == "ordered":
-        numbers = pd.to_numeric(pd.Series(design.recipe.outcomes), errors="coerce")
-        y = y + 1 if numbers.hasnans else numbers.to_numpy()[y.astype(int)]
+        y = design.outcome_numbers[y.astype(int)]
     return np.where(gaps, np.nan, y)
 
 

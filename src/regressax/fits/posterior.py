@@ -204,11 +204,7 @@ class Posterior(Fit):
     def _observed(self) -> Array:
         """The response, with any labels numbered as in simulated data."""
         y = self.design.frame.y
-        return (
-            pointwise.outcome_numbers(self.design)[y.astype(int)]
-            if self.design.recipe.outcomes
-            else y
-        )
+        return self.design.outcome_numbers[y.astype(int)] if self.design.recipe.outcomes else y
 
     @cached_property
     def _loo(self) -> Any:

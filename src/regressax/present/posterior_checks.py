@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 
 from regressax.arrays import Array
 from regressax.bayes.chains import Chains
-from regressax.bayes.pointwise import outcome_numbers
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.values import as_factor
 from regressax.errors import RegressaxError, check_choice, unknown
@@ -100,7 +99,7 @@ def _curves(panel: Axes, observed: Array, simulated: Array, kind: str) -> list[A
 def _bins(design: Design, observed: Array) -> "pd.Series[str]":
     """Each bar's label, by the least value that it holds. The last holds all above it."""
     if outcomes := design.recipe.outcomes:
-        return pd.Series(outcomes, outcome_numbers(design)).sort_index()
+        return pd.Series(outcomes, design.outcome_numbers).sort_index()
     if (observed % 1).any():  # proportions
         return pd.Series({start: f"{start:.1f}+" for start in np.arange(10) / 10})
     top = max(int(observed.max()), 1)

@@ -33,7 +33,8 @@ def errors(name: str, post: rx.Posterior) -> pd.DataFrame:
     """How far each mean and each end of an interval is from brms's, in Monte Carlo errors."""
     from arviz_stats.base import array_stats
 
-    theirs, tree = pd.DataFrame(CASES[name]["summary"]).set_index("variable"), post.to_arviz()
+    theirs = pd.DataFrame(CASES[name]["summary"]).set_index("variable")
+    tree = post.to_arviz()
 
     def draws_of(variable: str) -> np.ndarray:
         if effect := re.fullmatch(r"r_(.+)\[(.+),(.+)\]", variable):

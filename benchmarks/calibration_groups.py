@@ -22,7 +22,8 @@ GAUSSIAN = {
 
 def ranks(family: str, seed: int) -> pd.Series:
     """Of the true parameters, and of the first subject's and item's effects, in one data set."""
-    rng, is_gaussian = np.random.default_rng(seed), family == "gaussian"
+    rng = np.random.default_rng(seed)
+    is_gaussian = family == "gaussian"
     priors = PRIORS | GAUSSIAN if is_gaussian else PRIORS
 
     def draw(key: str) -> float:
@@ -32,21 +33,22 @@ def ranks(family: str, seed: int) -> pd.Series:
     x, slope = rng.normal(0.5, 1, len(s)), draw("b")
     true = {"Intercept": draw("Intercept") - slope * x.mean(), "x": slope}
     true |= {"sd_s__Intercept": draw("sd"), "sd_item__Intercept": draw("sd")}
-    own, by_item = rng.normal(size=(2, SUBJECTS)), rng.normal(0, true["sd_item__Intercept"], ITEMS)
+    own = rng.normal(size=(2, SUBJECTS))
+    by_item = rng.normal(0, true["sd_item__Intercept"], ITEMS)
     by_subject = true["sd_s__Intercept"] * own[0]
     eta = true["Intercept"] + slope * x + by_subject[s] + by_item[item]
     if is_gaussian:
         sd, cor, sigma = draw("sd"), draw("cor"), draw("sigma")
         true |= {"sd_s__x": sd, "cor_s__Intercept__x": cor, "sigma": sigma}
         slopes = sd * (cor * own[0] + np.sqrt(1 - cor**2) * own[1])
-        formula, y = "y ~ x + (1 + x | s) + (1 | item)", rng.normal(eta + slopes[s] * x, sigma)
+        formula = "y ~ x + (1 + x | s) + (1 | item)"
+        y = rng.normal(eta + slopes[s] * x, sigma)
     else:
-        formula, y = "y | trials(n) ~ x + (1 | s) + (1 | item)", rng.binomial(3, special.expit(eta))
+        formula = "y | trials(n) ~ x + (1 | s) + (1 | item)"
+        y = rng.binomial(3, special.expit(eta))
 
-    data, texts = (
-        {"y": y, "n": 3, "x": x, "s": s, "item": item},
-        {k: p[0] for k, p in priors.items()},
-    )
+    data = {"y": y, "n": 3, "x": x, "s": s, "item": item}
+    texts = {k: p[0] for k, p in priors.items()}
     post = rx.brm(
         formula, pd.DataFrame(data), family=family, prior=texts, draws=400, warmup=400, seed=seed
     )

@@ -30,10 +30,8 @@ def run(_: object) -> None:
     for name, case in json.loads(Path(folder, "nist/certified.json").read_text()).items():
         if case["kind"] != "lm":
             continue
-        data, formula = (
-            pd.read_csv(Path(folder, "nist", case["data"])).astype(float),
-            case["formula"],
-        )
+        data = pd.read_csv(Path(folder, "nist", case["data"])).astype(float)
+        formula = case["formula"]
         with warnings.catch_warnings(action="ignore"):
             found = {
                 "regressax": rx.lm(formula, data).tidy().estimate,

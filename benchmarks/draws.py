@@ -112,7 +112,9 @@ def nutpie(target: float | None) -> Peer:
 
 def race(board: Board, model: Model, peers: list[Peer], sooner: float | None = None) -> Sampled:
     """`sooner` is the target for the very first call, against brms with its compilation."""
-    work, own, whole = f"brm, {model.name}, by effective draws", later(model), None
+    work = f"brm, {model.name}, by effective draws"
+    own = later(model)
+    whole = None
     print(f"\n{work}\n  regressax: smallest ESS {own.ess:,.0f}, {own.rate:,.0f} a second")
     board.record(work, "regressax", own.seconds)
     for peer in peers:
@@ -121,7 +123,8 @@ def race(board: Board, model: Model, peers: list[Peer], sooner: float | None = N
             continue
         theirs = peer.call(model)
         # The default priors differ, and the slopes come in another order.
-        mine, others = np.sort(own.slopes), np.sort(np.ravel(theirs.slopes))
+        mine = np.sort(own.slopes)
+        others = np.sort(np.ravel(theirs.slopes))
         if not np.allclose(mine, others, rtol=0, atol=0.1 * np.abs(mine).max()):
             raise SystemExit(f"{peer.name} disagrees on {work}:\n{mine}\n{others}")
         print(f"  {peer.name}: smallest ESS {theirs.ess:,.0f}, {theirs.rate:,.1f} a second")

@@ -66,10 +66,8 @@ def run(board: Board) -> None:
     agree = partial(np.allclose, rtol=1e-3, atol=1e-4)
     contest(board, "glm, logistic, 1,000,000 x 20", data, logistic, peers, agree)
     if Peer("", logistic, "psutil").available:
-        megabytes, design = (
-            peak_megabytes(partial(logistic, data)),
-            8 * ROWS * (len(SLOPES) + 1) / 1e6,
-        )
+        megabytes = peak_megabytes(partial(logistic, data))
+        design = 8 * ROWS * (len(SLOPES) + 1) / 1e6
         verdict = "met" if megabytes <= design else "MISSED"
         print(
             f"  extra memory: {megabytes:.0f} MB  (target {design:.0f} MB, the design: {verdict})"

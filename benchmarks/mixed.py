@@ -38,18 +38,17 @@ def with_statsmodels(data):
 
 
 def crossed(rows):
-    subject, item, x = (
-        RNG.integers(rows // 50, size=rows),
-        RNG.integers(200, size=rows),
-        RNG.normal(size=rows),
-    )
+    subject = RNG.integers(rows // 50, size=rows)
+    item = RNG.integers(200, size=rows)
+    x = RNG.normal(size=rows)
     level, slope, of_item, noise = RNG.normal(size=(4, rows))
     y = level[subject] + (0.3 + 0.5 * slope[subject]) * x + 0.5 * of_item[item] + noise
     return pd.DataFrame({"y": y, "x": x, "subject": subject, "item": item})
 
 
 def nested(rows):
-    classroom, x = RNG.integers(rows // 10, size=rows), RNG.normal(size=rows)
+    classroom = RNG.integers(rows // 10, size=rows)
+    x = RNG.normal(size=rows)
     of_school, of_class, noise = RNG.normal(size=(3, rows))
     y = 0.3 * x + 0.7 * of_school[classroom // 10] + 0.5 * of_class[classroom] + noise
     return pd.DataFrame({"y": y, "x": x, "school": classroom // 10, "classroom": classroom})

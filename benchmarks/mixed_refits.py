@@ -50,7 +50,8 @@ def like_kb07(data):
     subject, item = (pd.factorize(data[name])[0] for name in ("subj", "item"))
 
     def simulate(rng):
-        of_subject, (level, slope) = rng.normal(0, 300, 56), rng.normal(0, [[360], [250]], (2, 32))
+        of_subject = rng.normal(0, 300, 56)
+        level, slope = rng.normal(0, [[360], [250]], (2, 32))
         y = 2180 + of_subject[subject] + level[item] + (slope[item] - 330) * columns["P"]
         return columns | {"RTtrunc": y + 40 * columns["SPC"] + rng.normal(0, 680, len(y))}
 
@@ -98,7 +99,9 @@ def same_p_values(ours, theirs):
 
 
 def run(board: Board) -> None:
-    sleep, cbpp, simulate = published("sleepstudy"), published("cbpp"), like_kb07(published("kb07"))
+    sleep = published("sleepstudy")
+    cbpp = published("cbpp")
+    simulate = like_kb07(published("kb07"))
     linear = partial(bootstrap, partial(rx.lmer, SLEEP))
     binomial = partial(bootstrap, partial(rx.glmer, CBPP, family="binomial"))
     same_spreads = partial(np.allclose, rtol=0.25)

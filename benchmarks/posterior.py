@@ -44,7 +44,8 @@ def row_wise(chain_method, data):
     from jax import enable_x64, random
     from numpyro.diagnostics import summary
 
-    sampler, x = row_wise_sampler(chain_method), data[sorted(data.columns[1:])].to_numpy()
+    sampler = row_wise_sampler(chain_method)
+    x = data[sorted(data.columns[1:])].to_numpy()
     with enable_x64(True), redirect_stderr(io.StringIO()):
         sampler.run(random.key(0), x - x.mean(axis=0), data.y.to_numpy(), data.y.median())
         table = summary(sampler.get_samples(group_by_chain=True))

@@ -167,7 +167,8 @@ def regression_data(rows: int, slopes: int, levels: int = 0) -> pd.DataFrame:
     columns: dict[str, Any] = {f"x{j}": RNG.normal(size=rows) for j in range(slopes)}
     y = 1 + 0.2 * sum(columns.values()) + RNG.normal(size=rows)
     if levels:
-        codes, names = RNG.integers(0, levels, rows), [f"g{k}" for k in range(levels)]
+        codes = RNG.integers(0, levels, rows)
+        names = [f"g{k}" for k in range(levels)]
         columns["g"], y = pd.Categorical.from_codes(codes, names), y + 0.1 * codes
     return pd.DataFrame({"y": y, **columns})
 

@@ -44,7 +44,8 @@ def permutations(data, n=10_000, **where):
 
 def permutation_loop(data):
     x, y = arrays(data)
-    reduced, observed = sm.OLS(y, x[:, :-1]).fit(), abs(sm.OLS(y, x).fit().tvalues[-1])
+    reduced = sm.OLS(y, x[:, :-1]).fit()
+    observed = abs(sm.OLS(y, x).fit().tvalues[-1])
     shuffles = (reduced.fittedvalues + RNG.permutation(reduced.resid) for _ in range(10_000))
     return np.mean(
         [abs(sm.OLS(shuffled, x).fit().tvalues[-1]) >= observed for shuffled in shuffles]
@@ -73,7 +74,8 @@ def power(_, n=10_000, **where):
 
 def power_loop(_):
     """On a fifth of the data sets, as each takes the same time."""
-    start, frames = time.perf_counter(), (pd.DataFrame(simulate(RNG)) for _ in range(2000))
+    start = time.perf_counter()
+    frames = (pd.DataFrame(simulate(RNG)) for _ in range(2000))
     p = [
         [ols(formula, data).fit().pvalues.iloc[1] for formula in ("y ~ x", "y ~ np.log(x)")]
         for data in frames

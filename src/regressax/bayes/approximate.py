@@ -222,7 +222,8 @@ class Problem:
         """
         pencil = Pencil.of(self.x, sites.precision, np.exp(log_sigma.middle))
         residual = self.y - self.x @ near
-        data_pull, prior_pull = residual @ pencil.seen, sites.pull_at(near) @ pencil.axes
+        data_pull = residual @ pencil.seen
+        prior_pull = sites.pull_at(near) @ pencil.axes
         length = np.sqrt(pencil.data_precision)
         reach = np.where(length > 1e-13 * np.exp(log_sigma.middle), length, np.inf)
         along = data_pull / reach

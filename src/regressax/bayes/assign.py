@@ -142,7 +142,8 @@ def _defaults(design: Design, family: Family, mean_offset: float) -> dict[str, P
         is_narrow = max(_LEAST_SCALE, round_as_r(mad)) < moments.sd / 3
         if is_narrow and not (family.heavy_tailed and mad):
             middle, spread, note = moments.mean, moments.sd, _COLLAPSED
-        location, scale = round_as_r(middle) - mean_offset, max(_LEAST_SCALE, round_as_r(spread))
+        location = round_as_r(middle) - mean_offset
+        scale = max(_LEAST_SCALE, round_as_r(spread))
     texts = family.default_priors(scale) | {
         "Intercept": f"student_t(3, {location!r}, {scale!r})",
         "sd": f"student_t(3, 0, {scale!r})",

@@ -40,7 +40,8 @@ def chart_smaller(
             return turn.undo(by_level.T).T.reshape(matrix.shape)
 
         # The pull is the one that gives each turned level its true mean at these spreads.
-        blocks, mean = diagonal_blocks(turned(turned(own).T), width), turned(means[span, None])
+        blocks = diagonal_blocks(turned(turned(own).T), width)
+        mean = turned(means[span, None])
         with_prior = blocks + np.linalg.inv(root.T) @ np.linalg.inv(root)
         pull = times(with_prior, mean)[:, 0] + turned(link) @ means[: span.start]
         charts.append(

@@ -45,7 +45,8 @@ class Box(NamedTuple):
         """The point inside the bounds, and the log of the map's slope."""
         above, below = (t - self.low) / self.edge, (self.high - t) / self.edge
         # softplus(x) = max(x, 0) + log(1 + exp(-|x|)), and the two maxima make the clip.
-        near_low, near_high = xp.log1p(xp.exp(-xp.abs(above))), xp.log1p(xp.exp(-xp.abs(below)))
+        near_low = xp.log1p(xp.exp(-xp.abs(above)))
+        near_high = xp.log1p(xp.exp(-xp.abs(below)))
         inside = xp.clip(t, self.low, self.high) + self.edge * (near_low - near_high)
         narrow = xp.log(-xp.expm1((self.low - self.high) / self.edge))
         log_slope = narrow + xp.minimum(above, 0) + xp.minimum(below, 0) - near_low - near_high

@@ -101,7 +101,8 @@ class HyperMap(NamedTuple):
             return np.append(to_coordinate(values[: len(unit)], unit), values[len(unit) :])
 
         low, high = (unbent(np.array([getattr(p, end) for p in priors])) for end in ("low", "high"))
-        size, spread = structure.spans["cor"].stop, np.linalg.norm(root[: len(values)], axis=1)
+        size = structure.spans["cor"].stop
+        spread = np.linalg.norm(root[: len(values)], axis=1)
         edge = np.minimum(spread / 3, (high - low) / 4)
         centre, rows = np.zeros(size), np.zeros((size, len(root)))
         centre[: len(values)] = np.clip(unbent(values), low + edge, high - edge)

@@ -39,7 +39,8 @@ class Conditional(NamedTuple):
         cls, precision: jax.Array, pulls: jax.Array, root: jax.Array, weight: jax.Array
     ) -> "Conditional":
         matrix = times(root.T, times(weight * root.T, precision).swapaxes(0, 1))
-        matrix, pulls = matrix + np.eye(len(root))[:, :, None], times(weight * root.T, pulls)
+        matrix = matrix + np.eye(len(root))[:, :, None]
+        pulls = times(weight * root.T, pulls)
         columns, solved = [], []
         for _ in range(len(root)):  # Gaussian elimination
             scale = 1 / jnp.sqrt(matrix[0, 0])

@@ -172,7 +172,8 @@ class Linear:
         if count == 1:
             return Atlas(stacked, None, None, moving, priors, np.float64(problem.nobs))
 
-        middle, spread = np.zeros((size, k + 1)), np.ones((size, k + 1))
+        middle = np.zeros((size, k + 1))
+        spread = np.ones((size, k + 1))
         for i, mode in enumerate(self.modes):
             middle[i] = np.append(pad(mode.centre[held], k), mode.log_sigma.middle)
             spread[i] = np.append(pad(mode.spread[held], k, fill=1), mode.log_sigma.spread)
@@ -212,7 +213,8 @@ class Linear:
     def parameters(self, z: Array, modes: Array) -> dict[str, Array]:
         """The blocks, each with a row per parameter, from coordinates by draws."""
         width, held = len(self.problem.priors), self.held
-        b, sigma = np.empty((len(modes), width)), np.empty((len(modes), 1))
+        b = np.empty((len(modes), width))
+        sigma = np.empty((len(modes), 1))
         for number, mode in enumerate(self.modes):
             here = modes == number
             point = self.target.chart(number).place(z.T[here], np)

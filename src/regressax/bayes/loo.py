@@ -92,7 +92,8 @@ def _scope(chains: Chains) -> str:
 def _leave_out(densities: Array, efficiency: float) -> Array:
     """From rows by draws: each row's log density when left out, Pareto k, and when fitted."""
     even = -np.log(densities.shape[1])
-    log_weights, k = np.full(densities.shape, even), np.zeros(len(densities))
+    log_weights = np.full(densities.shape, even)
+    k = np.zeros(len(densities))
     if (varies := np.ptp(densities, axis=1) > 1e-9).any():
         log_weights[varies], k[varies] = array_stats.psislw(densities[varies], efficiency)
     fitted = special.logsumexp(densities + even, axis=1)

@@ -107,7 +107,8 @@ def _moves(problem: Problem, mode: Mode, pattern: Pattern) -> Iterator[tuple[flo
             return -problem.nobs / 2 * np.log(np.maximum(1 - 2 * change / problem.nobs, 1e-12))
 
         humps = problem.humps_of(j, mode, with_sigma_free)
-        here, rest = containing(humps, mode.centre[j]), {pair for pair in pattern if pair[0] != j}
+        here = containing(humps, mode.centre[j])
+        rest = {pair for pair in pattern if pair[0] != j}
         for hump in humps:
             if hump is not here:
                 own = _own_hump(problem, j, hump.middle)

@@ -66,11 +66,13 @@ class Multilevel:
         roots, weight = typical.roots, typical.weight
         fit_at = None if self.term is None else partial(self._fit_at, self.term, typical)
         solved = quadratic.solve(roots, weight, partial(self.working.match_only_mode, fit_at))
-        reduced, head = quadratic.without_largest(roots, weight), slice(quadratic.size, -1)
+        reduced = quadratic.without_largest(roots, weight)
+        head = slice(quadratic.size, -1)
         reduced[head, head] += solved.sites.precision
         reduced[head, -1] += solved.sites.linear
 
-        axes, p = find_axes(quadratic, solved, roots, weight), padded_size(len(solved.w), least=4)
+        axes = find_axes(quadratic, solved, roots, weight)
+        p = padded_size(len(solved.w), least=4)
         priors = {
             "b": PriorTable.of(task.priors_of("thresholds", "b"), p),
             "spreads": PriorTable.of(task.priors_of("sd", *hyper.structure.own, "b_sigma")),
@@ -100,7 +102,8 @@ class Multilevel:
     def _placed(self, head: Head, axes: Array) -> Head:
         """With the map to the model's coefficients, and to the gaps that must stay positive."""
         task, p = self.task, len(head.pull)
-        priors, cuts = task.priors_of("thresholds", "b"), len(task.blocks.get("thresholds", ()))
+        priors = task.priors_of("thresholds", "b")
+        cuts = len(task.blocks.get("thresholds", ()))
         if any(prior.is_bounded for prior in priors[:cuts]):
             raise RegressaxError(
                 "The thresholds' prior cannot have bounds. Use normal or student_t."

@@ -41,7 +41,9 @@ class _Drawn(NamedTuple):
         """The response, the predictor and the family's own parameters, as rows by draws."""
         parameters, frame = self.parameters, block.frame
         response = np.broadcast_arrays(*read_response(self.family, block))
-        x, groups, sigma = block.columns[self.columns], block.group_rows(), block.sigma_columns()
+        x = block.columns[self.columns]
+        groups = block.group_rows()
+        sigma = block.sigma_columns()
         own = {name: parameters[name] for name in self.family.own if name in parameters}
         if "thresholds" in own:
             own["thresholds"] = own["thresholds"][:, None]

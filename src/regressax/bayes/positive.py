@@ -49,7 +49,8 @@ def locate_sd(
     guesses += [
         Hump(np.log1p(h.middle / unit), h.spread / (h.middle + unit)) for h in locate(prior)[:1]
     ]
-    low, high = np.log1p(prior.low / unit), min(np.log1p(prior.high / unit), 200)
+    low = np.log1p(prior.low / unit)
+    high = min(np.log1p(prior.high / unit), 200)
     *others, best = sorted(find_humps(posterior, guesses, low, high), key=lambda h: h.log_mass)
     for other in others:
         peak, valley = posterior(np.array([other.middle, max(other.start, best.start)]))

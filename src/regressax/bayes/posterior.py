@@ -51,7 +51,9 @@ def sample(task: Task) -> Chains:
 
 
 def _linear(task: Task, sigma: float) -> Linear:
-    rows, nobs, (prior,) = task.rows, task.total_weight, task.priors_of("sigma")
+    rows = task.rows
+    nobs = task.total_weight
+    (prior,) = task.priors_of("sigma")
     problem = Problem(rows[:, :-1], rows[:, -1], nobs, task.priors_of("b"), prior)
     log_sigma = Hump(np.log(sigma), 1 / np.sqrt(2 * nobs))
     return Linear(problem, find_modes(problem, log_sigma, task.blocks["b"]))

@@ -43,7 +43,9 @@ def prior_draws(task: Task, count: int, seed: int, only: Collection[int] | None 
 
 def prior_effects(task: Task, values: Array, seed: int) -> list[Array]:
     """For each grouping, levels by effects by draws, given draws of the parameters."""
-    rng, recipe, effects = np.random.default_rng([seed, 2]), task.design.recipe, []
+    rng = np.random.default_rng([seed, 2])
+    recipe = task.design.recipe
+    effects = []
     matrices = covariances(recipe, Parameters(task.blocks, values))
     for grouping, matrix in zip(recipe.groupings, matrices, strict=True):
         spherical = rng.standard_normal((len(grouping.groups), *matrix.shape[1::-1]))

@@ -20,7 +20,9 @@ from .task import Task
 
 def require_proper(task: Task) -> float:
     """The result is a first guess at sigma, from least squares."""
-    design, recipe, priors = task.design, task.design.recipe, task.priors_of("b")
+    design = task.design
+    recipe = task.design.recipe
+    priors = task.priors_of("b")
     solution = solve(task.triangle, design.nobs, tolerances(recipe))
     if "thresholds" in task.blocks:
         _require_full_rank(recipe, task.triangle, ["", *task.blocks["b"]], [FLAT, *priors], "b")

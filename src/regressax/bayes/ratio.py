@@ -102,8 +102,10 @@ def _fit(draws: Array, nodes: Array, weights: Array, width: float) -> _Fit:
     if not weights.any():
         return _Fit(np.zeros(3), width, np.inf)
     features = _powers(np.where(inside, draws / width, 0)) * inside[:, None]
-    observed, basis = features.mean(axis=0) / inside.mean(), _powers(nodes / width)
-    level, weights = np.log(inside.mean() / weights.sum()), weights / weights.sum()
+    observed = features.mean(axis=0) / inside.mean()
+    basis = _powers(nodes / width)
+    level = np.log(inside.mean() / weights.sum())
+    weights = weights / weights.sum()
 
     def masses(g: Array) -> Array:
         return weights * np.exp(np.minimum(basis @ g, 100))

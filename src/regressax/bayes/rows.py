@@ -71,10 +71,8 @@ class RowTerm:
         xp: Namespace,
     ) -> Numeric:
         """Up to a constant."""
-        eta, own = (
-            self.predictor(coefficients, effects),
-            self.own(coefficients, hyper, structure, xp),
-        )
+        eta = self.predictor(coefficients, effects)
+        own = self.own(coefficients, hyper, structure, xp)
         density = self.family.log_density
         if isinstance(self.family, Discrete) and not structure.own:
             density = self.family.kernel
@@ -90,15 +88,15 @@ class RowTerm:
     def expand(self, eta: Array, own: Own) -> Expansion:
         """About one point."""
         family, response, rows = self.family, self.response, len(eta)
-        link, own_precision, own_pull = np.zeros((0, rows)), np.zeros((0, 0)), np.zeros(0)
+        link = np.zeros((0, rows))
+        own_precision = np.zeros((0, 0))
+        own_pull = np.zeros(0)
         if isinstance(family, Discrete):
             score, weight, _ = family.slopes(response, eta, own, np)
         else:
             score, weight = self._reweighted(eta, own)
-        weight, moved = (
-            response.weights * np.maximum(weight, _LEAST_WEIGHT * weight.max()),
-            eta - self.offset,
-        )
+        weight = response.weights * np.maximum(weight, _LEAST_WEIGHT * weight.max())
+        moved = eta - self.offset
         pull = response.weights * score + weight * moved
         if self.thresholds and isinstance(family, Discrete):
             slopes, cuts = family.own_slopes(response, eta, own, np), own["thresholds"]

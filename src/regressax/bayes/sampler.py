@@ -83,7 +83,8 @@ class _Chain:
             np.int64(max_treedepth),
             self.variances,
         )
-        deepest, began = max(10, self.settings.max_treedepth), time.perf_counter()
+        deepest = max(10, self.settings.max_treedepth)
+        began = time.perf_counter()
         moved, record = jax.tree.map(
             np.asarray, advance(self.key, self.target, walker, orders, deepest=deepest)
         )

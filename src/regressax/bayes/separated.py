@@ -17,7 +17,9 @@ from .task import Task
 
 def require_overlap(task: Task, term: RowTerm) -> None:
     """The intercept may move along whatever its prior, whose tail would be all that held them."""
-    family, recipe, priors = term.family, task.design.recipe, task.priors_of("b")
+    family = term.family
+    recipe = task.design.recipe
+    priors = task.priors_of("b")
     flat = [j for j, prior in enumerate(priors) if prior.spec is None]
     if not isinstance(family, Discrete) or not flat:
         return

@@ -121,11 +121,14 @@ class _Reading(NamedTuple):
 
     @classmethod
     def of(cls, task: Task) -> "_Reading":
-        columns, thresholds = coefficient_columns(task.design), task.blocks.get("thresholds", ())
+        columns = coefficient_columns(task.design)
+        thresholds = task.blocks.get("thresholds", ())
         return cls(task.family, columns, task.centres[columns], task.sigma_centres, len(thresholds))
 
     def rows(self, block: Block) -> RowTerm:
-        frame, groups, sigma = block.frame, block.group_rows(), block.sigma_columns()
+        frame = block.frame
+        groups = block.group_rows()
+        sigma = block.sigma_columns()
         size = len(frame.y)
         response = Response(*(part + np.zeros(size) for part in read_response(self.family, block)))
         term = RowTerm(
@@ -143,7 +146,8 @@ class _Reading(NamedTuple):
         return jax.tree.map(lambda values: values[..., frame.precision > 0], term)
 
     def sums(self, factors: Sequence[Factor], origin: Array, basis: Array, block: Block) -> Sums:
-        term, y = self.rows(block), target_of(self.family, block)[block.frame.precision > 0]
+        term = self.rows(block)
+        y = target_of(self.family, block)[block.frame.precision > 0]
         border = np.vstack([basis.T @ term.x, y - origin @ term.x])
         weights = None if block.frame.weights is None else term.response.weights
         return _sums(factors, term, weights, border)
@@ -179,7 +183,8 @@ def quadratic_of(
     expansion: Expansion, term: RowTerm, working: Working, factors: Sequence[Factor]
 ) -> Quadratic:
     """The expansion as weighted least squares, with a column for each threshold."""
-    weight, own = np.maximum(expansion.weight, 1e-100), slice(term.thresholds)
+    weight = np.maximum(expansion.weight, 1e-100)
+    own = slice(term.thresholds)
     x = working.basis[term.thresholds :, term.thresholds :].T @ term.x
     border = np.vstack([expansion.link / weight, x, expansion.pull / weight])
     products = _sums(factors, term, weight, border).products(factors)

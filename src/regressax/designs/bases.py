@@ -66,7 +66,8 @@ def poly_slope(
     if not centres:
         powers = np.arange(1, degree + 1)
         return powers * x[:, None] ** (powers - 1)
-    polynomials, slopes = _recur(x, centres, norms), [np.zeros_like(x), np.ones_like(x)]
+    polynomials = _recur(x, centres, norms)
+    slopes = [np.zeros_like(x), np.ones_like(x)]
     for k in range(1, len(centres)):
         previous, last = slopes[-2:]
         shrink = norms[k] / norms[k - 1]

@@ -73,7 +73,8 @@ class Coding:
         return f"{_LONG_NAMES.get(self.kind, self.kind)} coding of {order}"
 
     def __repr__(self) -> str:
-        matrix, comparisons = self.matrix.round(4) + 0, self.comparisons.round(4) + 0
+        matrix = self.matrix.round(4) + 0
+        comparisons = self.comparisons.round(4) + 0
         return f"{self.description}\n\nCoding matrix:\n{matrix}\n\nComparisons:\n{comparisons}"
 
 
@@ -242,7 +243,9 @@ def coding_record(coding: Coding) -> dict[str, Any]:
 
 
 def read_coding(record: dict[str, Any]) -> Coding:
-    kind, levels, labels = record["kind"], tuple(record["levels"]), tuple(record["labels"])
+    kind = record["kind"]
+    levels = tuple(record["levels"])
+    labels = tuple(record["labels"])
     if kind not in SCHEMES:
         return Coding(kind, levels, labels, np.array(record["values"]))
     if kind != "treatment":

@@ -69,7 +69,8 @@ def learn_cut(
 
 def _even_breaks(x: Numbers, count: float) -> list[float]:
     """Equal intervals, with the outer two widened by a thousandth of the range."""
-    count, moments = check_count("breaks", count, 2, _MAX_INTERVALS), x.moments()
+    count = check_count("breaks", count, 2, _MAX_INTERVALS)
+    moments = x.moments()
     if not moments.low < moments.high:
         raise RegressaxError("the values do not vary, so they cannot be cut; drop this term")
     points = np.linspace(moments.low, moments.high, count + 1)

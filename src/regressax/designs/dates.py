@@ -25,7 +25,8 @@ _EPOCH = datetime(1970, 1, 1)
 def compared_with_dates(nodes: Iterable[Node]) -> set[str]:
     """The columns that some expressions read for nothing but such comparisons."""
     parts = [part for node in nodes for part in walk(node)]
-    mentions, compared = Counter(part for part in parts if isinstance(part, Name)), Counter[Name]()
+    mentions = Counter(part for part in parts if isinstance(part, Name))
+    compared = Counter[Name]()
     for part in parts:
         match part:
             case Chain(left, ((symbol, right),)) if symbol in (*COMPARISONS, "%in%"):

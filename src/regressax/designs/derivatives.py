@@ -36,7 +36,8 @@ def _slope(node: Node, scope: Scope, column: str) -> Numeric | None:
         case Unary("-", inner):
             return _total([(-1.0, _slope(inner, scope, column))])
         case Chain(first, rest) if all(symbol in ARITHMETIC for symbol, _ in rest):
-            value, slope = scope.numbers(first), _slope(first, scope, column)
+            value = scope.numbers(first)
+            slope = _slope(first, scope, column)
             for symbol, operand in rest:
                 other = scope.numbers(operand)
                 left, right = _partials(symbol, value, other)

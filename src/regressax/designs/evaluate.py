@@ -209,7 +209,8 @@ class Scope:
         if symbol in _COMPARE and (isinstance(left, Factor) or isinstance(right, Factor)):
             with blaming(whole):
                 return _compare_labels(symbol, left, right)
-        a, b = require_numbers(first, left), require_numbers(operand, right)
+        a = require_numbers(first, left)
+        b = require_numbers(operand, right)
         if symbol in ARITHMETIC:
             return self.forgive(np.asarray(ARITHMETIC[symbol](a, b)), a, b)
         if symbol in _COMPARE:

@@ -62,10 +62,8 @@ def learn_calls(
 
 
 def _learn_call(call: Call, source: Source, header: Collection[str], learned: Learned) -> State:
-    function, blank = (
-        bind(call)[0],
-        Scope(dict.fromkeys(inputs_of(call, header), _NO_ROWS), learned),
-    )
+    function = bind(call)[0]
+    blank = Scope(dict.fromkeys(inputs_of(call, header), _NO_ROWS), learned)
     with blaming(call):
         chosen = {name: blank.constant(node) for name, node in options(call).items()}
     wholes = [

@@ -236,7 +236,8 @@ class Recipe:
 
         A grid may hold a derived factor itself, under its label, in place of its columns.
         """
-        scope, missing = Scope(table.columns, self.learned), np.zeros(len(table), dtype=bool)
+        scope = Scope(table.columns, self.learned)
+        missing = np.zeros(len(table), dtype=bool)
         values: dict[str, Value] = {}
         for node in nodes:
             if node.text in table.columns and node.text not in self.inputs:

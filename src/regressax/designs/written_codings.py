@@ -23,7 +23,8 @@ def written_coding(node: Node) -> dict[str, Node]:
 
 
 def read_written(written: dict[str, Node], levels: Labels) -> Coding:
-    scheme, base = written.get("contrast", Name("treatment")), written.get("base")
+    scheme = written.get("contrast", Name("treatment"))
+    base = written.get("base")
     name = scheme.function if isinstance(scheme, Call) else scheme.text.strip('"')
     name = name.rpartition("::")[2]
     arguments = scheme.arguments if isinstance(scheme, Call) else ()

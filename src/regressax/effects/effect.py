@@ -71,7 +71,8 @@ class Effect:
     @property
     def level(self) -> str:
         """Of the intervals, in words."""
-        usual, narrower = percent(self.style.level), percent(_one_sided(self.style).level)
+        usual = percent(self.style.level)
+        narrower = percent(_one_sided(self.style).level)
         if self.one_sided is None or not self.one_sided.any():
             return usual
         return narrower if self.one_sided.all() else f"{usual} ({narrower} if one-sided)"

@@ -51,7 +51,8 @@ class Claim(NamedTuple):
         return payload(self._scope(estimates).rows(self.difference, estimates.shape[1]))
 
     def gradient(self, estimates: Array) -> Array:
-        scope, gradient = self._scope(estimates[:, None]), np.zeros(len(estimates))
+        scope = self._scope(estimates[:, None])
+        gradient = np.zeros(len(estimates))
         for j in self.uses:
             for slope in slopes_of([self.difference], scope, str(j), 1).values():
                 gradient[j] = payload(slope)[0]
@@ -102,7 +103,8 @@ def _read_claim(
     label: str, text: str, spellings: Mapping[str, list[int]], names: Sequence[str]
 ) -> Claim:
     try:
-        tree, side = parse(_quote_names(text, spellings) if isinstance(text, str) else text), 0
+        tree = parse(_quote_names(text, spellings) if isinstance(text, str) else text)
+        side = 0
     except RegressaxError as error:
         choices = unknown("name in", text, names)
         raise RegressaxError(

@@ -94,7 +94,8 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
         else:
             levels = -1 - np.arange(len(table))
         codes.append(levels)
-    counts, precisions = _sizes(design, trials, table), _sizes(design, weights, table)
+    counts = _sizes(design, trials, table)
+    precisions = _sizes(design, weights, table)
     return NewRows(recipe, table, tuple(codes), missing, counts, precisions, with_sigma or noisy)
 
 
@@ -126,7 +127,8 @@ def _find_levels(
     """Each row's code, and where its group is missing. Rows of one new level share a code."""
     values, gaps = recipe.evaluate(table, grouping.groups.nodes)
     values = {label: value[~gaps] for label, value in values.items()}
-    found, factors = grouping.groups.codes(values), factors_in(grouping.groups.nodes, values)
+    found = grouping.groups.codes(values)
+    factors = factors_in(grouping.groups.nodes, values)
     if strict and (found == UNSEEN).any():
         row = int(np.argmin(found))
         stray = ":".join(factor.levels.labels[factor.codes[row]] for factor in factors)

@@ -118,7 +118,8 @@ class Overlays:
         return GroupLines(heights.reshape(len(present), len(self.effect.grid)), what)
 
     def _column(self, name: str) -> Column:
-        complete, column = self.effect.design.frame.complete, self.grid.predictors.observed(name)
+        complete = self.effect.design.frame.complete
+        column = self.grid.predictors.observed(name)
         return column if complete is None else column[complete]
 
     def _numbers(self, name: str) -> Array:
@@ -202,10 +203,8 @@ class Overlays:
         heights = by_cell[self._cells[rows]]
         for curve in np.unique(self._curves) if self.line else ():
             cells = np.flatnonzero(self._curves == curve)
-            cells, on_it = (
-                cells[np.argsort(self._places[cells])],
-                self._curves[self._cells[rows]] == curve,
-            )
+            cells = cells[np.argsort(self._places[cells])]
+            on_it = self._curves[self._cells[rows]] == curve
             for k, line in enumerate(by_cell[cells].T):
                 heights[on_it, k] = np.interp(
                     along[on_it], self._places[cells], line, np.nan, np.nan

@@ -44,7 +44,8 @@ class Predictors:
         """For a question that sets `at` and names some predictors."""
         if not isinstance(at, Mapping | None):
             raise RegressaxError("`at` maps predictors to values, as in {'age': [20, 40]}.")
-        recipe, named = design.recipe, [name for spec in specs for name in _split(spec)]
+        recipe = design.recipe
+        named = [name for spec in specs for name in _split(spec)]
         # A column of few values can be asked about level by level, if no row of it is missing.
         whole = [
             name

@@ -35,7 +35,8 @@ def own_parameters(parameters: Parameters, blocks: tuple[str, ...], rows: Design
 
 def event_of(design: Design) -> str:
     """The response as it is spoken of: for one of two labels, with the one that counts."""
-    name, outcomes = require_response(design.recipe.formula).text, design.recipe.outcomes
+    name = require_response(design.recipe.formula).text
+    outcomes = design.recipe.outcomes
     if design.recipe.formula.trials:
         return f"success ({name})"
     return f"{name} = {outcomes[-1]}" if outcomes and design.outcome == "binary" else name
@@ -174,7 +175,8 @@ class Question:
         Over all groups the linear predictor is `eta + s Z` for a standard normal Z, where
         `s^2 = z' S z`. Its slope is then `eta' + s' Z`, where `s' = z' S dz / s`.
         """
-        eta, rise = self.linear(rows), None if slopes is None else self.linear(slopes)
+        eta = self.linear(rows)
+        rise = None if slopes is None else self.linear(slopes)
         if not self.integrates:
             return self.response(eta, rows, rise)
         spread = np.sqrt(self.group_covariance(rows.z, rows.z))

@@ -156,7 +156,8 @@ def as_comparison(reading: Reading, design: Design) -> Comparison | None:
             name, weights = variable.label, {level: weight for level, weight in pairs if weight}
         elif move.role == "step" and (x := recognise(variable.node, design.recipe)):
             start = design.profile.moments[variable.label].mean
-            name, weights = x.column, {float(x.undo(start + 1)): 1.0, float(x.undo(start)): -1.0}
+            name = x.column
+            weights = {float(x.undo(start + 1)): 1.0, float(x.undo(start)): -1.0}
         elif move.role == "held" and (zero := zero_point(variable, design.recipe)):
             name, weights = zero[0], {zero[1]: 1.0}
         else:

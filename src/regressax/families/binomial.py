@@ -69,7 +69,9 @@ class Binomial(Discrete):
         return y * latent.log_below(eta, xp) + (trials - y) * latent.log_above(eta, xp)
 
     def constant(self, response: Response, own: Own, xp: Namespace) -> Numeric:
-        y, trials, log_gamma = response.y, response.trials, special_functions(xp).gammaln
+        y = response.y
+        trials = response.trials
+        log_gamma = special_functions(xp).gammaln
         if _is_single(trials):
             return 0.0
         return log_gamma(trials + 1.0) - log_gamma(y + 1.0) - log_gamma(trials - y + 1.0)
@@ -90,7 +92,8 @@ class Binomial(Discrete):
             return Slopes(
                 y * failure - (trials - y) * success, weight, weight * (failure - success)
             )
-        slope, curvature = latent.slope(eta, xp), latent.curvature(eta, xp)
+        slope = latent.slope(eta, xp)
+        curvature = latent.curvature(eta, xp)
         up, down = self._hazards(eta, xp)
         success = Slopes.of_log(up, up * slope, up * curvature)
         failure = Slopes.of_log(-down, -down * slope, -down * curvature)
@@ -100,7 +103,8 @@ class Binomial(Discrete):
         """The latent density over the probability of a success, and over that of a failure."""
         latent = LATENTS[self.link.name]
         density = latent.log_density(eta, xp)
-        success, failure = latent.log_below(eta, xp), latent.log_above(eta, xp)
+        success = latent.log_below(eta, xp)
+        failure = latent.log_above(eta, xp)
         return xp.exp(density - success), xp.exp(density - failure)
 
     def expected_weight(

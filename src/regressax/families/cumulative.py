@@ -34,7 +34,8 @@ class Cumulative(Discrete):
 
     def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         y, thresholds, log_below = response.y, own["thresholds"], LATENTS[self.link.name].log_below
-        lower, upper = _cut(thresholds, y - 1, xp) - eta, _cut(thresholds, y, xp) - eta
+        lower = _cut(thresholds, y - 1, xp) - eta
+        upper = _cut(thresholds, y, xp) - eta
         is_first, is_last = y == 0, y == len(thresholds)
         at_end = is_first | is_last
         # F is symmetric, so take the difference in whichever tail keeps its digits.
@@ -57,7 +58,8 @@ class Cumulative(Discrete):
             exists = (cut >= 0) & (cut < len(thresholds))
             log_ratio = latent.log_density(at, xp) - log_probability
             ratio = sign * xp.exp(xp.where(exists, log_ratio, -np.inf))
-            slope, curvature = latent.slope(at, xp), latent.curvature(at, xp)
+            slope = latent.slope(at, xp)
+            curvature = latent.curvature(at, xp)
             edges.append(_Edge(cut, ratio, ratio * slope, ratio * curvature))
         return edges
 
@@ -69,11 +71,10 @@ class Cumulative(Discrete):
         return {"thresholds": free}
 
     def own_slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> OwnSlopes:
-        edges, cuts = (
-            self._edges(response, eta, own, xp),
-            np.arange(len(own["thresholds"]))[:, None],
-        )
-        first, second = sum(edge.first for edge in edges), sum(edge.second for edge in edges)
+        edges = self._edges(response, eta, own, xp)
+        cuts = np.arange(len(own["thresholds"]))[:, None]
+        first = sum(edge.first for edge in edges)
+        second = sum(edge.second for edge in edges)
         total = 0
         for edge in edges:
             of_first, of_second = edge.second - edge.first * first, edge.third - edge.first * second

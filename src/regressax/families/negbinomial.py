@@ -83,7 +83,8 @@ def _shares(eta: Numeric, shape: Numeric, xp: Namespace) -> tuple[Numeric, Numer
 def _log_rising(y: Numeric, shape: Numeric, xp: Namespace) -> Numeric:
     """log gamma(y + shape) - log gamma(shape) - y log(shape), which is 0 in the Poisson limit."""
     log_gamma = special_functions(xp).gammaln
-    small, k = xp.minimum(shape, 2 * _LARGE), xp.maximum(shape, _LARGE / 2)
+    small = xp.minimum(shape, 2 * _LARGE)
+    k = xp.maximum(shape, _LARGE / 2)
     direct = log_gamma(y + small) - log_gamma(small) - y * xp.log(small)
     a, b = 1 / (y + k), 1 / k
     series = (y + k - 0.5) * xp.log1p(y / k) - y + (a - b) / 12 - (a**3 - b**3) / 360

@@ -20,7 +20,9 @@ class Student(Family):
         return Wording("Student-t regression")
 
     def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
-        sigma, nu, log_gamma = own["sigma"], own["nu"], special_functions(xp).gammaln
+        sigma = own["sigma"]
+        nu = own["nu"]
+        log_gamma = special_functions(xp).gammaln
         constant = log_gamma((nu + 1) / 2) - log_gamma(nu / 2) - xp.log(sigma * xp.sqrt(nu * np.pi))
         return constant - (nu + 1) / 2 * xp.log1p(((response.y - eta) / sigma) ** 2 / nu)
 

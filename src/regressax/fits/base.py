@@ -77,7 +77,8 @@ class Fit(Interpretable, Habits):
     @property
     def fitted(self) -> pd.Series:
         """Each fitted row's expected response. For a rating, the probability of its own."""
-        expected, outcomes = self.predict().estimate.to_numpy(), self.design.recipe.outcomes
+        expected = self.predict().estimate.to_numpy()
+        outcomes = self.design.recipe.outcomes
         if self.design.outcome == "ordered":
             observed = self.design.frame.y.astype(int)
             expected = expected.reshape(-1, len(outcomes))[np.arange(len(observed)), observed]

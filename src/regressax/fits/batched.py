@@ -45,10 +45,8 @@ def lm_many(
     """
     batches = Batches.choose(device, precision, block_size)
     many = Responses.read(formula, data, responses, contrasts, weights)
-    text, keys = (
-        many.design.recipe.formula.text,
-        pd.DataFrame({"response": many.names.to_flat_index()}),
-    )
+    text = many.design.recipe.formula.text
+    keys = pd.DataFrame({"response": many.names.to_flat_index()})
     if not many.design.recipe.groupings:
         return ManyFits.of_least_squares(text, "response", keys, *fit_many(many, batches))
     named, fits = fit_many_mixed(many, bool(reml), batches)

@@ -75,7 +75,9 @@ def brm(
     sampling = {"chains": chains, "draws": draws, "warmup": warmup, "seed": seed}
     tuning = {"target_accept": target_accept, "max_treedepth": max_treedepth}
     settings = Settings(**sampling, **tuning, prior_only=sample_prior == "only")  # type: ignore[arg-type]
-    chosen, priors, hardware = choose_family(family, link), _read(prior), Hardware.choose(device)
+    chosen = choose_family(family, link)
+    priors = _read(prior)
+    hardware = Hardware.choose(device)
     model = {
         "family": family,
         "link": link,

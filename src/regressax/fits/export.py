@@ -62,7 +62,8 @@ def side_by_side(
 
 
 def _table_of(fit: Interpretable, level: float) -> FitTable:
-    tidy, varcorr = fit.tidy(level), fit.varcorr(level) if fit.design.recipe.groupings else None
+    tidy = fit.tidy(level)
+    varcorr = fit.varcorr(level) if fit.design.recipe.groupings else None
     if not isinstance(fit, Fit):  # a bootstrap
         return fit_table(fit._model, tidy, varcorr, pd.Series(dtype=float), level)
     table = fit_table(fit._model, tidy, varcorr, fit.glance(), level)

@@ -28,7 +28,8 @@ class Frequentist(Fit):
 
     def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
         """A claim with < or > gets a one-sided p-value."""
-        adjustment, side = Adjustment.none(len(claims)), np.array([claim.side for claim in claims])
+        adjustment = Adjustment.none(len(claims))
+        side = np.array([claim.side for claim in claims])
         tests = effect.values.details(adjustment)
         p = tests["p_value"]
         one_sided = np.where(side * tests["statistic"] > 0, p / 2, 1 - p / 2)

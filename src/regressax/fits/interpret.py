@@ -189,10 +189,8 @@ class Interpretable(Printable):
         keep their codings. Where centring would change the model, as without an intercept, numbers
         are only scaled. A response that is modelled through a link is left as it is.
         """
-        summary, parameters = (
-            standardise(self._model).summarise(Style(level)),
-            self._model.parameters,
-        )
+        summary = standardise(self._model).summarise(Style(level))
+        parameters = self._model.parameters
         table = pd.DataFrame(summary._asdict(), pd.Index(parameters.blocks["b"], name="term"))
         table[aliased(self._model)[parameters.positions("b")]] = float("nan")
         return Results.of(table)
@@ -211,7 +209,8 @@ class Interpretable(Printable):
         """Each coefficient with its interval: by default all but the intercept."""
         from regressax.present.effect_plots import forest
 
-        table, coefficients = self.tidy(level), self._model.parameters.positions("b").tolist()
+        table = self.tidy(level)
+        coefficients = self._model.parameters.positions("b").tolist()
         slopes = [j for j in coefficients if table.index[j] not in ("Intercept", "(Intercept)")]
         table = table.iloc[pick(terms, list(table.index), slopes or coefficients)]
         ends = table[["estimate", "lower", "upper"]].to_numpy()

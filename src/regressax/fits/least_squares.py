@@ -107,7 +107,8 @@ class LeastSquares(Frequentist, Plans):
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
-        kind, how = "least-squares linear model", self._method + methods.r_squared(self._model)
+        kind = "least-squares linear model"
+        how = self._method + methods.r_squared(self._model)
         return Page.of(report.paragraph(self._model, kind, how, self.tidy(level), level))
 
     def bootstrap(

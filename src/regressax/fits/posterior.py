@@ -255,7 +255,8 @@ class Posterior(Fit):
         from regressax.present.posterior_plots import plot_parameters
 
         parameters = self._model.parameters
-        names, own = parameters.names, parameters.positions("sigma", "shape", "nu").tolist()
+        names = parameters.names
+        own = parameters.positions("sigma", "shape", "nu").tolist()
         default = [*range(min(len(names), _MOST_PANELS) - len(own)), *own]
         return plot_parameters(self._model, pick(terms, names, default), kind, level, ax)
 

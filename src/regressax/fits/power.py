@@ -192,7 +192,8 @@ class Power(Printable):
             notes += map(self._reached, self.smallest_size().itertuples())
         table = self.tidy()
         if table.formula.nunique() == 1:
-            title, table = f"{title} in {table.formula[0]}", table.drop(columns="formula")
+            title = f"{title} in {table.formula[0]}"
+            table = table.drop(columns="formula")
         return Page.of(title, frame_grid(table), *notes)
 
     def _reached(self, row: Any) -> str:

@@ -74,7 +74,8 @@ class Plans:
         if along is not None and sizes is None:
             raise RegressaxError(f"Give the numbers of levels of {along} to try, as `sizes`.")
         check_fraction("target", target, 0.8)
-        n, seed = check_count("n", n, 1, MAX_REFITS), resolve_seed(seed)
+        n = check_count("n", n, 1, MAX_REFITS)
+        seed = resolve_seed(seed)
         asked = read_question(alpha, term, hypothesis, test)._replace(coefficients=list(effect))
         batches, tables = Batches.choose(device, precision, block_size), {}
         pilot = Truth.of(self._model).with_effects(effect)

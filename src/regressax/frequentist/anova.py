@@ -21,7 +21,9 @@ from .linear import LinearModel
 
 
 def anova_table(model: LinearModel, kind: int | str) -> spaces.TestTable:
-    number, solution, recipe = spaces.read_type(kind), model.solution, model.design.recipe
+    number = spaces.read_type(kind)
+    solution = model.solution
+    recipe = model.design.recipe
     tested = spaces.term_spaces(recipe, solution, number)
     tests = [spaces.wald_test(model, space, number) for space in tested]
     df, rss = solution.df_residual, solution.rss
@@ -58,7 +60,8 @@ def compare_nested(models: Sequence[LinearModel]) -> spaces.TestTable:
     largest = max(models, key=lambda model: model.solution.rank)
     places = []
     for model in models:
-        span, origin = spaces.span_within(model, largest), spaces.offset_within(model, largest)
+        span = spaces.span_within(model, largest)
+        origin = spaces.offset_within(model, largest)
         if span is None or origin is None:
             raise spaces.not_nested()
         places.append((span, origin))

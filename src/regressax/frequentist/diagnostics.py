@@ -81,8 +81,10 @@ def augment_mixed(model: MixedModel) -> pd.DataFrame:
     design, (residuals, scaled) = model.design, mixed_residuals(model)
 
     def variance(block: Block) -> list[Array]:
-        groups, q = block.group_rows(), model.solution.project(block.columns, block.frame.y)[0]
-        codes, z = [g.codes for g in groups], [g.columns for g in groups]
+        groups = block.group_rows()
+        q = model.solution.project(block.columns, block.frame.y)[0]
+        codes = [g.codes for g in groups]
+        z = [g.columns for g in groups]
         return [model.groups.prediction_variances(model.covariance.root, q, codes, z)]
 
     variances = np.concatenate(design.reduce("Finding leverages", variance, operator.iadd))

@@ -62,7 +62,8 @@ def fit_glm(design: Design, family: Discrete, vcov: str | None) -> GeneralisedMo
     if not found.converged:
         warn(NOT_CONVERGED)
 
-    turn, covariance = np.eye(len(found.parameters)), Covariance(found.root, Fixed(np.inf))
+    turn = np.eye(len(found.parameters))
+    covariance = Covariance(found.root, Fixed(np.inf))
     coordinates = found.parameters
     if design.cluster or vcov not in (None, "classical"):
         turn, covariance = _robust(design, replace(reader, family=found.family), found, vcov)

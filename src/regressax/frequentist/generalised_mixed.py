@@ -64,7 +64,8 @@ def fit_glmer(design: Design, family: Discrete) -> GeneralisedMixedModel:
         )
     solution = solve_design(design)
     reader, whole = CaseReader(family, solution), design.whole
-    cases, rows = reader(whole), grouped.engine_rows(whole, whole.columns[:0], whole.frame.y)
+    cases = reader(whole)
+    rows = grouped.engine_rows(whole, whole.columns[:0], whole.frame.y)
     found = fit_mixed(cases, rows.codes, rows.z, grouped.factors_of(design.recipe), family)
     if isinstance(found, Separation):
         raise separated(found, design, reader)

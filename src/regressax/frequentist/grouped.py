@@ -51,7 +51,8 @@ class Modes:
     def added_to(self, population: Uncertain, rows: Sequence[GroupRows]) -> Uncertain:
         """A group's effect makes up for part of any error in the coefficients."""
         assert isinstance(population, Normal)
-        codes, z = [one.codes for one in rows], [one.columns for one in rows]
+        codes = [one.codes for one in rows]
+        z = [one.columns for one in rows]
         loadings, given = self.groups.prediction_error(population.loadings.T, codes, z)
         value = population.value + self.groups.predict(codes, z)
         return replace(population, value=value, loadings=loadings.T).with_error(given[:, None])

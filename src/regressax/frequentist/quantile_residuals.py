@@ -39,7 +39,8 @@ def augment(model: DiscreteModel, seed: int) -> pd.DataFrame:
         ranks = np.arange(1, len(design.recipe.outcomes) + 1)
         return pd.DataFrame({"fitted": ranks @ family.mean(eta, own)} | columns, design.index)
 
-    rows, fitted = working(family, model.estimate, cases), family.mean(eta, own)
+    rows = working(family, model.estimate, cases)
+    fitted = family.mean(eta, own)
     pearson = rows.residuals * np.sqrt(rows.weights)
     with np.errstate(invalid="ignore"):
         residual = response.y / response.trials - fitted

@@ -92,7 +92,8 @@ class Sandwich:
         """By default CR2, unless its matrices would outgrow the data."""
         design, rank = self.design, self.rank
         sums = _add_up(design.reduce("Summing within clusters", self._sums(), _merge_sums))
-        scores, leverage = sums.to_numpy()[:, :-1], sums.to_numpy()[:, -1]
+        scores = sums.to_numpy()[:, :-1]
+        leverage = sums.to_numpy()[:, -1]
         if (count := len(sums)) < 2:
             raise RegressaxError(
                 f"{design.cluster!r} has one value, but clustering needs two or more."

@@ -49,7 +49,9 @@ def _terms(recipe: Recipe, groups: Groups) -> Iterator[_Fitted]:
         recipe.groupings, groups.factors, groups.covariances, strict=True
     ):
         terms = [term for term in recipe.formula.groups if term.group == grouping.name]
-        start, ranks, sizes = 0, iter(fit.ranks), np.linalg.norm(fit.triangle, axis=0)
+        start = 0
+        ranks = iter(fit.ranks)
+        sizes = np.linalg.norm(fit.triangle, axis=0)
         for term, effects in zip(terms, grouping.effects, strict=True):
             own = slice(start, start + len(effects.columns))
             rank = sum(islice(ranks, 1 if term.correlated else len(effects.columns)))
@@ -79,7 +81,8 @@ def _limits(fitted: _Fitted) -> list[str]:
 
 def _simpler(fitted: _Fitted) -> GroupTerm | None:
     """Without what does not vary and, while that is not enough, the slope that varies least."""
-    spread, terms = np.diag(fitted.covariance) * fitted.sizes**2, list(fitted.recipe.terms)
+    spread = np.diag(fitted.covariance) * fitted.sizes**2
+    terms = list(fitted.recipe.terms)
     terms = [term for term in terms if spread[term.columns].any()]
     while sum(np.count_nonzero(spread[term.columns]) for term in terms) > fitted.rank:
         outermost = [

@@ -58,7 +58,8 @@ def compute(
         raise RegressaxError(f"`mu` is the value under the null hypothesis: a number, not {mu!r}.")
     method, description, samples, dropped = _samples(formula, data, paired)
     groups = [Moments.of(values) for values in samples.values()]
-    sizes, squares = np.array([g.n for g in groups]), np.array([g.squares for g in groups])
+    sizes = np.array([g.n for g in groups])
+    squares = np.array([g.squares for g in groups])
     welch = len(groups) == 2 and not var_equal
     df = float(sizes.sum() - len(groups))
     if not df or (welch and sizes.min() < 2):

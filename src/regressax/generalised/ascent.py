@@ -60,7 +60,9 @@ def ascend(
         return sweep(partial(measure, family, parameters, in_full), added)
 
     p, tolerance = len(overview.reach), 1e-7 * (1 + overview.rows / 1000)
-    (totals, summary), converged, last_gain = at(parameters, False), False, np.inf
+    totals, summary = at(parameters, False)
+    converged = False
+    last_gain = np.inf
     for count in range(steps):
         if not np.isfinite(totals.information).all():
             break
@@ -77,7 +79,8 @@ def ascend(
             summary = summary or at(parameters, True)[1]
             parameters = parameters if is_stuck else parameters + change
             break
-        change, last_gain = change * _LONGEST_OWN_STEP / max(own_reach, _LONGEST_OWN_STEP), gain
+        change = change * _LONGEST_OWN_STEP / max(own_reach, _LONGEST_OWN_STEP)
+        last_gain = gain
         for halvings in range(_HALVINGS):
             trial = parameters + change / 2**halvings
             new, full = at(trial, reach**2 < 50 * tolerance)

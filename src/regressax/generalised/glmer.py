@@ -124,7 +124,8 @@ def prepare(
         return found
 
     plain, _, (parameters, *_) = found
-    rows, linear = in_working_columns(rows, bases), working(plain, parameters, cases)
+    rows = in_working_columns(rows, bases)
+    linear = working(plain, parameters, cases)
     constant = np.ones((1 if family.outcome == "ordered" else 0, spread.rows))
     border = np.vstack([cases.x, constant, linear.residuals])
     rows = rows._replace(weights=np.maximum(linear.weights, 1e-12))

@@ -42,7 +42,8 @@ def find_mode(
             break
         if size < _MODE_TOLERANCE or last / 2 < size < 1e-6:
             return float(criterion(model, mode)), mode
-        ceiling, last = trial.deviance + 100 * _EPSILON * np.abs(trial.kernel).sum() + 1e-10, size
+        ceiling = trial.deviance + 100 * _EPSILON * np.abs(trial.kernel).sum() + 1e-10
+        last = size
         for share in 0.5 ** np.arange(_HALVINGS):
             spherical = mode.trial.spherical + share * mode.spherical_step
             effects = mode.trial.effects + share * mode.effects_step
@@ -125,7 +126,8 @@ class Laplace(NamedTuple):
         def at(step: Array) -> Array:
             return self._gradient(directions, self._along(directions, point.mode, step)[1])[0]
 
-        noise, steps = _EPSILON * point.covariance.stretch**2, np.eye(len(slope.gradient))
+        noise = _EPSILON * point.covariance.stretch**2
+        steps = np.eye(len(slope.gradient))
         if noise < 1e-12:
             rows = np.array([at(1e-6 * step) - slope.gradient for step in steps]) / 1e-6
         else:
@@ -145,7 +147,8 @@ class Laplace(NamedTuple):
         The information leaves out how W moves, so by itself it would converge slowly.
         """
         blocks, rounding = self.model.layout.blocks, self.rounding(point)
-        directions, (slopes, curvature) = point.covariance.directions(blocks), self.slope(point)
+        directions = point.covariance.directions(blocks)
+        slopes, curvature = self.slope(point)
         value, mode = point.criterion, point.mode
         for _ in range(_SECANT_STEPS):
             if not np.isfinite(curvature).all():

@@ -118,10 +118,14 @@ def measure(
 def _tile(
     family: Discrete, parameters: Array, in_full: bool, cases: Cases
 ) -> tuple[Totals, Summary | None]:
-    x, response, (eta, own) = cases.x, cases.response, cases.predictor(family, parameters)
+    x = cases.x
+    response = cases.response
+    eta, own = cases.predictor(family, parameters)
     kernel = weighted(response, family.kernel(response, eta, own, np))
     slopes = slopes_of(family, response, eta, own, np)
-    gradient, information, terms = x @ slopes.score, squares(x, slopes.weight), kernel
+    gradient = x @ slopes.score
+    information = squares(x, slopes.weight)
+    terms = kernel
     if len(parameters) > len(x):
         own_slopes = own_slopes_of(family, response, eta, own, np)
         gradient = np.concatenate([gradient, own_slopes.of_density.sum(axis=1)])
@@ -160,7 +164,8 @@ def _summary(
     excess = mean_squares = 0.0
     if family.outcome == "numbers":
         mean = family.mean(eta, own)
-        excess, mean_squares = total((response.y - mean) ** 2 - response.y), total(mean**2)
+        excess = total((response.y - mean) ** 2 - response.y)
+        mean_squares = total(mean**2)
     log_likelihood = kernel.sum() + total(family.constant(response, own, np))
     saturated = total(family.saturated(response, own))
     return Summary(

@@ -36,7 +36,8 @@ def predicted(found: Separation, cases: Cases) -> Array:
     gain = np.abs(eta)
     if len(cuts):
         y = cases.response.y.astype(int)
-        lower, upper = np.append(np.inf, cuts)[y], np.append(cuts, -np.inf)[y]
+        lower = np.append(np.inf, cuts)[y]
+        upper = np.append(cuts, -np.inf)[y]
         gain = np.maximum(eta - lower, upper - eta)
     return gain > 1e-6 * np.abs(coefficients) @ np.abs(cases.x).max(axis=1, initial=0)
 
@@ -115,7 +116,9 @@ def blame(
     out the intercept: if no term is to blame, the response never varies.
     """
     size = len(found.direction)
-    program, held, needed = Program(sweep, family, size), np.zeros((0, size)), []
+    program = Program(sweep, family, size)
+    held = np.zeros((0, size))
+    needed = []
     for index in reversed(range(len(terms))):
         without = np.vstack(
             [held, np.pad(terms[index], [(0, 0), (0, size - terms[index].shape[1])])]

@@ -163,7 +163,8 @@ class Replicates(Draws):
         estimate, std_error, lower, upper = found
         if self.original.covariance.clusters:
             std_error = np.maximum(std_error, analytic.std_error)
-            lower, upper = np.minimum(lower, analytic.lower), np.maximum(upper, analytic.upper)
+            lower = np.minimum(lower, analytic.lower)
+            upper = np.maximum(upper, analytic.upper)
         shown = self.estimable & self.original.covariance.shows(self.original.loadings)
         uncertainty = (np.where(shown, column, np.nan) for column in (std_error, lower, upper))
         return Summary(np.where(self.estimable, estimate, np.nan), *uncertainty)

@@ -144,7 +144,8 @@ class Clustered:
 
         # With Z[s, t] = sum_g T_g L_s (T_g L_t)', the sum over pairs takes time linear in clusters.
         reach = np.tensordot(loadings, self.reach, (1, 2))
-        signs, pairs = np.outer(self.signs, self.signs), np.zeros(len(loadings))
+        signs = np.outer(self.signs, self.signs)
+        pairs = np.zeros(len(loadings))
         for s in range(loadings.shape[2]):
             z = reach[:, s, None].mT @ reach
             pairs += (signs * z * (z + z.mT)).sum(axis=(1, 2, 3))

@@ -77,7 +77,8 @@ class Normal:
 
     @cached_property
     def df(self) -> Array:
-        df, known = np.full(len(self), np.nan), ~np.isnan(self.std_error)
+        df = np.full(len(self), np.nan)
+        known = ~np.isnan(self.std_error)
         df[known] = self.covariance.freedom.each(self.loadings[known])
         # An estimate that no coefficient moves has no degrees of freedom to speak of.
         return np.where(known & np.isnan(df), np.inf, df)

@@ -37,7 +37,8 @@ def summarise_draws(draws: Array, style: Style) -> Summary:
     ordered, count = np.sort(draws, axis=1), draws.shape[1]
     with np.errstate(all="ignore"):
         if style.point == "mean":
-            point, spread = draws.mean(axis=1), draws.std(axis=1, ddof=1 if count > 1 else 0)
+            point = draws.mean(axis=1)
+            spread = draws.std(axis=1, ddof=1 if count > 1 else 0)
         else:
             point = _quantile(ordered, 0.5)
             spread = MAD_TO_SD * _quantile(np.sort(np.abs(ordered - point[:, None]), axis=1), 0.5)
@@ -61,5 +62,6 @@ def _quantile(ordered: Array, p: float) -> Array:
     """R's default quantile of rows that are already sorted."""
     last = ordered.shape[1] - 1
     below, share = divmod(p * last, 1)
-    low, high = ordered[:, int(below)], ordered[:, min(int(below) + 1, last)]
+    low = ordered[:, int(below)]
+    high = ordered[:, min(int(below) + 1, last)]
     return np.where(low == high, low, low + share * (high - low))

@@ -55,7 +55,9 @@ def variance_values(recipe: Recipe, matrices: Sequence[Array]) -> Array:
 
 def covariances(recipe: Recipe, parameters: Parameters) -> list[Array]:
     """The reverse of `variance_values`."""
-    sds, correlations, matrices = iter(parameters["sd"]), iter(parameters["cor"]), []
+    sds = iter(parameters["sd"])
+    correlations = iter(parameters["cor"])
+    matrices = []
     for grouping in recipe.groupings:
         sd = np.array([next(sds) for _ in grouping.columns]).T
         matrix = np.tile(np.eye(sd.shape[1]), (len(sd), 1, 1))

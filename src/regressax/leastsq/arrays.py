@@ -126,7 +126,8 @@ def solve_one(
 
     # Taking multiples of a constant column from the others centres them, and is exact to undo.
     fixed = jax.lax.stop_gradient(data)
-    means, sample = fixed @ weights / weights.sum(), fixed[:p, used.argmax()]
+    means = fixed @ weights / weights.sum()
+    sample = fixed[:p, used.argmax()]
     constant = ((fixed[:p] == sample[:, None]) | ~used).all(axis=1) & (sample != 0)
     k = constant.argmax()
     multiples = jnp.where(constant[k], means / jnp.where(constant[k], sample[k], 1), 0)
@@ -139,7 +140,8 @@ def solve_one(
 
     size = jnp.linalg.norm(fixed * root_weights, axis=1)
     if r.dtype == jnp.float32:
-        lengths, unscaled = jnp.linalg.norm(r, axis=0), jnp.linalg.norm(root, axis=1)
+        lengths = jnp.linalg.norm(r, axis=0)
+        unscaled = jnp.linalg.norm(root, axis=1)
         # Rounding in the solve, and in the data as float32 holds them, acts like noise.
         held = (size[p] + size[:p] @ jnp.abs(coefficients)) / jnp.sqrt(n.astype(r.dtype))
         error = jnp.finfo(r.dtype).eps * (lengths[p] + held) * unscaled

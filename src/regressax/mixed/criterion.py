@@ -91,7 +91,9 @@ def evaluate(problem: Problem, covariance: Covariance) -> Point:
         shift = effects - anchor
         left = scores - gram.times(shift)
         refinement, further = system.solve(left, spherical)
-        spherical, shift, left = spherical + refinement, shift + further, left - gram.times(further)
+        spherical = spherical + refinement
+        shift = shift + further
+        left = left - gram.times(further)
 
     # As a penalised sum of squares, C is stationary in the effects and forgives their rounding.
     inverse = inverse_root(corner - shift.T @ (scores + left) + spherical.T @ spherical)
@@ -171,7 +173,9 @@ def estimate(problem: Problem, point: Point, curvature: Numeric) -> Estimates:
     The last variance parameter is the log of sigma^2 over its profiled value, which is orthogonal
     to the others. Those that would leave the boundary change nothing, and so drop out of the df.
     """
-    xp, layout, covariance = namespace(curvature), problem.layout, point.covariance
+    xp = namespace(curvature)
+    layout = problem.layout
+    covariance = point.covariance
     sigma = xp.sqrt(point.rss / problem.df)
     root = sigma * point.inverse[:-1, :-1].T
     forms = _forms(layout, covariance.changes(covariance.directions(layout.blocks)), point.scores)

@@ -88,10 +88,8 @@ class Elimination(NamedTuple):
         for stage in self.stages:
             piece = times(stage.whitener, scores[: stage.size])
             if prior is not None:
-                piece, prior = (
-                    piece - times(stage.inverse, prior[: stage.size]),
-                    prior[stage.size :],
-                )
+                piece = piece - times(stage.inverse, prior[: stage.size])
+                prior = prior[stage.size :]
             scores = scores[stage.size :] - stage.reduced.T @ piece
             pieces.append(piece)
         piece = self.tail.whitener @ scores
@@ -166,7 +164,9 @@ class Elimination(NamedTuple):
             return self.sandwich(sparse_rows(self.layout, slots, z), 1)[:, 0, 0]
 
         # Each row needs only a few entries of K: its own level's block, and those with the tail.
-        own, level, columns = self.variances()[0], slots[first.factor], z[first.factor]
+        own = self.variances()[0]
+        level = slots[first.factor]
+        columns = z[first.factor]
         widths = range(first.width)
         total = sum(own[:, i, j][level] * columns[i] * columns[j] for i in widths for j in widths)
         in_tail = [

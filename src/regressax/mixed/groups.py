@@ -112,7 +112,8 @@ class Groups:
         arrangement = arrange([factor.shape for factor in self.factors], self.crossed)
         if isinstance(arrangement, Refusal):
             raise RegressaxError("This fit has more crossed group effects than the limit allows.")
-        own, crossed = [f.own for f in self.factors], [tally.sums for tally in self.crossed]
+        own = [f.own for f in self.factors]
+        crossed = [tally.sums for tally in self.crossed]
         root = block_diagonal([factor.working_root for factor in self.factors])
         return arrangement, eliminate(arrangement.layout, arrangement.gram(own, crossed), root)
 
@@ -145,7 +146,8 @@ class Groups:
         The first is (p, n): the rows' loadings on the error in the coefficients, allowing for how
         the modes move with them. The second is the variance given the coefficients.
         """
-        working, loadings = self._working(codes, z), np.array(x, dtype=float)
+        working = self._working(codes, z)
+        loadings = np.array(x, dtype=float)
         if not loadings.shape[1]:
             return loadings, np.zeros(0)
         for factor, levels, columns in zip(self.factors, codes, working, strict=True):

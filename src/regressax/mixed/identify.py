@@ -48,7 +48,8 @@ def find_moments(factors: Sequence[Factor], products: Products, rows: int) -> Mo
 
     k = len(every)
     raw, shared = np.zeros((k + 1, k + 1)), np.zeros((k + 1, k + 1))
-    observed, forms = np.zeros(k + 1), np.zeros((k, len(fitted), len(fitted)))
+    observed = np.zeros(k + 1)
+    forms = np.zeros((k, len(fitted), len(fitted)))
     for change, own, basis, border in zip(
         changes, products.own, bases, products.border, strict=True
     ):
@@ -133,10 +134,8 @@ def first_root(
     products, observed = moments.projected, moments.observed
     if variance is None:
         solution = np.linalg.solve(products, observed)
-        parameters, variance = (
-            solution[:-1],
-            max(solution[-1], observed[-1] / products[-1, -1] / 50),
-        )
+        parameters = solution[:-1]
+        variance = max(solution[-1], observed[-1] / products[-1, -1] / 50)
     else:
         parameters = np.linalg.solve(products[:-1, :-1], (observed - variance * products[-1])[:-1])
     covariance = np.tensordot(parameters, unit_changes(blocks), 1) / variance

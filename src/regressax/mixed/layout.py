@@ -246,7 +246,8 @@ def _placed(layout: Layout, slots: Sequence[Array], meetings: Meetings) -> Arran
         np.broadcast_arrays(places[i][a][:, :, None], places[j][b][:, None, :])
         for (i, j), (a, b) in meetings.items()
     ]
-    down, across = [pair[0] for pair in crossed], [pair[1] for pair in crossed]
+    down = [pair[0] for pair in crossed]
+    across = [pair[1] for pair in crossed]
     link_rows, rest_rows = _parts(first.factor, [pair[0] for pair in own], down, across)
     link_columns, rest_columns = _parts(first.factor, [pair[1] for pair in own], across, down)
     split = first.effects.stop

@@ -135,7 +135,8 @@ def fit_linear(
     if isinstance(prepared, Refusal):
         return prepared
     spread, bases, products, arrangement, problem, start = prepared
-    criterion, taken = _Criterion(problem), np.zeros(len(products.corner) - 1)
+    criterion = _Criterion(problem)
+    taken = np.zeros(len(products.corner) - 1)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         first = minimise(criterion, criterion.at(start))
         optimum = best_optimum(criterion, problem.layout, first, unevenness(products.own))
@@ -158,6 +159,8 @@ def fit_linear(
     estimates = estimates._replace(coefficients=taken + estimates.coefficients)
     modes = arrangement.unstacked(point.effects @ point.contrast)
     shifts = arrangement.unstacked(point.effects[:, :-1])
-    own, crossed, sigma = products.own, products.crossed, float(estimates.sigma)
+    own = products.own
+    crossed = products.crossed
+    sigma = float(estimates.sigma)
     groups = Groups.of(factors, spread, bases, own, crossed, point.covariance, modes, shifts, sigma)
     return LinearMixed(float(point.criterion), estimates, groups, optimum.converged)

@@ -109,7 +109,8 @@ def minimise(objective: Objective[P, S], point: P) -> Optimum[P]:
     """Step by the cheap Hessian while that is quick, and end with the exact one."""
     exact, last_gain = False, np.inf
     for steps in range(MAX_STEPS + 1):
-        slope, rounding = objective.slope(point), objective.rounding(point)
+        slope = objective.slope(point)
+        rounding = objective.rounding(point)
         if not np.isfinite(slope.information).all():
             return Optimum(point, np.zeros_like(slope.information), False)
         if not exact:

@@ -97,7 +97,8 @@ def _through_tail(
             sums = (blocks + diagonal_blocks(form[span, span], segment.width)).sum(axis=0)
             row = row + (changes[:, segment.columns, segment.columns] * sums).sum(axis=(1, 2))
         across.append(row)
-    place, stack = np.eye(len(changes))[:, parameters], xp.stack(whitened)
+    place = np.eye(len(changes))[:, parameters]
+    stack = xp.stack(whitened)
     return place @ xp.stack(across), place @ (stack @ stack.T) @ place.T
 
 

@@ -135,6 +135,7 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], title: ob
         rows = spec.get_gridspec().nrows if spec else 1
         figure.set_figwidth(figure.get_figwidth() + width / figure.dpi / rows)
     elif figure.get_layout_engine() is None:  # nothing else would make room
-        place, share = ax.get_position(), max(1 - width / ax.bbox.width, 0.4)
+        place = ax.get_position()
+        share = max(1 - width / ax.bbox.width, 0.4)
         ax.set_position(place.shrunk(share, 1))
         ax.set_in_layout(True)  # which set_position turns off

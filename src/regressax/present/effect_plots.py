@@ -74,7 +74,8 @@ def plot_effect(
         return panel
 
     x, hue, facets = names[0], names[1:2], _groups(grid, names[2:])
-    ticks, shades = list(dict.fromkeys(grid[x])), list(dict.fromkeys(grid[hue[0]])) if hue else [""]
+    ticks = list(dict.fromkeys(grid[x]))
+    shades = list(dict.fromkeys(grid[hue[0]])) if hue else [""]
     is_graded = bool(hue) and (grid[hue[0]].dtype.kind == "f" or _is_category(effect, hue[0]))
     styles = looks(len(shades), ordered=is_graded)
     step = min(0.14, 0.6 / len(shades))

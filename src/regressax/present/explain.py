@@ -31,7 +31,8 @@ class Explained(NamedTuple):
 
 def explain(model: Fitted) -> dict[str, Explained]:
     """In the order of the parameters. The sigma of a model without groups needs no sentence."""
-    points, response = point_estimates(model), Phrasing.of(model.design, model.family)
+    points = point_estimates(model)
+    response = Phrasing.of(model.design, model.family)
     said = list(statements(model, points, Naming()))
     found = {one.name: _coefficient(one, model, response, points) for one in said}
     others = [*_own_parameters(model, points), *explain_groups(model, points, said)]
@@ -94,7 +95,8 @@ def _own_parameters(model: Fitted, points: Array) -> Iterator[tuple[str, str]]:
 
 
 def _threshold(model: Fitted, position: int, cut: float) -> str:
-    recipe, below = model.design.recipe, float(model.family.link.inverse(np.array(cut)))
+    recipe = model.design.recipe
+    below = float(model.family.link.inverse(np.array(cut)))
     name, outcome = require_response(recipe.formula).text, recipe.outcomes[position]
     return (
         f"The cut point above {outcome} on the latent scale. Where every column of the design is "

@@ -107,7 +107,8 @@ def _p_cell(p: float) -> str:
 
 def _intervals(lower: Array, upper: Array, places: int) -> list[str]:
     """The upper ends are padded, so that both ends line up."""
-    lows, highs = digits.shared(lower, places), digits.shared(upper, places)
+    lows = digits.shared(lower, places)
+    highs = digits.shared(upper, places)
     width = max(map(len, highs), default=0)
     pairs = zip(lows, highs, strict=True)
     return [f"[{low}, {high.rjust(width, FIGURE_SPACE)}]" if low else "" for low, high in pairs]
@@ -165,7 +166,8 @@ def _number_cells(name: str, values: Array, estimates: Array, chosen: int | None
 def table_columns(
     table: pd.DataFrame, layout: Choices, symbol: str, level: str, decimals: int
 ) -> list[SheetColumn]:
-    places, errors = np.full(len(table), decimals), _floats(table, "std_error")
+    places = np.full(len(table), decimals)
+    errors = _floats(table, "std_error")
     if layout.places is None and len(errors):
         needed = _needed_decimals(errors)
         shows_no_digit = needed > decimals + 1
@@ -181,7 +183,8 @@ def table_columns(
             continue
         title = symbol if name == "statistic" else HEADINGS.get(name, name)
         if name == "lower" and has_interval:
-            title, cells = f"{level} CI".strip(), _by_decimals(_intervals, places, lower, upper)
+            title = f"{level} CI".strip()
+            cells = _by_decimals(_intervals, places, lower, upper)
         elif pd.api.types.is_float_dtype(values):
             numbers = values.to_numpy(float, na_value=np.nan)
             cells = _number_cells(name, numbers, places, layout.places)

@@ -65,7 +65,8 @@ def plot_diagnostics(
 
 def _normal_view(title: str, ylabel: str, values: Array, names: pd.Index) -> _View:
     """Against the quantiles that R's `qqnorm` takes."""
-    ranks, trim = values.argsort().argsort() + 1, 3 / 8 if len(values) <= 10 else 1 / 2
+    ranks = values.argsort().argsort() + 1
+    trim = 3 / 8 if len(values) <= 10 else 1 / 2
     normal = special.ndtri((ranks - trim) / (len(values) + 1 - 2 * trim))
     return _View(
         title, "Theoretical quantiles", ylabel, normal, values, np.abs(values), names, True
@@ -74,7 +75,9 @@ def _normal_view(title: str, ylabel: str, values: Array, names: pd.Index) -> _Vi
 
 def _residual_views(rows: pd.DataFrame) -> list[_View]:
     fitted, residual, z = rows[["fitted", "residual", "std_residual"]].to_numpy().T
-    size, label, names = np.abs(z), "Standardised residuals", rows.index
+    size = np.abs(z)
+    label = "Standardised residuals"
+    names = rows.index
     views = [
         _View("Residuals vs Fitted", "Fitted values", "Residuals", fitted, residual, size, names),
         _normal_view("Q-Q Residuals", label, z, names),
@@ -162,11 +165,13 @@ def plot_ranef(table: pd.DataFrame, ax: Any) -> Any:
     axes = panels(effects.ngroups, ax, share=False)
     labelled = max((size for size in effects.size() if size <= _LABELLED_LEVELS), default=0)
     if ax is None:
-        figure, rows_of_panels = axes[0].figure.figure, 1 + sum(map(_starts_row, axes[1:]))
+        figure = axes[0].figure.figure
+        rows_of_panels = 1 + sum(map(_starts_row, axes[1:]))
         figure.set_figheight(max(figure.get_figheight(), rows_of_panels * (1 + 0.15 * labelled)))
     for panel, ((group, term), rows) in zip(axes, effects, strict=True):
         ranks = np.linspace(0, len(rows) - 1, min(len(rows), _DRAWN_LEVELS)).round().astype(int)
-        shown, is_few = rows.sort_values("estimate").iloc[ranks], len(rows) <= _LABELLED_LEVELS
+        shown = rows.sort_values("estimate").iloc[ranks]
+        is_few = len(rows) <= _LABELLED_LEVELS
         width, size = (1.5, 5) if is_few else (0.6, 1.5)
         panel.hlines(ranks + 1, shown.lower, shown.upper, color=PALETTE[5], linewidth=width)
         panel.plot(shown.estimate, ranks + 1, "o", color=PALETTE[0], markersize=size)

@@ -53,7 +53,8 @@ def explain_groups(
     population = {brms_name(one.name): one for one in said if not one.obstacle}
     sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
     for grouping in recipe.groupings:
-        effects, levels = effect_names(model, grouping, Naming()), f"levels of {grouping.name}"
+        effects = effect_names(model, grouping, Naming())
+        levels = f"levels of {grouping.name}"
         for column, effect in zip(grouping.columns, effects, strict=True):
             j = next(sds)
             yield (

@@ -72,7 +72,8 @@ def r_squared(model: LinearModel) -> list[str]:
 
 
 def grouped_r_squared(model: MixedModel | GeneralisedMixedModel) -> list[str]:
-    statistics, scale = model.statistics(), "" if model.family.is_linear else " on the link's scale"
+    statistics = model.statistics()
+    scale = "" if model.family.is_linear else " on the link's scale"
     return [
         f"The predictors accounted for {100 * statistics['r_squared_marginal']:.1f}% of the "
         f"variance{scale} (marginal R²), and together with the group effects for "

@@ -185,7 +185,8 @@ def frame_grid(table: pd.DataFrame, most: int = 60, index: bool = False) -> Grid
     long, wide = len(table) > most, table.shape[1] > _MOST_COLUMNS
     ends = [*range(5), *range(-5, 0)]
     shown = table.iloc[ends if long else slice(None), ends if wide else slice(None)]
-    header, columns = list(map(heading, shown.columns)), table_cells(shown)
+    header = list(map(heading, shown.columns))
+    columns = table_cells(shown)
     labels = label_columns(shown)
     if wide:
         header.insert(5, "...")

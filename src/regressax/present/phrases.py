@@ -82,7 +82,9 @@ class Phrasing:
 
     @classmethod
     def of(cls, design: Design, family: Family) -> "Phrasing":
-        recipe, wording, event = design.recipe, family.wording, event_of(design)
+        recipe = design.recipe
+        wording = family.wording
+        event = event_of(design)
         if not family.is_linear:
             if design.outcome == "ordered":
                 event = f"a higher {event}"
@@ -124,7 +126,8 @@ class Phrasing:
 
 def step(variable: Variable, design: Design) -> Change:
     recipe = design.recipe
-    found, seen = recognise(variable.node, recipe), design.profile.moments.get(variable.label)
+    found = recognise(variable.node, recipe)
+    seen = design.profile.moments.get(variable.label)
     if seen and seen.is_binary and seen.low < seen.high:
         # No row lies between the two values, so it is those that are compared.
         name, ends = variable.label, [seen.low, seen.high]

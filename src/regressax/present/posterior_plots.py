@@ -31,7 +31,8 @@ def plot_parameters(chains: Chains, chosen: Sequence[int], kind: str, level: flo
     }
     if chains.stats:
         groups["sample_stats"] = {"diverging": chains.stats["diverging"]}
-    tree, axes = from_dict(groups), panels(len(chosen), ax, share=False)
+    tree = from_dict(groups)
+    axes = panels(len(chosen), ax, share=False)
     data = tree.posterior.to_dataset()
     if kind == "trace":
         collection = plot_collection(data, axes, aes={"color": ["chain"]}, color=list(PALETTE))

@@ -30,7 +30,8 @@ def paragraph(
     interval: str = "confidence interval",
 ) -> str:
     """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
-    points, names = point_estimates(model), Naming.for_a_paper(model.design.recipe)
+    points = point_estimates(model)
+    names = Naming.for_a_paper(model.design.recipe)
     reporter = _Reporter(model, table, level, interval, points)
     said = list(statements(model, points, names))
     readable = [one for one in said if not one.obstacle]

@@ -77,8 +77,11 @@ def point_estimates(model: Fitted) -> Array:
 
 def statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statement]:
     """One for each coefficient."""
-    design, recipe, rows = model.design, model.design.recipe, model.parameters.positions("b")
-    labels, left_out = np.array(model.parameters.blocks["b"]), aliased(model)[rows]
+    design = model.design
+    recipe = model.design.recipe
+    rows = model.parameters.positions("b")
+    labels = np.array(model.parameters.blocks["b"])
+    left_out = aliased(model)[rows]
     readings = list(read_coefficients(recipe))
     for j, column in enumerate(coefficient_columns(design)):
         found = Statement(str(labels[j]), readings[column], float(points[rows[j]]))
@@ -122,7 +125,8 @@ def level(model: Fitted, values: Sequence[float]) -> tuple[str, list[float], str
     Gives the subject, the values in those terms, and any words that must follow them.
     """
     design, family = model.design, model.family
-    node, offsets = require_response(design.recipe.formula), design.recipe.formula.offsets
+    node = require_response(design.recipe.formula)
+    offsets = design.recipe.formula.offsets
     if family.is_linear:
         transform = None if offsets or isinstance(node, Name) else response_transform(design)
         if transform is None:
@@ -148,10 +152,8 @@ def implied(statement: Statement, model: Fitted, points: Array) -> str:
     what = "the probability"
     if len(thresholds := points[parameters.positions("thresholds")]):
         middle = int(np.abs(thresholds - eta.mean()).argmin())
-        eta, what = (
-            eta - thresholds[middle],
-            f"the probability of more than {design.recipe.outcomes[middle]}",
-        )
+        eta = eta - thresholds[middle]
+        what = f"the probability of more than {design.recipe.outcomes[middle]}"
     low, high = model.family.link.inverse(eta)
     digits = next((d for d in range(2, 6) if figure(low, d) != figure(high, d)), 2)
     setting = []

@@ -80,7 +80,9 @@ def coefficient_blocks(model: Estimated, title: str) -> list[str | Grid]:
 
 
 def least_squares(model: LinearModel) -> Page:
-    design, solution, stats = model.design, model.solution, model.statistics()
+    design = model.design
+    solution = model.solution
+    stats = model.statistics()
     weights = f", weights = {design.weights}" if design.weights else ""
     blocks: list[str | Grid] = [
         "Call:",

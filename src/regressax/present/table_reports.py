@@ -147,7 +147,8 @@ def t_test(test: TTestResult) -> str:
         for end, other in ((test.lower, test.upper), (test.upper, test.lower))
     ]
     estimate, lower, upper = wording.shared_decimals(test.estimate, *ends)
-    lower, upper = "-∞" if np.isinf(test.lower) else lower, "∞" if np.isinf(test.upper) else upper
+    lower = "-∞" if np.isinf(test.lower) else lower
+    upper = "∞" if np.isinf(test.upper) else upper
     if len(test.means) == 2:
         (first, a), (second, b) = test.means.items()
         places = len(estimate.partition(".")[2])

@@ -59,10 +59,8 @@ class Refits:
 
     @cached_property
     def parameters(self) -> Parameters:
-        fitted, refitted = (
-            self.sample.model.parameters,
-            np.vstack([self.coefficients.T, self.sigma]),
-        )
+        fitted = self.sample.model.parameters
+        refitted = np.vstack([self.coefficients.T, self.sigma])
         return replace(fitted, values=np.hstack([fitted.values, refitted[:, self.succeeded]]))
 
     @cached_property
@@ -83,17 +81,17 @@ def bootstrap(model: LinearModel, n: int, kind: str, seed: int | None, batches: 
     cluster = model.design.frame.cluster
     kind = _SINGULARS.get(kind, kind)
     check_choice("`kind`", kind, _KERNELS)
-    n, seed, sample = check_count("n", n, 2, MAX_REFITS), resolve_seed(seed), Sample.of(model)
+    n = check_count("n", n, 2, MAX_REFITS)
+    seed = resolve_seed(seed)
+    sample = Sample.of(model)
     unit = None
     if cluster is not None:
         if kind == "residuals":
             raise RegressaxError(
                 "Residuals cannot be resampled by cluster. Use 'cluster' or 'wild'."
             )
-        kind, unit = (
-            "cluster" if kind == "cases" else kind,
-            pd.factorize(cluster.codes[sample.used])[0],
-        )
+        kind = "cluster" if kind == "cases" else kind
+        unit = pd.factorize(cluster.codes[sample.used])[0]
         if not unit.any():
             raise RegressaxError("There is only one cluster, but resampling needs several.")
     elif kind == "cluster":
@@ -148,10 +146,8 @@ def case_counts(
 def interval_table(refits: Refits, level: float, method: str) -> pd.DataFrame:
     check_fraction("level", level)
     check_choice("`method`", method, ["percentile", "bca"])
-    model, draws = (
-        refits.sample.model,
-        np.ascontiguousarray(refits.coefficients[refits.succeeded].T),
-    )
+    model = refits.sample.model
+    draws = np.ascontiguousarray(refits.coefficients[refits.succeeded].T)
     estimate = model.solution.coefficients
     ends = np.tile([(1 - level) / 2, (1 + level) / 2], (len(draws), 1))
     if method == "bca":

@@ -104,7 +104,8 @@ class Coordinates:
 
     def parameters(self, fits: Refitted) -> Parameters:
         """Every block, with a column for each fit."""
-        found, recipe = Parameters(self.names, self.estimates(fits)), self.design.recipe
+        found = Parameters(self.names, self.estimates(fits))
+        recipe = self.design.recipe
         if self.bases:
             places = zip(self.bases, spans(map(len, self.bases)), strict=True)
             roots = [raw_effects(basis) @ fits.root[:, span, span] for basis, span in places]
@@ -138,7 +139,8 @@ def from_runs(parts: Sequence[DataSets], owners: Array, count: int) -> DataSets:
     """`count` data sets from runs of rows. `owners` rises, and says which each row belongs to."""
     rows: DataSets = jax.tree.map(lambda *pieces: np.concatenate(pieces, axis=-1), *parts)
     sizes = np.bincount(owners, minlength=count)
-    starts, steps = np.cumsum(sizes) - sizes, np.arange(padded_size(int(sizes.max())))
+    starts = np.cumsum(sizes) - sizes
+    steps = np.arange(padded_size(int(sizes.max())))
     is_real = steps < sizes[:, None]
     places = np.where(is_real, starts[:, None] + steps, 0)
 

@@ -77,7 +77,9 @@ class Refitted(NamedTuple):
 
     @classmethod
     def blank(cls, setup: Setup, count: int, width: int) -> "Refitted":
-        size, k, q = width + setup.own, setup.variances + 1, sum(setup.all_blocks)
+        size = width + setup.own
+        k = setup.variances + 1
+        q = sum(setup.all_blocks)
         shapes = [(size,), (size, size), (k, size, size), (k, k), (q, q), (), ()]
         numbers = [np.full((count, *shape), np.nan) for shape in shapes]
         return cls._make([*numbers, np.zeros(count, dtype=bool), np.full(count, "", dtype=object)])

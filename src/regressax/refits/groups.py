@@ -38,7 +38,8 @@ def fit_by(
         raise RegressaxError("`by` is the name of a column, or a list of different names.")
     grouped = frame[list(locate(names, list(frame.columns)).values())].set_axis(names, axis=1)
     grouped = grouped.reset_index(drop=True).groupby(names, observed=True)
-    group, counts = grouped.ngroup().fillna(-1).to_numpy(int), grouped.size()
+    group = grouped.ngroup().fillna(-1).to_numpy(int)
+    counts = grouped.size()
     if not len(counts):
         raise RegressaxError("No row belongs to a group. Check `by` for missing values.")
     if strays := int((group < 0).sum()):

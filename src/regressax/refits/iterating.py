@@ -74,7 +74,8 @@ def _descend(
     turn tries one point, so that fits that halve a step and fits that take it stay in lockstep.
     """
     eps = jnp.finfo(rows.dtype).eps
-    tolerance, far = jnp.minimum(10 * eps * rows, 1e-6), jnp.full((), np.inf, rows.dtype)
+    tolerance = jnp.minimum(10 * eps * rows, 1e-6)
+    far = jnp.full((), np.inf, rows.dtype)
 
     def turn(old: _Descent) -> _Descent:
         position = moved(old.position, old.share * old.step.change)
@@ -136,7 +137,9 @@ def _linear(data: DataSets, start: Start, setup: Setup, layout: Layout | None) -
     plain, residuals, is_sound = _least_squares(data)
     if layout is None:
         return Outcome(plain, is_sound, jnp.array(False))
-    design, weights, rows = Scattered(layout, data.codes, data.z), data.weights, _rows(data)
+    design = Scattered(layout, data.codes, data.z)
+    weights = data.weights
+    rows = _rows(data)
     scores = [design.T @ (weights * data.x).T, design.T @ (weights * residuals)[:, None]]
     columns = jnp.vstack([data.x, residuals])
     border = criterion.Border(jnp.hstack(scores), (columns * weights) @ columns.T)
@@ -146,7 +149,8 @@ def _linear(data: DataSets, start: Start, setup: Setup, layout: Layout | None) -
     def measure(covariance: Covariance, last_gain: jax.Array) -> Any:
         point = criterion.evaluate(problem, covariance)
         slope = criterion.differentiate(problem, point)
-        hessian, is_near = criterion.hessian(problem, point, slope), last_gain < 2
+        hessian = criterion.hessian(problem, point, slope)
+        is_near = last_gain < 2
         step = newton_step(slope.gradient, jnp.where(is_near, hessian, slope.information))
         kept = point._replace(system=None, effects=None), hessian  # type: ignore[arg-type]
         return point.criterion, step, is_near, covariance, kept

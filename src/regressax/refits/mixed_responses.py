@@ -37,20 +37,16 @@ def fit_many_mixed(many: Responses, reml: bool, batches: Batches) -> tuple[Param
     """The parameters' names, and the fits."""
     design, count = many.design, len(many.names)
     coordinates = Coordinates(design, GAUSSIAN, solve_design(design))
-    rows, refitter = (
-        coordinates.rows(design.frame),
-        Refitter(coordinates.setup(reml), batches, count),
-    )
+    rows = coordinates.rows(design.frame)
+    refitter = Refitter(coordinates.setup(reml), batches, count)
     # REML's criterion depends on the volume of the columns.
     lengths = np.abs(np.diag(coordinates.solution.r)) / coordinates.scale
     volume, parts = np.log(lengths).sum() if reml else 0, []
     for items in np.split(np.arange(count), range(step := refitter.chunk_size(rows), count, step)):
         data = on_one_design(rows, many.finite(items, many.complete(items)))
         fits = refitter.fit(data)
-        parameters, (errors, df) = (
-            coordinates.parameters(fits),
-            fits.tests(coordinates.loadings[None]),
-        )
+        parameters = coordinates.parameters(fits)
+        errors, df = fits.tests(coordinates.loadings[None])
         nobs = np.count_nonzero(data.weights, axis=1) + np.zeros(len(items))
         log_lik = -fits.criterion / 2 - volume
         parts.append((parameters.values.T, errors, df, nobs, log_lik, fits.singular, fits.failure))
@@ -75,10 +71,8 @@ def _fit_alone(many: Responses, i: int, reml: bool, names: list[str], fits: Mixe
         fits.failure[i] = many.reworded(error)
         return
     if set(model.parameters.names) <= set(names):
-        at, estimates = (
-            np.array([names.index(n) for n in model.parameters.names]),
-            model.uncertain.as_printed(),
-        )
+        at = np.array([names.index(n) for n in model.parameters.names])
+        estimates = model.uncertain.as_printed()
         kept = model.solution.kept
         fits.values[i, at] = model.parameters.values[:, 0]
         fits.values[i, at[np.flatnonzero(model.solution.aliased)]] = np.nan
@@ -86,8 +80,6 @@ def _fit_alone(many: Responses, i: int, reml: bool, names: list[str], fits: Mixe
             estimates.std_error[kept],
             estimates.df[kept],
         )
-        fits.log_lik[i], fits.singular[i], fits.failure[i] = (
-            model.log_lik,
-            model.groups.singular,
-            "",
-        )
+        fits.log_lik[i] = model.log_lik
+        fits.singular[i] = model.groups.singular
+        fits.failure[i] = ""

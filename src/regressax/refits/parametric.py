@@ -86,7 +86,8 @@ class Parametric:
     def uncertain(self) -> Replicates:
         values, fitted = self.parameters.values, self.truth.model.uncertain
         extra = [(0, len(values) - len(fitted)), (0, 0)]
-        loadings, null = np.pad(fitted.loadings, extra), np.pad(fitted.leak, extra)
+        loadings = np.pad(fitted.loadings, extra)
+        null = np.pad(fitted.leak, extra)
         return Replicates(values, Normal.of(values[:, 0], loadings, fitted.covariance, null))
 
     @property
@@ -101,7 +102,9 @@ class Parametric:
 def parametric_bootstrap(
     model: Estimated, n: int, seed: int | None, batches: Batches
 ) -> Parametric:
-    n, seed, truth = check_count("n", n, 2, MAX_REFITS), resolve_seed(seed), Truth.of(model)
+    n = check_count("n", n, 2, MAX_REFITS)
+    seed = resolve_seed(seed)
+    truth = Truth.of(model)
     refitter = Refitter(truth.coordinates.setup(truth.reml), batches, n)
     draws, singular, failure = [], [], []
     for data in truth.data_sets((seed,), n, refitter.chunk_size(truth.rows)):

@@ -53,7 +53,8 @@ class Refitter:
 
     def fit(self, data: DataSets) -> Refitted:
         count = len(data.y)
-        fits, waiting = Refitted.blank(self.setup, count, data.x.shape[1]), np.ones(count, bool)
+        fits = Refitted.blank(self.setup, count, data.x.shape[1])
+        waiting = np.ones(count, bool)
         for item in range(min(_PILOTS, count)):
             if self._start is None:
                 self._fit_singly(data, item, fits)
@@ -108,7 +109,8 @@ class Refitter:
         """Which fits are sure, and all the fits."""
         items = np.arange(len(data.y))
         found = self._run(data, layout, items, start)
-        sure, items = np.array(found.is_sure), np.flatnonzero(found.is_sure & found.may_have_rivals)
+        sure = np.array(found.is_sure)
+        items = np.flatnonzero(found.is_sure & found.may_have_rivals)
         if layout is not None and len(items):
             # A single fit would try these starts too. If any finds better, leave the choice to it.
             slack = 1e-5 if self.batches.hardware.dtype == np.float64 else 1e-2

@@ -72,13 +72,15 @@ class Sample:
         design, solution = self.model.design, self.model.solution
         change = np.where(trusted[:, None], change, 0).astype(float)
         coefficients = solution.coefficients + self.scale * change @ solution.to_coefficients.T
-        rss, doubtful = rss.astype(float) * self.scale**2, np.flatnonzero(~trusted)
+        rss = rss.astype(float) * self.scale**2
+        doubtful = np.flatnonzero(~trusted)
         coefficients[doubtful], rss[doubtful] = np.nan, np.nan
         if not len(doubtful):
             return coefficients, rss
 
         kept, step = solution.kept, max(1, 2**20 // len(self.q))
-        columns, y = design.X.T[np.ix_(kept, self.used)], design.frame.target[self.used]
+        columns = design.X.T[np.ix_(kept, self.used)]
+        y = design.frame.target[self.used]
         with progress.bar("Checking nearly singular refits", len(doubtful), "refit") as bar:
             for items in np.split(doubtful, range(step, len(doubtful), step)):
                 for item, count in zip(items, counts(items), strict=True):

@@ -61,7 +61,9 @@ class Responses:
 
     def complete(self, items: Array) -> Array:
         """Some responses, in the rows that the design has."""
-        first, last, rows = int(items[0]), int(items[-1]), self.design.frame.complete
+        first = int(items[0])
+        last = int(items[-1])
+        rows = self.design.frame.complete
         chosen = (
             self.values[first : last + 1] if last - first + 1 == len(items) else self.values[items]
         )
@@ -86,7 +88,8 @@ class Responses:
         inputs = [*design.table.columns, *design.recipe.inputs_of(*formula.removed)]
         needed = locate(inputs, list(self.frame.columns))
         data = self.frame[list(needed.values())].assign(**{self._stand_in: self.values[item]})
-        text, spare = f"{Name(self._stand_in).text} {formula.text}", set(needed) - set(formula.dot)
+        text = f"{Name(self._stand_in).text} {formula.text}"
+        spare = set(needed) - set(formula.dot)
         return prepare(
             text, data, self.contrasts, design.weights, spare=spare, check=refuse_additions
         )
@@ -196,7 +199,8 @@ def _fit_alone(many: Responses, i: int, terms: list[str], fits: Fits) -> tuple[l
         np.pad(table, ((0, 0), (0, len(new))), constant_values=np.nan) if new else table
         for table in fits[:2]
     ]
-    terms, fits = terms + new, fits._replace(coefficients=wider[0], std_errors=wider[1])
+    terms = terms + new
+    fits = fits._replace(coefficients=wider[0], std_errors=wider[1])
     b, unscaled = np.full((2, 1, len(terms)), np.nan)
     at = [terms.index(own.columns[j]) for j in solution.kept]
     b[0, at] = solution.coefficients[solution.kept]

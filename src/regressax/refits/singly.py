@@ -101,12 +101,14 @@ def _generalised(setup: Setup, family: Discrete, data: DataSets) -> Refitted | F
         if isinstance(found, Separation):
             return _SEPARATED
         parameters, summary, converged = found[2]
-        root, log_likelihood = inverse_root(summary.information).T, summary.log_likelihood
+        root = inverse_root(summary.information).T
+        log_likelihood = summary.log_likelihood
         relative, singular = np.zeros((0, 0)), False
     if not converged:
         return _NOT_CONVERGED
     if len(parameters) < len(data.x) + setup.own:
-        parameters, root = np.append(parameters, np.inf), np.pad(root, (0, 1))
+        parameters = np.append(parameters, np.inf)
+        root = np.pad(root, (0, 1))
     return Refitted(parameters, root @ root.T, 0, 0, relative, 1.0, -2 * log_likelihood, singular)
 
 

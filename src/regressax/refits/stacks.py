@@ -111,7 +111,8 @@ def fit_stack(
         columns, y, weights = load(items)
         columns = columns[:, kept] if width < len(recipe.columns) else columns
         level = np.abs(np.where(weights > 0, y, 0) * np.sqrt(weights)).max(axis=1)
-        shift, scale = np.zeros((len(y), width + 1)), np.ones((len(y), width + 1))
+        shift = np.zeros((len(y), width + 1))
+        scale = np.ones((len(y), width + 1))
         if single:  # offsets and units must go before the digits do
             data = np.where(weights[:, None] > 0, np.hstack([columns, y[:, None]]), 0)
             if intercept:
@@ -165,7 +166,8 @@ def frames_of_runs(
     """
 
     def framed(rows: slice, framer: Framer) -> tuple[Array, Frame]:
-        frame, positions = framer(table[rows]), np.arange(rows.start, rows.stop)
+        frame = framer(table[rows])
+        positions = np.arange(rows.start, rows.stop)
         for node, count in frame.undefined.items():
             raise undefined(node, count)
         return positions if frame.complete is None else positions[frame.complete], frame
@@ -190,17 +192,16 @@ def fit_groups(
     refused: dict[int, str] = {}
     framer = Framer(recipe.formula, recipe.learned, weights)
     for at, frame in frames_of_runs(framer, table, sizes, refused):
-        columns[:, at], y[at], w[at] = (
-            Block.of(recipe, frame).columns,
-            frame.target,
-            frame.precision,
-        )
+        columns[:, at] = Block.of(recipe, frame).columns
+        y[at] = frame.target
+        w[at] = frame.precision
 
     # Groups are padded, with the spare row of no weight, to the next power of two.
     fits = Fits.blank(len(sizes), len(columns))
     heights = 2 ** np.ceil(np.log2(np.maximum(sizes, 32))).astype(int)
     for height in np.unique(heights).tolist():
-        members, steps = np.flatnonzero(heights == height), np.arange(height)
+        members = np.flatnonzero(heights == height)
+        steps = np.arange(height)
 
         def load(
             items: Array, members: Array = members, steps: Array = steps

@@ -26,7 +26,9 @@ def long_table(
     check_fraction("level", level)
 
     def test(j: int) -> dict[str, Array]:
-        estimate, std_error, df = estimates[:, j], errors[:, j], dfs if dfs.ndim == 1 else dfs[:, j]
+        estimate = estimates[:, j]
+        std_error = errors[:, j]
+        df = dfs if dfs.ndim == 1 else dfs[:, j]
         margin = std_error * t_quantile(df, (1 + level) / 2)
         with np.errstate(all="ignore"):
             t = estimate / std_error

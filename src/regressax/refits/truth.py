@@ -77,7 +77,8 @@ class Truth:
 
         Each kind of level keeps its share, and factors nested in it get new levels with each copy.
         """
-        rows, groupings = self.rows, [g.name for g in self.model.design.recipe.groupings]
+        rows = self.rows
+        groupings = [g.name for g in self.model.design.recipe.groupings]
         units = np.arange(len(rows.y))
         if groupings or along is not None:
             check_choice("grouping factor for `along`", along, groupings)

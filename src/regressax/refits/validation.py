@@ -35,11 +35,13 @@ def cross_validate(
             raise RegressaxError(
                 "Rows of a cluster predict each other. Pass `folds`, to keep them together."
             )
-        fold, errors = np.arange(n), sample.residuals / sample.free / np.sqrt(sample.weights)
+        fold = np.arange(n)
+        errors = sample.residuals / sample.free / np.sqrt(sample.weights)
     else:
         cluster = design.frame.cluster
         unit = np.arange(n) if cluster is None else pd.factorize(cluster.codes[sample.used])[0]
-        folds, seed = check_count("folds", folds, 2, int(unit.max()) + 1), resolve_seed(seed)
+        folds = check_count("folds", folds, 2, int(unit.max()) + 1)
+        seed = resolve_seed(seed)
         fold = (np.random.default_rng(seed).permutation(unit.max() + 1) % folds)[unit]
         rows = sample.rows(seed, sample.residuals, fold)
         cells = max(len(rows.basis), rows.basis.shape[1] ** 2)
@@ -70,10 +72,8 @@ def cross_validate(
 def error_table(held: HeldOut) -> pd.DataFrame:
     """Mean errors, with standard errors that treat the rows as independent."""
     known = held.rows.error.notna().to_numpy()
-    errors, share = (
-        held.rows.error.to_numpy()[known],
-        held.weights[known] / held.weights[known].sum(),
-    )
+    errors = held.rows.error.to_numpy()[known]
+    share = held.weights[known] / held.weights[known].sum()
     table = {}
     for name, loss in {"mse": errors**2, "mae": np.abs(errors)}.items():
         mean = share @ loss

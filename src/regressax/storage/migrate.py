@@ -24,7 +24,9 @@ def upgraded(version: int, contents: Contents) -> Contents:
 
 def _from_version_1(contents: Contents) -> Contents:
     """It kept no call, so that is worked out from the results, which stay as they are."""
-    record, arrays, tree = dict(contents.record), dict(contents.arrays), contents.tree
+    record = dict(contents.record)
+    arrays = dict(contents.arrays)
+    tree = contents.tree
     lacking = {"nestings": [], "groupings": 0, "outcome": "numbers", "fingerprint": None}
     design = load_design(record["design"] | lacking, arrays)
     design = replace(design, profile=_completed(design))

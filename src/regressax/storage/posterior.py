@@ -42,12 +42,14 @@ def load(design: Design, contents: Contents) -> Chains:
         return Triangle(arrays[f"{prefix}triangle"], arrays[f"{prefix}shift"])
 
     offsets, sigma = (triangle(p) if f"{p}shift" in arrays else None for p in _TRIANGLES[1:])
-    family, settings = choose_family(*record["family"]), Settings(**record["settings"])
+    family = choose_family(*record["family"])
+    settings = Settings(**record["settings"])
     priors = tuple(map(_assigned, record["priors"]))
     task = Task(design, family, triangle(""), offsets, sigma, priors, settings)
     return read_tree(tree, task, record["seed"], record["target_accept"])
 
 
 def _assigned(record: dict[str, Any]) -> Assigned:
-    prior, positions = Prior(**record["prior"]), tuple(record["positions"])
+    prior = Prior(**record["prior"])
+    positions = tuple(record["positions"])
     return Assigned(record["key"], prior, positions, record["default"])

@@ -165,6 +165,28 @@ def test_with_a_factor_integrated_out_it_is_still_the_row_wise_models(monkeypatc
     assert_whitens(plan_of(monkeypatch, formula, data, prior=prior), row_wise)
 
 
+def test_with_rows_reweighted_at_each_step_it_is_the_row_wise_models(monkeypatch):
+    data, default = grouped(), stats.t(3, 0, 2.5)
+    x, treated = data.x - data.x.mean(), (data.arm == "t") - 0.5
+
+    def row_wise(blocks, effects):
+        (b, b_sigma, sd), (by_s, by_item) = blocks.values(), effects
+        by_subject = by_s[data.s - 1, 0] + by_s[data.s - 1, 1] * data.x
+        eta = b[0] + x * b[1] + by_subject + by_item[data.item - 1, 0] + data.t / 10
+        sigma = np.exp(b_sigma[0] + b_sigma[1] * treated)
+        prior = (
+            stats.norm.logpdf(by_s, 0, sd[:2]).sum() + stats.norm.logpdf(by_item, 0, sd[2]).sum()
+        )
+        prior += default.logpdf([b_sigma[0], *sd]).sum()
+        return data.w @ stats.norm.logpdf(np.log(data.y), eta, sigma) + prior
+
+    formula = "y | weights(w) ~ x + offset(t/10) + (x || s) + (1 | item)"
+    options = {"family": "lognormal", "sigma": "~ arm", "prior": {"Intercept": "flat"}}
+    plan = plan_of(monkeypatch, formula, data, **options)
+    assert plan.target.reweighted is not None
+    assert_whitens(plan, row_wise)
+
+
 def test_a_ratings_density_is_the_row_wise_models(monkeypatch):
     data, default = grouped(), stats.t(3, 0, 2.5)
 

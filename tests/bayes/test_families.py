@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import regressax as rx
 from benchmarks import agreement
@@ -93,6 +94,40 @@ def test_a_separated_response_is_fitted_under_a_proper_prior():
     assert 0 < post.tidy().estimate["gb"] < 2
     with pytest.raises(rx.RegressaxError, match=r"'g' separates.*proper prior"):
         post.update(prior={"b": "flat"})
+
+
+def before_and_after():
+    """Each subject's effect could fit its first row exactly, which sends that sigma to zero."""
+    rng, s, x = np.random.default_rng(0), np.repeat(np.arange(30), 2), np.tile([0, 1], 30)
+    y = x / 2 + rng.normal(size=30)[s] + rng.normal(size=60) * (1 + x) / 2
+    return pd.DataFrame({"y": y, "x": x, "s": s})
+
+
+def test_two_rows_to_a_group_with_a_sigma_for_each():
+    data, priors = before_and_after(), {"b_sigma": "normal(0, 1)", "Intercept": "flat"}
+    post = rx.brm("y ~ x + (1 | s)", data, sigma="~ x", prior=priors, seed=1)
+    assert post.glance().max_rhat < 1.01
+
+    # With flat coefficients, the likelihood of the pairs is Wishart's, on a grid of the spreads.
+    middle, slope, sd = np.ix_(*(np.linspace(*ends, 80) for ends in [(-3, 1), (-3, 6), (0, 2.5)]))
+    first, second = sd**2 + np.exp(2 * middle - slope), sd**2 + np.exp(2 * middle + slope)
+    (a, c), (_, b) = 29 * np.cov(data.y.to_numpy().reshape(30, 2).T)
+    determinant = first * second - sd**4
+    weights = determinant**-14.5 * np.exp((c * sd**2 - (a * second + b * first) / 2) / determinant)
+    weights *= stats.t.pdf(middle / 2.5, 3) * stats.norm.pdf(slope) * stats.t.pdf(sd / 2.5, 3)
+    expected = [(weights * values).sum() / weights.sum() for values in (slope, sd)]
+    assert_close(post.tidy().estimate[["sigma_x", "sd_s__Intercept"]], expected, atol=0.04)
+
+    assert post.update(prior=None).glance().max_rhat < 1.05
+
+
+def test_a_sigma_that_nothing_keeps_from_zero_is_refused():
+    data = before_and_after()
+    with pytest.raises(rx.RegressaxError, match=r"fit 30 rows exactly.*'b_sigma'"):
+        rx.brm("y ~ x + (1 | s)", data, sigma="~ 0 + factor(x)", seed=1)
+    for formula in ("y ~ x", "y ~ x + (1 | s)"):
+        with pytest.raises(rx.RegressaxError, match="constant"):
+            rx.brm(formula, data.assign(y=data.y * data.x), sigma="~ x")
 
 
 def test_each_row_is_predicted_with_its_own_sigma():

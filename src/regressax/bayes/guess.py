@@ -32,6 +32,7 @@ from .task import Task
 _ROUNDS = 30
 _SETTLED = 0.1  # the change in a log spread, or in a row's predictor over its noise
 _LONGEST_STEP = 2.0
+_FALLING = 0.8  # of the least sigma, in a round. One with no residual does so for ever.
 _SHAPES = ("shape", "nu")
 
 
@@ -98,6 +99,7 @@ def guess_rows(
     eta, own = _start(term)
     noise = float(np.mean(own.get("sigma", 1.0)))
     sds, first = Sds.first(task, noise), noise
+    falls = 0
     for round_ in range(_ROUNDS):
         expansion = term.expand(eta, own)
         quadratic = quadratic_of(expansion, term, working, factors)
@@ -114,10 +116,12 @@ def guess_rows(
         before, sds = sds, sds.after(solved, task)
         if "sigma" in own:
             free = max(1 - sds.determined / response.weights.sum(), 0.1)
-            own["sigma"] = _rescaled(term, eta, own, free)
-            noise, was = float(np.exp(np.mean(np.log(own["sigma"])))), noise
-            length = max(length, abs(np.log(noise / was)))
-            if np.min(own["sigma"]) < 1e-9 * first:
+            hidden = _fit_variances(term, expansion, solved, before) if task.sigma_triangle else 0.0
+            was, own["sigma"] = own["sigma"], _rescaled(term, eta, own, free, hidden)
+            noise = float(np.exp(np.mean(np.log(own["sigma"]))))
+            length = max(length, np.abs(np.log(own["sigma"] / was)).max())
+            falls = falls + 1 if np.min(own["sigma"]) < _FALLING * np.min(was) else 0
+            if np.min(own["sigma"]) < 1e-9 * first or falls > _ROUNDS - 5:
                 raise fitted_exactly()
         for name in set(own).intersection(_SHAPES):
             own[name] = _best_on_a_grid(term, eta, own, name, task.priors_of(name)[0])
@@ -155,10 +159,27 @@ def _start(term: RowTerm) -> tuple[Array, dict[str, Numeric]]:
     return term.offset + middle, own | {"sigma": np.float64(spread)}
 
 
-def _rescaled(term: RowTerm, eta: Array, own: Own, free: float) -> Array:
-    """Sigma after a step of Fisher's scoring. `free` is the share of rows that the fit leaves."""
+def _fit_variances(term: RowTerm, expansion: Expansion, solved: Solved, sds: Sds) -> Array:
+    """Roughly, of each row's predictor: from the coefficients alone, and each factor alone."""
+    q = np.linalg.qr((term.x * np.sqrt(expansion.weight)).T).Q
+    total = (q**2).sum(axis=1) / expansion.weight
+    for i, (codes, z, sd) in enumerate(zip(term.codes, term.z, sds.values, strict=True)):
+        spherical = np.linalg.inv(sd[:, None] * solved.precisions[i] * sd + np.eye(len(sd)))
+        scaled = sd[:, None] * z
+        total += np.einsum("qn,nqr,rn->n", scaled, spherical[codes], scaled)
+    return total
+
+
+def _rescaled(term: RowTerm, eta: Array, own: Own, free: float, hidden: Numeric) -> Array:
+    """Sigma after a step of Fisher's scoring. Residuals understate the noise.
+
+    One sigma allows for that by `free`, the share of rows that the fit leaves. With a formula, each
+    row adds the variance that is `hidden` in its fit, as in the EM algorithm.
+    """
     weights = term.response.weights
-    ratios = term.expand(eta, own).weight * term.residuals(eta) ** 2 / (weights * free)
+    squares = term.residuals(eta) ** 2
+    squares = squares + hidden if len(term.sigma_columns) else squares / free
+    ratios = term.reweighted(eta, own)[1] * squares
     mean = max(np.average(ratios, weights=weights), 1e-12)
     if not len(term.sigma_columns):
         return own["sigma"] * np.sqrt(mean)
@@ -208,12 +229,13 @@ def _hyper_map(
             min(0.7, 1 / (np.sqrt(levels) * shown[i] * shown[j])) for i, j in np.argwhere(mask)
         ]
     values, unit, spread = np.reshape([*positives, *(own[name] for name in names)], (-1, 3)).T
-    sigma_rows = task.sigma_rows
+    # With groups one row's sigma can near zero, and a weight that followed it would suit no other.
+    sigma_means = task.sigma_rows[0] / (task.sigma_triangle.r[0, 0] if task.sigma_triangle else 1)
     return HyperMap.around(
         structure,
         task.priors_of("sd", *names, "b_sigma"),
         np.append(values, middle),
         unit,
         linalg.block_diag(np.diag(spread), root, np.diag(partials)),
-        sigma_rows[0] / (task.sigma_triangle.r[0, 0] if task.sigma_triangle else 1),
+        np.zeros_like(sigma_means) if groupings else sigma_means,
     )

@@ -83,7 +83,7 @@ class HyperMap(NamedTuple):
     unit: Numeric
     """One for each positive parameter."""
     sigma_means: Numeric
-    """Of the columns that predict log sigma."""
+    """Of the columns that predict log sigma, or zeros to hold the weight at 1."""
 
     @classmethod
     def around(

@@ -36,7 +36,7 @@ class Conditional(NamedTuple):
 
     @classmethod
     def of(
-        cls, precision: jax.Array, pulls: jax.Array, root: jax.Array, weight: jax.Array
+        cls, precision: jax.Array, pulls: jax.Array, root: jax.Array, weight: Numeric
     ) -> "Conditional":
         matrix = times(root.T, times(weight * root.T, precision).swapaxes(0, 1))
         matrix = matrix + np.eye(len(root))[:, :, None]

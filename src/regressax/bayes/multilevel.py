@@ -9,6 +9,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.inference.variances import correlated_pairs
+from regressax.words import counted
 
 from .approximate import Sites
 from .charting import chart_head, chart_largest, chart_smaller, find_axes
@@ -25,9 +26,14 @@ from .rows import Expansion, RowTerm
 from .separated import require_overlap
 from .sources import Working, factors_of, gather, quadratic_of, sum_up
 from .task import Task
-from .whitened import Draw, Head, Order, Squares, Whitened
+from .whitened import Draw, Head, Order, Reweighted, Squares, Whitened
 
 _EXPANDED_DRAWS = 16
+# Of a row's first guess at it. Where some rows can be fitted exactly, the likelihood is level long
+# before their sigma is this small.
+_LEAST_SIGMA = 1e-6
+_RUNAWAY = 100  # in log sigma below that, which no proper prior in use would reach
+_FEW_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +56,12 @@ class Multilevel:
         term = gather(task)
         require_overlap(task, term)
         hyper, expansion = guess_rows(working, term, factors)
-        weight = hyper.place(np.zeros(hyper.root.shape[1]), np).weight
-        return cls(
-            working, hyper, quadratic_of(_over(expansion, weight), term, working, factors), term
-        )
+        typical = hyper.place(np.zeros(hyper.root.shape[1]), np)
+        if task.design.recipe.sigma:
+            guessed = term.sigma(typical.values[hyper.structure.spans["b_sigma"]], np)
+            term = replace(term, least_sigma=_LEAST_SIGMA * guessed)
+        quadratic = quadratic_of(_over(expansion, typical.weight), term, working, factors)
+        return cls(working, hyper, quadratic, term)
 
     @property
     def task(self) -> Task:
@@ -67,9 +75,9 @@ class Multilevel:
         fit_at = None if self.term is None else partial(self._fit_at, self.term, typical)
         solved = quadratic.solve(roots, weight, partial(self.working.match_only_mode, fit_at))
         reduced = quadratic.without_largest(roots, weight)
-        head = slice(quadratic.size, -1)
-        reduced[head, head] += solved.sites.precision
-        reduced[head, -1] += solved.sites.linear
+        own = slice(quadratic.size, -1)
+        reduced[own, own] += solved.sites.precision
+        reduced[own, -1] += solved.sites.linear
 
         axes = find_axes(quadratic, solved, roots, weight)
         p = padded_size(len(solved.w), least=4)
@@ -77,13 +85,16 @@ class Multilevel:
             "b": PriorTable.of(task.priors_of("thresholds", "b"), p),
             "spreads": PriorTable.of(task.priors_of("sd", *hyper.structure.own, "b_sigma")),
         }
+        head = self._placed(chart_head(quadratic, solved, reduced, axes, p), axes)
+        rows = None if self.term is None else self.term.padded(p)
         return Whitened(
             hyper,
             Order(quadratic.order),
             chart_smaller(quadratic, solved, reduced, roots, weight),
-            self._placed(chart_head(quadratic, solved, reduced, axes, p), axes),
+            head,
             chart_largest(quadratic, axes, p),
-            self._squares() if self.term is None else self.term.padded(p),
+            self._squares() if rows is None else rows,
+            None if rows is None else self._reweighted(rows, head),
             priors,
             np.concatenate([np.zeros(0), *lkj_squares(task)], axis=None),
             self._moving(len(axes), p),
@@ -115,6 +126,21 @@ class Multilevel:
         bounds = Bounds.of(priors, root, len(priors)) if is_bounded else None
         return head._replace(centre=shown @ pad(self.working.origin, p), axes=root, bounds=bounds)
 
+    def _reweighted(self, rows: RowTerm, head: Head) -> Reweighted | None:
+        if not (self.task.has_normal_noise and self.quadratic.factors and self._has_few_rows):
+            return None
+        targets = rows.residuals(rows.offset + head.centre @ rows.x)
+        return Reweighted(targets, head.axes.T @ rows.x)
+
+    @property
+    def _has_few_rows(self) -> bool:
+        """To a group effect, or to some sigma. Only then is reweighting worth its time."""
+        assert self.term is not None
+        design = self.task.design
+        effects = sum(len(g.groups) * len(g.columns) for g in design.recipe.groupings)
+        leverages = (np.linalg.qr(self.term.sigma_columns.T).Q ** 2).sum(axis=1)
+        return bool(max(effects / design.nobs, leverages.max()) >= 1 / _FEW_ROWS)
+
     def _squares(self) -> Squares:
         quadratic, size = self.quadratic, self.quadratic.size
         return Squares(
@@ -136,6 +162,7 @@ class Multilevel:
 
     def refitted(self, record: Record, points: Array) -> tuple["Multilevel", Array]:
         """The spreads take their draws' mean and covariance, and the expansion its mean."""
+        self._require_some_noise(record.draw.hyper.mean(axis=0))
         size, term, quadratic = self.hyper.root.shape[1], self.term, self.quadratic
         hyper = self.hyper.refitted(record.z[:, :size]) if size else self.hyper
         if term is not None:
@@ -147,6 +174,18 @@ class Multilevel:
         moved = points.copy()
         moved[:, :size] = [hyper.coordinates_of(z[:size], self.hyper) for z in points]
         return replace(self, hyper=hyper, quadratic=quadratic), moved
+
+    def _require_some_noise(self, hyper: Array) -> None:
+        """Refuse chains that have left, along a level likelihood, for a sigma of zero."""
+        if self.term is None or not self.task.design.recipe.sigma:
+            return
+        log_sigma = hyper[self.hyper.structure.spans["b_sigma"]] @ self.term.sigma_columns
+        if lost := int((log_sigma < np.log(self.term.least_sigma) - _RUNAWAY).sum()):
+            raise RegressaxError(
+                f"The posterior runs away: the model can fit {counted(lost, 'row')} exactly, and "
+                "nothing keeps sigma from zero there. Simplify `sigma`, or set a proper prior, as "
+                "in prior={'b_sigma': 'normal(0, 1)'}."
+            )
 
     def _expand(self, term: RowTerm, draw: Draw) -> Expansion:
         own = term.own(draw.coefficients, draw.hyper, self.hyper.structure, np)

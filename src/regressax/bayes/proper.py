@@ -89,6 +89,6 @@ def _require_noise(task: Task, solution: Solution, flat: int) -> None:
 def fitted_exactly() -> RegressaxError:
     return RegressaxError(
         "The posterior is improper: the model fits the response exactly, so sigma would be zero. "
-        "Check whether the response is constant, in all or within groups, or is computed from the "
-        "predictors."
+        "Check whether the response is constant, in all, within groups or at a level of a "
+        "predictor of sigma, or is computed from the predictors."
     )

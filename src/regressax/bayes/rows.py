@@ -44,6 +44,8 @@ class RowTerm:
     codes: Sequence[Numeric]
     z: Sequence[Numeric]
     sigma_columns: Numeric
+    least_sigma: Numeric
+    """What a predicted sigma falls to in place of zero, which arithmetic could not follow."""
 
     def predictor(self, coefficients: Numeric, effects: Sequence[Numeric]) -> Numeric:
         """From the thresholds and coefficients, and each factor's effects by levels."""
@@ -59,8 +61,11 @@ class RowTerm:
         if self.thresholds:
             own["thresholds"] = coefficients[: self.thresholds]
         if structure.sigma_columns:
-            own["sigma"] = xp.exp(hyper[structure.spans["b_sigma"]] @ self.sigma_columns)
+            own["sigma"] = self.sigma(hyper[structure.spans["b_sigma"]], xp)
         return own
+
+    def sigma(self, b_sigma: Numeric, xp: Namespace) -> Numeric:
+        return xp.hypot(xp.exp(b_sigma @ self.sigma_columns), self.least_sigma)
 
     def log_likelihood(
         self,
@@ -94,7 +99,7 @@ class RowTerm:
         if isinstance(family, Discrete):
             score, weight, _ = family.slopes(response, eta, own, np)
         else:
-            score, weight = self._reweighted(eta, own)
+            score, weight = self.reweighted(eta, own)
         weight = response.weights * np.maximum(weight, _LEAST_WEIGHT * weight.max())
         moved = eta - self.offset
         pull = response.weights * score + weight * moved
@@ -110,7 +115,7 @@ class RowTerm:
         """Of a response that is numbers."""
         return np.asarray(self.family.as_predictor(self.response.y)) - eta
 
-    def _reweighted(self, eta: Array, own: Own) -> tuple[Array, Array]:
+    def reweighted(self, eta: Array, own: Own) -> tuple[Array, Array]:
         """The score, and the score over the residual, which is a weight that is never negative."""
         residual, step = self.residuals(eta), 0.01
         away = np.maximum(np.abs(residual), 0.01 * own["sigma"])

@@ -140,6 +140,7 @@ class _Reading(NamedTuple):
             [group.codes.astype(np.uint32) for group in groups],
             [group.columns for group in groups],
             np.zeros((0, size)) if sigma is None else sigma - self.sigma_centres[:, None],
+            np.zeros(size),
         )
         if frame.weights is None:
             return term

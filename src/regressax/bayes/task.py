@@ -85,9 +85,14 @@ class Task:
         return [assigned[j].prior for j in positions_in(self.blocks, *blocks)]
 
     @property
+    def has_normal_noise(self) -> bool:
+        """Whether the response, or its log, is the predictor plus normal noise."""
+        return isinstance(self.family, Gaussian | LogNormal)
+
+    @property
     def is_normal(self) -> bool:
-        """Whether the response, or its log, is the predictor plus normal noise of one size."""
-        return isinstance(self.family, Gaussian | LogNormal) and not self.design.recipe.sigma
+        """Whether that noise is also of one size."""
+        return self.has_normal_noise and not self.design.recipe.sigma
 
     @property
     def total_weight(self) -> float:

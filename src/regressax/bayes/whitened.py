@@ -88,6 +88,25 @@ class Largest(NamedTuple):
     """Its effects by those of the smaller factors, if there are any."""
 
 
+class Reweighted(NamedTuple):
+    """For a normal response whose sigma has a formula: `n` rows, to be weighted at each step."""
+
+    targets: Numeric
+    """(n,): the response, less its offset and the fit of `centre`."""
+    columns: Numeric
+    """(p, n): those of `w`."""
+
+
+class _Terms(NamedTuple):
+    """The quadratic of steps 3 and 4 at some spreads, with the pulls taken at one `w`."""
+
+    precision: Numeric
+    pull: Numeric
+    """Of each `w` alone, (p,)."""
+    levels: Conditional | None
+    """Of the largest factor. Its first pull is the data's, and the others are the links to `w`."""
+
+
 class Squares(NamedTuple):
     """With the terms above, these complete a Gaussian response's residual sum of squares."""
 
@@ -130,6 +149,7 @@ class Whitened(NamedTuple):
     head: Head
     largest: Largest | None
     response: Squares | RowTerm
+    reweighted: Reweighted | None
     priors: dict[str, PriorTable]
     lkj_shapes: Numeric
     moving: Array
@@ -157,18 +177,15 @@ class Whitened(NamedTuple):
             log_jacobian += levels.log_jacobian
 
         # One Newton step takes the coefficients' mean from typical spreads to these.
-        head, largest = self.head, self.largest
+        head = self.head
         start = head.start + head.shift @ smaller
-        precision = weight * jnp.diag(head.precision) + jnp.diag(head.prior_precision)
-        pull = weight * (head.pull - head.precision @ start - head.link @ smaller)
+        if self.reweighted is None:
+            precision, pull, levels = self._scaled_terms(hyper, smaller, start)
+        else:
+            precision, pull, levels = self._reweighted_terms(hyper, effects, start)
+        precision += jnp.diag(head.prior_precision)
         pull += head.prior_pull - head.prior_precision @ start
-        if largest is not None:
-            number = self.order[-1]
-            own = largest.pull - (largest.head_link * start[:, None]).sum(axis=1)
-            if largest.link is not None:
-                own -= largest.link.times(smaller, own.size).reshape(own.shape[::-1]).T
-            pulls = jnp.concatenate([own[:, None], largest.head_link], axis=1)
-            levels = Conditional.of(largest.precision, pulls, hyper.roots[number], weight)
+        if levels is not None:
             own, shared = levels.pulls[:, 0], levels.pulls[:, 1:]
             precision -= (shared**2).sum(axis=(0, 2))
             pull -= (shared * own[:, None]).sum(axis=(0, 2))
@@ -182,7 +199,8 @@ class Whitened(NamedTuple):
             log_jacobian += log_slopes.sum()
 
         integrated = 0.0
-        if largest is not None:
+        if levels is not None:
+            number = self.order[-1]
             own -= (shared * (w - start)[:, None]).sum(axis=1)
             if last.size:
                 u[number] = levels.spherical(own + last.reshape(own.shape))
@@ -193,6 +211,38 @@ class Whitened(NamedTuple):
         return Point(
             hyper, w, coefficients[: len(w)], smaller, u, effects, integrated, log_jacobian
         )
+
+    def _scaled_terms(self, hyper: Hyper, smaller: jax.Array, start: jax.Array) -> _Terms:
+        """Those that were summed at typical spreads, times one weight for all the rows."""
+        head, largest, weight = self.head, self.largest, hyper.weight
+        precision = weight * jnp.diag(head.precision)
+        pull = weight * (head.pull - head.precision @ start - head.link @ smaller)
+        if largest is None:
+            return _Terms(precision, pull, None)
+        own = largest.pull - (largest.head_link * start[:, None]).sum(axis=1)
+        if largest.link is not None:
+            own -= largest.link.times(smaller, own.size).reshape(own.shape[::-1]).T
+        pulls = jnp.concatenate([own[:, None], largest.head_link], axis=1)
+        root = hyper.roots[self.order[-1]]
+        return _Terms(precision, pull, Conditional.of(largest.precision, pulls, root, weight))
+
+    def _reweighted_terms(
+        self, hyper: Hyper, effects: dict[int, jax.Array], start: jax.Array
+    ) -> _Terms:
+        """Summed afresh. With few rows to a level, its effects follow whichever are precise."""
+        rows, largest, number = self.response, self.largest, self.order[-1]
+        assert isinstance(rows, RowTerm) and self.reweighted is not None and largest is not None
+        targets, columns = self.reweighted
+        sigma = rows.sigma(hyper.values[self.hyper.structure.spans["b_sigma"]], jnp)
+        weights, residuals = rows.response.weights / sigma**2, targets - start @ columns
+        for other, values in effects.items():
+            residuals -= (values[:, rows.codes[other]] * rows.z[other]).sum(axis=0)
+
+        z = rows.z[number]
+        products = (weights * z)[:, None] * jnp.vstack([z, residuals, columns])
+        sums = jax.ops.segment_sum(products.T, rows.codes[number], largest.pull.shape[1]).T
+        levels = Conditional.of(sums[:, : len(z)], sums[:, len(z) :], hyper.roots[number], 1.0)
+        return _Terms(columns**2 @ weights, columns @ (weights * residuals), levels)
 
     def log_likelihood(self, point: Point) -> jax.Array:
         structure, values = self.hyper.structure, point.hyper.values

@@ -96,6 +96,59 @@ def test_a_separated_response_is_fitted_under_a_proper_prior():
         post.update(prior={"b": "flat"})
 
 
+def test_a_lognormal_gives_means_or_medians_and_says_which():
+    post, at = fit("lognormal"), {"x": 2.0}
+    link = post.marginal_means("x", at=at, scale="link")
+    medians, means = (post.marginal_means("x", at=at, average=a) for a in ("median", None))
+    sigma = np.exp(post.draws.sigma_Intercept + 2 * post.draws.sigma_x)
+    assert_close(medians.draws, np.exp(link.draws))
+    assert_close(means.draws[0], np.exp(link.draws[0] + sigma**2 / 2))
+    assert_close(post.predict_draws({"x": [2]}, average="median"), np.exp(link.draws))
+    assert "median of y" in str(medians)
+    assert "mean of y" in str(means)
+    with pytest.raises(rx.RegressaxError, match="link's scale"):
+        post.marginal_means("x", at={"x": [1, 2]}, scale="link").pairwise(compare="ratio")
+
+
+def test_a_formula_for_sigma_is_put_into_words():
+    post = rx.brm("y ~ x", grouped(), sigma="~ arm", seed=1)
+    rise = 100 * np.expm1(post.draws.sigma_armt.mean())
+    assert f"deviation was {rise:.0f}% higher for arm = t than for arm = c (95%" in post.report()
+    assert f"deviation is {rise:.1f}% higher for arm = t than" in post.explain()["sigma_armt"]
+
+
+def test_a_ratings_thresholds_share_their_rows_with_glms():
+    fits = fit("cumulative_groups"), rx.glm("r ~ x", grouped(), "cumulative")
+    assert (rx.side_by_side(*fits).loc[["low|mid", "mid|high", "high|top", "x"]] != "").all(
+        axis=None
+    )
+
+
+def test_checks_by_a_column_that_the_model_lacks():
+    data = grouped(k=lambda d: d.k.mask(d.index < 5))
+    panels = rx.brm("k ~ x", data, family="negbinomial", seed=1).pp_check(group="arm")
+    rows = [sum(bar.get_height() for bar in panel.patches) for panel in panels]
+    assert rows == data.groupby("arm").k.count().tolist()
+
+
+@pytest.mark.parametrize(("response", "family"), [("y", "lognormal"), ("k", "poisson")])
+def test_vague_priors_do_not_overflow(response, family):
+    options = {"prior": {"b": "normal(0, 1)"}, "sample_prior": "only", "seed": 1}
+    prior = rx.brm(f"{response} ~ x + (1 | s)", grouped(), family=family, **options)
+    assert np.isfinite(prior.marginal_means("x", over="groups").draws).all(axis=None)
+
+
+def test_a_plot_and_a_report_say_whose_probability_they_give():
+    model = rx.glmer("b ~ x + (1 | s)", grouped(), "binomial")
+    for over, whose in [
+        (None, "a typical group"),
+        ("groups", "over groups"),
+        ("data", "fitted rows"),
+    ]:
+        assert whose in model.conditional_effects("x", over=over).plot().get_title("right")
+    assert "when x = 0, in a typical group (95%" in model.report()
+
+
 def before_and_after():
     """Each subject's effect could fit its first row exactly, which sends that sigma to zero."""
     rng, s, x = np.random.default_rng(0), np.repeat(np.arange(30), 2), np.tile([0, 1], 30)

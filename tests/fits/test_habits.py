@@ -21,6 +21,14 @@ def test_another_librarys_attribute_names_ours():
     assert Plain().aic == 3
 
 
+def test_what_only_another_kind_of_fit_has_is_pointed_to():
+    post = rx.brm("y ~ x", toy(), seed=1)
+    with pytest.raises(rx.RegressaxError, match=r"rx\.compare"):
+        post.anova()
+    with pytest.raises(rx.RegressaxError, match=r"y \| weights\(w\)"):
+        post.update(weights="x")
+
+
 def test_another_librarys_argument_names_ours():
     lm = knows_habits(rx.lm)
     assert inspect.signature(lm) == inspect.signature(rx.lm)

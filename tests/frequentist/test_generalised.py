@@ -195,7 +195,7 @@ def test_refusals(formula, data, family, message):
 
 def test_what_cannot_be_done_says_so():
     aggregated = rx.glm("k | trials(n) ~ x", TRIALS, "binomial")
-    with pytest.raises(rx.RegressaxError, match="different rows"):
+    with pytest.raises(rx.RegressaxError, match="different trials"):
         rx.anova(aggregated, rx.glm("k ~ 1", SINGLY, "binomial"))
     with pytest.raises(rx.RegressaxError, match="family or link"):
         rx.anova(aggregated, aggregated.update("~ 1", link="probit"))

@@ -115,6 +115,13 @@ def test_a_one_sided_claim_on_draws_names_its_own_level():
     assert "95% (90% if one-sided)" in str(post.hypothesis(["x > 0", "x = 1"]))
 
 
+def test_a_bound_on_the_evidence_is_reported_as_one():
+    claim = rx.brm("y ~ x", grouped(y=lambda d: d.y + d.x), prior={"b": "normal(0, 2)"}, seed=1)
+    claim = claim.hypothesis("x = 0")
+    assert "upper bound" in claim.report()
+    assert "For x = 0, the ratio and probability are each an upper bound" in str(claim)
+
+
 def test_simple_effects():
     tests = rx.lm("y ~ f * arm", grouped()).marginal_means("f", by="arm").pairwise().joint_test()
     assert f"for arm = c, F(2, 66) = {tests.statistic[0]:.2f}, p = ." in tests.report()

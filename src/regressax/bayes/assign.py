@@ -172,8 +172,11 @@ def by_parameter(priors: Sequence[Assigned]) -> list[Assigned]:
 
 
 def prior_table(names: Sequence[str], priors: Sequence[Assigned]) -> pd.DataFrame:
+    def bounds(prior: Prior) -> tuple[float, float]:
+        return (prior.low, prior.high) if prior.lkj is None else (-1.0, 1.0)
+
     rows = [
-        (a.prior.text, a.prior.low, a.prior.high, a.key, "default" if a.default else "user")
+        (a.prior.text, *bounds(a.prior), a.key, "default" if a.default else "user")
         for a in by_parameter(priors)
     ]
     return pd.DataFrame(

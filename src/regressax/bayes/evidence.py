@@ -15,7 +15,7 @@ from .ratio import density_ratio
 
 _PRIOR_DRAWS = 200_000
 _PRIOR_CELLS = 4 * 10**7
-_BOUND = "an upper bound: too few draws are near this value to show how far below it the ratio is"
+_BOUND = "the ratio and probability are each an upper bound, as too few draws are near this value"
 # The blocks that an intercept's value depends on, as its prior is on the centred one.
 _CENTRED = {"Intercept": ("thresholds", "b"), "sigma_Intercept": ("b_sigma",)}
 

@@ -108,7 +108,7 @@ def warn_of_influence(result: Loo, index: pd.Index) -> None:
     if len(rows := index[(result.pareto_k > result.good_k).to_numpy()]):
         warn(
             f"Pareto k is above {result.good_k:.2g} for {counted(len(rows), 'row')} "
-            f"({listing(rows)}). They sway the fit too much for this estimate to be reliable. "
+            f"({listing(rows)}). Such rows sway the fit too much for a reliable estimate. "
             "Look at them: they may be outliers, or all that the fit knows of a level or group."
         )
 

@@ -170,11 +170,11 @@ class Whitened(NamedTuple):
         u, effects, smaller = {}, {}, jnp.zeros(0)
         for number, factor, z_own in zip(self.order, self.smaller, z_smaller, strict=False):
             root, pull = hyper.roots[number], factor.pull - factor.link @ smaller
-            levels = Conditional.of(factor.precision, pull[:, None], root, weight)
-            u[number] = levels.spherical(levels.pulls[:, 0] + z_own.reshape(pull.shape))
+            normal = Conditional.of(factor.precision, pull[:, None], root, weight)
+            u[number] = normal.spherical(normal.pulls[:, 0] + z_own.reshape(pull.shape))
             effects[number] = factor.turn.apply(times(root, u[number]))
             smaller = jnp.concatenate([smaller, effects[number].T.ravel()])
-            log_jacobian += levels.log_jacobian
+            log_jacobian += normal.log_jacobian
 
         # One Newton step takes the coefficients' mean from typical spreads to these.
         head = self.head

@@ -31,6 +31,15 @@ def require_same_rows(designs: Sequence[Design]) -> None:
                 "so they cannot be compared. Give them the same response, transformed in the same "
                 "way."
             )
+        if first.weights != other.weights:
+            raise RegressaxError(
+                "These fits have different weights, so they cannot be compared. Give them the same."
+            )
+        if first.recipe.formula.trials != other.recipe.formula.trials:
+            raise RegressaxError(
+                "These fits have different trials, or only one has any, so they model different "
+                "data. Give them the same."
+            )
         raise RegressaxError(
             f"These fits use different rows or weights ({first.profile.rows:,} and "
             f"{other.profile.rows:,} rows). Missing values are the usual cause: drop the rows "

@@ -103,6 +103,11 @@ def _comparable(effect: Effect, kind: str) -> Uncertain:
             )
         return shown.apply(Linked(LOGIT))
     if kind == "ratio":
+        if not (question.is_curved or question.model.family.is_linear) and effect.source:
+            raise RegressaxError(
+                "A ratio of values on the link's scale means nothing. Leave out `scale`, or use "
+                "compare='difference'."
+            )
         likely = shown.summarise(question.style).estimate if shown.draws is None else shown.draws
         if (likely <= 0).any():
             raise RegressaxError("A ratio needs positive estimates. Use compare='difference'.")

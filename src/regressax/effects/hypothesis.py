@@ -102,6 +102,11 @@ def _spellings(names: Sequence[str]) -> dict[str, list[int]]:
 def _read_claim(
     label: str, text: str, spellings: Mapping[str, list[int]], names: Sequence[str]
 ) -> Claim:
+    if re.search(r"\br_[^\s\[]+\[", str(text)):
+        raise RegressaxError(
+            "A hypothesis cannot name one group's effect. See .ranef(), or for a posterior's draws "
+            "of it .to_arviz()."
+        )
     try:
         tree = parse(_quote_names(text, spellings) if isinstance(text, str) else text)
         side = 0

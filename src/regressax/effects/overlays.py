@@ -187,7 +187,7 @@ class Overlays:
         drawn = self._drawn(effect.table(effect.style).estimate.to_numpy(), rows, along)
         if family.is_linear:
             return drawn + self._undone(observed) - self._shown(eta, own)
-        expected = family.mean(eta, own).reshape(-1, len(rows)).T
+        expected = question.family_curve(own)(eta).reshape(-1, len(rows)).T
         if not family.discrete:  # a lognormal's errors multiply
             return (
                 drawn * observed / expected
@@ -233,7 +233,7 @@ class Overlays:
     def _shown(self, eta: Array, own: Own) -> Array:
         question = self.effect.question
         if question.is_curved:
-            return question.model.family.mean(eta, own)
+            return question.family_curve(own)(eta)
         if question.undone is None:
             return eta
         noise = question.model.family.normal_noise(own) if question.wants_means else None

@@ -9,6 +9,7 @@ from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.errors import RegressaxError, check_choice
 from regressax.families.base import Own
+from regressax.families.links import Link
 from regressax.formula.tree import Name
 from regressax.inference.fitted import Fitted, coefficient_columns
 from regressax.inference.summary import Style
@@ -47,12 +48,13 @@ class Question:
     model: Fitted
     style: Style
     scale: str = "model"
-    average: str = "median"
+    average: str | None = None
     over: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("`scale`", self.scale, ["model", "link", "original"])
-        check_choice("`average`", self.average, ["median", "mean"])
+        if self.average is not None:
+            check_choice("`average`", self.average, ["median", "mean"])
         if self.over is not None:
             check_choice("`over`", self.over, ["data", "groups"])
         if self.over == "groups" and not self.design.recipe.groupings:
@@ -93,6 +95,11 @@ class Question:
         return self.undone is not None and self.undone.bend != 1 and self.average == "mean"
 
     @property
+    def _median_link(self) -> Link | None:
+        """Set where a family's median is asked for, in place of its mean."""
+        return self.model.family.median_link if self.average == "median" else None
+
+    @property
     def is_curved(self) -> bool:
         """Whether what is shown is the family's mean, and that is not the linear predictor."""
         return self.scale != "link" and not self.model.family.is_linear
@@ -109,7 +116,11 @@ class Question:
     @property
     def integrates(self) -> bool:
         """Whether averaging over groups changes anything. A median is the typical group's."""
-        return self.over == "groups" and (self.is_curved or self.wants_means)
+        return self.over == "groups" and self._shows_curved_means
+
+    @property
+    def _shows_curved_means(self) -> bool:
+        return self.wants_means or (self.is_curved and not self._median_link)
 
     def linear(self, rows: DesignRows) -> Uncertain:
         """The population's linear predictor."""
@@ -125,10 +136,14 @@ class Question:
     def own(self, rows: DesignRows) -> Own:
         return own_parameters(self.model.parameters, self.model.family.own, rows)
 
+    def family_curve(self, own: Own) -> Curve:
+        """From the linear predictor to the family's mean, or to its median if that is asked for."""
+        return Inverse(link) if (link := self._median_link) else Mean(self.model.family, own)
+
     def curve(self, rows: DesignRows) -> Curve | None:
         """From the linear predictor to what is shown, unless that is a rating's probabilities."""
         if self.is_curved:
-            return Mean(self.model.family, self.own(rows))
+            return self.family_curve(self.own(rows))
         if self.undone is None:
             return None
         if not self.wants_means:
@@ -211,13 +226,14 @@ class Question:
         """What is shown, as an axis would say it."""
         family, name = self.model.family, event_of(self.design)
         if self.is_curved:
-            return f"{family.wording.expected or 'mean'} of {name}"
+            noun = "median" if self._median_link else family.wording.expected or "mean"
+            return f"{noun} of {name}"
         if not family.is_linear:
             return f"{name} ({'log' if family.link.name == 'identity' else family.link.name} scale)"
         if self.undone is None:
             return name
         column = self.undone.column
-        return column if self.undone.bend == 1 else f"{column} ({self.average})"
+        return column if self.undone.bend == 1 else f"{column} ({self.average or 'median'})"
 
     @property
     def notes(self) -> list[str]:
@@ -229,8 +245,10 @@ class Question:
         said = []
         if self.undone and self.undone.bend != 1 and not self.wants_means:
             said.append("For means, pass average='mean'.")
+        if self.is_curved and self.model.family.median_link and self.average is None:
+            said.append("For medians, pass average='median'.")
         is_typical = self.design.recipe.groupings and self.over not in ("data", "groups")
-        if is_typical and (self.is_curved or self.wants_means):
+        if is_typical and self._shows_curved_means:
             said.append("For the average over the population of groups, pass over='groups'.")
         return said
 
@@ -248,6 +266,15 @@ class Question:
             return f"{start} means, which assume normal errors on the model's scale{weighted}."
         geometric = " (geometric means)" if bend == "log" and not self.undone.inner_shift else ""
         return f"{start} medians{geometric}."
+
+    @property
+    def whose(self) -> str:
+        """In a few words, which groups a result is for, if that makes a difference."""
+        if self.over == "data":
+            return "averaged over the fitted rows"
+        if not (self.design.recipe.groupings and self._shows_curved_means):
+            return ""
+        return "averaged over groups" if self.over == "groups" else "for a typical group"
 
     @property
     def _groups_note(self) -> str:

@@ -17,7 +17,7 @@ from regressax.inference.variances import covariances, matrix_root
 from regressax.parameters import Parameters
 from regressax.runtime import resolve_seed
 
-from .curves import Mean, Original
+from .curves import Original
 from .new_rows import NewRows, read_rows, redrawn
 from .question import Question, own_parameters
 
@@ -73,7 +73,7 @@ def _draw(question: Question, new: NewRows, chosen: Array, noisy: bool, seed: in
         shown = np.diff(below, axis=0, prepend=0, append=1).swapaxes(0, 1).reshape(-1, len(chosen))
         index = pd.MultiIndex.from_product([index.to_flat_index(), categories])
     elif question.is_curved:
-        shown = Mean(model.family, own)(eta)
+        shown = question.family_curve(own)(eta)
     else:
         shown = eta - own["thresholds"].mean(axis=0) if "thresholds" in own else eta
     if question.undone:

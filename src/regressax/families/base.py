@@ -11,6 +11,9 @@ from regressax.arrays import Array, Namespace, Numeric
 
 from .links import Link
 
+LARGEST_LOG_MEAN = 300.0
+"""A vague prior can ask for more, and then no variance of the draws could be computed."""
+
 Own = Mapping[str, Numeric]
 """The family's own parameters by block. Each broadcasts against the linear predictor.
 
@@ -50,6 +53,8 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     heavy_tailed: ClassVar[bool] = False
     """Whether outliers are expected, so that a default prior should not widen for them."""
+    median_link: ClassVar[Link | None] = None
+    """What takes a skewed response's median to `eta`."""
 
     @property
     @abstractmethod

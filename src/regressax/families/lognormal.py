@@ -6,14 +6,16 @@ from scipy import special
 from regressax.arrays import Array, Namespace, Numeric
 from regressax.errors import RegressaxError
 
-from .base import Family, Own, Response, Wording
+from .base import LARGEST_LOG_MEAN, Family, Own, Response, Wording
 from .gaussian import log_likelihood
+from .links import LOG
 
 
 class LogNormal(Family):
     name = "lognormal"
     links = ("identity",)
     own = ("sigma",)
+    median_link = LOG
 
     @property
     def wording(self) -> Wording:
@@ -42,7 +44,7 @@ class LogNormal(Family):
         return rng.lognormal(eta, own["sigma"])
 
     def mean(self, eta: Array, own: Own, order: int = 0) -> Array:
-        return np.exp(eta + own["sigma"] ** 2 / 2)
+        return np.exp(np.minimum(eta + own["sigma"] ** 2 / 2, LARGEST_LOG_MEAN))
 
     def as_predictor(self, y: Array) -> Array:
         return np.log(y)

@@ -5,7 +5,7 @@ from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .base import Own, Response, Wording
+from .base import LARGEST_LOG_MEAN, Own, Response, Wording
 from .discrete import Discrete, Slopes, whole_numbers
 from .latent import special_functions
 
@@ -25,6 +25,9 @@ class Poisson(Discrete):
         return super().read(
             name, whole_numbers(f"The counts in {name!r}", y, remedy), None, weights
         )
+
+    def mean(self, eta: Array, own: Own, order: int = 0) -> Array:
+        return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
 
     def as_predictor(self, y: Array) -> Array:
         return np.log(np.where(y > 0, y, 0.1))

@@ -89,7 +89,8 @@ class Fit(Interpretable, Habits):
         """The response minus `.fitted`. Successes out of trials count as a proportion."""
         if self.design.outcome == "ordered":
             raise RegressaxError(
-                "A rating has no residual on its own scale. See .augment() or .pp_check()."
+                "A rating has no residual on its own scale. See .augment(), or a posterior's "
+                ".pp_check()."
             )
         frame = self.design.frame
         with np.errstate(invalid="ignore"):

@@ -21,10 +21,12 @@ from regressax.refits.tables import long_table, with_keys
 from regressax.words import counted
 
 from .estimates import pick
+from .habits import knows_habits
 
 _MOST_IN_A_FOREST = 60
 
 
+@knows_habits
 def lm_many(
     formula: str,
     data: Any,
@@ -58,6 +60,7 @@ def lm_many(
     )._checked()
 
 
+@knows_habits
 def lm_by(
     formula: str,
     data: Any,
@@ -104,9 +107,11 @@ class ManyFits(Printable):
 
     def _checked(self) -> Self:
         if len(failed := self._failure[self._failure != ""]):
+            reasons = pd.unique(failed)
+            others = f", among {len(reasons):,} reasons" if len(reasons) > 1 else ""
             warn(
                 f"{len(failed):,} of {counted(len(self._keys), self._noun)} could not be fitted, "
-                f"and got NaN ({failed[0].rstrip('.')}). See .failed for each."
+                f"and got NaN ({failed[0].rstrip('.')}{others}). See .failed for each."
             )
         if exact := int((np.isnan(self._statistics["sigma"]) & (self._failure == "")).sum()):
             warn(

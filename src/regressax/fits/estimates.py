@@ -183,9 +183,14 @@ class Estimates(Printable):
         """These estimates in sentences for a paper."""
         return Page.of(table_reports.estimates(self._effect, self.table))
 
+    def _printed(self) -> tuple[pd.DataFrame, list[str]]:
+        """The table, and what is too long for its cells."""
+        return self.table, []
+
     def summary(self) -> Page:
-        effect, table = self._effect, self.table
-        notes = [*effect.notes, effect.method, *effect.values.cautions(), *effect.question.advice]
+        effect = self._effect
+        table, notes = self._printed()
+        notes += [*effect.notes, effect.method, *effect.values.cautions(), *effect.question.advice]
         title = Note(f"{effect.title}: {effect.quantity}")
         return Page.of(title, frame_grid(table), *map(Note, notes))
 
@@ -198,6 +203,14 @@ class Tests(Estimates):
 
     def _table(self, style: Style) -> pd.DataFrame:
         return self._effect.table(style).assign(**self._evidence)
+
+    def _printed(self) -> tuple[pd.DataFrame, list[str]]:
+        table = self.table
+        if "note" not in table:
+            return table, []
+        pairs = zip(table.hypothesis, table.note, strict=True)
+        notes = [f"For {claim}, {note}." for claim, note in pairs if note]
+        return table.drop(columns="note"), notes
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -63,7 +63,8 @@ class Interpretable(Printable):
     - `at` maps predictors to one value or several.
     - `scale` is `"model"` for the expected response as the formula writes it, `"link"` for the
       linear predictor, or `"original"` to undo a transform of the response.
-    - `average` is `"median"` or `"mean"`, which differ once a log or root is undone.
+    - `average` is `"median"` or `"mean"`, which differ for a lognormal response, where the
+      default is the mean, and once a log or root is undone, where it is the median.
     - `over` is `"groups"` to average over the population of groups, or `"data"` over the fitted
       rows. By default a result is for a typical group, at one set of values.
     """
@@ -95,7 +96,7 @@ class Interpretable(Printable):
         *,
         groups: str = "fitted",
         level: float = 0.95,
-        average: str = "median",
+        average: str | None = None,
         point: str = "mean",
         hdi: bool = False,
     ) -> pd.DataFrame:
@@ -123,7 +124,7 @@ class Interpretable(Printable):
         scale: str = "model",
         *,
         level: float = 0.95,
-        average: str = "median",
+        average: str | None = None,
         over: str | None = None,
     ) -> Estimates | EffectSet:
         """Predictions along `"x"`, `"x:g"` or `"x:g:h"`, with the other predictors held fixed.
@@ -155,7 +156,7 @@ class Interpretable(Printable):
         *,
         weights: str = "equal",
         level: float = 0.95,
-        average: str = "median",
+        average: str | None = None,
         over: str | None = None,
     ) -> Estimates:
         """Predictions averaged over other factors, by `"equal"` or `"proportional"` weight."""
@@ -171,7 +172,7 @@ class Interpretable(Printable):
         *,
         weights: str = "equal",
         level: float = 0.95,
-        average: str = "median",
+        average: str | None = None,
         over: str | None = None,
     ) -> Estimates:
         """The slope per unit of a raw predictor, for each level of `by` or each value in `at`."""
@@ -180,7 +181,7 @@ class Interpretable(Printable):
 
     def hypothesis(self, claims: Claims, level: float = 0.95) -> Estimates:
         """Test claims such as `"x + x:gb > 0"` or `"a / b = 2"`, by left minus right."""
-        return self._judged(*hypotheses(Question(self._model, Style(level)), claims))
+        return self._judged(*hypotheses(Question(self._model, Style(level), "link"), claims))
 
     def standardized(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients of a refit on z-scores, from the fitted rows' unweighted means and sds.

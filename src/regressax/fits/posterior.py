@@ -164,7 +164,7 @@ class Posterior(Fit):
         *,
         groups: str = "fitted",
         ndraws: int | None = None,
-        average: str = "median",
+        average: str | None = None,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """Draws by rows, of the expected value (`"mean"`) or of new data (`"prediction"`)."""
@@ -239,7 +239,7 @@ class Posterior(Fit):
         from regressax.present.posterior_checks import pp_check
 
         simulated = self.predict_draws(interval="prediction", ndraws=ndraws, seed=seed).to_numpy()
-        return pp_check(self._model, self._observed, simulated, kind, group, ax)
+        return pp_check(self._model, self._data, self._observed, simulated, kind, group, ax)
 
     def plot_trace(self, ax: Any = None, *, terms: Sequence[str] | None = None) -> Any:
         """Each chain's path: by default, for the first parameters and the family's own."""

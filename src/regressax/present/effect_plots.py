@@ -175,6 +175,8 @@ def _label_ticks(panel: Axes, ticks: Sequence[Any], facets: int) -> None:
 
 def _describe(effect: Effect, data: Points | None, lines: GroupLines | None) -> str:
     parts = [f"{effect.level} intervals"]
+    if effect.question.whose:
+        parts.append(effect.question.whose)
     if effect.held:
         parts.append(f"held at {_caption(dict(effect.held))}")
     if data:

@@ -17,7 +17,7 @@ from regressax.words import figure
 from . import phrases
 from .group_prose import explain_groups
 from .phrases import Naming, Phrasing
-from .statements import Statement, implied, level, point_estimates, statements
+from .statements import Statement, implied, level, point_estimates, sigma_statements, statements
 from .wording import sentences
 
 _OTHER_STEPS = {"1%": 1.01, "a doubling": 2.0}
@@ -86,8 +86,8 @@ def _own_parameters(model: Fitted, points: Array) -> Iterator[tuple[str, str]]:
     parameters = model.parameters
     for k, j in enumerate(parameters.positions("thresholds")):
         yield parameters.names[j], _threshold(model, k, points[j])
-    for j in parameters.positions("b_sigma"):
-        yield parameters.names[j], _of_sigma(parameters.names[j], points[j])
+    for said in sigma_statements(model, points, Naming()):
+        yield said.name, _of_sigma(said, Phrasing.of_sigma(model.family))
     for j in parameters.positions("shape"):
         yield "shape", _shape(points[j])
     for j in parameters.positions("nu"):
@@ -104,11 +104,14 @@ def _threshold(model: Fitted, position: int, cut: float) -> str:
     )
 
 
-def _of_sigma(name: str, value: float) -> str:
-    size, column = figure(math.exp(value)), name.removeprefix("sigma_")
-    if column == "Intercept":
-        return f"On the log scale: sigma is {size} where its formula's other columns are zero."
-    return f"On the log scale: sigma is multiplied by {size} for each unit of {column}."
+def _of_sigma(said: Statement, sigma: Phrasing) -> str:
+    if said.obstacle:
+        return f"No simple reading on its own, because {said.obstacle}."
+    if said.changes:
+        claim = said.claim(sigma, *sigma.amount(said.estimate * said.multiple))
+    else:
+        claim = f"The {sigma.subject} is {figure(math.exp(said.estimate))}"
+    return f"{claim}{said.where}. The coefficient is on the log scale."
 
 
 def _shape(shape: float) -> str:

@@ -49,6 +49,10 @@ HEADINGS = {
     "post_prob": "Posterior probability",
     "mean_estimate": "Mean estimate",
     "nobs": "Observations",
+    "elpd": "ELPD",
+    "elpd_diff": "Difference",
+    "dse": "SE of the difference",
+    **{name: name.capitalize() for name in ("formula", "size", "fits", "singular", "failed")},
     **{name: name.capitalize() for name in ("estimate", "term", "contrast", "model", "deviance")},
     **{name: name.capitalize() for name in ("parameters", "hypothesis", "category", "power")},
     **EXPLAINED,
@@ -210,7 +214,8 @@ def frame_sheet(
     """Any table. The columns that ours have get their usual headings and digits."""
     caption = str(table.columns.name or "")
     if "elpd" in table:  # whose p is no p-value
-        table = table.rename(columns={"p": "Effective parameters"})
+        headings = {"se": "SE", "p": "Effective parameters", "weight": "Stacking weight"}
+        table = table.rename(columns=headings).drop(columns="rank", errors="ignore")
     if not counts_rows(table):
         names = ["" if name is None else name for name in table.index.names]
         index = index_columns(table).set_axis(names, axis=1)

@@ -101,6 +101,11 @@ class Phrasing:
         subject = f"{'median' if logged else 'expected'} {_inside(found)}"
         return cls(subject, logged, found.scale, standard_deviations(node, recipe))
 
+    @classmethod
+    def of_sigma(cls, family: Family) -> "Phrasing":
+        spread = "scale" if family.heavy_tailed else "standard deviation"
+        return cls(f"residual {spread}{'' if family.is_linear else ' of the logs'}", logged=True)
+
     def amounts(self, differences: Sequence[float]) -> tuple[list[float], str, str]:
         """Differences on the model's scale as a sentence has them, with a unit and a direction."""
         raw = np.asarray(differences) / self.scale

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from regressax.arrays import Array
 from regressax.bayes.chains import Chains
 from regressax.designs.matrix import Design, require_response
+from regressax.designs.table import read_column
 from regressax.designs.values import as_factor
 from regressax.errors import RegressaxError, check_choice, unknown
 
@@ -30,11 +31,17 @@ class _Groups(NamedTuple):
 
 
 def pp_check(
-    chains: Chains, observed: Array, simulated: Array, kind: str | None, group: str | None, ax: Any
+    chains: Chains,
+    data: Any,
+    observed: Array,
+    simulated: Array,
+    kind: str | None,
+    group: str | None,
+    ax: Any,
 ) -> Any:
-    """`simulated` is draws by rows."""
+    """`data` is what was fitted, if the fit still has it, and `simulated` is draws by rows."""
     design, everyone = chains.design, _Groups(np.zeros(len(observed), int), [""])
-    groups = everyone if group is None else _groups(design, group)
+    groups = everyone if group is None else _groups(design, data, group)
     if kind is None:
         kind = "bars" if chains.family.discrete else "kde"
         fewest = np.bincount(groups.codes[groups.codes >= 0]).min()
@@ -45,6 +52,10 @@ def pp_check(
         raise RegressaxError("Bars are for counts and categories. Use kind='kde' or 'ecdf'.")
 
     name = require_response(design.recipe.formula).text
+    if chains.task.settings.prior_only and (link := chains.family.median_link):
+        # A prior spreads a skewed response over many powers of ten.
+        observed, simulated = link.apply(observed), link.apply(np.clip(simulated, 1e-300, 1e300))
+        name = f"{link.name}({name})"
     if kind == "means":
         axes = panels(1, ax)
         handles = _means(axes[0], observed, simulated, groups)
@@ -66,13 +77,17 @@ def pp_check(
     return drawn_on(axes)
 
 
-def _groups(design: Design, name: str) -> _Groups:
-    """A grouping factor, or any column that the model reads."""
-    groupings, columns = design.recipe.groups, design.complete_rows.columns
+def _groups(design: Design, data: Any, name: str) -> _Groups:
+    """A grouping factor, or any column."""
+    groupings, columns = design.recipe.groups, dict(design.complete_rows.columns)
+    others = [] if data is None else [column for column in data.columns if column not in columns]
     if name in groupings:
         return _Groups(groupings[name].codes(design.frame.values), groupings[name].labels)
+    if name in others:
+        column, complete = read_column(name, data[name]), design.frame.complete
+        columns[name] = column if complete is None else column[complete]
     if name not in columns:
-        raise unknown("`group` in this model", name, dict.fromkeys([*groupings, *columns]))
+        raise unknown("`group`", name, dict.fromkeys([*groupings, *columns, *map(str, others)]))
     factor = as_factor(columns[name])
     labels = list(factor.levels.arrange(set(factor.present())))
     return _Groups(factor.codes_in(labels), labels)

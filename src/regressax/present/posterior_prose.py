@@ -122,8 +122,8 @@ def _methods(chains: Chains, table: pd.DataFrame, troubled: bool) -> list[str]:
         *sentences,
         f"We ran {counted(settings.chains, 'NUTS chain')} of {settings.draws:,} draws after "
         f"{settings.warmup:,} of warm-up (largest R-hat {table.rhat.max():.2f}, smallest bulk "
-        f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are posterior "
-        "means.",
+        f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are from the "
+        "parameters' posterior means.",
     ]
 
 

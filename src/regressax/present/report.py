@@ -15,7 +15,7 @@ from regressax.words import counted, figure, joined
 from . import phrases, wording
 from .group_prose import effect_names
 from .phrases import Naming, Phrasing
-from .statements import Statement, implied, level, point_estimates, statements
+from .statements import Statement, implied, level, point_estimates, sigma_statements, statements
 from .summaries import describe_codings
 
 _MOST_FINDINGS = 15
@@ -45,6 +45,7 @@ def paragraph(
             *findings,
             *reporter.unreadable([one for one in said if one.obstacle]),
             *reporter.variances(names),
+            *reporter.sigmas(names),
         ]
     )
 
@@ -81,23 +82,34 @@ class _Reporter:
         self.kind = interval
 
     def finding(self, said: Statement) -> str:
-        j = self.model.parameters.names.index(said.name)
-        row = self.table.iloc[j]
-        ends = [row.estimate, row.lower, row.upper]
         if not said.changes:
-            subject, values, after = level(self.model, ends)
-            value, interval = self._numbers(values, "")
-            detail = f" ({interval})" if interval else ""
-            return f"The {subject} was {value}{after}{said.where}{detail}."
-        values, unit, direction = self.response.amounts([end * said.multiple for end in ends])
+            subject, values, after = level(self.model, self._ends(said))
+            is_typical = self.design.recipe.groupings and not self.model.family.is_linear
+            typical = ", in a typical group" if is_typical else ""
+            return self._level(subject, values, f"{after}{said.where}{typical}")
+        probabilities = implied(said, self.model, self.points).replace("That takes", "That took")
+        return wording.sentences([self._change(said, self.response), probabilities])
+
+    def _ends(self, said: Statement) -> list[float]:
+        row = self.table.iloc[self.model.parameters.names.index(said.name)]
+        return [row.estimate, row.lower, row.upper]
+
+    def _level(self, subject: str, values: Sequence[float], where: str) -> str:
+        value, interval = self._numbers(values, "")
+        detail = f" ({interval})" if interval else ""
+        return f"The {subject} was {value}{where}{detail}."
+
+    def _change(self, said: Statement, what: Phrasing) -> str:
+        values, unit, direction = what.amounts([end * said.multiple for end in self._ends(said)])
         value, interval = self._numbers(values, unit)
         value = value.removeprefix("-")  # which the direction says
         details = [interval or "the data cannot show its error"]
         if interval and self.df is not None:
+            j = self.model.parameters.names.index(said.name)
+            row = self.table.iloc[j]
             details.append(wording.t_test(row.statistic, self.df[j], row.p_value))
-        claim = said.claim(self.response, value, direction, past=True)
-        probabilities = implied(said, self.model, self.points).replace("That takes", "That took")
-        return wording.sentences([f"{claim}{said.where} ({', '.join(details)}).", probabilities])
+        claim = said.claim(what, value, direction, past=True)
+        return f"{claim}{said.where} ({', '.join(details)})."
 
     def _numbers(self, values: Sequence[float], unit: str) -> tuple[str, str]:
         """An estimate, and its interval if it has one."""
@@ -162,16 +174,26 @@ class _Reporter:
                 f"Across the levels of {grouping.name}, the standard deviation on the model's "
                 f"scale was {joined(spreads)}{related}."
             )
-        spread = "scale" if self.model.family.heavy_tailed else "standard deviation"
-        nouns = {"sigma": f"residual {spread}", "shape": "shape", "nu": "tail parameter nu"}
+        sigma = Phrasing.of_sigma(self.model.family).subject
+        nouns = {"sigma": sigma, "shape": "shape", "nu": "tail parameter nu"}
         for block, noun in nouns.items():
             finite = [j for j in parameters.positions(block) if np.isfinite(self.points[j])]
             found += [f"The {noun} was {self._value(j)}." for j in finite]
-        if (sigma := self.design.recipe.sigma) is not None:
-            found.append(
-                f"The log of the residual {spread} depended on {joined(sigma.predictors)}."
-            )
         return found
+
+    def sigmas(self, names: Naming) -> list[str]:
+        if (recipe := self.design.recipe.sigma) is None:
+            return []
+        sigma = Phrasing.of_sigma(self.model.family)
+        found = [f"The model let the {sigma.subject} vary with {joined(recipe.predictors)}."]
+        said = [one for one in sigma_statements(self.model, self.points, names) if not one.obstacle]
+        for one in said[:_MOST_FINDINGS]:
+            if one.changes:
+                found.append(self._change(one, sigma))
+            else:
+                ends = np.exp(self._ends(one)).tolist()
+                found.append(self._level(sigma.subject, ends, one.where))
+        return found if recipe.predictors else found[1:]
 
     def _value(self, j: int) -> str:
         if j >= len(self.table):

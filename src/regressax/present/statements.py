@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.designs.matrix import require_response
+from regressax.designs.matrix import Design, require_response
 from regressax.effects.question import event_of
 from regressax.effects.readings import Reading, compared_rows, read_coefficients
 from regressax.effects.scales import response_transform
@@ -90,19 +91,33 @@ def statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statemen
         elif partners := labels[left_out][model.undetermined[j] != 0].tolist():
             cause = f"the data cannot separate it from {joined(partners)}, which is aliased"
             yield found._replace(obstacle=cause)
-        elif found.reading.obstacle:
-            yield found._replace(obstacle=_OBSTACLES[found.reading.obstacle])
         else:
-            moves = found.reading.moves
-            changes = [phrases.step(m.variable, design) for m in moves if m.role == "step"]
-            changes += [phrases.comparison(m, names) for m in moves if m.role == "compare"]
-            yield found._replace(changes=changes, where=_where(found.reading, model, names))
+            yield _read(found, design, names)
 
 
-def _where(reading: Reading, model: Fitted, names: Naming) -> str:
-    recipe = model.design.recipe
+def sigma_statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statement]:
+    """One for each coefficient of log sigma, if that has a formula."""
+    if (recipe := model.design.recipe.sigma) is None:
+        return
+    design, rows = replace(model.design, recipe=recipe), model.parameters.positions("b_sigma")
+    for row, reading in zip(rows, read_coefficients(recipe), strict=True):
+        found = Statement(model.parameters.names[row], reading, float(points[row]))
+        yield _read(found, design, names)
+
+
+def _read(found: Statement, design: Design, names: Naming) -> Statement:
+    if found.reading.obstacle:
+        return found._replace(obstacle=_OBSTACLES[found.reading.obstacle])
+    moves = found.reading.moves
+    changes = [phrases.step(m.variable, design) for m in moves if m.role == "step"]
+    changes += [phrases.comparison(m, names) for m in moves if m.role == "compare"]
+    return found._replace(changes=changes, where=_where(found.reading, design, names))
+
+
+def _where(reading: Reading, design: Design, names: Naming) -> str:
+    recipe = design.recipe
     fixed = [move for move in reading.moves if not move.differences]
-    where = phrases.place(fixed, model.design, names)
+    where = phrases.place(fixed, design, names)
     if len(fixed) == len(reading.moves):
         return where or " over all rows"
     held = [move for move in fixed if move.role == "held" and not phrases.is_average(move)]

@@ -118,7 +118,8 @@ def estimates(effect: Effect, table: pd.DataFrame) -> str:
             if "p_direction" in row:
                 details.append(f"probability of direction {wording.share(row.p_direction)}")
             if "post_prob" in row and not np.isnan(row.post_prob):
-                details.append(f"posterior probability {wording.share(row.post_prob)}")
+                note = f"; {row['note']}" if row.get("note") else ""
+                details.append(f"posterior probability {wording.share(row.post_prob)}{note}")
             parts.append(f"{estimate}{cell} ({', '.join(details)})")
     if rest := len(table[_MOST_ROWS:]):
         parts.append(f"we leave out {counted(rest, 'other')} here")

@@ -1,7 +1,8 @@
 """Fit chunk after chunk of data sets: in compiled blocks where that pays, and the rest singly."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import numpy as np
@@ -39,9 +40,13 @@ class Refitter:
     batches: Batches
     total: int
     """How many data sets there will be in all."""
-    refusal: Failure | None = None
-    """Why the first that failed did so."""
+    _failures: Counter[Failure] = field(default_factory=Counter)
     _start: Start | None = None
+
+    @property
+    def refusal(self) -> Failure | None:
+        """The commonest reason that a fit failed."""
+        return max(self._failures, key=self._failures.__getitem__, default=None)
 
     def chunk_size(self, rows: DataSets) -> int:
         """How many responses on one design to hold at a time."""
@@ -74,7 +79,8 @@ class Refitter:
     def _fit_singly(self, data: DataSets, item: int, fits: Refitted) -> None:
         fit = fit_alone(self.setup, data.one(item))
         if not isinstance(fit, Refitted):
-            fits.failure[item], self.refusal = describe(fit), self.refusal or fit
+            fits.failure[item] = describe(fit)
+            self._failures[fit] += 1
             return
         fits.put(item, fit)
         if self._start is None:

@@ -118,7 +118,7 @@ class Design:
         if self.profile.rows * len(self.columns) > MAX_CELLS:
             raise RegressaxError(
                 f"The design matrix would pass the limit of {MAX_CELLS:,} cells. Use a sample of "
-                "the rows for this; lm and brm themselves never build the whole matrix."
+                "the rows for this; lm, lmer and glm never build the whole matrix."
             )
         return _read_only(Block.of(self.recipe, self.frame).columns.T)
 

@@ -104,7 +104,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         return data
     if is_dask(data):
         raise RegressaxError(
-            "Only lm and brm take Dask data. Use .compute(), or .map_partitions()."
+            "This call does not take Dask data. Use .compute(), or .map_partitions()."
         )
     remedy = "Pass a DataFrame, an Arrow table or a dict of equally long columns."
     if data is None or isinstance(data, str | bytes):

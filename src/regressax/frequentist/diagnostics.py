@@ -5,11 +5,10 @@ import operator
 import numpy as np
 import pandas as pd
 
-from regressax.arrays import Array
+from regressax.arrays import Array, factor_of
 from regressax.designs.matrix import Block
 from regressax.errors import RegressaxError, warn
 from regressax.leastsq.clusters import FULL_LEVERAGE
-from regressax.leastsq.triangle import factor_of
 from regressax.words import listing
 
 from .linear import LinearModel

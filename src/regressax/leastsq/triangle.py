@@ -7,17 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import lapack
 
-from regressax.arrays import Array
+from regressax.arrays import Array, factor_of
 from regressax.runtime import Hardware, Kernel, aligned_empty, in_turn, is_forked
 
 _TILE_ROWS = 1024
 _TILES_AT_ONCE = 32
 _PANEL = 8
-
-
-def factor_of(rows: Array) -> Array:
-    """The triangular factor of a few rows, on the host."""
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+_SHORT = 256
 
 
 class Triangle(NamedTuple):
@@ -116,5 +112,8 @@ def triangle_of(
 
 
 def _factor_in_place(rows: Array) -> Array:
+    """Reflections in panels are faster, and keep about a tenth of a digit less than single ones."""
+    if len(rows) <= _SHORT:
+        return factor_of(rows)
     width = rows.shape[1]
     return np.triu(lapack.dgeqrt(min(width, _PANEL), rows, overwrite_a=True)[0][:width])

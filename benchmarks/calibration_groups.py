@@ -60,7 +60,7 @@ def ranks(family: str, seed: int) -> pd.Series:
     return (draws.iloc[:: len(draws) // KEPT][:KEPT][list(true)] < list(true.values())).sum()
 
 
-def run(_: object, data_sets: int = 400) -> None:
+def run(_: object, data_sets: int = 2000) -> None:
     table = {
         family: p_values([ranks(family, seed) for seed in range(data_sets)])
         for family in ("gaussian", "binomial")

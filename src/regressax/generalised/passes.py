@@ -14,7 +14,7 @@ from .cases import Cases, bordered, joined, own_slopes_of, slopes_of, squares, w
 
 SAMPLE_ROWS = 2**16
 _SAMPLE_CELLS = 2**22
-_TILE_CELLS = 2**17
+_TILE_CELLS = 2**19
 
 
 class Overview(NamedTuple):

@@ -5,15 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.linalg import lapack
 
 from regressax.arrays import Array, factor_of
 from regressax.runtime import Hardware, Kernel, aligned_empty, in_turn, is_forked
 
 _TILE_ROWS = 1024
 _TILES_AT_ONCE = 32
-_PANEL = 8
-_SHORT = 256
 
 
 class Triangle(NamedTuple):
@@ -97,7 +94,7 @@ def triangle_of(
     tile = max(_TILE_ROWS, 2 ** (2 * width).bit_length())
     if hardware is None or is_forked():
         tiles = (shifted(i, max(min(2 * tile, n - i), width)) for i in range(0, n, 2 * tile))
-        factors = [_factor_in_place(block.T) for block in tiles]
+        factors = [factor_of(block.T) for block in tiles]
     else:
         # Padding to two sizes of block serves every n.
         pending, start, large = [], 0, tile * _TILES_AT_ONCE
@@ -109,11 +106,3 @@ def triangle_of(
             start += block.shape[1]
         factors = [np.asarray(factor) * scale for factor, scale in pending]
     return Triangle(factors[0] if len(factors) == 1 else factor_of(np.vstack(factors)), shift)
-
-
-def _factor_in_place(rows: Array) -> Array:
-    """Reflections in panels are faster, and keep about a tenth of a digit less than single ones."""
-    if len(rows) <= _SHORT:
-        return factor_of(rows)
-    width = rows.shape[1]
-    return np.triu(lapack.dgeqrt(min(width, _PANEL), rows, overwrite_a=True)[0][:width])

@@ -63,7 +63,7 @@ def own_slopes_of(
 def squares(x: Array, weight: Array) -> Array:
     """X'WX."""
     scaled = x * np.sqrt(np.maximum(weight, 0))
-    return scaled @ scaled.T
+    return np.dot(scaled, scaled.T)  # `@` holds up other threads when its result is small
 
 
 def bordered(inner: Array, edge: Array, corner: Array) -> Array:

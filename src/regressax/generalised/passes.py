@@ -123,7 +123,7 @@ def _tile(
     eta, own = cases.predictor(family, parameters)
     kernel = weighted(response, family.kernel(response, eta, own, np))
     slopes = slopes_of(family, response, eta, own, np)
-    gradient = x @ slopes.score
+    gradient = np.dot(x, slopes.score)
     information = squares(x, slopes.weight)
     terms = kernel
     if len(parameters) > len(x):

@@ -21,7 +21,7 @@ def draw(rows: list[dict], path: str) -> None:
     ax.set_yticks(lines, table.work + ": " + table.who)
     ax.set(
         xscale="log",
-        xlim=(0.7, ends.max() * 2.5),
+        xlim=(0.5, ends.max() * 2.5),
         ylim=(len(table) - 0.4, -0.6),
         xlabel="Times faster than the peer",
     )

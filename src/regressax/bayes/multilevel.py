@@ -137,7 +137,7 @@ class Multilevel:
         """To a group effect, or to some sigma. Only then is reweighting worth its time."""
         assert self.term is not None
         design = self.task.design
-        effects = sum(len(g.groups) * len(g.columns) for g in design.recipe.groupings)
+        effects = sum(g.effect_count for g in design.recipe.groupings)
         leverages = (np.linalg.qr(self.term.sigma_columns.T).Q ** 2).sum(axis=1)
         return bool(max(effects / design.nobs, leverages.max()) >= 1 / _FEW_ROWS)
 

@@ -37,7 +37,7 @@ def factors_of(task: Task) -> list[Factor]:
     groupings = task.design.recipe.groupings
     factors = [Factor(padded_size(len(g.groups)), g.blocks) for g in groupings]
     smaller = [groupings[i] for i in smallest_first(factors)[:-1]]
-    if (effects := sum(len(g.groups) * len(g.columns) for g in smaller)) > MAX_DENSE_EFFECTS:
+    if (effects := sum(g.effect_count for g in smaller)) > MAX_DENSE_EFFECTS:
         raise RegressaxError(
             f"Beside its largest grouping factor brm takes {MAX_DENSE_EFFECTS:,} effects, and "
             f"{listing([g.name for g in smaller])} would make {effects:,}. Use fewer group terms "

@@ -238,7 +238,7 @@ def _require_room(design: Design, settings: Settings) -> None:
             f"values, and this has {counted(width, 'coefficient')}. Use fewer terms or draws, "
             "or lm."
         )
-    effects = sum(len(g.groups) * len(g.columns) for g in design.recipe.groupings)
+    effects = sum(g.effect_count for g in design.recipe.groupings)
     if effects * settings.chains * settings.draws > _MAX_VALUES:
         most = _MAX_VALUES // (effects * settings.chains)
         fewer = f"Ask for draws={most} or fewer, use" if most >= 100 else "Use"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -94,6 +95,12 @@ class Design:
     @property
     def nobs(self) -> int:
         return self.profile.rows - self.profile.weightless
+
+    @property
+    def threshold_names(self) -> list[str]:
+        """Of a rating's cut points, as clm names them. Other responses have none."""
+        levels = self.recipe.outcomes if self.outcome == "ordered" else ()
+        return [f"{lower}|{upper}" for lower, upper in pairwise(levels)]
 
     @property
     def outcome_numbers(self) -> Array:

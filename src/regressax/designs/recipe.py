@@ -103,6 +103,11 @@ class Grouping(NamedTuple):
     def variables(self) -> list[Node]:
         return [node for recipe in self.effects for node in recipe.formula.variables]
 
+    @property
+    def effect_count(self) -> int:
+        """Over all its levels."""
+        return len(self.groups) * len(self.columns)
+
     def build_columns(self, values: Mapping[str, Value], n: int) -> Array:
         return np.vstack([recipe.build_columns(values, n) for recipe in self.effects])
 

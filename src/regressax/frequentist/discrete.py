@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -84,9 +83,9 @@ class DiscreteModel(Estimated):
     @property
     def leading(self) -> Parameters:
         """The thresholds, named as clm names them, and the coefficients."""
-        outcomes, blocks = self.design.recipe.outcomes, {}
+        blocks = {}
         if self.design.outcome == "ordered":
-            blocks["thresholds"] = [f"{a}|{b}" for a, b in pairwise(outcomes)]
+            blocks["thresholds"] = self.design.threshold_names
         blocks["b"] = [self.design.columns[j] for j in coefficient_columns(self.design)]
         return Parameters(blocks, self.uncertain.value[:, None])
 

@@ -12,10 +12,11 @@ from regressax.formula.parser import parse
 from regressax.formula.tree import Call, Chain, Name, Node, children
 from regressax.inference.variances import correlated_pairs
 
+from .phrases import TRENDS
+
 TIMES = " \N{MULTIPLICATION SIGN} "
 _WRAPPERS = ("I", "C", "factor", "as.factor", "ordered", "relevel", "as.character", "cut")
 _BASES = {"poly": "degree", "ns": "spline", "bs": "spline"}
-_TRENDS = {".L": "linear", ".Q": "quadratic", ".C": "cubic"}
 
 
 class Renamer:
@@ -84,7 +85,7 @@ def _contrast_label(coding: Coding, column: int, rename: Renamer) -> str:
         case "helmert":
             return f"Helmert {label} ({rename(following)})"
         case "polynomial":
-            return _TRENDS.get(label, f"degree {column + 1}")
+            return TRENDS.get(label, f"degree {column + 1}")
     return f"contrast {label}" if label.isdecimal() else rename(label)
 
 

@@ -22,7 +22,7 @@ from regressax.formula.tree import Call, Name, Node
 from regressax.words import figure, joined
 
 LOG_STEP = 1.1
-_TRENDS = {".L": "linear", ".Q": "quadratic", ".C": "cubic"}
+TRENDS = {".L": "linear", ".Q": "quadratic", ".C": "cubic"}
 _VAGUE = {"true", "false", "high", "medium", "none", "other", "large", "small", "early", "late"}
 _SDS = {1: "one standard deviation", 2: "two standard deviations"}
 
@@ -162,7 +162,7 @@ def comparison(move: Move, names: Naming) -> Change:
     high, low = (_levels(move, np.maximum(sign * weights, 0) / total, names) for sign in (1, -1))
     if coding.kind == "polynomial":
         suffix = coding.labels[int(np.argmax(weights @ coding.values))]
-        low += f" (the {_TRENDS.get(suffix, f'degree-{suffix[1:]}')} trend across its levels)"
+        low += f" (the {TRENDS.get(suffix, f'degree-{suffix[1:]}')} trend across its levels)"
     return Change(high=high, low=low, multiple=1 / total)
 
 

@@ -185,7 +185,10 @@ class _Reporter:
         if (recipe := self.design.recipe.sigma) is None:
             return []
         sigma = Phrasing.of_sigma(self.model.family)
-        found = [f"The model let the {sigma.subject} vary with {joined(recipe.predictors)}."]
+        found = []
+        if recipe.predictors:
+            varies = f"vary with {joined(recipe.predictors)}"
+            found.append(f"The model let the {sigma.subject} {varies}.")
         said = [one for one in sigma_statements(self.model, self.points, names) if not one.obstacle]
         for one in said[:_MOST_FINDINGS]:
             if one.changes:
@@ -193,7 +196,7 @@ class _Reporter:
             else:
                 ends = np.exp(self._ends(one)).tolist()
                 found.append(self._level(sigma.subject, ends, one.where))
-        return found if recipe.predictors else found[1:]
+        return found
 
     def _value(self, j: int) -> str:
         if j >= len(self.table):

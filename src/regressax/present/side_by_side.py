@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -87,9 +86,9 @@ def _row_keys(model: Fitted, blocks: Sequence[str]) -> pd.MultiIndex:
     names, formula = list(model.parameters.names), model.design.recipe.formula
     if (formula.intercept or formula.plain_intercept) and "thresholds" not in model.parameters:
         names[model.parameters.positions("b")[0]] = "(Intercept)"  # which brms spells otherwise
-    levels = pairwise(model.design.recipe.outcomes)
-    for row, (lower, upper) in zip(model.parameters.positions("thresholds"), levels, strict=False):
-        names[row] = f"{lower}|{upper}"  # which brms numbers
+    thresholds = model.parameters.positions("thresholds")
+    for row, name in zip(thresholds, model.design.threshold_names, strict=True):
+        names[row] = name  # which brms numbers
     keys = pd.DataFrame({"section": [_SECTION_OF.get(b, "family") for b in blocks], "term": names})
     return pd.MultiIndex.from_frame(keys.assign(count=keys.groupby(list(keys)).cumcount()))
 

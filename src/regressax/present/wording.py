@@ -49,9 +49,5 @@ def share(value: float) -> str:
     return f"{value:.2f}".replace("0.", ".", 1)
 
 
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def sentences(parts: Sequence[str]) -> str:
     return " ".join(part for part in parts if part)

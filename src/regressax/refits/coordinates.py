@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import jax
 import numpy as np
@@ -55,8 +54,7 @@ class Coordinates:
 
     @property
     def thresholds(self) -> list[str]:
-        levels = self.design.recipe.outcomes if self.design.outcome == "ordered" else ()
-        return [f"{a}|{b}" for a, b in pairwise(levels)]
+        return self.design.threshold_names
 
     def setup(self, reml: bool) -> Setup:
         own = 1 if "shape" in self.family.own else len(self.thresholds)

@@ -152,6 +152,13 @@ def test_posterior_effects_are_computed_draw_by_draw():
     assert_close(pairs.table.p_direction, [max((gap > 0).mean(), (gap < 0).mean())])
 
 
+def test_a_printed_name_that_looks_like_a_group_effect_is_read_whole():
+    fit = rx.lm("y ~ r_t", toy(r_t=["[0,5)"] * 4 + ["[5,9)"] * 4))
+    assert_close(fit.hypothesis("r_t[5,9) = 0").table.estimate, [10.75 - 5])
+    with pytest.raises(rx.RegressaxError, match="one group's effect"):
+        fit.hypothesis("r_s[1,Intercept] > 0")
+
+
 def test_hypotheses_take_names_as_printed():
     fit = rx.lm(
         "y ~ `RT (ms)` * a + poly(z, 2) + I(w^2)", unbalanced().rename(columns={"x": "RT (ms)"})

@@ -120,6 +120,11 @@ def test_a_tiny_slope_has_decimals_of_its_own(exported):
         assert rows[label] == [b, se, f"[{low}, {high}]"]
 
 
+def test_an_error_that_is_only_rounding_gets_no_decimals_of_its_own(exported):
+    table = pd.DataFrame({"estimate": [1.5, 0.0], "std_error": [0.5, 1e-17]}, ["a", "b"])
+    assert exported(table)["b"] == ["0.00", "0.00"]
+
+
 def test_hostile_text_stays_text(tmp_path, exported):
     fit = rx.lm(
         "y ~ f", M.replace({"f": {"a": " ", "b": HOSTILE, "c": "x\x00\ny"}}).query("f > ' '")

@@ -36,6 +36,7 @@ Claims = str | Iterable[str] | Mapping[str, str]
 
 _SIDES = {"=": 0, "==": 0, ">": 1, ">=": 1, "<": -1, "<=": -1}
 _FUNCTIONS = ("log", *ELEMENTWISE)
+_GROUP_EFFECT = re.compile(r"\br_[^\s\[]+\[")  # as brms writes one: r_s[1,Intercept]
 _QUOTED = re.compile(r"`(?:[^`\\]|\\.)+`")
 
 
@@ -102,15 +103,15 @@ def _spellings(names: Sequence[str]) -> dict[str, list[int]]:
 def _read_claim(
     label: str, text: str, spellings: Mapping[str, list[int]], names: Sequence[str]
 ) -> Claim:
-    if re.search(r"\br_[^\s\[]+\[", str(text)):
-        raise RegressaxError(
-            "A hypothesis cannot name one group's effect. See .ranef(), or for a posterior's draws "
-            "of it .to_arviz()."
-        )
     try:
         tree = parse(_quote_names(text, spellings) if isinstance(text, str) else text)
         side = 0
     except RegressaxError as error:
+        if _GROUP_EFFECT.search(str(text)):
+            raise RegressaxError(
+                "A hypothesis cannot name one group's effect. See .ranef(), or for a posterior's "
+                "draws of it .to_arviz()."
+            ) from None
         choices = unknown("name in", text, names)
         raise RegressaxError(
             f"{error}\nWrite coefficients as they are printed. {choices}"

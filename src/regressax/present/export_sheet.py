@@ -143,7 +143,9 @@ def estimate_decimals(table: pd.DataFrame, layout: Choices) -> int:
 
 
 def _needed_decimals(errors: Array) -> Array:
-    return np.array([max(2, digits.decimals([error], 2)) for error in errors])
+    """One that is only rounding beside the largest needs no more than that does."""
+    largest = errors[np.isfinite(errors)].max(initial=0)
+    return np.array([max(2, digits.decimals([error, largest], 2)) for error in errors])
 
 
 def _floats(table: pd.DataFrame, name: str) -> Array:

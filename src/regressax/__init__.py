@@ -5,6 +5,7 @@ from regressax.designs.codings import Hypotheses, Treatment
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import design
 from regressax.designs.recipe import Recipe
+from regressax.engines.leastsq.arrays import lstsq
 from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.batched import ManyFits, lm_by, lm_many
 from regressax.fits.brm import brm
@@ -19,7 +20,6 @@ from regressax.fits.power import Power, power
 from regressax.fits.refitting import ParametricBootstrap
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
-from regressax.leastsq.arrays import lstsq
 
 __version__ = "0.2.0"
 

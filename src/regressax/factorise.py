@@ -5,8 +5,8 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design
 from regressax.designs.recipe import Recipe
-from regressax.leastsq.solve import COMPUTED, MEASURED
-from regressax.leastsq.triangle import Triangle, triangle_of
+from regressax.engines.leastsq.solve import COMPUTED, MEASURED
+from regressax.engines.leastsq.triangle import Triangle, triangle_of
 from regressax.runtime import Hardware
 
 # NumPy gets through fewer numbers than this before a kernel would be compiled.

@@ -8,8 +8,8 @@ from scipy import stats
 
 import regressax as rx
 from benchmarks.levels import rejections
+from regressax.engines.leastsq import clusters
 from regressax.frequentist import robust
-from regressax.leastsq import clusters
 from tests.support import assert_close, assert_printed, fixture, grouped, said
 
 R = fixture("clusters")

@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.engines.leastsq.solve import invert
 from regressax.families.gaussian import log_likelihood
-from regressax.leastsq.solve import invert
 
 from .densities import log_prior
 from .priors import FLAT, Prior

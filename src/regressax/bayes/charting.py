@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from regressax.arrays import Array
-from regressax.mixed.algebra import diagonal_blocks, inverse_root, inverse_roots, times
+from regressax.engines.penalised.algebra import diagonal_blocks, inverse_root, inverse_roots, times
 
 from .coordinates import pad
 from .levels import Turn, stored

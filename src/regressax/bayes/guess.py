@@ -15,7 +15,7 @@ from regressax.arrays import Array, Numeric, factor_of
 from regressax.families.base import Own
 from regressax.families.discrete import Discrete
 from regressax.inference.summary import MAD_TO_SD
-from regressax.mixed.rows import Factor
+from regressax.model.rows import GroupingFactor
 
 from .approximate import SIGMA_OF_ONE, Problem, locate
 from .densities import log_prior
@@ -93,7 +93,7 @@ def guess_normal(working: Working, quadratic: Quadratic, sigma: float) -> HyperM
 
 
 def guess_rows(
-    working: Working, term: RowTerm, factors: Sequence[Factor]
+    working: Working, term: RowTerm, factors: Sequence[GroupingFactor]
 ) -> tuple[HyperMap, Expansion]:
     task, family, response = working.task, term.family, term.response
     eta, own = _start(term)

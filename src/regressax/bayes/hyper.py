@@ -22,7 +22,7 @@ import numpy as np
 from scipy import linalg
 
 from regressax.arrays import Array, Namespace, Numeric
-from regressax.mixed.rows import spans
+from regressax.model.rows import spans
 
 from .coordinates import Box
 from .priors import Prior

@@ -6,10 +6,10 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.recipe import Recipe
+from regressax.engines.leastsq.solve import Solution, orthogonalise, solve
+from regressax.engines.leastsq.triangle import Triangle
 from regressax.errors import RegressaxError
 from regressax.factorise import tolerances
-from regressax.leastsq.solve import Solution, orthogonalise, solve
-from regressax.leastsq.triangle import Triangle
 from regressax.words import counted, listing
 
 from .assign import is_centred

@@ -14,16 +14,22 @@ import numpy as np
 from scipy import sparse
 
 from regressax.arrays import Array
-from regressax.mixed.algebra import dense, diagonal_blocks, inverse_root, inverse_roots, times
-from regressax.mixed.products import Products
-from regressax.mixed.rows import Factor, spans
+from regressax.engines.penalised.algebra import (
+    dense,
+    diagonal_blocks,
+    inverse_root,
+    inverse_roots,
+    times,
+)
+from regressax.engines.penalised.products import Products
+from regressax.model.rows import GroupingFactor, spans
 
 from .approximate import Sites
 
 _SMALL_LINK = 2**16
 
 
-def smallest_first(factors: Sequence[Factor]) -> list[int]:
+def smallest_first(factors: Sequence[GroupingFactor]) -> list[int]:
     return sorted(range(len(factors)), key=lambda i: factors[i].levels * factors[i].width)
 
 
@@ -41,7 +47,7 @@ class Solved(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    factors: Sequence[Factor]
+    factors: Sequence[GroupingFactor]
     products: Products
 
     @cached_property

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from regressax.engines.glm.cases import Cases
+from regressax.engines.glm.separation import Program, blame
 from regressax.errors import RegressaxError
 from regressax.families.discrete import Discrete
-from regressax.generalised.cases import Cases
-from regressax.generalised.separation import Program, blame
 from regressax.inference.fitted import coefficient_columns
-from regressax.mixed.rows import in_one_block
+from regressax.model.rows import in_one_block
 from regressax.words import listing
 
 from .assign import is_centred

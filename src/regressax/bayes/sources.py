@@ -12,13 +12,13 @@ from scipy import linalg
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block
+from regressax.engines.penalised.layout import MAX_DENSE_EFFECTS
+from regressax.engines.penalised.products import Sums
 from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.families.base import Response
 from regressax.inference.fitted import coefficient_columns
-from regressax.mixed.layout import MAX_DENSE_EFFECTS
-from regressax.mixed.products import Sums
-from regressax.mixed.rows import Factor, Rows
+from regressax.model.rows import GroupingFactor, Rows
 from regressax.words import listing
 
 from .approximate import SIGMA_OF_ONE, Mode, Pencil, Problem, Sites
@@ -32,10 +32,10 @@ from .task import Task, read_response, target_of
 MAX_CELLS = 10**8
 
 
-def factors_of(task: Task) -> list[Factor]:
+def factors_of(task: Task) -> list[GroupingFactor]:
     """With empty levels added, so that other data seldom compile."""
     groupings = task.design.recipe.groupings
-    factors = [Factor(padded_size(len(g.groups)), g.blocks) for g in groupings]
+    factors = [GroupingFactor(padded_size(len(g.groups)), g.blocks) for g in groupings]
     smaller = [groupings[i] for i in smallest_first(factors)[:-1]]
     if (effects := sum(g.effect_count for g in smaller)) > MAX_DENSE_EFFECTS:
         raise RegressaxError(
@@ -146,7 +146,9 @@ class _Reading(NamedTuple):
             return term
         return jax.tree.map(lambda values: values[..., frame.precision > 0], term)
 
-    def sums(self, factors: Sequence[Factor], origin: Array, basis: Array, block: Block) -> Sums:
+    def sums(
+        self, factors: Sequence[GroupingFactor], origin: Array, basis: Array, block: Block
+    ) -> Sums:
         term = self.rows(block)
         y = target_of(self.family, block)[block.frame.precision > 0]
         border = np.vstack([basis.T @ term.x, y - origin @ term.x])
@@ -154,12 +156,14 @@ class _Reading(NamedTuple):
         return _sums(factors, term, weights, border)
 
 
-def _sums(factors: Sequence[Factor], term: RowTerm, weights: Array | None, border: Array) -> Sums:
+def _sums(
+    factors: Sequence[GroupingFactor], term: RowTerm, weights: Array | None, border: Array
+) -> Sums:
     codes = [codes.astype(int) for codes in term.codes]
     return Sums.of(factors, Rows(border[:-1], border[-1], weights, codes, term.z), border)
 
 
-def sum_up(working: Working, factors: Sequence[Factor]) -> Quadratic:
+def sum_up(working: Working, factors: Sequence[GroupingFactor]) -> Quadratic:
     """A normal response's residual sum of squares, in one pass over the rows."""
     summarise = partial(_Reading.of(working.task).sums, factors, working.origin, working.basis)
     sums = working.task.design.reduce("Summing over the groups", summarise, Sums.merge)
@@ -181,7 +185,7 @@ def gather(task: Task) -> RowTerm:
 
 
 def quadratic_of(
-    expansion: Expansion, term: RowTerm, working: Working, factors: Sequence[Factor]
+    expansion: Expansion, term: RowTerm, working: Working, factors: Sequence[GroupingFactor]
 ) -> Quadratic:
     """The expansion as weighted least squares, with a column for each threshold."""
     weight = np.maximum(expansion.weight, 1e-100)

@@ -11,6 +11,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.designs.recipe import Recipe
+from regressax.engines.leastsq.triangle import Triangle, triangle_of
 from regressax.errors import RegressaxError, check_count, check_fraction
 from regressax.families import Family
 from regressax.families.base import Response
@@ -18,7 +19,6 @@ from regressax.families.gaussian import Gaussian
 from regressax.families.lognormal import LogNormal
 from regressax.formula.terms import Formula
 from regressax.inference.fitted import coefficient_columns
-from regressax.leastsq.triangle import Triangle, triangle_of
 from regressax.parameters import positions_in
 from regressax.runtime import Hardware, host, resolve_seed
 from regressax.words import counted

@@ -3,10 +3,10 @@
 import numpy as np
 
 from regressax.designs.matrix import Design
+from regressax.engines.leastsq.solve import COMPUTED, Solution, require_float32_accuracy, solve
 from regressax.errors import RegressaxError
 from regressax.factorise import tolerances, triangulate
 from regressax.formula.tree import Name
-from regressax.leastsq.solve import COMPUTED, Solution, require_float32_accuracy, solve
 from regressax.runtime import Hardware
 from regressax.words import joined
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from regressax.arrays import Array, factor_of
 from regressax.designs.matrix import Block
+from regressax.engines.leastsq.clusters import FULL_LEVERAGE
 from regressax.errors import RegressaxError, warn
-from regressax.leastsq.clusters import FULL_LEVERAGE
 from regressax.words import listing
 
 from .linear import LinearModel

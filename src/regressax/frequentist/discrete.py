@@ -11,14 +11,14 @@ from scipy import special
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.designs.values import Factor, Logical, as_factor
+from regressax.engines.glm.cases import Cases
+from regressax.engines.glm.separation import Separation, blame, predicted
+from regressax.engines.leastsq.solve import Solution
 from regressax.errors import RegressaxError
 from regressax.families.discrete import Discrete
-from regressax.generalised.cases import Cases
-from regressax.generalised.separation import Separation, blame, predicted
 from regressax.inference.fitted import coefficient_columns
 from regressax.inference.normal import Normal
-from regressax.leastsq.solve import Solution
-from regressax.mixed.rows import Sweep
+from regressax.model.rows import Sweep
 from regressax.parameters import Parameters
 from regressax.words import joined
 

@@ -14,7 +14,7 @@ from regressax.arrays import Array, factor_of
 from regressax.designs.matrix import Block, Design
 from regressax.designs.recipe import Recipe, Term, cross
 from regressax.designs.recode import made_up_columns, made_up_values, solve_change
-from regressax.leastsq.solve import Solution
+from regressax.engines.leastsq.solve import Solution
 
 from . import spaces
 

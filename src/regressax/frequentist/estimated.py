@@ -9,11 +9,11 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design
+from regressax.engines.leastsq.solve import Solution
 from regressax.families import Family
 from regressax.inference.covariance import Covariance
 from regressax.inference.fitted import GroupEffects
 from regressax.inference.normal import Normal
-from regressax.leastsq.solve import Solution
 from regressax.parameters import Parameters
 
 

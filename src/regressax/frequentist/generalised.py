@@ -7,12 +7,12 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
+from regressax.engines.glm.cases import working
+from regressax.engines.glm.fit import Generalised, fit_generalised, maximise
+from regressax.engines.glm.separation import Separation
 from regressax.errors import RegressaxError, warn
 from regressax.families.discrete import Discrete
 from regressax.families.negbinomial import NegativeBinomial
-from regressax.generalised.cases import working
-from regressax.generalised.glm import Generalised, fit_generalised, maximise
-from regressax.generalised.separation import Separation
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
 from regressax.parameters import Parameters

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from regressax.designs.matrix import Design, require_response
+from regressax.engines.glm.cases import Cases, working
+from regressax.engines.glm.separation import Separation
+from regressax.engines.laplace.fit import fit_mixed
+from regressax.engines.penalised.groups import Groups
 from regressax.errors import RegressaxError, warn
 from regressax.families.discrete import Discrete
-from regressax.generalised.cases import Cases, working
-from regressax.generalised.glmer import fit_mixed
-from regressax.generalised.separation import Separation
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
-from regressax.mixed.groups import Groups
-from regressax.mixed.rows import Refusal
+from regressax.model.rows import Refusal
 from regressax.parameters import Parameters
 
 from . import grouped

@@ -10,15 +10,15 @@ from scipy import special
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, GroupRows
 from regressax.designs.recipe import Recipe
+from regressax.engines.leastsq.solve import Solution
+from regressax.engines.penalised.groups import Groups
+from regressax.engines.penalised.layout import MAX_DENSE_EFFECTS
 from regressax.errors import RegressaxError
 from regressax.inference.normal import Normal
 from regressax.inference.summary import Style, Summary
 from regressax.inference.uncertain import Uncertain
 from regressax.inference.variances import variance_names, variance_values
-from regressax.leastsq.solve import Solution
-from regressax.mixed.groups import Groups
-from regressax.mixed.layout import MAX_DENSE_EFFECTS
-from regressax.mixed.rows import Factor, Refusal, Rows
+from regressax.model.rows import GroupingFactor, Refusal, Rows
 from regressax.parameters import Parameters
 from regressax.words import joined
 
@@ -58,8 +58,8 @@ class Modes:
         return replace(population, value=value, loadings=loadings.T).with_error(given[:, None])
 
 
-def factors_of(recipe: Recipe) -> list[Factor]:
-    return [Factor(len(grouping.groups), grouping.blocks) for grouping in recipe.groupings]
+def factors_of(recipe: Recipe) -> list[GroupingFactor]:
+    return [GroupingFactor(len(grouping.groups), grouping.blocks) for grouping in recipe.groupings]
 
 
 def engine_rows(block: Block, x: Array, y: Array) -> Rows:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from regressax.designs.matrix import Block, Design, require_response
+from regressax.engines.leastsq.solve import Solution
 from regressax.errors import warn
 from regressax.families import GAUSSIAN
 from regressax.families.gaussian import log_likelihood
@@ -13,7 +14,6 @@ from regressax.formula.tree import Name
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
 from regressax.inference.uncertain import JointTest
-from regressax.leastsq.solve import Solution
 from regressax.parameters import Parameters
 from regressax.runtime import Hardware
 

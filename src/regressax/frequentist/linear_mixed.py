@@ -8,14 +8,14 @@ from typing import TypeVar
 import numpy as np
 
 from regressax.designs.matrix import Block, Design, require_response
+from regressax.engines.leastsq.solve import Solution
+from regressax.engines.penalised.groups import Groups
+from regressax.engines.reml.fit import fit_linear
 from regressax.errors import warn
 from regressax.families import GAUSSIAN
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Satterthwaite
-from regressax.leastsq.solve import Solution
-from regressax.mixed.groups import Groups
-from regressax.mixed.linear import fit_linear
-from regressax.mixed.rows import Refusal, Rows
+from regressax.model.rows import Refusal, Rows
 from regressax.parameters import Parameters
 
 from . import grouped

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from regressax.generalised.cases import working
+from regressax.engines.glm.cases import working
+from regressax.engines.leastsq.clusters import FULL_LEVERAGE
 from regressax.inference.fitted import group_part
-from regressax.leastsq.clusters import FULL_LEVERAGE
 
 from .discrete import CaseReader, DiscreteModel
 

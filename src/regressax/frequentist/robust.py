@@ -14,10 +14,10 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design
 from regressax.designs.values import Factor
+from regressax.engines.leastsq.clusters import FULL_LEVERAGE, ClusterRows, absorbed, cr2, cr2_rows
 from regressax.errors import RegressaxError, check_choice
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
-from regressax.leastsq.clusters import FULL_LEVERAGE, ClusterRows, absorbed, cr2, cr2_rows
 
 ROW_KINDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 CLUSTER_KINDS = ("classical", "CR2", "HC0", "HC1")

@@ -9,8 +9,8 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.recipe import Recipe, brms_name
+from regressax.engines.penalised.groups import Groups
 from regressax.formula.terms import GroupTerm, sides
-from regressax.mixed.groups import Groups
 from regressax.words import counted, joined
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.designs.recipe import Recipe, Term
 from regressax.designs.recode import change_of_basis
+from regressax.engines.leastsq.solve import Solution
 from regressax.errors import RegressaxError
 from regressax.inference.uncertain import JointTest
-from regressax.leastsq.solve import Solution
 
 from .estimated import Estimated
 

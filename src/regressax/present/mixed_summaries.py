@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from regressax.engines.penalised.groups import Groups
 from regressax.frequentist.diagnostics import mixed_residuals
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.grouped import NOT_CONVERGED
 from regressax.frequentist.linear_mixed import MixedModel
 from regressax.frequentist.singular import singular_note
 from regressax.inference.variances import block_ranges
-from regressax.mixed.groups import Groups
 
 from .page import Grid, Page, aligned
 from .summaries import (

@@ -11,16 +11,16 @@ from regressax.arrays import Array
 from regressax.designs.frame import Frame
 from regressax.designs.groups import distinct_groups, factors_in
 from regressax.designs.matrix import Block, Design
+from regressax.engines.leastsq.solve import Solution
+from regressax.engines.penalised.basis import Spread, find_bases, raw_effects, working_columns
+from regressax.engines.penalised.products import distinct
 from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.frequentist import grouped
 from regressax.frequentist.discrete import first_column
 from regressax.inference.fitted import coefficient_columns
 from regressax.inference.variances import variance_names, variance_values
-from regressax.leastsq.solve import Solution
-from regressax.mixed.basis import Spread, find_bases, raw_effects, working_columns
-from regressax.mixed.products import distinct
-from regressax.mixed.rows import Refusal, spans
+from regressax.model.rows import Refusal, spans
 from regressax.parameters import Parameters
 
 from .batches import padded_size

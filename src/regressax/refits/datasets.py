@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from regressax.arrays import Array, Numeric
+from regressax.engines.penalised.covariance import free_entries
 from regressax.families import Family
-from regressax.mixed.covariance import free_entries
-from regressax.mixed.rows import Factor
+from regressax.model.rows import GroupingFactor
 
 
 class Setup(NamedTuple):
@@ -53,9 +53,9 @@ class DataSets(NamedTuple):
         own = jax.tree.map(lambda part: part[item if len(part) > 1 else 0], self)
         return jax.tree.map(lambda part: part[..., own.weights > 0], own)
 
-    def factors(self, setup: Setup) -> list[Factor]:
+    def factors(self, setup: Setup) -> list[GroupingFactor]:
         pairs = zip(self.codes, setup.blocks, strict=True)
-        return [Factor(int(codes.max(initial=0)) + 1, blocks) for codes, blocks in pairs]
+        return [GroupingFactor(int(codes.max(initial=0)) + 1, blocks) for codes, blocks in pairs]
 
 
 class Refitted(NamedTuple):

@@ -13,18 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import block_diag
 
+from regressax.engines.glm.cases import Cases, own_slopes_of, slopes_of
+from regressax.engines.laplace import criterion as laplace
+from regressax.engines.newton import Step, newton_step
+from regressax.engines.penalised.algebra import inverse_root
+from regressax.engines.penalised.axes import eigh
+from regressax.engines.penalised.covariance import RelativeCovariance, chain_rule
+from regressax.engines.penalised.identify import level_errors
+from regressax.engines.penalised.layout import Layout
+from regressax.engines.penalised.search import NEAR_ZERO, may_have_rivals, unevenness
+from regressax.engines.reml import criterion
 from regressax.families.base import Response
 from regressax.families.discrete import Discrete
-from regressax.generalised import laplace
-from regressax.generalised.cases import Cases, own_slopes_of, slopes_of
-from regressax.mixed import criterion
-from regressax.mixed.algebra import inverse_root
-from regressax.mixed.axes import eigh
-from regressax.mixed.covariance import Covariance, chain_rule
-from regressax.mixed.identify import level_errors
-from regressax.mixed.layout import Layout
-from regressax.mixed.newton import Step, newton_step
-from regressax.mixed.search import NEAR_ZERO, may_have_rivals, unevenness
 
 from .datasets import DataSets, Refitted, Setup
 from .scattered import Scattered
@@ -125,7 +125,7 @@ def _rows(data: DataSets) -> jax.Array:
     return (data.weights > 0).sum(dtype=data.y.dtype)
 
 
-def _is_settled(covariance: Covariance, hessian: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _is_settled(covariance: RelativeCovariance, hessian: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Whether the optimum is strict and plainly on or off the boundary, and its least curvature."""
     least = eigh(hessian)[0].min()
     is_plain = (covariance.without(NEAR_ZERO).lengths == covariance.lengths).all()
@@ -144,9 +144,11 @@ def _linear(data: DataSets, start: Start, setup: Setup, layout: Layout | None) -
     columns = jnp.vstack([data.x, residuals])
     border = criterion.Border(jnp.hstack(scores), (columns * weights) @ columns.T)
     log_weights = jnp.log(jnp.where(weights > 0, weights, 1)).sum()
-    problem = criterion.Problem(layout, design.gram(weights), border, rows, log_weights, setup.reml)
+    problem = criterion.RemlProblem(
+        layout, design.gram(weights), border, rows, log_weights, setup.reml
+    )
 
-    def measure(covariance: Covariance, last_gain: jax.Array) -> Any:
+    def measure(covariance: RelativeCovariance, last_gain: jax.Array) -> Any:
         point = criterion.evaluate(problem, covariance)
         slope = criterion.differentiate(problem, point)
         hessian = criterion.hessian(problem, point, slope)
@@ -156,7 +158,7 @@ def _linear(data: DataSets, start: Start, setup: Setup, layout: Layout | None) -
         return point.criterion, step, is_near, covariance, kept
 
     own = design.own(weights)
-    first = Covariance.of(layout.blocks, start.root, level_errors(own))
+    first = RelativeCovariance.of(layout.blocks, start.root, level_errors(own))
     covariance, (point, hessian), value, is_done = _descend(
         measure, lambda old, step: old.moved(layout.blocks, step), first, rows
     )
@@ -239,7 +241,7 @@ def _generalised_mixed(
         trial = laplace.attempt(model, root, parameters, u, layout.times(root, u))
         return laplace.linearise(model, trial)
 
-    def measure(position: tuple[Covariance, jax.Array, jax.Array], _: jax.Array) -> Any:
+    def measure(position: tuple[RelativeCovariance, jax.Array, jax.Array], _: jax.Array) -> Any:
         covariance, parameters, effects = position
         spherical, is_found = _mode(model, covariance.root, parameters, effects)
         mode = linearised(covariance.root, parameters, spherical)
@@ -265,14 +267,14 @@ def _generalised_mixed(
         remembered = covariance, parameters, mode.trial.effects
         return value, newton_step(slopes, hessian), jnp.array(True), remembered, hessian
 
-    def moved(position: tuple[Covariance, jax.Array, jax.Array], step: jax.Array) -> Any:
+    def moved(position: tuple[RelativeCovariance, jax.Array, jax.Array], step: jax.Array) -> Any:
         covariance, parameters, effects = position
         return covariance.moved(layout.blocks, step[:k]), parameters + step[k:], effects
 
     eta, own = cases.predictor(family, start.parameters, jnp)
     errors = level_errors(design.own(slopes_of(family, cases.response, eta, own, jnp).weight))
     nothing = jnp.zeros((layout.size, 1), eta.dtype)
-    first = Covariance.of(layout.blocks, start.root, errors), start.parameters, nothing
+    first = RelativeCovariance.of(layout.blocks, start.root, errors), start.parameters, nothing
     (covariance, parameters, _), hessian, value, is_done = _descend(
         measure, moved, first, _rows(data)
     )

@@ -10,7 +10,7 @@ from regressax.families import GAUSSIAN
 from regressax.frequentist import grouped
 from regressax.frequentist.basis import solve_design
 from regressax.frequentist.linear_mixed import fit_mixed
-from regressax.mixed.rows import Refusal
+from regressax.model.rows import Refusal
 from regressax.parameters import Parameters
 
 from .batches import Batches

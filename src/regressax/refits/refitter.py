@@ -9,12 +9,12 @@ import numpy as np
 
 from regressax import progress
 from regressax.arrays import Array
-from regressax.mixed.axes import principal_axes
-from regressax.mixed.identify import level_errors
-from regressax.mixed.layout import Layout, dense_layout
-from regressax.mixed.products import sum_products
-from regressax.mixed.rows import Factor, spans
-from regressax.mixed.search import other_starts
+from regressax.engines.penalised.axes import principal_axes
+from regressax.engines.penalised.identify import level_errors
+from regressax.engines.penalised.layout import Layout, dense_layout
+from regressax.engines.penalised.products import sum_products
+from regressax.engines.penalised.search import other_starts
+from regressax.model.rows import GroupingFactor, spans
 
 from .batches import Batches, padded_size
 from .datasets import DataSets, Refitted, Setup
@@ -87,7 +87,9 @@ class Refitter:
             self._start = _start_near(self.setup, fit)
 
     def _layout(self, data: DataSets) -> Layout | None:
-        factors = [Factor(padded_size(f.levels, 1), f.blocks) for f in data.factors(self.setup)]
+        factors = [
+            GroupingFactor(padded_size(f.levels, 1), f.blocks) for f in data.factors(self.setup)
+        ]
         return dense_layout(factors) if factors else None
 
     def _cells(self, data: DataSets, layout: Layout | None) -> int:

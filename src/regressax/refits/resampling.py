@@ -9,11 +9,11 @@ import numpy as np
 
 from regressax import progress
 from regressax.arrays import Array
+from regressax.engines.leastsq.clusters import FULL_LEVERAGE
+from regressax.engines.leastsq.solve import solve
+from regressax.engines.leastsq.triangle import triangle_of
 from regressax.errors import RegressaxError
 from regressax.frequentist.linear import LinearModel, weighted_rows
-from regressax.leastsq.clusters import FULL_LEVERAGE
-from regressax.leastsq.solve import solve
-from regressax.leastsq.triangle import triangle_of
 from regressax.runtime import key_data
 
 from .batches import pad, padded_size

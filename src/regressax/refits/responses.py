@@ -15,12 +15,12 @@ from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table, as_frame, locate, read_column
+from regressax.engines.leastsq.solve import FLOAT32_CONDITION, Solution
+from regressax.engines.leastsq.triangle import scale_into_range
 from regressax.errors import RegressaxError
 from regressax.formula.terms import sides
 from regressax.formula.tree import Name, Node
 from regressax.frequentist.basis import solve_design
-from regressax.leastsq.solve import FLOAT32_CONDITION, Solution
-from regressax.leastsq.triangle import scale_into_range
 from regressax.runtime import aligned_empty
 from regressax.words import listing
 

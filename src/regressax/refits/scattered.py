@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from regressax.mixed.layout import Gram, Layout, Segment
+from regressax.engines.penalised.layout import Gram, Layout, Segment
 
 
 @dataclass(frozen=True)

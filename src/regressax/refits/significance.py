@@ -16,7 +16,7 @@ from regressax.frequentist.estimable import hypothesis_rows
 from regressax.inference.covariance import f_tail
 from regressax.inference.freedom import Satterthwaite
 from regressax.inference.uncertain import Expression
-from regressax.mixed.rows import Refusal
+from regressax.model.rows import Refusal
 
 from .batches import Batches
 from .coordinates import Coordinates

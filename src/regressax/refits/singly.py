@@ -3,17 +3,17 @@
 import numpy as np
 
 from regressax.arrays import Array, Numeric
+from regressax.engines.glm.cases import Cases
+from regressax.engines.glm.fit import maximise
+from regressax.engines.glm.separation import Separation
+from regressax.engines.laplace.fit import fit_mixed
+from regressax.engines.leastsq.solve import ROUNDING
+from regressax.engines.penalised.algebra import block_diagonal, inverse_root, namespace
+from regressax.engines.penalised.groups import Groups
+from regressax.engines.reml.fit import fit_linear
 from regressax.families.base import Response
 from regressax.families.discrete import Discrete
-from regressax.generalised.cases import Cases
-from regressax.generalised.glm import maximise
-from regressax.generalised.glmer import fit_mixed
-from regressax.generalised.separation import Separation
-from regressax.leastsq.solve import ROUNDING
-from regressax.mixed.algebra import block_diagonal, inverse_root, namespace
-from regressax.mixed.groups import Groups
-from regressax.mixed.linear import fit_linear
-from regressax.mixed.rows import Refusal, Rows, in_one_block
+from regressax.model.rows import Refusal, Rows, in_one_block
 
 from .datasets import DataSets, Refitted, Setup
 from .stacks import SINGULAR

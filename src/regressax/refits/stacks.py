@@ -18,14 +18,14 @@ from regressax.designs.prepare import require_columns
 from regressax.designs.recipe import Recipe
 from regressax.designs.source import InMemory
 from regressax.designs.table import Table
+from regressax.engines.leastsq.arrays import solve_one
+from regressax.engines.leastsq.solve import ROUNDING
+from regressax.engines.leastsq.triangle import scale_into_range
 from regressax.errors import RegressaxError
 from regressax.factorise import tolerances
 from regressax.formula.tree import Call, Node
 from regressax.frequentist.basis import solve_design
-from regressax.leastsq.arrays import solve_one
-from regressax.leastsq.solve import ROUNDING
-from regressax.leastsq.triangle import scale_into_range
-from regressax.mixed.rows import spans
+from regressax.model.rows import spans
 
 from .batches import Batches
 

@@ -5,6 +5,9 @@ from typing import Any
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design
+from regressax.engines.leastsq.solve import Solution
+from regressax.engines.leastsq.triangle import Triangle
+from regressax.engines.penalised.groups import Groups
 from regressax.families import choose_family
 from regressax.frequentist.discrete import DiscreteModel
 from regressax.frequentist.estimated import Estimated
@@ -14,9 +17,6 @@ from regressax.frequentist.linear import LinearModel
 from regressax.frequentist.linear_mixed import MixedModel
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Clustered, Fixed, Freedom, Satterthwaite
-from regressax.leastsq.solve import Solution
-from regressax.leastsq.triangle import Triangle
-from regressax.mixed.groups import Groups
 
 from .netcdf import Contents
 

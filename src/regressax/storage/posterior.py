@@ -10,8 +10,8 @@ from regressax.bayes.priors import Prior
 from regressax.bayes.task import Settings, Task
 from regressax.bayes.trees import data_tree, read_tree
 from regressax.designs.matrix import Design
+from regressax.engines.leastsq.triangle import Triangle
 from regressax.families import choose_family
-from regressax.leastsq.triangle import Triangle
 
 from .netcdf import Contents
 

@@ -1,0 +1,1 @@
+"""The numerical methods of the frequentist fits, from arrays to arrays."""

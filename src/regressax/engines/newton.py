@@ -1,0 +1,144 @@
+"""Newton's method for a criterion on the scale of a deviance, in coordinates of order one."""
+
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from regressax.arrays import Array, Numeric
+from regressax.engines.penalised.algebra import namespace
+from regressax.engines.penalised.axes import eigh
+
+MAX_STEPS = 200
+_HALVINGS = 30
+_LONGEST_STEP = 3.0
+_FLAT = 1e-7
+
+
+class Step(NamedTuple):
+    change: Numeric
+    gain: Numeric
+    """About twice the fall in the criterion that it promises."""
+
+    def is_small(self, tolerance: Numeric) -> Numeric:
+        return (self.gain < tolerance) | (abs(self.change).max() < 2e-8)
+
+
+class Rounding(NamedTuple):
+    """How well a criterion is known at a point."""
+
+    in_sums: Numeric
+    """The error in any long sum, below which no gain is worth having."""
+    in_effects: Numeric
+    """The error in the criterion and its gradient from variances that dwarf the residual's."""
+
+    @property
+    def tolerance(self) -> Numeric:
+        return self.in_sums + (self.in_effects / 100) ** 2
+
+    @property
+    def noise(self) -> Numeric:
+        return self.in_sums + self.in_effects
+
+
+def newton_step(gradient: Numeric, hessian: Numeric) -> Step:
+    """A step downhill, whatever the curvature. It runs on NumPy or JAX.
+
+    Negative curvature counts by its size. Where the gradient vanishes on a saddle, as it does at a
+    zero variance that should be positive, the step leaves along that curvature.
+    """
+    xp = namespace(gradient)
+    values, vectors = eigh(hessian)
+    slopes = vectors.T @ gradient
+    lengths = abs(slopes) / xp.maximum(abs(values), _FLAT)
+    on_saddle = (values < -100 * _FLAT) & (lengths @ abs(slopes) < 1e-2)
+    lengths = xp.minimum(xp.where(on_saddle, xp.maximum(lengths, 0.2), lengths), _LONGEST_STEP)
+    gain = lengths @ abs(slopes) - xp.where(on_saddle, values, 0) @ lengths**2
+    return Step(vectors @ xp.where(slopes > 0, -lengths, lengths), gain)
+
+
+class Scored(Protocol):
+    @property
+    def criterion(self) -> Numeric: ...
+
+
+class Sloped(Protocol):
+    @property
+    def gradient(self) -> Numeric: ...
+
+    @property
+    def information(self) -> Numeric: ...
+
+
+P = TypeVar("P", bound=Scored)
+S = TypeVar("S", bound=Sloped)
+
+
+class Objective(Protocol[P, S]):
+    def moved(self, point: P, step: Array) -> P:
+        """The point a step away, whose criterion is NaN if it cannot be computed."""
+
+    def slope(self, point: P) -> S:
+        """The exact gradient, with a cheap approximation to the Hessian."""
+
+    def hessian(self, point: P, slope: S) -> Array: ...
+
+    def rounding(self, point: P) -> Rounding: ...
+
+
+class Optimum(NamedTuple, Generic[P]):
+    point: P
+    hessian: Array
+    converged: bool
+
+
+def approach(objective: Objective[P, S], point: P, tolerance: float) -> P:
+    """Come near an optimum by the cheap Hessian alone."""
+    for _ in range(MAX_STEPS // 4):
+        slope = objective.slope(point)
+        if not np.isfinite(slope.information).all():
+            break
+        step = newton_step(slope.gradient, slope.information)
+        if step.is_small(tolerance) or (better := _search(objective, point, step)) is None:
+            break
+        point = better
+    return point
+
+
+def minimise(objective: Objective[P, S], point: P) -> Optimum[P]:
+    """Step by the cheap Hessian while that is quick, and end with the exact one."""
+    exact, last_gain = False, np.inf
+    for steps in range(MAX_STEPS + 1):
+        slope = objective.slope(point)
+        rounding = objective.rounding(point)
+        if not np.isfinite(slope.information).all():
+            return Optimum(point, np.zeros_like(slope.information), False)
+        if not exact:
+            step = newton_step(slope.gradient, slope.information)
+            is_slow = last_gain / 30 < step.gain < 0.1 + rounding.noise
+            exact = is_slow or steps >= MAX_STEPS // 4 or step.is_small(rounding.tolerance)
+        if exact:
+            hessian = objective.hessian(point, slope)
+            if not np.isfinite(hessian).all():
+                return Optimum(point, np.zeros_like(hessian), False)
+            step = newton_step(slope.gradient, hessian)
+            is_stuck = last_gain / 2 < step.gain < rounding.noise
+            if step.is_small(rounding.tolerance) or is_stuck or steps == MAX_STEPS:
+                break
+        better = _search(objective, point, step)
+        if better is not None:
+            point, last_gain = better, step.gain
+        elif exact:
+            break
+        exact = exact or better is None
+    return Optimum(point, hessian, bool(step.gain < 1e-6 + 10 * rounding.noise))
+
+
+def _search(objective: Objective[P, S], point: P, step: Step) -> P | None:
+    """Halve the step until the criterion falls. A fall that rounding hides is taken on trust."""
+    noise = objective.rounding(point).noise
+    for halvings in range(_HALVINGS):
+        share = 0.5**halvings
+        trial = objective.moved(point, share * step.change)
+        if trial.criterion <= point.criterion - 0.05 * share**2 * step.gain + noise:
+            return trial
+    return None

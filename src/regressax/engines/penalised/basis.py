@@ -1,0 +1,78 @@
+"""Orthonormal columns for each correlated block, so that units and offsets cannot matter."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.model.rows import GroupingFactor, Refusal, Rows, spans
+
+_COLLINEAR = 1e-13
+
+
+class Spread(NamedTuple):
+    """The first pass over the rows."""
+
+    rows: int
+    weight: float
+    triangles: tuple[Array, ...]
+    """For each factor, R with R'R = the sum of z z'."""
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Spread":
+        n = len(rows.y)
+        weight = n if rows.weights is None else rows.weights.sum()
+        return cls(n, float(weight), tuple(_triangle(z.T) for z in rows.z))
+
+    def merge(self, other: "Spread") -> "Spread":
+        pairs = zip(self.triangles, other.triangles, strict=True)
+        triangles = tuple(_triangle(np.vstack(pair)) for pair in pairs)
+        return Spread(self.rows + other.rows, self.weight + other.weight, triangles)
+
+
+def _triangle(rows: Array) -> Array:
+    width = rows.shape[1]
+    if width == 1:
+        return np.linalg.norm(rows, axis=0, keepdims=True)
+    if len(rows) < width:
+        rows = np.vstack([rows, np.zeros((width, width))])
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def find_bases(spread: Spread, factors: Sequence[GroupingFactor]) -> tuple[Array, ...] | Refusal:
+    """For each factor a lower triangle B, block by block, such that raw z = B @ working z.
+
+    Within a block the working columns are orthogonal, and the mean of weight * z^2 is about 1.
+    """
+    bases = []
+    scale = np.sqrt(spread.weight) / spread.rows
+    for index, (factor, triangle) in enumerate(zip(factors, spread.triangles, strict=True)):
+        basis = np.zeros_like(triangle)
+        for block, span in enumerate(spans(factor.blocks)):
+            r = _triangle(triangle[:, span])
+            if (np.abs(r.diagonal()) <= _COLLINEAR * np.linalg.norm(r, axis=0)).any():
+                return Refusal("collinear", index, block)
+            basis[span, span] = r.T * np.sign(r.diagonal()) * scale
+        bases.append(basis)
+    return tuple(bases)
+
+
+def working_columns(basis: Array, z: Array) -> Array:
+    """Solve B @ working = z. Scaling comes last, so an offset leaves with no rounding at all."""
+    lengths = basis.diagonal()
+    multiples = basis / lengths
+    columns = np.array(z, dtype=float)
+    for i in range(1, len(basis)):
+        for j in np.flatnonzero(multiples[i, :i]):
+            columns[i] -= multiples[i, j] * columns[j]
+    return columns / lengths[:, None]
+
+
+def raw_effects(basis: Array) -> Array:
+    """The matrix that takes effects of the working columns to effects of the raw ones."""
+    return working_columns(basis, np.eye(len(basis))).T
+
+
+def in_working_columns(rows: Rows, bases: Sequence[Array]) -> Rows:
+    return rows._replace(z=[working_columns(*pair) for pair in zip(bases, rows.z, strict=True)])

@@ -1,0 +1,94 @@
+"""What the mixed-model engines take: rows, a block at a time, and the shape of each factor."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+from regressax.arrays import Array
+
+T = TypeVar("T")
+Block = TypeVar("Block", covariant=True)
+
+
+class GroupingFactor(NamedTuple):
+    """A grouping factor, with the columns of all the terms on it."""
+
+    levels: int
+    blocks: tuple[int, ...]
+    """The sizes of the runs of columns whose effects may be correlated."""
+
+    @property
+    def width(self) -> int:
+        return sum(self.blocks)
+
+
+class Rows(NamedTuple):
+    """Some rows of the data. Matrices have one column of the model to a row."""
+
+    x: Array
+    """(p, n): of full rank, and best orthonormal over all the weighted rows."""
+    y: Array
+    weights: Array | None
+    """Positive, if given."""
+    codes: Sequence[Array]
+    """For each factor, (n,): the level of each row, from 0."""
+    z: Sequence[Array]
+    """For each factor, (width, n): its columns, in any units."""
+
+
+class Sweep(Protocol[Block]):
+    """One pass over all the rows: summarise each block, and merge the summaries."""
+
+    def __call__(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], /) -> T: ...
+
+
+def in_one_block(rows: T) -> Sweep[T]:
+    return lambda summarise, merge: summarise(rows)
+
+
+Cause = Literal[
+    "one_level",
+    "few_rows",
+    "collinear",
+    "fixed",
+    "repeated",
+    "residual",
+    "exact",
+    "constant",
+    "separated",
+    "too_large",
+]
+
+
+class Refusal(NamedTuple):
+    """Why a model has no fit.
+
+    | cause | meaning |
+    | --- | --- |
+    | `one_level` | The factor has one level |
+    | `few_rows` | No level has more rows than the block has columns |
+    | `collinear` | The block's columns are collinear, or vary too little within levels |
+    | `fixed` | The fixed columns already fit what the block would |
+    | `repeated` | Earlier blocks, the `others`, already fit it |
+    | `residual` | It cannot be told from the residual, given the `others` |
+    | `exact` | The model leaves no residual variance |
+    | `constant` | Each level is all successes, all failures, or all at one end of a rating |
+    | `separated` | The fixed columns and this factor together predict every row without error |
+    | `too_large` | The crossed factors, the `others`, have `effects` effects, over the limit |
+    """
+
+    cause: Cause
+    factor: int = 0
+    block: int = 0
+    others: tuple[tuple[int, int], ...] = ()
+    """Each is a factor and one of its blocks."""
+    effects: int = 0
+
+
+def spans(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive slices of these sizes."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
+
+
+def block_sizes(factors: Sequence[GroupingFactor]) -> tuple[int, ...]:
+    return tuple(size for factor in factors for size in factor.blocks)

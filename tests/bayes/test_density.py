@@ -8,10 +8,10 @@ import pytest
 from scipy import special, stats
 
 import regressax as rx
-from regressax.bayes import posterior
-from regressax.bayes.densities import log_prior
-from regressax.bayes.priors import read_prior
-from regressax.bayes.whitened import Draw
+from regressax.bayes import sampling as posterior
+from regressax.bayes.priors.densities import log_prior
+from regressax.bayes.priors.prior import read_prior
+from regressax.bayes.whitening.target import Draw
 from regressax.runtime import settings
 from tests.support import assert_close, grouped, toy, unbalanced
 

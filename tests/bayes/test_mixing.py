@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from regressax.bayes.mixing import mixing_of
+from regressax.bayes.results.mixing import mixing_of
 from tests.support import assert_close
 
 

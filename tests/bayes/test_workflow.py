@@ -13,8 +13,8 @@ from scipy import stats
 import regressax as rx
 from benchmarks.analysis import ANALYSIS
 from benchmarks.calibration import uniformity
-from regressax.bayes import sampler
-from regressax.bayes.assign import round_as_r
+from regressax.bayes.priors.assign import round_as_r
+from regressax.bayes.sampler import run as sampler
 from tests.support import assert_close, compilations, grouped, run_python, toy, unbalanced
 
 NORMAL = {"b": "normal(0, 1)"}

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import regressax as rx
-from regressax.bayes import posterior
+from regressax.bayes import sampling as posterior
 from tests.support import (
     FIXTURES,
     assert_close,

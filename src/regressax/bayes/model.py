@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from numpyro.infer.util import log_density
 
-from .densities import PriorTable
-from .hyper import log_cosh
+from regressax.bayes.priors.densities import PriorTable
+from regressax.bayes.whitening.variance_parameters import log_cosh
+
 from .ppl import dist, numpyro
 
 

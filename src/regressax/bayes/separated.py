@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from regressax.bayes.priors.assign import is_centred
+from regressax.bayes.whitening.rows import RowTerm
 from regressax.engines.glm.cases import Cases
 from regressax.engines.glm.separation import Program, blame
 from regressax.errors import RegressaxError
@@ -10,8 +12,6 @@ from regressax.inference.fitted import coefficient_columns
 from regressax.model.rows import in_one_block
 from regressax.words import listing
 
-from .assign import is_centred
-from .rows import RowTerm
 from .task import Task
 
 

@@ -9,6 +9,14 @@ import jax
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.bayes.priors.assign import (
+    Assigned,
+    assign,
+    by_parameter,
+    is_centred,
+    parameter_blocks,
+)
+from regressax.bayes.priors.prior import Prior
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.triangle import Triangle, triangle_of
@@ -22,9 +30,6 @@ from regressax.inference.fitted import coefficient_columns
 from regressax.parameters import positions_in
 from regressax.runtime import Hardware, host, resolve_seed
 from regressax.words import counted
-
-from .assign import Assigned, assign, by_parameter, is_centred, parameter_blocks
-from .priors import Prior
 
 MAX_COEFFICIENTS = 1000
 _MAX_VALUES = 2 * 10**8

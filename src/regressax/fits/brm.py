@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from regressax.bayes.chains import Chains
-from regressax.bayes.priors import Prior, read_prior
+from regressax.bayes.priors.prior import Prior, read_prior
+from regressax.bayes.results.chains import Chains
 from regressax.bayes.task import Settings, Task, check_formula, set_up
 from regressax.designs.learn import Inherited
 from regressax.designs.prepare import prepare, require_columns
@@ -108,7 +108,7 @@ def _read(prior: Mapping[str, Any] | None) -> dict[str, Prior | Inherited] | Non
 
 
 def _sample(task: Task) -> Chains:
-    from regressax.bayes.posterior import sample  # late, as NumPyro is slow to import
+    from regressax.bayes.sampling import sample  # late, as NumPyro is slow to import
 
     return sample(task)
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.bayes import pointwise
-from regressax.bayes import summary as summarise
-from regressax.bayes.assign import prior_table
-from regressax.bayes.chains import Chains
-from regressax.bayes.trees import data_tree
+from regressax.bayes.priors.assign import prior_table
+from regressax.bayes.results import diagnostics as summarise
+from regressax.bayes.results import pointwise
+from regressax.bayes.results.chains import Chains
+from regressax.bayes.results.trees import data_tree
 from regressax.designs.comparable import require_same_rows
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
@@ -39,7 +39,7 @@ def compare(
     *posteriors: "Posterior | Mapping[str, Posterior]", **by_name: "Posterior"
 ) -> pd.DataFrame:
     """Rank posteriors by leave-one-out predictive density, the best first."""
-    from regressax.bayes import loo
+    from regressax.bayes.results import loo
 
     fits = named(posteriors, by_name)
     if len(fits) < 2 or not all(isinstance(fit, Posterior) for fit in fits.values()):
@@ -83,7 +83,7 @@ class Posterior(Fit):
         return summarise.troubles(self._model, self._mixing)
 
     def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
-        from regressax.bayes.evidence import evidence
+        from regressax.bayes.results.evidence import evidence
 
         odds = pd.DataFrame(evidence(self._model, c.value, c.side, c.uses) for c in claims)
         sided = np.array([claim.side != 0 for claim in claims])
@@ -208,7 +208,7 @@ class Posterior(Fit):
 
     @cached_property
     def _loo(self) -> Any:
-        from regressax.bayes.loo import loo
+        from regressax.bayes.results.loo import loo
 
         return loo(self._model)
 
@@ -217,7 +217,7 @@ class Posterior(Fit):
 
         With group terms it scores a new row of a known group.
         """
-        from regressax.bayes.loo import warn_of_influence
+        from regressax.bayes.results.loo import warn_of_influence
 
         warn_of_influence(self._loo, self.design.index)
         return self._loo

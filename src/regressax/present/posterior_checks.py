@@ -9,7 +9,7 @@ from arviz_base import from_dict
 from matplotlib.axes import Axes
 
 from regressax.arrays import Array
-from regressax.bayes.chains import Chains
+from regressax.bayes.results.chains import Chains
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.table import read_column
 from regressax.designs.values import as_factor

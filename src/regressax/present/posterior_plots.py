@@ -9,7 +9,7 @@ import xarray as xr
 from arviz_base import from_dict
 
 from regressax.arrays import Array
-from regressax.bayes.chains import Chains
+from regressax.bayes.results.chains import Chains
 
 from .canvas import PALETTE, drawn_on, panels, plain
 

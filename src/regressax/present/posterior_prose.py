@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from regressax.bayes.assign import Assigned, is_centred, prior_notes
-from regressax.bayes.chains import Chains
-from regressax.bayes.summary import effects_rhat
+from regressax.bayes.priors.assign import Assigned, is_centred, prior_notes
+from regressax.bayes.results.chains import Chains
+from regressax.bayes.results.diagnostics import effects_rhat
 from regressax.errors import check_count
 from regressax.inference.summary import Style
 from regressax.inference.variances import correlated_pairs

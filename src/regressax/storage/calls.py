@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regressax.bayes.priors import Prior
+from regressax.bayes.priors.prior import Prior
 from regressax.designs.codings import Coding, Hypotheses, Treatment, coding_record, read_coding
 from regressax.designs.learn import Inherited
 from regressax.designs.values import label_of

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
-from regressax.bayes.priors import Prior
+from regressax.bayes.priors.prior import Prior
 from regressax.designs.learn import Inherited
 from regressax.designs.matrix import Design
 from regressax.designs.profile import Profile

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from regressax.arrays import Array
-from regressax.bayes.assign import Assigned
-from regressax.bayes.chains import Chains
-from regressax.bayes.priors import Prior
+from regressax.bayes.priors.assign import Assigned
+from regressax.bayes.priors.prior import Prior
+from regressax.bayes.results.chains import Chains
+from regressax.bayes.results.trees import data_tree, read_tree
 from regressax.bayes.task import Settings, Task
-from regressax.bayes.trees import data_tree, read_tree
 from regressax.designs.matrix import Design
 from regressax.engines.leastsq.triangle import Triangle
 from regressax.families import choose_family

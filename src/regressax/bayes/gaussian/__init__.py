@@ -1,0 +1,1 @@
+"""The coordinates of a Gaussian model without groups."""

@@ -1,0 +1,1 @@
+"""Priors: reading them, giving one to each parameter, and their densities."""

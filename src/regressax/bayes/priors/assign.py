@@ -1,0 +1,184 @@
+"""Name a model's parameters, and give each its prior: the user's, or else brms's default."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regressax.designs.learn import Inherited
+from regressax.designs.matrix import Design, require_response
+from regressax.designs.recipe import Recipe, brms_name
+from regressax.errors import RegressaxError, unknown
+from regressax.families import Family
+from regressax.inference.fitted import coefficient_columns
+from regressax.inference.summary import MAD_TO_SD
+from regressax.inference.variances import correlated_pairs, variance_names
+
+from .prior import FLAT, Prior, read_prior
+
+_LEAST_SCALE = 2.5
+_LOWER_BOUNDS = {"sd": 0.0, "sigma": 0.0, "shape": 0.0, "nu": 1.0}
+_COLLAPSED = (
+    "The default priors follow the response's mean and sd. Its MAD, which brms would use, is "
+    "under a third of its sd, and would make them far too narrow."
+)
+
+
+@dataclass(frozen=True)
+class Assigned:
+    """A prior, and the positions of the parameters that it is on."""
+
+    key: str
+    prior: Prior
+    positions: tuple[int, ...]
+    default: bool
+
+
+def is_centred(recipe: Recipe) -> bool:
+    """Whether the intercept's prior is on its value at the mean of every other column."""
+    return recipe.formula.intercept and not recipe.formula.plain_intercept
+
+
+def parameter_blocks(design: Design, family: Family) -> dict[str, list[str]]:
+    """Under brms's names. Only `b` may be empty."""
+    recipe = design.recipe
+    cuts = range(1, len(recipe.outcomes)) if "thresholds" in family.own else ()
+    blocks = {
+        "thresholds": [f"Intercept[{k}]" for k in cuts],
+        "b": [brms_name(recipe.columns[j]) for j in coefficient_columns(design)],
+        "b_sigma": [f"sigma_{brms_name(c)}" for c in recipe.sigma.columns] if recipe.sigma else [],
+    }
+    replaced = ("thresholds", "sigma") if recipe.sigma else ("thresholds",)
+    blocks |= variance_names(recipe) | {own: [own] for own in family.own if own not in replaced}
+    names = pd.Index([name for names in blocks.values() for name in names])
+    if repeated := list(names[names.duplicated()]):
+        raise RegressaxError(f"Two parameters would be named {repeated[0]!r}. Rename that column.")
+    return {block: names for block, names in blocks.items() if names or block == "b"}
+
+
+def _keys(recipe: Recipe, blocks: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, ...]]:
+    """For each parameter, the keys in `prior` that reach it, from the widest to the narrowest."""
+    for block, names in blocks.items():
+        if block == "thresholds":
+            yield from [("Intercept",)] * len(names)
+        elif block in ("b", "b_sigma"):
+            centred = is_centred(recipe.sigma if recipe.sigma and block == "b_sigma" else recipe)
+            intercept = "Intercept" if block == "b" else "sigma_Intercept"
+            for name in names:
+                yield (name,) if centred and name == intercept else (block, f"b_{name}")
+        elif block == "sd":
+            groups = (g.name for g in recipe.groupings for _ in g.columns)
+            yield from (("sd", f"sd_{g}", name) for g, name in zip(groups, names, strict=True))
+        elif block == "cor":
+            yield from (
+                ("cor", f"cor_{g.name}") for g in recipe.groupings for _ in correlated_pairs(g)
+            )
+        else:
+            yield (block,)
+
+
+def assign(
+    design: Design, family: Family, chosen: Mapping[str, Any] | None, mean_offset: float
+) -> tuple[Assigned, ...]:
+    """One prior for every parameter."""
+    keys = list(_keys(design.recipe, parameter_blocks(design, family)))
+    valid = list(
+        dict.fromkeys(key for depth in range(3) for own in keys for key in own[depth:][:1])
+    )
+    compact = {key.replace(" ", ""): key for key in valid}
+    given = {}
+    for key, value in (chosen or {}).items():
+        if found := key if key in valid else compact.get(str(key).replace(" ", "")):
+            given[found] = read_prior(value.value if isinstance(value, Inherited) else value)
+        elif not isinstance(value, Inherited):
+            raise unknown("parameter in `prior`", key, valid, most=50)
+
+    positions: dict[tuple[str, str], list[int]] = {}
+    for position, own in enumerate(keys):
+        key = next((key for key in reversed(own) if key in given), own[0])
+        positions.setdefault((own[0], key), []).append(position)
+    fixed = {"b": FLAT, "b_sigma": FLAT, "cor": read_prior("lkj(1)")}
+    defaults = cache(partial(_defaults, design, family, mean_offset))  # these read the response
+    return tuple(
+        Assigned(
+            key,
+            _suited(given.get(key) or fixed.get(key) or defaults()[key], kind, key),
+            tuple(where),
+            key not in given,
+        )
+        for (kind, key), where in positions.items()
+    )
+
+
+def _suited(prior: Prior, kind: str, key: str) -> Prior:
+    """The prior, cut to the range of its kind of parameter."""
+    if kind == "cor" and prior == FLAT:
+        return read_prior("lkj(1)")
+    if (kind == "cor") != (prior.lkj is not None):
+        raise RegressaxError(
+            f"{prior.text} cannot be the prior of {key!r}. Correlations take lkj(eta), such as "
+            "lkj(2), and nothing else does."
+        )
+    least = _LOWER_BOUNDS.get(kind, -math.inf)
+    if prior.high <= least:
+        bound = "positive" if least == 0 else f"above {least:g}"
+        raise RegressaxError(f"{key} is {bound}, which its prior {prior.text} rules out.")
+    return replace(prior, low=max(prior.low, least))
+
+
+def _defaults(design: Design, family: Family, mean_offset: float) -> dict[str, Prior]:
+    location, scale, note = 0.0, _LEAST_SCALE, ""
+    if family.as_predictor(np.ones(1)) is not None:
+        response = design.response().map(family.as_predictor)  # type: ignore[arg-type]
+        median = response.median()
+        mad = MAD_TO_SD * response.map(lambda y: np.abs(y - median)).median()
+        text = require_response(design.recipe.formula).text
+        moments = design.profile.moments[text] if family.is_linear else response.moments()
+        middle, spread = median, mad
+        is_narrow = max(_LEAST_SCALE, round_as_r(mad)) < moments.sd / 3
+        if is_narrow and not (family.heavy_tailed and mad):
+            middle, spread, note = moments.mean, moments.sd, _COLLAPSED
+        location = round_as_r(middle) - mean_offset
+        scale = max(_LEAST_SCALE, round_as_r(spread))
+    texts = family.default_priors(scale) | {
+        "Intercept": f"student_t(3, {location!r}, {scale!r})",
+        "sd": f"student_t(3, 0, {scale!r})",
+    }
+    priors = {key: replace(read_prior(text), note=note) for key, text in texts.items()}
+    return priors | {"sigma_Intercept": read_prior(f"student_t(3, 0, {_LEAST_SCALE})")}
+
+
+def round_as_r(value: float) -> float:
+    """To one decimal: the nearer candidate as doubles measure it, or the even one on a tie."""
+    tenths = math.floor(abs(value) * 10)
+    down, up = tenths / 10, math.ceil(abs(value) * 10) / 10
+    below, above = abs(value) - down, up - abs(value)
+    nearer = down if below < above or (below == above and tenths % 2 == 0) else up
+    return math.copysign(nearer, value) + 0.0
+
+
+def prior_notes(priors: Sequence[Assigned]) -> list[str]:
+    """What a summary should say about the priors in use."""
+    return list(dict.fromkeys(a.prior.note for a in priors if a.prior.note))
+
+
+def by_parameter(priors: Sequence[Assigned]) -> list[Assigned]:
+    found = {position: assigned for assigned in priors for position in assigned.positions}
+    return [found[position] for position in range(len(found))]
+
+
+def prior_table(names: Sequence[str], priors: Sequence[Assigned]) -> pd.DataFrame:
+    def bounds(prior: Prior) -> tuple[float, float]:
+        return (prior.low, prior.high) if prior.lkj is None else (-1.0, 1.0)
+
+    rows = [
+        (a.prior.text, *bounds(a.prior), a.key, "default" if a.default else "user")
+        for a in by_parameter(priors)
+    ]
+    return pd.DataFrame(
+        rows, pd.Index(names, name="term"), ["prior", "lower", "upper", "key", "source"]
+    )

@@ -1,0 +1,1 @@
+"""A posterior's draws, and what is computed from them."""

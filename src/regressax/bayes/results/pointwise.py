@@ -1,0 +1,128 @@
+"""What each draw says of the fitted rows, a block of them at a time."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.bayes.task import read_response
+from regressax.designs.matrix import Block, GroupRows
+from regressax.errors import RegressaxError
+from regressax.families import Family
+from regressax.families.base import Own, Response
+from regressax.inference.fitted import coefficient_columns, group_part
+from regressax.parameters import Parameters
+
+from .chains import Chains
+
+_BLOCK_CELLS = 2**22
+_R_SQUARED_CELLS = 4 * 10**8
+_FEWEST_DRAWS = 200
+
+
+class _Drawn(NamedTuple):
+    """Some draws without the data, so that they can go to a worker."""
+
+    family: Family
+    columns: range
+    parameters: Parameters
+    effects: Sequence[Array]
+
+    @classmethod
+    def of(cls, chains: Chains, stride: int = 1) -> "_Drawn":
+        parameters = replace(chains.parameters, values=chains.flat[:, ::stride])
+        effects = [values[..., ::stride] for values in chains.effects]
+        return cls(chains.family, coefficient_columns(chains.design), parameters, effects)
+
+    def pieces(self, block: Block) -> Iterator[tuple[Response, Array, Own]]:
+        """The response, the predictor and the family's own parameters, as rows by draws."""
+        parameters, frame = self.parameters, block.frame
+        response = np.broadcast_arrays(*read_response(self.family, block))
+        x = block.columns[self.columns]
+        groups = block.group_rows()
+        sigma = block.sigma_columns()
+        own = {name: parameters[name] for name in self.family.own if name in parameters}
+        if "thresholds" in own:
+            own["thresholds"] = own["thresholds"][:, None]
+        step = max(1, _BLOCK_CELLS // parameters.values.shape[1])
+        for rows in (slice(start, start + step) for start in range(0, len(frame.y), step)):
+            some = [GroupRows(codes[rows], columns[:, rows]) for codes, columns in groups]
+            eta = x[:, rows].T @ parameters["b"] + group_part(self.effects, some)
+            if frame.offset is not None:
+                eta += frame.offset[rows, None]
+            if sigma is not None:
+                own = own | {"sigma": np.exp(sigma[:, rows].T @ parameters["b_sigma"])}
+            yield Response(*(part[rows, None] for part in response)), eta, own
+
+
+def log_densities(chains: Chains) -> Iterator[Array]:
+    """Of the complete rows in order, by draws. As in brms, each is multiplied by its weight."""
+    design, drawn = chains.design, _Drawn.of(chains)
+    design.require_rows()
+    table, step = design.complete_rows, max(1, _BLOCK_CELLS // len(design.columns))
+    for start in range(0, len(table), step):
+        block = Block.of(design.recipe, design.framer(table[start : start + step]))
+        for response, eta, own in drawn.pieces(block):
+            yield response.weights * drawn.family.log_density(response, eta, own, np)
+
+
+class _SumsOfSquares(NamedTuple):
+    """Of the fitted values and of the residuals over some rows, by draws."""
+
+    rows: int
+    means: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, drawn: _Drawn, block: Block) -> "_SumsOfSquares":
+        total = cls(0, *np.zeros((2, 2, 1)))
+        for response, eta, own in drawn.pieces(block):
+            fitted = response.trials * drawn.family.mean(eta, own)
+            both = np.array([fitted, response.y - fitted])
+            total = total.merge(cls(len(eta), both.mean(axis=1), len(eta) * both.var(axis=1)))
+        return total
+
+    def merge(self, other: "_SumsOfSquares") -> "_SumsOfSquares":
+        rows, gap = self.rows + other.rows, other.means - self.means
+        share = other.rows / max(rows, 1)
+        squares = self.squares + other.squares + gap**2 * self.rows * share
+        return _SumsOfSquares(rows, self.means + gap * share, squares)
+
+
+def has_r_squared(chains: Chains) -> bool:
+    is_at_hand = _is_in_the_factor(chains) or chains.design.source is not None
+    return is_at_hand and "thresholds" not in chains.parameters
+
+
+def r_squared(chains: Chains) -> Array:
+    """Per draw, the fitted values' variance over that plus the residuals' (Gelman et al., 2019).
+
+    The fitted values hold the group effects. With very many rows, only some draws are used.
+    """
+    task, b = chains.task, chains.parameters["b"]
+    if "thresholds" in chains.parameters:
+        raise RegressaxError("A rating has no variance to explain. Compare fits by .loo().")
+    if _is_in_the_factor(chains):
+        centred = task.triangle.rows[1:]
+        fitted = centred[:, :-1] @ b
+        residual = np.sum((centred[:, -1:] - fitted) ** 2, axis=0)
+        if task.offsets:
+            fitted = task.offsets.rows[1:, :-1] @ b + task.offsets.rows[1:, -1:]
+        explained = np.sum(fitted**2, axis=0)
+    else:
+        kept = max(_R_SQUARED_CELLS // task.design.profile.rows, _FEWEST_DRAWS)
+        summarise = functools.partial(
+            _SumsOfSquares.of, _Drawn.of(chains, max(1, b.shape[1] // kept))
+        )
+        explained, residual = task.design.reduce(
+            "R squared", summarise, _SumsOfSquares.merge
+        ).squares
+    with np.errstate(invalid="ignore"):
+        return np.asarray(explained / (explained + residual))
+
+
+def _is_in_the_factor(chains: Chains) -> bool:
+    return chains.family.is_linear and not (chains.effects or chains.design.weights)

@@ -1,0 +1,66 @@
+"""A posterior's draws as ArviZ's DataTree, and back.
+
+Each block is one variable with the names as a coordinate, as a variable's name could not hold them.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.bayes.task import Task
+from regressax.designs.recipe import Grouping
+
+from .chains import Chains
+
+_DIMENSIONS = {
+    "thresholds": "threshold",
+    "b": "coefficient",
+    "b_sigma": "sigma_coefficient",
+    "sd": "sd_name",
+    "cor": "cor_name",
+}
+
+
+def _stem(grouping: Grouping) -> str:
+    return grouping.name.replace("/", "|")  # in a tree, a slash starts a group
+
+
+def data_tree(chains: Chains, **groups: Mapping[str, Array]) -> Any:
+    """It shares the group effects' memory. `groups` are further ones, each holding a `y`."""
+    from arviz_base import from_dict
+
+    shape, posterior, dims, coords = chains.values.shape[:2], {}, {"y": ["row"]}, {}
+    for block, names in chains.task.blocks.items():
+        values = chains.values[..., chains.parameters.positions(block)]
+        if block not in _DIMENSIONS:
+            posterior[block] = values[..., 0]
+        elif names:
+            posterior[block], dims[block] = values, [_DIMENSIONS[block]]
+            coords[_DIMENSIONS[block]] = names
+    for grouping, values in zip(chains.design.recipe.groupings, chains.effects, strict=True):
+        stem = _stem(grouping)
+        posterior[f"r_{stem}"] = np.moveaxis(values, -1, 0).reshape(*shape, *values.shape[:2])
+        dims[f"r_{stem}"] = [f"{stem}__level", f"{stem}__term"]
+        coords |= {f"{stem}__level": grouping.groups.labels, f"{stem}__term": grouping.columns}
+    stats = {"sample_stats": dict(chains.stats)} if chains.stats else {}
+    return from_dict(
+        {"posterior": posterior, **stats, **groups},
+        sample_dims=["chain", "draw"],
+        coords=coords,
+        dims=dims,
+        check_conventions=False,
+    )
+
+
+def read_tree(tree: Any, task: Task, seed: int, target_accept: float) -> Chains:
+    posterior = tree["posterior"]
+    values = np.dstack([posterior[block] for block, names in task.blocks.items() if names])
+    stats = tree["sample_stats"].data_vars if "sample_stats" in tree.children else {}
+    effects = []
+    for grouping in task.design.recipe.groupings:
+        drawn = posterior[f"r_{_stem(grouping)}"].to_numpy()
+        effects.append(np.moveaxis(drawn.reshape(-1, *drawn.shape[2:]), 0, -1).copy())
+    statistics = {name: variable.to_numpy() for name, variable in stats.items()}
+    return Chains(task, seed, target_accept, values, statistics, tuple(effects))

@@ -1,0 +1,1 @@
+"""The coordinates of any model with groups or another family."""

@@ -109,7 +109,7 @@ def test_float32_keeps_five_digits(name):
 @of_kind("anova")
 def test_anova(name):
     case = CASES[name]
-    check_rows(case, case["printed"]["anova"], rx.lm(**arguments(case)).anova())
+    check_rows(case, case["printed"]["anova"], rx.lm(**arguments(case)).anova(1))
 
 
 @of_kind("t_test")

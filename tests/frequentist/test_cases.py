@@ -23,7 +23,7 @@ def test_the_later_of_collinear_columns_is_aliased():
 def test_an_empty_cell():
     fit = rx.lm("y ~ a*b", toy().drop(4))
     assert_printed(fit.tidy().estimate, [3.5, -1, 6.5, np.nan])
-    assert list(fit.anova().index) == ["a", "b", "Residuals"]
+    assert list(fit.anova(1).index) == list(fit.anova(2).index) == ["a", "b", "Residuals"]
     with pytest.warns(rx.RegressaxWarning, match="1 row cannot be estimated"):
         predicted = fit.predict({"a": ["q", "q"], "b": ["u", "v"]})
     assert_close(predicted.estimate, [np.nan, 9])
@@ -39,7 +39,7 @@ def test_anova_does_not_depend_on_the_coding(coding):
 
 
 def test_effect_sizes_follow_their_definitions():
-    table = rx.lm("y ~ x + a", toy()).anova()
+    table = rx.lm("y ~ x + a", toy()).anova(1)
     assert_close(table.sum_sq[:2], [102.86, 0.16], atol=5e-3)
     x, error = table.sum_sq["x"], table.loc["Residuals"]
     assert_close(table.partial_eta_sq["x"], x / (x + error.sum_sq))
@@ -63,9 +63,6 @@ def test_a_nested_comparison_uses_the_robust_covariance():
         ("y ~ a + x", {"x": X.mask(X == 2)}, "different rows"),
         ("y ~ a + x", {"y": toy().y[::-1].to_numpy()}, "different rows"),
         ("log(y) ~ a + x", {}, "different responses"),
-        ("y ~ b + x", {}, "not nested"),
-        ("y ~ a + x", {"a": toy().b}, "not nested"),
-        ("y ~ a + b + offset(x)", {}, "not nested"),
     ],
 )
 def test_fits_that_cannot_be_compared(formula, changes, message):
@@ -182,7 +179,7 @@ def test_a_large_offset_in_an_interaction_changes_nothing_that_it_should_not(shi
         lambda fit: fit.predict(),
         lambda fit: fit.standardized(),
         lambda fit: fit.anova(2),
-        lambda fit: fit.anova(3).df,
+        lambda fit: fit.anova(3),
         lambda fit: fit.marginal_means("g").table.std_error,
     ):
         assert_close(ask(moved), ask(plain), rtol=1e-5, atol=1e-7)

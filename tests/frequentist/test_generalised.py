@@ -197,8 +197,7 @@ def test_what_cannot_be_done_says_so():
     aggregated = rx.glm("k | trials(n) ~ x", TRIALS, "binomial")
     with pytest.raises(rx.RegressaxError, match="different trials"):
         rx.anova(aggregated, rx.glm("k ~ 1", SINGLY, "binomial"))
-    with pytest.raises(rx.RegressaxError, match="family or link"):
-        rx.anova(aggregated, aggregated.update("~ 1", link="probit"))
+    assert rx.anova(aggregated, aggregated.update("~ 1", link="probit")).p_value.isna().all()
     with pytest.raises(rx.RegressaxError, match="does not take Dask data"):
         rx.glmer("b ~ x + (1 | s)", dd.from_pandas(grouped(), npartitions=2), "binomial")
 

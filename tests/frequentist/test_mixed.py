@@ -154,8 +154,7 @@ def test_likelihood_ratios_refit_by_ml():
     gain = large.update(reml=False).glance().log_lik - rx.lm("y ~ x", grouped()).glance().log_lik
     assert_close(rx.anova(rx.lm("y ~ x", grouped()), large).statistic.iloc[1], 2 * gain)
     for other in (large.update("~ f + (1 | s)"), large.update("~ x + f + (1 | item)")):
-        with pytest.raises(rx.RegressaxError, match="not nested"):
-            rx.anova(large, other)
+        assert rx.anova(large, other).p_value.isna().all()
 
 
 def test_weights_are_precisions_and_zero_drops_a_row():
@@ -231,8 +230,7 @@ def test_lm_points_to_lmer():
 def test_only_nested_group_terms_are_compared(small, large, df):
     fits = [rx.lmer(f"y ~ x + {terms}", grouped()) for terms in (small, large)]
     if df is None:
-        with pytest.raises(rx.RegressaxError, match=r"not nested.*reml=False"):
-            rx.anova(*fits)
+        assert "not nested" in rx.anova(*fits).report()
     else:
         assert rx.anova(*fits).df.iloc[1] == df
 

@@ -80,6 +80,8 @@ def test_anova_tables_and_comparisons():
     compared = rx.anova(rx.lm("y ~ a", toy()), rx.lm("y ~ a + x", toy())).report()
     assert compared == "Comparing y ~ a with y ~ a + x gave F(1, 5) = 33.52, p = .002."
     small, large = (rx.lmer(f"y ~ {right} + (1 | s)", grouped()) for right in ("1", "x"))
+    assert "F(1, 59) = 40.11, p < .001" in rx.anova(small, large).report()
+    large = large.update(tests="asymptotic")
     assert "χ²(1) = 31.12, p < .001" in rx.anova(small, large).report()
 
 

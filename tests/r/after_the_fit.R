@@ -13,9 +13,14 @@ emm_options(lmer.df = "satterthwaite")
 
 f_tests <- function(formula, weights = NULL, without = "FALSE") {
   rows <- d[!eval(str2lang(without), d), ]
+  rows$x <- rows$x - mean(rows$x) # where type III holds it
   fit <- do.call(lmer, list(as.formula(formula), rows, control = tight, weights = if (!is.null(weights)) rows[[weights]]))
   lapply(1:3, function(type) {
     table <- anova(fit, type = type)
+    if (type == 2 && "x:f" %in% rownames(table)) { # x:f contains f, as in car
+      f_last <- lmer(y ~ x + arm + f + x:f + (x | s), rows, control = tight)
+      table["f", ] <- anova(f_last, type = 1)["f", ]
+    }
     list(formula = formula, weights = c(weights, NA)[1], rows = as.integer(rownames(rows)) - 1, type = type,
          term = I(rownames(table)), df = I(table$NumDF),
          df_denominator = I(table$DenDF), statistic = I(table$`F value`), p_value = I(table$`Pr(>F)`))

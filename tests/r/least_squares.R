@@ -23,9 +23,22 @@ new <- d[c(1, 5, 8, 13), ]
 new$x <- c(0.5, 3, 8.5, 11)
 new$x2 <- 2 * new$x
 
-fit_of <- function(case, ...) {
+fit_of <- function(case, data = d, ...) {
   weights <- if (!is.null(case$weights)) d[[case$weights]]
-  do.call(lm, list(as.formula(case$formula), d, weights = weights, ...))
+  if (!missing(data)) poly <- centred_poly
+  do.call(lm, list(as.formula(case$formula), data, weights = weights, ...))
+}
+# For type III: the same model, in which the numbers of interactions are zero at their means.
+centred <- function(case, fit) {
+  rows <- names(resid(fit))
+  if (grepl(":", paste(labels(terms(fit)), collapse = " "))) {
+    for (name in c("x", "z", "m")) d[[name]] <- d[[name]] - mean(d[rows, name])
+  }
+  d
+}
+centred_poly <- function(x, degree) {
+  basis <- stats::poly(x, degree)
+  sweep(basis[, ], 2, predict(basis, 0))
 }
 covariance <- function(fit, case) {
   if (!is.null(case$cluster)) return(vcovCL(fit, cluster = d[names(resid(fit)), case$cluster], type = "HC1"))
@@ -44,7 +57,7 @@ describe <- function(...) {
   V <- covariance(fit, case)
   robust <- !is.null(case$vcov) || !is.null(case$cluster)
   factors <- names(fit$xlevels)
-  summed <- fit_of(case, contrasts = if (length(factors)) sapply(factors, function(.) "contr.sum", simplify = FALSE))
+  summed <- fit_of(case, centred(case, fit), contrasts = if (length(factors)) sapply(factors, function(.) "contr.sum", simplify = FALSE))
   result <- list(call = case, estimate = I(unname(coef(fit))), vcov = unname(V))
   if (robust) {
     df <- if (is.null(case$cluster)) df.residual(fit) else length(unique(d[[case$cluster]])) - 1

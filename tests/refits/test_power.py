@@ -57,7 +57,8 @@ def test_each_test_is_the_single_fits(monkeypatch):
     p_values = [fit.hypothesis(claim).table.p_value.item() for fit in fits]
     assert_has_these_p_values(p_values, hypothesis=claim, **study)
     monkeypatch.undo()
-    p_values = [rx.anova(fit.update(". ~ . - g"), fit).p_value.iloc[1] for fit in fits]
+    ratios = [rx.anova(fit.update(". ~ . - g"), fit).statistic.iloc[1] for fit in fits]
+    p_values = stats.chi2.sf(ratios, 2)
     assert_has_these_p_values(p_values, term="g", test="lrt", **study)
 
 

@@ -1,8 +1,7 @@
 """Calls that take or give several kinds of fit."""
 
 from regressax.errors import RegressaxError
-from regressax.frequentist.anova import compare_nested
-from regressax.frequentist.term_tests import likelihood_ratios
+from regressax.frequentist.anova.comparisons import compare
 from regressax.present.table_reports import AnovaTable
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike
@@ -32,8 +31,9 @@ def load(path: PathLike) -> Fit:
 def anova(*fits: Frequentist) -> AnovaTable:
     """Tests between nested fits, each against the one before. Of one fit, its own `.anova()`.
 
-    Fits from `lm` get F tests. Any others get likelihood-ratio tests, for which a fit by REML is
-    made again by maximum likelihood.
+    Fits from `lm` get F tests. For any others `statistic` is the likelihood ratio, for which a fit
+    by REML is made again by maximum likelihood; where only coefficients differ, `p_value` is that
+    of the larger fit's F test. Fits that are not nested get their AIC and BIC, and no test.
     """
     if not fits or not all(isinstance(one, Frequentist) for one in fits):
         raise RegressaxError(
@@ -41,7 +41,4 @@ def anova(*fits: Frequentist) -> AnovaTable:
         )
     if len(fits) == 1:
         return fits[0].anova()
-    linear = [one._model for one in fits if isinstance(one, LeastSquares)]
-    if len(linear) == len(fits):
-        return AnovaTable.of_tests(compare_nested(linear))
-    return AnovaTable.of_tests(likelihood_ratios([one._model for one in fits]))
+    return AnovaTable.of_tests(compare([one._model for one in fits]))

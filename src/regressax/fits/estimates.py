@@ -12,7 +12,7 @@ from regressax.effects.compare import compare as compare_effect
 from regressax.effects.compare import joint_tests
 from regressax.effects.effect import Effect
 from regressax.errors import RegressaxError, check_choice, unknown
-from regressax.frequentist.spaces import TestTable
+from regressax.frequentist.anova.tables import TestTable
 from regressax.inference.adjust import METHODS
 from regressax.inference.summary import Style
 from regressax.present import table_reports

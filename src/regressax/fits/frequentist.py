@@ -46,7 +46,7 @@ class Frequentist(Fit):
         """The fit as a whole, with its log-likelihood, AIC and BIC."""
         return pd.Series(self._model.statistics(), dtype=float)
 
-    def anova(self, type: int | str = 1) -> AnovaTable:
+    def anova(self, type: int | str = 3) -> AnovaTable:
         raise NotImplementedError
 
     def augment(self) -> pd.DataFrame:

@@ -12,10 +12,10 @@ from regressax.families import GAUSSIAN, Family, choose_family
 from regressax.families.discrete import Discrete
 from regressax.formula.terms import Formula
 from regressax.frequentist import quantile_residuals
+from regressax.frequentist.anova.tables import wald_table
 from regressax.frequentist.discrete import DiscreteModel
 from regressax.frequentist.generalised import GeneralisedModel, deviance_table, fit_glm
 from regressax.frequentist.generalised_mixed import GeneralisedMixedModel, fit_glmer
-from regressax.frequentist.term_tests import wald_table
 from regressax.present import generalised_summaries, methods, report
 from regressax.present.page import Page
 from regressax.present.results import Results
@@ -151,7 +151,7 @@ class Generalised(_Discrete):
     def summary(self) -> Page:
         return generalised_summaries.generalised(self._model)
 
-    def anova(self, type: int | str = 1) -> AnovaTable:
+    def anova(self, type: int | str = 3) -> AnovaTable:
         """The analysis of deviance: a likelihood-ratio test of each term, in `lm`'s three types.
 
         With robust errors the tests are Wald's.

@@ -10,7 +10,7 @@ from regressax.designs.source import InMemory
 from regressax.designs.table import read_table
 from regressax.errors import RegressaxError
 from regressax.frequentist import diagnostics
-from regressax.frequentist.anova import anova_table
+from regressax.frequentist.anova.tables import least_squares_table
 from regressax.frequentist.linear import LinearModel, fit_linear
 from regressax.present import methods, report, summaries
 from regressax.present.page import Page
@@ -90,12 +90,13 @@ class LeastSquares(Frequentist, Plans):
     def summary(self) -> Page:
         return summaries.least_squares(self._model)
 
-    def anova(self, type: int | str = 1) -> AnovaTable:
+    def anova(self, type: int | str = 3) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).
 
-        Type 3 always tests under sum coding. A term that adds no column has no row.
+        Type 3 tests under sum coding, with numbers at their means. A term that adds no column has
+        no row.
         """
-        return AnovaTable.of_tests(anova_table(self._model, type))
+        return AnovaTable.of_tests(least_squares_table(self._model, type))
 
     def augment(self) -> pd.DataFrame:
         """Fitted values, residuals, leverage and Cook's distance, on the data's own index."""

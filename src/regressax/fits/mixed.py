@@ -1,16 +1,20 @@
 """`lmer`, and what it returns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
-from regressax.errors import RegressaxError
+from regressax.errors import RegressaxError, check_choice
 from regressax.formula.terms import Formula
 from regressax.frequentist import diagnostics
+from regressax.frequentist.anova.tables import satterthwaite_table
 from regressax.frequentist.linear_mixed import MixedModel, fit_mixed
-from regressax.frequentist.term_tests import satterthwaite_table
+from regressax.inference.covariance import Covariance
+from regressax.inference.freedom import Fixed
 from regressax.present import methods, mixed_summaries, report
 from regressax.present.page import Page
 from regressax.present.results import Results
@@ -22,6 +26,11 @@ from .frequentist import Frequentist
 from .habits import knows_habits
 from .refitting import Simulates
 
+_TESTS: dict[str, Callable[[MixedModel], Covariance]] = {
+    "satterthwaite": lambda model: model.covariance,
+    "asymptotic": lambda model: replace(model.covariance, freedom=Fixed(np.inf)),
+}
+
 
 @knows_habits
 def lmer(
@@ -29,6 +38,7 @@ def lmer(
     data: Any,
     *,
     reml: bool = True,
+    tests: str | None = None,
     contrasts: Any = None,
     weights: str | None = None,
 ) -> "LinearMixed":
@@ -43,15 +53,21 @@ def lmer(
         formula: In R's syntax, with group terms such as `(1 + x | speaker)`.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         reml: Restricted maximum likelihood or, if false, maximum likelihood.
+        tests: `"satterthwaite"` (the default) for t and F, or `"asymptotic"` for z and chi-squared.
         contrasts: A coding for each factor by name, or one for all.
         weights: The column of inverse residual variances. A row of weight zero does not count.
     """
     if reml not in (True, False):
         raise RegressaxError(f"`reml` is True or False, not {reml!r}.")
+    method = "satterthwaite" if tests is None else tests
+    check_choice("`tests`", method, _TESTS)
     data = snapshot(data)
     design = require_columns(prepare(formula, data, contrasts, weights, check=_check))
-    spec = Spec.of("lmer", formula, reml=bool(reml), contrasts=contrasts, weights=weights)
-    return LinearMixed(data, spec, fit_mixed(design, bool(reml)))
+    spec = Spec.of(
+        "lmer", formula, reml=bool(reml), tests=tests, contrasts=contrasts, weights=weights
+    )
+    model = fit_mixed(design, bool(reml))
+    return LinearMixed(data, spec, replace(model, covariance=_TESTS[method](model)))
 
 
 def _check(formula: Formula) -> None:
@@ -64,7 +80,7 @@ def _check(formula: Formula) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearMixed(Frequentist, Simulates):
-    """A fit from `lmer`. Every interval and test has Satterthwaite's degrees of freedom."""
+    """A fit from `lmer`. Every interval and test is of the kind that `tests` chose."""
 
     _model: MixedModel
 
@@ -81,7 +97,8 @@ class LinearMixed(Frequentist, Simulates):
     def anova(self, type: int | str = 3) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).
 
-        Type 3 always tests under sum coding. A term that adds no column has no row.
+        Type 3 tests under sum coding, with numbers at their means. A term that adds no column has
+        no row.
         """
         return AnovaTable.of_tests(satterthwaite_table(self._model, type))
 

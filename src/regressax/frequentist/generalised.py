@@ -17,11 +17,11 @@ from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
 from regressax.parameters import Parameters
 
-from . import spaces
+from .anova.hypotheses import complement, read_type, term_spaces
+from .anova.tables import TYPES, TestTable, chi_squared_table, notes_on, wald_table
 from .basis import solve_design
 from .discrete import CaseReader, DiscreteModel, first_column, has_dispersion, separated
 from .robust import Sandwich, ScoreRows, check_kind
-from .term_tests import chi_squared_table, wald_table
 
 NOT_CONVERGED = "The fit did not converge, so the estimates may be off. Use fewer terms, or brm."
 
@@ -109,11 +109,11 @@ def _scored(reader: CaseReader, estimate: Array, root: Array, block: Block) -> S
     return ScoreRows(root.T @ cases.x * scale, rows.residuals * scale)
 
 
-def deviance_table(model: GeneralisedModel, kind: int | str) -> spaces.TestTable:
+def deviance_table(model: GeneralisedModel, kind: int | str) -> TestTable:
     """Likelihood-ratio tests, from refits without each term. Robust errors need Wald's instead."""
     if model.covariance.kind != "classical":
         return wald_table(model, kind)
-    design, number = model.design, spaces.read_type(kind)
+    design, number = model.design, read_type(kind)
     start = first_column(design)
     family = NegativeBinomial(model.family.link) if model.at_poisson_limit else model.family
 
@@ -121,11 +121,12 @@ def deviance_table(model: GeneralisedModel, kind: int | str) -> spaces.TestTable
         gone = np.hstack(left_out)[start:]
         if not gone.size:
             return model.log_lik
-        reader = CaseReader(family, model.solution, spaces.complement(gone, np.eye(len(gone))))
+        reader = CaseReader(family, model.solution, complement(gone, np.eye(len(gone))))
         found = maximise(reader.sweep(design), family)
         return np.nan if isinstance(found, Separation) else found[2].summary.log_likelihood
 
     tests = {}
-    for term, own, later in spaces.term_spaces(design.recipe, model.solution, number):
+    for term, own, later in term_spaces(design, model.solution, number):
         tests[term.label] = own.shape[1], max(2 * (log_lik(later) - log_lik(later, own)), 0)
-    return chi_squared_table(tests, f"{spaces.TYPES[number]}, likelihood ratio")
+    table = chi_squared_table(tests, f"{TYPES[number]}, likelihood ratio")
+    return table._replace(notes=notes_on(model, number))

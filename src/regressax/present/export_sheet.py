@@ -230,6 +230,8 @@ def frame_sheet(
 
 def _symbol(table: pd.DataFrame) -> str:
     """Of the statistic in one of our tables of tests."""
+    if "log_lik" in table:
+        return "χ²"
     is_joint_test = "df_residual" in table and "deviance" not in table
     if is_joint_test or "sum_sq" in table or np.isfinite(_floats(table, "df_denominator")).any():
         return "F"

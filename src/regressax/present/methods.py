@@ -33,8 +33,9 @@ def least_squares(model: LinearModel) -> list[str]:
 
 def linear_mixed(model: MixedModel) -> list[str]:
     method = "REML" if model.reml else "maximum likelihood"
+    tests = "use Satterthwaite's degrees of freedom" if model.covariance.lists_df else "are Wald's"
     return [
-        f"Estimation was by {method}, and tests use Satterthwaite's degrees of freedom.",
+        f"Estimation was by {method}, and tests {tests}.",
         *_failure(model),
         *_singular(model),
     ]

@@ -26,7 +26,7 @@ def linear_mixed(model: MixedModel) -> Page:
     design = model.design
     blocks: Blocks = [
         f"Linear mixed model fit by {'REML' if model.reml else 'maximum likelihood'}. "
-        "t tests use Satterthwaite's method.",
+        + ("t tests use Satterthwaite's method." if model.covariance.lists_df else "Tests are z."),
         *formula_lines(model),
         "",
         f"REML criterion at convergence: {-2 * model.log_lik:.1f}"

@@ -10,7 +10,7 @@ from regressax.effects.effect import Effect
 from regressax.effects.predictors import show
 from regressax.formula.parser import parse
 from regressax.formula.tree import Chain, children
-from regressax.frequentist.spaces import TestTable
+from regressax.frequentist.anova.tables import TestTable
 from regressax.frequentist.ttest import TTestResult
 from regressax.words import counted, figure, joined
 
@@ -62,8 +62,18 @@ class AnovaTable(Results):
 
     def _test(self, i: int) -> str:
         row, denominator = self.iloc[i], self.denominators[i]
+        if np.isnan(row.p_value) and "aic" in row and i:
+            before = self.iloc[i - 1]
+            return (
+                f"an AIC of {before.aic:.1f} against {row.aic:.1f}, and a BIC of {before.bic:.1f} "
+                f"against {row.bic:.1f}"
+            )
         if np.isnan(row.p_value):
             return "no test"
+        if np.isfinite(row.get("f_statistic", np.nan)):  # beside a likelihood ratio
+            if np.isinf(row.df_denominator):
+                return wording.chi_squared_test(row.f_statistic * row.df, row.df, row.p_value)
+            return wording.f_test(row.f_statistic, row.df, row.df_denominator, row.p_value)
         if np.isinf(denominator) and "df_residual" in row:  # an F, which is chi-squared over df
             return wording.chi_squared_test(row.statistic * row.df, row.df, row.p_value)
         if np.isinf(denominator):

@@ -10,9 +10,10 @@ from scipy import special
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
-from regressax.frequentist import grouped, spaces
+from regressax.frequentist import grouped
+from regressax.frequentist.anova.estimable import hypothesis_rows
+from regressax.frequentist.anova.hypotheses import complement
 from regressax.frequentist.discrete import first_column
-from regressax.frequentist.estimable import hypothesis_rows
 from regressax.inference.covariance import f_tail
 from regressax.inference.freedom import Satterthwaite
 from regressax.inference.uncertain import Expression
@@ -109,7 +110,7 @@ def _wald_test(rows: Array, has_df: bool) -> Test:
 
 
 def _ratio_test(rows: Array, refitter: Refitter) -> Test:
-    others = spaces.complement(rows.T, np.eye(rows.shape[1])).T
+    others = complement(rows.T, np.eye(rows.shape[1])).T
 
     def test(data: DataSets, fits: Refitted) -> Found:
         without = refitter.fit(data._replace(x=others @ data.x))
@@ -121,11 +122,11 @@ def _ratio_test(rows: Array, refitter: Refitter) -> Test:
 
 def _term_rows(coordinates: Coordinates, terms: Sequence[str]) -> dict[str, Array]:
     """Each term after all the others, under sum coding if that is the same model."""
-    recipe, solution = coordinates.design.recipe, coordinates.solution
+    design, solution = coordinates.design, coordinates.solution
     try:
-        every = hypothesis_rows(recipe, solution, 3)
+        every = hypothesis_rows(design, solution, 3)
     except RegressaxError:
-        every = hypothesis_rows(recipe, solution, 2)
+        every = hypothesis_rows(design, solution, 2)
     if strays := [term for term in terms if term not in every]:
         raise unknown("term", strays[0], every)
     return {term: every[term][:, first_column(coordinates.design) :] for term in terms or every}

@@ -4,7 +4,6 @@ Any basis of a hypothesis gives the same F, but not quite the same Satterthwaite
 so the rows themselves matter. They are given in the coordinates of Q.
 """
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -12,48 +11,57 @@ from scipy.linalg import null_space
 
 from regressax.arrays import Array, factor_of
 from regressax.designs.matrix import Block, Design
-from regressax.designs.recipe import Recipe, Term, cross
+from regressax.designs.recipe import Term, cross
 from regressax.designs.recode import made_up_columns, made_up_values, solve_change
 from regressax.engines.leastsq.solve import Solution
 
-from . import spaces
+from .hypotheses import StandardForm, complement, needs_margins, standard_form, term_spaces
 
 _ZERO = 1e-8
 
 
 def hypothesis_rows(
-    recipe: Recipe, solution: Solution, number: int, unweighted: Array | None = None
+    design: Design, solution: Solution, number: int, unweighted: Array | None = None
 ) -> dict[str, Array]:
     """For each term that can be tested, the estimates that its test of this type is of.
 
     A weighted fit passes `without_weights`, since the hypotheses ignore them.
     """
-    terms = [term for term in recipe.terms if term.parts]
-    if number == 3 and len(terms) > 1:
+    is_alone = sum(bool(term.parts) for term in design.recipe.terms) == 1
+    if number == 3 and not is_alone:
         if solution.aliased.any():
-            return _with_empty_cells(recipe, solution)
-        differences = spaces.recoding(recipe, "deviation") @ solution.to_coefficients
-        return {term.label: differences[term.columns] for term in terms}
+            return _with_empty_cells(design, solution)
+        recipe, change = standard_form(design, number, "deviation")
+        differences = change @ solution.to_coefficients
+        return {term.label: differences[term.columns] for term in recipe.terms if term.parts}
 
-    unweighted = np.eye(solution.rank) if unweighted is None else unweighted
-    columns, found = unweighted @ solution.r, {}
-    if number == 3 and not solution.aliased.any():  # one term alone, whatever its coding
-        columns = columns @ np.linalg.inv(spaces.recoding(recipe, "treatment"))
-    for term in terms:
-        is_own = np.isin(solution.kept, term.columns)
-        after: Sequence[int] = range(term.columns.stop, len(recipe.columns))
-        if number == 2:
-            after = [j for other in terms if _contains(other, term) for j in other.columns]
-        if number == 2 and len(terms) > 1 and not after:
-            rows = solution.to_coefficients[solution.kept[is_own]]
+    # The rows are those of treatment coding, whichever was fitted.
+    form = StandardForm.as_coded(design) if number == 1 else standard_form(design, 2, "treatment")
+    columns = _columns(solution, form)
+    metric = np.eye(solution.rank) if unweighted is None else unweighted
+    found = {}
+    for term, own, later in term_spaces(design, solution, number):
+        before = complement(np.hstack([own, later]), np.eye(solution.rank))
+        added = np.linalg.qr(metric @ np.hstack([before, own])).Q[:, before.shape[1] :].T @ metric
+        parts = added @ columns[:, term.columns if number == 1 else _by_name(term)]
+        parts = parts[:, _first_independent(parts)]
+        if number == 2 and not is_alone and not later.size:
+            found[term.label] = np.linalg.solve(parts, added)  # the coefficients themselves
         else:
-            # Each column's coefficient in a fit that stops at it.
-            before = columns[:, ~is_own & ~np.isin(solution.kept, after)]
-            q, r = np.linalg.qr(np.hstack([before, columns[:, is_own]]))
-            rows = (q / np.diag(r)).T[before.shape[1] :] @ unweighted
-        if len(rows):
-            found[term.label] = rows
+            q, r = np.linalg.qr(parts)  # each column's coefficient in a fit that stops at it
+            found[term.label] = (q / np.diag(r)).T @ added
     return found
+
+
+def _columns(solution: Solution, form: StandardForm) -> Array:
+    """Every column of that form, aliased or not, in the coordinates of Q."""
+    return solution.q.T @ solution.triangle.rows[:, :-1] @ np.linalg.inv(form.change)
+
+
+def _by_name(term: Term) -> Array:
+    """A term's columns in the order that they have when its variables are sorted."""
+    order = np.argsort([variable.label for variable, _ in term.parts])
+    return term.columns.start + np.lexsort(np.array(list(term.cells())).T[order])
 
 
 def _contains(outer: Term, inner: Term) -> bool:
@@ -72,20 +80,21 @@ def _factor_of_block(solution: Solution, block: Block) -> Array:
     return factor_of(solution.basis_rows(block.columns)[:, block.frame.precision > 0].T)
 
 
-def _with_empty_cells(recipe: Recipe, solution: Solution) -> dict[str, Array]:
+def _with_empty_cells(design: Design, solution: Solution) -> dict[str, Array]:
     """Type III, in the model that has a column for every level and cell.
 
     Take the estimable functions that involve only a term and those that contain it. Its test is of
     the ones that are orthogonal to all those that do not involve the term itself.
     """
-    values = made_up_values(recipe)
+    form = standard_form(design, 3)
+    recipe, values = form.recipe, made_up_values(form.recipe)
     blocks = [cross([values[variable.label] for variable, _ in t.parts]) for t in recipe.terms]
     size = max(block.shape[1] for block in blocks)
     every = np.vstack([np.broadcast_to(block, (len(block), size)) for block in blocks]).T
     change = solve_change(made_up_columns(recipe, values), every)
     if change is None:
-        raise spaces.needs_margins()
-    functions = solution.q.T @ solution.triangle.rows[:, :-1] @ change
+        raise needs_margins()
+    functions = _columns(solution, form) @ change
     lengths = np.linalg.norm(functions, axis=0)
     unit = functions / np.where(lengths > _ZERO * np.median(lengths), lengths, np.inf)
     owner = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])

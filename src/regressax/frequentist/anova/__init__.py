@@ -1,0 +1,1 @@
+"""Tests of whole terms in one fit, and between fits."""

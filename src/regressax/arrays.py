@@ -16,6 +16,10 @@ Namespace = ModuleType
 """`numpy` or `jax.numpy`: whichever such code is running on."""
 
 
+def namespace(array: Numeric) -> Namespace:
+    return array.__array_namespace__()
+
+
 def factor_of(rows: Array) -> Array:
     """The triangular `R` with the same cross-products as some rows."""
     return np.asarray(np.linalg.qr(rows, mode="r"))

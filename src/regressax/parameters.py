@@ -17,6 +17,9 @@ import numpy as np
 
 from regressax.arrays import Array
 
+MAIN = "mu"
+"""The parameter that the main formula predicts."""
+
 COEFFICIENT_BLOCKS = ("thresholds", "b", "b_sigma")
 
 

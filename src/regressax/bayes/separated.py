@@ -9,7 +9,7 @@ from regressax.engines.glm.separation import Program, blame
 from regressax.errors import RegressaxError
 from regressax.families.discrete import Discrete
 from regressax.inference.fitted import coefficient_columns
-from regressax.model.rows import in_one_block
+from regressax.model.rows import in_memory
 from regressax.words import listing
 
 from .task import Task
@@ -25,7 +25,7 @@ def require_overlap(task: Task, term: RowTerm) -> None:
         return
     columns = np.array(coefficient_columns(task.design))
     free = np.union1d(flat, [0] if is_centred(recipe) and not term.thresholds else []).astype(int)
-    sweep = in_one_block(Cases(term.x[free], term.response))
+    sweep = in_memory(Cases(term.x[free], term.response))
     if not (found := Program(sweep, family, len(free) + term.thresholds).solve()):
         return
 

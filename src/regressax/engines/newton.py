@@ -4,8 +4,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric
-from regressax.engines.penalised.algebra import namespace
+from regressax.arrays import Array, Numeric, namespace
 from regressax.engines.penalised.axes import eigh
 
 MAX_STEPS = 200

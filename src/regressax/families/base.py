@@ -1,23 +1,25 @@
-"""What every family supplies."""
+"""What a family declares, and what follows from that unless it knows better."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .links import Link
+from .derivatives import Index, Partials, automatic, compiled
+from .links import LOG, Link
 
 LARGEST_LOG_MEAN = 300.0
 """A vague prior can ask for more, and then no variance of the draws could be computed."""
 
 Own = Mapping[str, Numeric]
-"""The family's own parameters by block. Each broadcasts against the linear predictor.
+"""The values of a family's parameters by name. Each broadcasts against the linear predictor.
 
-`thresholds` has one more axis, the first, which runs over the cut points.
+A rating has `thresholds`, with one more axis, the first, which runs over the cut points.
 """
 
 
@@ -31,6 +33,24 @@ class Response(NamedTuple):
     """How many times each row's log density counts."""
 
 
+class Parameter(NamedTuple):
+    """One of a family's parameters besides `eta`. It is one number, or has a formula."""
+
+    name: str
+    label: str
+    """As in "the residual standard deviation"."""
+    prior: str
+    """Its default where it is one number. `{scale}` stands for the intercept prior's scale."""
+    link: Link = LOG
+    """Takes its range to the whole line, where it is fitted and where a formula predicts it."""
+    intercept_prior: str = "student_t(3, 0, 2.5)"
+    """The default for the intercept of its formula."""
+    start: float = 1.0
+    """A typical value, around which a search for its estimate begins."""
+    is_scale: bool = False
+    """Whether it is the noise's spread, in the units of `eta`."""
+
+
 class Wording(NamedTuple):
     model: str
     """As in "we fitted a logistic regression"."""
@@ -42,36 +62,36 @@ class Wording(NamedTuple):
 
 @dataclass(frozen=True)
 class Family(ABC):
+    """A distribution for each row's response, given `eta` and the family's `own` parameters.
+
+    A new one needs `name`, `links`, `parameters`, `wording`, `log_density`, `cdf` and `simulate`,
+    and `mean` unless that is the inverse of the link. All else has a default.
+    """
+
     link: Link
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
-    own: ClassVar[tuple[str, ...]] = ()
-    """The blocks of its own parameters."""
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
     outcome: ClassVar[Literal["numbers", "binary", "ordered"]] = "numbers"
     """A binary response may hold two labels or have trials, and an ordered one is levels."""
     discrete: ClassVar[bool] = False
+    is_normal_on_link: ClassVar[bool] = False
+    """Whether `as_predictor(y)` is `eta` plus normal noise."""
     heavy_tailed: ClassVar[bool] = False
     """Whether outliers are expected, so that a default prior should not widen for them."""
     median_link: ClassVar[Link | None] = None
     """What takes a skewed response's median to `eta`."""
+    limit: ClassVar[type["Family"] | None] = None
+    """The family that this one becomes as its last parameter goes to infinity."""
 
     @property
     @abstractmethod
     def wording(self) -> Wording: ...
 
-    @property
-    def is_linear(self) -> bool:
-        """Whether the expected response is `eta` itself."""
-        return self.link.name == "identity"
-
-    def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
-        """Some rows of the response called `name`, or an error if they do not suit the family."""
-        return Response(y, 1.0, 1.0 if weights is None else weights)
-
     @abstractmethod
     def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
-        """Of each row, with all its constants and before its weight."""
+        """Of each row, with all its constants and before its weight, on NumPy or JAX."""
 
     @abstractmethod
     def cdf(self, response: Response, eta: Array, own: Own) -> Array:
@@ -81,18 +101,130 @@ class Family(ABC):
     def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
         """A new response for each entry of `eta`."""
 
+    def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
+        """Some rows of the response called `name`, or an error if they do not suit the family."""
+        return Response(y, 1.0, 1.0 if weights is None else weights)
+
     def mean(self, eta: Array, own: Own, order: int = 0) -> Array:
         """The expected response of one trial, or its first or second derivative in `eta`."""
         return (self.link.inverse, self.link.inverse_slope, self.link.inverse_curvature)[order](eta)
 
+    def variance(self, eta: Array, own: Own) -> Numeric:
+        """Of one trial, for Pearson's residuals and R squared. NaN if the family does not say."""
+        return np.nan
+
+    # What the declarations imply.
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)
+
+    @property
+    def own(self) -> tuple[str, ...]:
+        """The keys of `Own`."""
+        return ("thresholds",) if self.outcome == "ordered" else self.parameter_names
+
+    @property
+    def noise_parameter(self) -> str | None:
+        return next((parameter.name for parameter in self.parameters if parameter.is_scale), None)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the expected response is `eta` itself."""
+        return self.link.name == "identity"
+
+    @property
+    def is_normal(self) -> bool:
+        return self.is_linear and self.is_normal_on_link
+
+    @property
+    def priors_follow_response(self) -> bool:
+        return self.as_predictor(np.ones(0)) is not None
+
+    def is_limit_of(self, other: "Family") -> bool:
+        return other.limit is type(self) and other.link == self.link
+
     def normal_noise(self, own: Own) -> Numeric | None:
         """The noise's standard deviation, if a response is `eta` plus normal noise."""
-        return None
+        return own[str(self.noise_parameter)] if self.is_normal else None
+
+    def default_priors(self, scale: float) -> dict[str, str]:
+        """`scale` is that of the intercept's prior."""
+        return {one.name: one.prior.format(scale=repr(scale)) for one in self.parameters}
+
+    # On the scale of the link.
 
     def as_predictor(self, y: Array) -> Array | None:
         """Responses on the scale of `eta`, if the default priors follow their middle and spread."""
+        return y if self.is_linear else None
+
+    def first_guess(self, response: Response) -> Array:
+        """A finite `eta` near each row's own response."""
+        shares = response.y / response.trials
+        with np.errstate(divide="ignore"):
+            exact = self.link.apply(shares)
+        return np.where(np.isfinite(exact), exact, self.link.apply((shares + shares.mean()) / 2))
+
+    def latent_variance(self) -> float | None:
+        """The variance of the noise on the scale of `eta`, if the response is that noise, cut."""
         return None
 
-    def default_priors(self, scale: float) -> dict[str, str]:
-        """brms's, for the family's own parameters. `scale` is that of the intercept's prior."""
-        return {}
+    def variance_on_link(self, eta: Array, own: Own) -> Numeric:
+        """Of the noise. Under a log link it is matched by a lognormal (Nakagawa et al., 2017)."""
+        if (latent := self.latent_variance()) is not None:
+            return latent
+        relative = self.variance(eta, own) / self.mean(eta, own, 1) ** 2
+        return np.log1p(relative) if self.link == LOG else relative
+
+    # For maximum likelihood. Only `limits` changes an estimate; the others save time or add detail.
+
+    def limits(self, response: Response) -> tuple[Array, Array]:
+        """Which rows are above the least response that they could have, and below the greatest."""
+        inside = np.full(len(response.y), True)
+        return (response.y > 0 if self.discrete else inside), inside
+
+    def derivatives(
+        self, response: Response, eta: Numeric, own: Own, wanted: Sequence[Index], xp: Namespace
+    ) -> Partials:
+        """Of `log_density`, up to the third. Each index is in order: see `derivatives.py`."""
+        on_links = [parameter.link.apply(own[parameter.name]) for parameter in self.parameters]
+        columns = [eta, *on_links, response.y, response.trials]
+        if xp is np:
+            found = compiled(_OnLinks(self), columns, wanted)
+        else:
+            found = automatic(_OnLinks(self), jnp.broadcast_arrays(*columns), wanted)
+        return dict(zip(wanted, found, strict=True))
+
+    def expected_weight(
+        self, response: Response, eta: Numeric, own: Own, xp: Namespace
+    ) -> Numeric | None:
+        """The mean of -l'' in `eta`, if R's errors are taken from it and not from -l'' itself."""
+        return None
+
+    def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        """The log density, less a `constant` that `eta` does not move."""
+        return self.log_density(response, eta, own, xp)
+
+    def constant(self, response: Response, own: Own, xp: Namespace) -> Numeric:
+        return 0.0
+
+    def saturated(self, response: Response, own: Own) -> Numeric:
+        """The kernel where each row is fitted exactly, from which its deviance is measured."""
+        return self.kernel(response, self.first_guess(response), own, np)
+
+    def pooled(self, response: Response) -> Response | None:
+        """A few weighted rows whose kernel, at any one `eta`, has the sum of these rows'."""
+        return None
+
+
+@dataclass(frozen=True)
+class _OnLinks:
+    """A family's log density as a function of its linear predictors, the response and trials."""
+
+    family: Family
+
+    def __call__(self, columns: Sequence[Numeric]) -> Numeric:
+        eta, *on_links, y, trials = columns
+        pairs = zip(self.family.parameters, on_links, strict=True)
+        own = {parameter.name: parameter.link.inverse(value) for parameter, value in pairs}
+        return self.family.log_density(Response(y, trials), eta, own, jnp)

@@ -1,5 +1,7 @@
 """`y ~ Binomial(trials, F(eta))`, where F is the inverse of the link."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -7,7 +9,9 @@ from regressax.arrays import Array, Namespace, Numeric
 from regressax.errors import RegressaxError
 
 from .base import Own, Response, Wording
-from .discrete import Discrete, Slopes, whole_numbers
+from .counts import average_row, whole_numbers
+from .derivatives import Index, Partials, of_log
+from .discrete import Discrete
 from .latent import LATENTS, softplus, special_functions
 
 _FOUR_DECIMALS = 5.1e-5
@@ -17,6 +21,7 @@ class Binomial(Discrete):
     name = "binomial"
     links = ("logit", "probit", "cloglog")
     outcome = "binary"
+    discrete = True
 
     @property
     def wording(self) -> Wording:
@@ -62,6 +67,9 @@ class Binomial(Discrete):
             )
         return Response(successes, weights, 1.0)
 
+    def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        return self.kernel(response, eta, own, xp) + self.constant(response, own, xp)
+
     def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         y, trials, latent = response.y, response.trials, LATENTS[self.link.name]
         if self.link.name == "logit":
@@ -82,22 +90,26 @@ class Binomial(Discrete):
             return 0.0
         return special.entr(trials) - special.entr(y) - special.entr(trials - y)
 
-    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes:
+    def derivatives(
+        self, response: Response, eta: Numeric, own: Own, wanted: Sequence[Index], xp: Namespace
+    ) -> Partials:
         y, trials, latent = response.y, response.trials, LATENTS[self.link.name]
         if self.link.name == "logit":
             odds = xp.exp(xp.clip(eta, -700, 700))
             failure = 1 / (1 + odds)
             success = odds * failure
-            weight = trials * success * failure
-            return Slopes(
-                y * failure - (trials - y) * success, weight, weight * (failure - success)
-            )
-        slope = latent.slope(eta, xp)
-        curvature = latent.curvature(eta, xp)
+            second = -trials * success * failure
+            found = {(0,): y * failure - (trials - y) * success, (0, 0): second}
+            if (0, 0, 0) in wanted:
+                found[0, 0, 0] = second * (failure - success)
+            return found
         up, down = self._hazards(eta, xp)
-        success = Slopes.of_log(up, up * slope, up * curvature)
-        failure = Slopes.of_log(-down, -down * slope, -down * curvature)
-        return Slopes(*(y * a + (trials - y) * b for a, b in zip(success, failure, strict=True)))
+        of_density = {1: 1.0, 2: latent.slope(eta, xp), 3: latent.curvature(eta, xp)}
+        return {
+            index: y * of_log(lambda part: up * of_density[len(part)], index)
+            + (trials - y) * of_log(lambda part: -down * of_density[len(part)], index)
+            for index in wanted
+        }
 
     def _hazards(self, eta: Numeric, xp: Namespace) -> tuple[Numeric, Numeric]:
         """The latent density over the probability of a success, and over that of a failure."""
@@ -114,6 +126,13 @@ class Binomial(Discrete):
             return None
         up, down = self._hazards(eta, xp)
         return response.trials * up * down
+
+    def variance(self, eta: Array, own: Own) -> Array:
+        latent = LATENTS[self.link.name]
+        return np.exp(latent.log_below(eta, np) + latent.log_above(eta, np))
+
+    def pooled(self, response: Response) -> Response:
+        return average_row(response)
 
     def latent_variance(self) -> float:
         return LATENTS[self.link.name].variance

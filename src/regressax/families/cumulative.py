@@ -1,30 +1,23 @@
 """Ratings: `P(y <= k) = F(thresholds[k] - eta)`, where F is the inverse of the link."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
 
 from .base import Own, Response, Wording
-from .discrete import Discrete, OwnSlopes, Slopes
+from .derivatives import Index, Partials, of_log
+from .discrete import Discrete
 from .latent import LATENTS
-
-
-class _Edge(NamedTuple):
-    """A threshold beside each row's category: the derivatives in it of P, over P."""
-
-    cut: Numeric
-    first: Numeric
-    second: Numeric
-    third: Numeric
 
 
 class Cumulative(Discrete):
     name = "cumulative"
     links = ("logit", "probit")
-    own = ("thresholds",)
     outcome = "ordered"
+    discrete = True
 
     @property
     def wording(self) -> Wording:
@@ -32,7 +25,7 @@ class Cumulative(Discrete):
             return Wording("cumulative logit model", "probability", "odds")
         return Wording("cumulative probit model", "probability")
 
-    def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+    def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         y, thresholds, log_below = response.y, own["thresholds"], LATENTS[self.link.name].log_below
         lower = _cut(thresholds, y - 1, xp) - eta
         upper = _cut(thresholds, y, xp) - eta
@@ -44,55 +37,30 @@ class Cumulative(Discrete):
         far = log_below(xp.where(mirrored, -upper, lower), xp)
         return near + xp.where(at_end, 0, xp.log(-xp.expm1(xp.where(at_end, -1, far - near))))
 
-    def constant(self, response: Response, own: Own, xp: Namespace) -> Numeric:
-        return 0.0
-
     def saturated(self, response: Response, own: Own) -> Numeric:
         return 0.0
 
-    def _edges(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> list[_Edge]:
+    def derivatives(
+        self, response: Response, eta: Numeric, own: Own, wanted: Sequence[Index], xp: Namespace
+    ) -> Partials:
+        """Predictors 1 and 2 are the thresholds below and above each row's category."""
         thresholds, latent = own["thresholds"], LATENTS[self.link.name]
-        log_probability, edges = self.kernel(response, eta, own, xp), []
-        for sign, cut in ((-1, response.y - 1), (1, response.y)):
+        log_probability = self.log_density(response, eta, own, xp)
+        edges = {}
+        for predictor, sign, cut in ((1, -1, response.y - 1), (2, 1, response.y)):
             at = _cut(thresholds, cut, xp) - eta
             exists = (cut >= 0) & (cut < len(thresholds))
-            log_ratio = latent.log_density(at, xp) - log_probability
-            ratio = sign * xp.exp(xp.where(exists, log_ratio, -np.inf))
-            slope = latent.slope(at, xp)
-            curvature = latent.curvature(at, xp)
-            edges.append(_Edge(cut, ratio, ratio * slope, ratio * curvature))
-        return edges
+            log_ratio = xp.where(exists, latent.log_density(at, xp) - log_probability, -np.inf)
+            first = sign * xp.exp(log_ratio)
+            edges[predictor] = first, first * latent.slope(at, xp), first * latent.curvature(at, xp)
 
-    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes:
-        a, b = self._edges(response, eta, own, xp)
-        return Slopes.of_log(-a.first - b.first, a.second + b.second, -a.third - b.third)
+        @cache
+        def ratio(index: Index) -> Numeric:
+            """Each term of P = F(above - eta) - F(below - eta) moves with eta and one threshold."""
+            moving = [edge for predictor, edge in edges.items() if set(index) <= {0, predictor}]
+            return (-1) ** index.count(0) * sum(edge[len(index) - 1] for edge in moving)
 
-    def own_at(self, free: Numeric, xp: Namespace) -> Own:
-        return {"thresholds": free}
-
-    def own_slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> OwnSlopes:
-        edges = self._edges(response, eta, own, xp)
-        cuts = np.arange(len(own["thresholds"]))[:, None]
-        first = sum(edge.first for edge in edges)
-        second = sum(edge.second for edge in edges)
-        total = 0
-        for edge in edges:
-            of_first, of_second = edge.second - edge.first * first, edge.third - edge.first * second
-            parts = xp.stack([edge.first, -of_first, 2 * first * of_first - of_second])
-            total = total + xp.where(cuts == edge.cut, parts[:, None], 0)
-        return OwnSlopes(*xp.asarray(total))
-
-    def own_information(self, response: Response, eta: Array, own: Own) -> Array:
-        lower, upper = self._edges(response, eta, own, np)
-
-        def by_category(values: Array) -> Array:
-            categories = len(own["thresholds"]) + 1
-            return np.bincount(response.y.astype(int), response.weights * values, categories)
-
-        from_below = by_category(upper.first**2 - upper.second)[:-1]
-        from_above = by_category(lower.first**2 - lower.second)[1:]
-        between = np.diag(by_category(lower.first * upper.first)[1:-1], 1)
-        return np.diag(from_below + from_above) + between + between.T
+        return {index: of_log(ratio, index) for index in wanted}
 
     def latent_variance(self) -> float:
         return LATENTS[self.link.name].variance
@@ -113,7 +81,7 @@ class Cumulative(Discrete):
         thresholds = own["thresholds"]
         if order == 0:
             rows = (Response(np.array(k)) for k in range(len(thresholds) + 1))
-            return np.exp([self.kernel(row, eta, own, np) for row in rows])
+            return np.exp([self.log_density(row, eta, own, np) for row in rows])
         derivative = self.link.inverse_slope if order == 1 else self.link.inverse_curvature
         below = [(-1) ** order * derivative(threshold - eta) for threshold in thresholds]
         return np.diff(below, axis=0, prepend=0, append=0)

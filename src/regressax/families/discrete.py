@@ -1,106 +1,53 @@
-"""What the families that are fitted by maximum likelihood supply as well: their derivatives."""
+"""The derivatives of the discrete families, in the form that the engines take them."""
 
-from abc import abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
-from regressax.errors import RegressaxError
 
 from .base import Family, Own, Response
 
 
 class Slopes(NamedTuple):
-    """The derivatives of each row's log density l in `eta`."""
-
     score: Numeric
-    """l'."""
     weight: Numeric
-    """-l'', which is never negative."""
     weight_slope: Numeric
-    """-l'''."""
-
-    @classmethod
-    def of_log(cls, first: Numeric, second: Numeric, third: Numeric) -> "Slopes":
-        """Those of log P, from the derivatives of P over P."""
-        return cls(first, first**2 - second, first * (3 * second - 2 * first**2) - third)
 
 
 class OwnSlopes(NamedTuple):
-    """Derivatives in the m free parameters of `Discrete.own_at`, each (m, n)."""
-
     of_density: Numeric
     of_score: Numeric
     of_weight: Numeric
 
 
 class Discrete(Family):
-    """Its log density is a `kernel`, which has all that depends on `eta`, plus a `constant`."""
-
-    discrete: ClassVar[bool] = True
-
-    @abstractmethod
-    def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric: ...
-
-    @abstractmethod
-    def constant(self, response: Response, own: Own, xp: Namespace) -> Numeric: ...
-
-    def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
-        return self.kernel(response, eta, own, xp) + self.constant(response, own, xp)
-
-    @abstractmethod
-    def saturated(self, response: Response, own: Own) -> Numeric:
-        """The greatest kernel that each row can have, from which its deviance is measured."""
-
-    @abstractmethod
-    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes: ...
-
-    def expected_weight(
-        self, response: Response, eta: Numeric, own: Own, xp: Namespace
-    ) -> Numeric | None:
-        """The mean of `Slopes.weight`, if it differs and R's errors are taken from it."""
-        return None
-
-    def latent_variance(self) -> float | None:
-        """The variance of the noise on the scale of `eta`, if the response is that noise, cut."""
-        return None
-
-    @abstractmethod
-    def first_guess(self, response: Response) -> Array:
-        """A finite `eta` near each row's own response."""
-
-    @abstractmethod
-    def limits(self, response: Response) -> tuple[Array, Array]:
-        """Which rows are above the least response that they could have, and below the greatest."""
-
-    def pooled(self, response: Response) -> Response:
-        """A few weighted rows whose kernel, at any one `eta`, has the sum of these rows'."""
-        y, trials, weights = np.broadcast_arrays(*response)
-        total = weights.sum(keepdims=True)
-        if not total[0]:
-            return Response(*np.zeros((3, 0)))
-        return Response((y * weights).sum() / total, (trials * weights).sum() / total, total)
+    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes:
+        found = self.derivatives(response, eta, own, [(0,), (0, 0), (0, 0, 0)], xp)
+        return Slopes(found[(0,)], -found[0, 0], -found[0, 0, 0])
 
     def own_at(self, free: Numeric, xp: Namespace) -> Own:
-        """The family's own parameters, from the vector in which they are fitted."""
-        return {}
+        if self.outcome == "ordered":
+            return {"thresholds": free}
+        return {p.name: p.link.inverse(free[i]) for i, p in enumerate(self.parameters)}
+
+    def _designs(self, response: Response, own: Own, xp: Namespace) -> dict[int, Numeric]:
+        if self.outcome != "ordered":
+            return {1: xp.ones((1, len(response.y)))} if self.parameters else {}
+        cuts = np.arange(len(own["thresholds"]))[:, None]
+        return {1: cuts == response.y - 1, 2: cuts == response.y}
 
     def own_slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> OwnSlopes:
-        return OwnSlopes(*xp.zeros((3, 0, len(eta))))
+        if not (designs := self._designs(response, own, xp)):
+            return OwnSlopes(*xp.zeros((3, 0, len(eta))))
+        wanted = [(*start, j) for start in ((), (0,), (0, 0)) for j in designs]
+        found = self.derivatives(response, eta, own, wanted, xp)
+        a, b, c = (sum(d * found[*s, j] for j, d in designs.items()) for s in ((), (0,), (0, 0)))
+        return OwnSlopes(a, b, -c)
 
     def own_information(self, response: Response, eta: Array, own: Own) -> Array:
-        """(m, m): minus the second derivatives in those parameters, summed with the weights."""
-        return np.zeros((0, 0))
-
-
-def whole_numbers(what: str, values: Array, remedy: str) -> Array:
-    """The values, rounded, or an error if they are not counts."""
-    rounded = np.rint(values)
-    wrong = (rounded < 0) | (np.abs(values - rounded) > 1e-7 + 1e-12 * rounded)
-    if wrong.any():
-        raise RegressaxError(
-            f"{what} must be whole numbers from zero up, but one is "
-            f"{values[wrong][0]:.10g}. {remedy}"
-        )
-    return rounded
+        if not (d := self._designs(response, own, np)):
+            return np.zeros((0, 0))
+        found = self.derivatives(response, eta, own, [(i, j) for i in d for j in d if i <= j], np)
+        pairs = [(i, j, response.weights * found[min(i, j), max(i, j)]) for i in d for j in d]
+        return -np.sum([(d[i] * w) @ d[j].T for i, j, w in pairs], axis=0)

@@ -5,7 +5,9 @@ from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .base import Family, Own, Response, Wording
+from .base import Family, Own, Parameter, Response, Wording
+
+SIGMA = Parameter("sigma", "residual standard deviation", "student_t(3, 0, {scale})", is_scale=True)
 
 
 def log_likelihood(rss: Numeric, nobs: Numeric, sigma: Numeric, xp: Namespace = np) -> Numeric:
@@ -16,7 +18,8 @@ def log_likelihood(rss: Numeric, nobs: Numeric, sigma: Numeric, xp: Namespace = 
 class Gaussian(Family):
     name = "gaussian"
     links = ("identity",)
-    own = ("sigma",)
+    parameters = (SIGMA,)
+    is_normal_on_link = True
 
     @property
     def wording(self) -> Wording:
@@ -31,11 +34,5 @@ class Gaussian(Family):
     def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
         return rng.normal(eta, own["sigma"])
 
-    def normal_noise(self, own: Own) -> Numeric:
-        return own["sigma"]
-
-    def as_predictor(self, y: Array) -> Array:
-        return y
-
-    def default_priors(self, scale: float) -> dict[str, str]:
-        return {"sigma": f"student_t(3, 0, {scale!r})"}
+    def variance(self, eta: Array, own: Own) -> Numeric:
+        return own["sigma"] ** 2

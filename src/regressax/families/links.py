@@ -3,19 +3,27 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Namespace, Numeric
+
+from .latent import special_functions
 
 
 class Link(NamedTuple):
     name: str
-    apply: Callable[[Array], Array]
-    inverse: Callable[[Array], Array]
+    apply: Callable[[Numeric], Numeric]
+    inverse: Callable[[Numeric], Numeric]
+    """These two run on NumPy or JAX."""
     inverse_slope: Callable[[Array], Array]
     inverse_curvature: Callable[[Array], Array]
     """The inverse's second derivative, which the error of a slope needs."""
+    low: float = -np.inf
+    high: float = np.inf
+    """The bounds of the inverse."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return _named, (self.name,)
@@ -23,6 +31,10 @@ class Link(NamedTuple):
 
 def _named(name: str) -> Link:
     return LINKS[name]
+
+
+def _xp(x: Numeric) -> Namespace:
+    return jnp if isinstance(x, jax.Array) else np
 
 
 def _logistic_density(eta: Array) -> Array:
@@ -37,23 +49,36 @@ def _gumbel_density(eta: Array) -> Array:
     return np.exp(eta - np.exp(np.minimum(eta, 100)))
 
 
-IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like, np.zeros_like)
-LOG = Link("log", np.log, np.exp, np.exp, np.exp)
+IDENTITY = Link("identity", lambda x: x, lambda eta: eta, np.ones_like, np.zeros_like)
+LOG = Link("log", lambda x: _xp(x).log(x), lambda eta: _xp(eta).exp(eta), np.exp, np.exp, low=0)
+LOG_ABOVE_ONE = Link(
+    "logm1", lambda x: LOG.apply(x - 1), lambda eta: 1 + LOG.inverse(eta), np.exp, np.exp, low=1
+)
 LOGIT = Link(
     "logit",
-    special.logit,
-    special.expit,
+    lambda p: special_functions(_xp(p)).logit(p),
+    lambda eta: special_functions(_xp(eta)).expit(eta),
     _logistic_density,
     lambda eta: -np.tanh(eta / 2) * _logistic_density(eta),
+    low=0,
+    high=1,
 )
 PROBIT = Link(
-    "probit", special.ndtri, special.ndtr, _normal_density, lambda eta: -eta * _normal_density(eta)
+    "probit",
+    lambda p: special_functions(_xp(p)).ndtri(p),
+    lambda eta: special_functions(_xp(eta)).ndtr(eta),
+    _normal_density,
+    lambda eta: -eta * _normal_density(eta),
+    low=0,
+    high=1,
 )
 CLOGLOG = Link(
     "cloglog",
-    lambda p: np.log(-np.log1p(-p)),
-    lambda eta: -np.expm1(-np.exp(np.minimum(eta, 100))),
+    lambda p: LOG.apply(-_xp(p).log1p(-p)),
+    lambda eta: -_xp(eta).expm1(-LOG.inverse(_xp(eta).minimum(eta, 100))),
     _gumbel_density,
     lambda eta: -np.expm1(np.minimum(eta, 100)) * _gumbel_density(eta),
+    low=0,
+    high=1,
 )
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG)}
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOG_ABOVE_ONE, LOGIT, PROBIT, CLOGLOG)}

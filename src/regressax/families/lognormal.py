@@ -7,14 +7,15 @@ from regressax.arrays import Array, Namespace, Numeric
 from regressax.errors import RegressaxError
 
 from .base import LARGEST_LOG_MEAN, Family, Own, Response, Wording
-from .gaussian import log_likelihood
+from .gaussian import SIGMA, log_likelihood
 from .links import LOG
 
 
 class LogNormal(Family):
     name = "lognormal"
     links = ("identity",)
-    own = ("sigma",)
+    parameters = (SIGMA,)
+    is_normal_on_link = True
     median_link = LOG
 
     @property
@@ -49,5 +50,11 @@ class LogNormal(Family):
     def as_predictor(self, y: Array) -> Array:
         return np.log(y)
 
-    def default_priors(self, scale: float) -> dict[str, str]:
-        return {"sigma": f"student_t(3, 0, {scale!r})"}
+    def first_guess(self, response: Response) -> Array:
+        return np.log(response.y)
+
+    def variance(self, eta: Array, own: Own) -> Array:
+        return np.expm1(own["sigma"] ** 2) * self.mean(eta, own) ** 2
+
+    def variance_on_link(self, eta: Array, own: Own) -> Numeric:
+        return own["sigma"] ** 2

@@ -1,12 +1,14 @@
 """Counts with mean mu = exp(eta) and variance mu + mu^2 / shape, fitted in log(shape)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .base import Own, Response, Wording
-from .discrete import OwnSlopes, Slopes
+from .base import Family, Own, Parameter, Response, Wording
+from .derivatives import Index, Partials
 from .latent import softplus, special_functions
 from .poisson import Poisson
 
@@ -16,7 +18,8 @@ _LARGE = 200.0
 
 class NegativeBinomial(Poisson):
     name = "negbinomial"
-    own = ("shape",)
+    parameters = (Parameter("shape", "shape", "inv_gamma(0.4, 0.3)"),)
+    limit = Poisson
 
     @property
     def wording(self) -> Wording:
@@ -33,32 +36,32 @@ class NegativeBinomial(Poisson):
         y, shape = response.y, own["shape"]
         return special.xlogy(y, y) - (y + shape) * np.log1p(y / shape)
 
-    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes:
+    def derivatives(
+        self, response: Response, eta: Numeric, own: Own, wanted: Sequence[Index], xp: Namespace
+    ) -> Partials:
         y, shape = response.y, own["shape"]
         extra, rest = _shares(eta, shape, xp)
+        score = y * rest - shape * extra
         weight = (y + shape) * extra * rest
-        return Slopes(y * rest - shape * extra, weight, weight * (rest - extra))
+        found = {(0,): score, (0, 0): -weight, (0, 0, 0): weight * (extra - rest)}
+        if all(index in found for index in wanted):
+            return found
+        if xp is not np or {(0, 1, 1), (1, 1, 1)} & set(wanted):
+            return Family.derivatives(self, response, eta, own, wanted, xp)
+        in_shape = _rising_slope(y, shape) - shape * softplus(eta - np.log(shape), np) - score
+        found[(1,)] = in_shape
+        found[0, 1] = extra * score
+        found[0, 0, 1] = -found[0, 0, 0] - shape * extra * rest
+        if (1, 1) in wanted:
+            found[1, 1] = in_shape + _rising_curvature(y, shape) + shape * extra**2 + y * rest**2
+        return found
+
+    def variance(self, eta: Array, own: Own) -> Array:
+        mean = self.mean(eta, own)
+        return mean + mean**2 / own["shape"]
 
     def expected_weight(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         return own["shape"] * _shares(eta, own["shape"], xp)[0]
-
-    def own_at(self, free: Numeric, xp: Namespace) -> Own:
-        return {"shape": xp.exp(free[0])}
-
-    def own_slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> OwnSlopes:
-        y, shape = response.y, own["shape"]
-        extra, rest = _shares(eta, shape, xp)
-        score, _, weight_slope = self.slopes(response, eta, own, xp)
-        density = _rising_slope(y, shape, xp) - shape * softplus(eta - xp.log(shape), xp) - score
-        weight = shape * extra * rest - weight_slope
-        return OwnSlopes(density[None], (extra * score)[None], weight[None])
-
-    def own_information(self, response: Response, eta: Array, own: Own) -> Array:
-        y, shape = response.y, own["shape"]
-        density = self.own_slopes(response, eta, own, np).of_density
-        extra, rest = _shares(eta, shape, np)
-        second = density + _rising_curvature(y, shape) + shape * extra**2 + y * rest**2
-        return -np.sum(response.weights * second).reshape(1, 1)
 
     def cdf(self, response: Response, eta: Array, own: Own) -> Array:
         extra, _ = _shares(eta, own["shape"], np)
@@ -69,9 +72,6 @@ class NegativeBinomial(Poisson):
         shape = own["shape"] + np.zeros_like(eta)
         multiples = np.maximum(rng.gamma(shape) / shape, np.finfo(float).tiny)
         return super().simulate(rng, eta + np.log(multiples), own, trials)
-
-    def default_priors(self, scale: float) -> dict[str, str]:
-        return {"shape": "inv_gamma(0.4, 0.3)"}
 
 
 def _shares(eta: Numeric, shape: Numeric, xp: Namespace) -> tuple[Numeric, Numeric]:
@@ -91,17 +91,17 @@ def _log_rising(y: Numeric, shape: Numeric, xp: Namespace) -> Numeric:
     return xp.where(shape < _LARGE, direct, series)
 
 
-def _rising_slope(y: Numeric, k: Numeric, xp: Namespace) -> Numeric:
+def _rising_slope(y: Array, k: Numeric) -> Array:
     """k (digamma(y + k) - digamma(k))."""
-    digamma, a, b = special_functions(xp).digamma, 1 / (y + k), 1 / k
-    series = xp.log1p(y / k) + (b - a) / 2 + (b**2 - a**2) / 12 - (b**4 - a**4) / 120
-    return k * xp.where(k < _LARGE, digamma(y + k) - digamma(k), series)
-
-
-def _rising_curvature(y: Array, k: float) -> Array:
-    """k^2 (trigamma(y + k) - trigamma(k))."""
-    if k < _LARGE:
-        counts, places = np.unique(y, return_inverse=True)
-        return k**2 * (special.zeta(2, counts + k) - special.zeta(2, k))[places]
     a, b = 1 / (y + k), 1 / k
-    return k**2 * ((a**2 - b**2) / 2 + (a**3 - b**3) / 6 - (a**5 - b**5) / 30 - y * a * b)
+    series = np.log1p(y / k) + (b - a) / 2 + (b**2 - a**2) / 12 - (b**4 - a**4) / 120
+    return k * np.where(k < _LARGE, special.digamma(y + k) - special.digamma(k), series)
+
+
+def _rising_curvature(y: Array, k: Numeric) -> Array:
+    """k^2 (trigamma(y + k) - trigamma(k))."""
+    a, b = 1 / (y + k), 1 / k
+    series = (a**2 - b**2) / 2 + (a**3 - b**3) / 6 - (a**5 - b**5) / 30 - y * a * b
+    distinct, places = np.unique(y + k, return_inverse=True)  # few, and zeta is slow
+    direct = special.zeta(2, distinct)[places] - special.zeta(2, k)
+    return k**2 * np.where(k < _LARGE, direct, series)

@@ -1,12 +1,16 @@
 """`y ~ Poisson(exp(eta))`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
 
 from .base import LARGEST_LOG_MEAN, Own, Response, Wording
-from .discrete import Discrete, Slopes, whole_numbers
+from .counts import average_row, whole_numbers
+from .derivatives import Index, Partials
+from .discrete import Discrete
 from .latent import special_functions
 
 _MOST_DRAWN = 1e18
@@ -15,6 +19,7 @@ _MOST_DRAWN = 1e18
 class Poisson(Discrete):
     name = "poisson"
     links = ("log",)
+    discrete = True
 
     @property
     def wording(self) -> Wording:
@@ -29,8 +34,14 @@ class Poisson(Discrete):
     def mean(self, eta: Array, own: Own, order: int = 0) -> Array:
         return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
 
+    def variance(self, eta: Array, own: Own) -> Array:
+        return self.mean(eta, own)
+
     def as_predictor(self, y: Array) -> Array:
         return np.log(np.where(y > 0, y, 0.1))
+
+    def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        return self.kernel(response, eta, own, xp) + self.constant(response, own, xp)
 
     def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         return response.y * eta - xp.exp(eta)
@@ -41,15 +52,17 @@ class Poisson(Discrete):
     def saturated(self, response: Response, own: Own) -> Numeric:
         return special.xlogy(response.y, response.y) - response.y
 
-    def slopes(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Slopes:
+    def derivatives(
+        self, response: Response, eta: Numeric, own: Own, wanted: Sequence[Index], xp: Namespace
+    ) -> Partials:
         mean = xp.exp(eta)
-        return Slopes(response.y - mean, mean, mean)
+        return {index: response.y - mean if index == (0,) else -mean for index in wanted}
+
+    def pooled(self, response: Response) -> Response:
+        return average_row(response)
 
     def first_guess(self, response: Response) -> Array:
         return np.log(response.y + 0.5)
-
-    def limits(self, response: Response) -> tuple[Array, Array]:
-        return response.y > 0, np.full(len(response.y), True)
 
     def cdf(self, response: Response, eta: Array, own: Own) -> Array:
         return np.where(response.y < 0, 0.0, special.pdtr(np.maximum(response.y, 0), np.exp(eta)))

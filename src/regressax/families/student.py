@@ -5,14 +5,22 @@ from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .base import Family, Own, Response, Wording
+from .base import Family, Own, Parameter, Response, Wording
+from .gaussian import SIGMA, Gaussian
 from .latent import special_functions
+from .links import LOG_ABOVE_ONE
 
 
 class Student(Family):
     name = "student"
     links = ("identity",)
-    own = ("sigma", "nu")
+    parameters = (
+        SIGMA._replace(label="residual scale"),
+        Parameter(
+            "nu", "degrees of freedom", "gamma(2, 0.1)", LOG_ABOVE_ONE, "normal(2.7, 0.8)", 5
+        ),
+    )
+    limit = Gaussian
     heavy_tailed = True
 
     @property
@@ -32,8 +40,6 @@ class Student(Family):
     def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
         return eta + own["sigma"] * rng.standard_t(own["nu"] + np.zeros_like(eta))
 
-    def as_predictor(self, y: Array) -> Array:
-        return y
-
-    def default_priors(self, scale: float) -> dict[str, str]:
-        return {"sigma": f"student_t(3, 0, {scale!r})", "nu": "gamma(2, 0.1)"}
+    def variance(self, eta: Array, own: Own) -> Numeric:
+        nu = own["nu"]
+        return own["sigma"] ** 2 * nu / np.where(nu > 2, nu - 2, np.nan)

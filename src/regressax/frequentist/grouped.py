@@ -69,7 +69,7 @@ def engine_rows(block: Block, x: Array, y: Array) -> Rows:
     return Rows(
         x[:, used],
         y[used],
-        None if weights is None else weights[used],
+        1.0 if weights is None else weights[used],
         [rows.codes[used] for rows in groups],
         [rows.columns[:, used] for rows in groups],
     )

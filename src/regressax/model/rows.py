@@ -1,10 +1,14 @@
-"""What the mixed-model engines take: rows, a block at a time, and the shape of each factor."""
+"""What the engines take: rows, a block at a time, and the shape of each grouping factor."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
-from regressax.arrays import Array
+import numpy as np
+
+from regressax.arrays import Array, Numeric
+from regressax.families import Response
 
 T = TypeVar("T")
 Block = TypeVar("Block", covariant=True)
@@ -23,17 +27,40 @@ class GroupingFactor(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Some rows of the data. Matrices have one column of the model to a row."""
+    """Some rows of the data, along the last axis. A single number serves all of them."""
 
-    x: Array
-    """(p, n): of full rank, and best orthonormal over all the weighted rows."""
-    y: Array
-    weights: Array | None
-    """Positive, if given."""
-    codes: Sequence[Array]
-    """For each factor, (n,): the level of each row, from 0."""
-    z: Sequence[Array]
-    """For each factor, (width, n): its columns, in any units."""
+    x: Numeric
+    """(columns, n): those of each predictor in turn. Each set is best orthogonal, of one size."""
+    y: Numeric
+    weights: Numeric = 1.0
+    """How often each row counts or, in a linear model, its precision."""
+    codes: Sequence[Numeric] = ()
+    """For each grouping factor, the level of each row, from 0."""
+    z: Sequence[Numeric] = ()
+    """For each grouping factor, (width, n): its columns, in any units."""
+    trials: Numeric = 1.0
+    offset: Numeric = 0.0
+    """Of the main predictor."""
+
+    @property
+    def response(self) -> Response:
+        return Response(self.y, self.trials, self.weights)
+
+    def part(self, chosen: slice | Array) -> "Rows":
+        def of(values: Numeric) -> Numeric:
+            if isinstance(values, list | tuple):
+                return [of(one) for one in values]
+            return values[..., chosen] if np.ndim(values) else values
+
+        return Rows(*map(of, self))
+
+    def weighted(self, values: Numeric) -> Numeric:
+        is_plain = isinstance(self.weights, float) and self.weights == 1
+        return values if is_plain else self.weights * values
+
+    @property
+    def total_weight(self) -> float:
+        return float(np.broadcast_to(self.weights, len(self.y)).sum())
 
 
 class Sweep(Protocol[Block]):
@@ -42,8 +69,8 @@ class Sweep(Protocol[Block]):
     def __call__(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T], /) -> T: ...
 
 
-def in_one_block(rows: T) -> Sweep[T]:
-    return lambda summarise, merge: summarise(rows)
+def in_memory(*blocks: T) -> Sweep[T]:
+    return lambda summarise, merge: reduce(merge, map(summarise, blocks))
 
 
 Cause = Literal[

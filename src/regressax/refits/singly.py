@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, namespace
 from regressax.engines.glm.cases import Cases
 from regressax.engines.glm.fit import maximise
 from regressax.engines.glm.separation import Separation
 from regressax.engines.laplace.fit import fit_mixed
 from regressax.engines.leastsq.solve import ROUNDING
-from regressax.engines.penalised.algebra import block_diagonal, inverse_root, namespace
+from regressax.engines.penalised.algebra import block_diagonal, inverse_root
 from regressax.engines.penalised.groups import Groups
 from regressax.engines.reml.fit import fit_linear
 from regressax.families.base import Response
 from regressax.families.discrete import Discrete
-from regressax.model.rows import Refusal, Rows, in_one_block
+from regressax.model.rows import Refusal, Rows, in_memory
 
 from .datasets import DataSets, Refitted, Setup
 from .stacks import SINGULAR
@@ -60,7 +60,7 @@ def _linear(setup: Setup, data: DataSets) -> Refitted | Failure:
         return least_squares(start, whitener, rss, len(y), np.log(weights).sum())
 
     rows = Rows(x, residuals, weights, data.codes, data.z)
-    fit = fit_linear(in_one_block(rows), data.factors(setup), setup.reml)
+    fit = fit_linear(in_memory(rows), data.factors(setup), setup.reml)
     if isinstance(fit, Refusal):
         return fit
     if not fit.converged:
@@ -97,7 +97,7 @@ def _generalised(setup: Setup, family: Discrete, data: DataSets) -> Refitted | F
         _, parameters, root, log_likelihood, groups, converged = fit
         relative, singular = _root_of(groups), groups.singular
     else:
-        found = maximise(in_one_block(cases), family)
+        found = maximise(in_memory(cases), family)
         if isinstance(found, Separation):
             return _SEPARATED
         parameters, summary, converged = found[2]

@@ -13,7 +13,7 @@ from regressax.engines.penalised import system as elimination
 from regressax.engines.reml import criterion
 from regressax.engines.reml.fit import fit_linear, prepare
 from regressax.frequentist.grouped import engine_rows, factors_of
-from regressax.model.rows import Rows, in_one_block
+from regressax.model.rows import Rows, in_memory
 from tests.support import assert_close
 
 # Each has the size of the clusters in each stage, once no tail counts as small.
@@ -78,7 +78,7 @@ def forced(request, monkeypatch):
 @pytest.mark.parametrize("reml", [True, False])
 def test_derivatives(forced, terms, reml):
     rows, factors = arrays(terms)
-    prepared = prepare(in_one_block(rows), factors, reml)
+    prepared = prepare(in_memory(rows), factors, reml)
     problem, start = prepared.problem, prepared.start
     assert problem.layout.clusters == LAYOUTS[terms]
     point = criterion.evaluate(problem, start)

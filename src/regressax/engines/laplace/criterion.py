@@ -20,9 +20,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Numeric
+from regressax.arrays import Numeric, namespace
 from regressax.engines.glm.cases import Cases, own_slopes_of, slopes_of, weighted
-from regressax.engines.penalised.algebra import inverse_root, namespace
+from regressax.engines.penalised.algebra import inverse_root
 from regressax.engines.penalised.axes import eigh
 from regressax.engines.penalised.covariance import by_factor
 from regressax.engines.penalised.layout import Gram, Layout

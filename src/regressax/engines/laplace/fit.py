@@ -29,7 +29,7 @@ from regressax.engines.penalised.system import sparse_rows
 from regressax.families.discrete import Discrete
 from regressax.families.negbinomial import NegativeBinomial
 from regressax.families.poisson import Poisson
-from regressax.model.rows import GroupingFactor, Refusal, Rows, in_one_block
+from regressax.model.rows import GroupingFactor, Refusal, Rows, in_memory
 from regressax.threads import one_blas_thread
 
 from .criterion import Linearised, Model, parameter_root
@@ -109,7 +109,7 @@ def prepare(
     factors: Sequence[GroupingFactor],
     family: Discrete,
 ) -> Prepared | Refusal | Separation:
-    rows = Rows(cases.x, cases.response.y, None, [np.asarray(c, np.intp) for c in codes], z)
+    rows = Rows(cases.x, cases.response.y, 1.0, [np.asarray(c, np.intp) for c in codes], z)
     spread = Spread.of(rows)
     bases = find_bases(spread, factors)
     if isinstance(bases, Refusal):
@@ -119,7 +119,7 @@ def prepare(
     has_residual = family.latent_variance() is not None and is_single
     if refusal := check_counts(factors, list(map(np.bincount, rows.codes)), has_residual):
         return refusal
-    found = maximise(in_one_block(cases), family)
+    found = maximise(in_memory(cases), family)
     if isinstance(found, Separation):
         return found
 

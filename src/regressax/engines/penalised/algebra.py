@@ -12,7 +12,7 @@ from jax.scipy.linalg import solve_triangular
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from regressax.arrays import Namespace, Numeric
+from regressax.arrays import Numeric, namespace
 from regressax.model.rows import spans
 from regressax.runtime import in_turn
 
@@ -20,10 +20,6 @@ CHUNK_CELLS = 2**21
 """Work that would fill a larger dense array is done in chunks of about this size."""
 
 _UNROLLED = 12
-
-
-def namespace(array: Numeric) -> Namespace:
-    return array.__array_namespace__()
 
 
 def dense(matrix: Numeric) -> Numeric:

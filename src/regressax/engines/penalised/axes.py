@@ -10,10 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regressax.arrays import Numeric
+from regressax.arrays import Numeric, namespace
 from regressax.runtime import in_turn
-
-from .algebra import namespace
 
 _LARGEST_ROTATED = 3
 _SWEEPS = 4  # each squares the error, and this many leave only rounding at that size

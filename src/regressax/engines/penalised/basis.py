@@ -21,9 +21,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> "Spread":
-        n = len(rows.y)
-        weight = n if rows.weights is None else rows.weights.sum()
-        return cls(n, float(weight), tuple(_triangle(z.T) for z in rows.z))
+        return cls(len(rows.y), rows.total_weight, tuple(_triangle(z.T) for z in rows.z))
 
     def merge(self, other: "Spread") -> "Spread":
         pairs = zip(self.triangles, other.triangles, strict=True)

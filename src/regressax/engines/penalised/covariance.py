@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, namespace
 from regressax.model.rows import spans
 
-from .algebra import block_diagonal, namespace
+from .algebra import block_diagonal
 from .axes import principal_axes
 from .layout import Layout
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, namespace
 from regressax.model.rows import GroupingFactor, Refusal, block_sizes, spans
 
-from .algebra import CHUNK_CELLS, inverse_root, namespace, product
+from .algebra import CHUNK_CELLS, inverse_root, product
 from .covariance import free_entries, level_forms
 from .products import Products
 from .traces import paired_traces

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, namespace
 from regressax.model.rows import GroupingFactor, Refusal, block_sizes, spans
 
-from .algebra import namespace, times
+from .algebra import times
 from .products import Tally
 
 MAX_DENSE_EFFECTS = 6000

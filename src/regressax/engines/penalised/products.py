@@ -88,7 +88,7 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, factors: Sequence[GroupingFactor], rows: Rows, border: Array) -> "Sums":
-        weights = 1.0 if rows.weights is None else rows.weights
+        weights = rows.weights
         weighted = [z * weights for z in rows.z]
         counts, by_level, by_cell = [], [], []
         for i, factor in enumerate(factors):

@@ -5,10 +5,10 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, namespace
 from regressax.engines.newton import Objective, Optimum, S, Scored, approach, minimise
 
-from .algebra import block_diagonal, namespace
+from .algebra import block_diagonal
 from .covariance import RelativeCovariance
 from .layout import Layout
 

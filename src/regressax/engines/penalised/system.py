@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, namespace
 
 from .algebra import (
     CHUNK_CELLS,
@@ -24,7 +24,6 @@ from .algebra import (
     inverse_root,
     inverse_roots,
     log_determinant,
-    namespace,
     outer_blocks,
     product,
     times,

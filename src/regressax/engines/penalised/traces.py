@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regressax.arrays import Numeric
+from regressax.arrays import Numeric, namespace
 from regressax.model.rows import spans
 
-from .algebra import dense, diagonal_blocks, namespace, times
+from .algebra import dense, diagonal_blocks, times
 from .covariance import by_factor, free_entries
 from .layout import Segment
 from .system import PenalisedSystem, eliminate, tail_spans

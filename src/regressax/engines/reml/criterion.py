@@ -14,13 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Numeric
+from regressax.arrays import Numeric, namespace
 from regressax.engines.penalised.algebra import (
     CHUNK_CELLS,
     block_diagonal,
     inverse_root,
     log_determinant,
-    namespace,
 )
 from regressax.engines.penalised.axes import eigh
 from regressax.engines.penalised.covariance import (

@@ -13,7 +13,7 @@ from regressax.engines.penalised import system as elimination
 from regressax.engines.reml import criterion
 from regressax.engines.reml.fit import fit_linear, prepare
 from regressax.frequentist.grouped import engine_rows, factors_of
-from regressax.model.rows import Rows, in_memory
+from regressax.model.rows import in_memory
 from tests.support import assert_close
 
 # Each has the size of the clusters in each stage, once no tail counts as small.
@@ -47,14 +47,8 @@ def arrays(terms):
 def in_blocks(rows):
     """Of 90 rows, and an empty one."""
 
-    def part(start):
-        x, y, weights = (values[..., start : start + 90] for values in rows[:3])
-        return Rows(
-            x, y, weights, *([a[..., start : start + 90] for a in each] for each in rows[3:])
-        )
-
-    blocks = [part(start) for start in range(0, len(rows.y) + 90, 90)]
-    return lambda summarise, merge: functools.reduce(merge, map(summarise, blocks))
+    starts = range(0, len(rows.y) + 90, 90)
+    return in_memory(*(rows.part(slice(start, start + 90)) for start in starts))
 
 
 def whole_z(factors, codes, z):

@@ -166,7 +166,11 @@ def _sums(
     factors: Sequence[GroupingFactor], term: RowTerm, weights: Array | None, border: Array
 ) -> Sums:
     codes = [codes.astype(int) for codes in term.codes]
-    return Sums.of(factors, Rows(border[:-1], border[-1], weights, codes, term.z), border)
+    return Sums.of(
+        factors,
+        Rows(border[:-1], border[-1], 1.0 if weights is None else weights, codes, term.z),
+        border,
+    )
 
 
 def sum_up(working: Working, factors: Sequence[GroupingFactor]) -> Quadratic:

@@ -2,12 +2,12 @@
 
 import functools
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.families.base import Own, Response
+from regressax.families.base import Own
 from regressax.families.discrete import Discrete, Slopes
 
 from .cases import Cases, bordered, joined, own_slopes_of, slopes_of, squares, weighted
@@ -24,7 +24,7 @@ class Overview(NamedTuple):
     reach: Array
     """The largest size of each column."""
     has_offset: bool
-    pooled: Response
+    pooled: Any
     sample: tuple[Cases, ...]
     """Every `stride`th row, on which to come near the estimates cheaply."""
     stride: int

@@ -88,7 +88,7 @@ def test_derivatives(forced, terms, reml):
 @pytest.mark.parametrize("terms", LAYOUTS)
 def test_the_fit_solves_hendersons_equations(forced, terms):
     rows, factors = arrays(terms)
-    fit, (x, y, weights, codes, z) = fit_linear(in_blocks(rows), factors), rows
+    fit, (x, y, weights, codes, z, *_) = fit_linear(in_blocks(rows), factors), rows
     groups = fit.groups
     pairs = zip(factors, groups.roots, strict=True)
     root = block_diag(*(np.kron(np.eye(factor.levels), own) for factor, own in pairs))

@@ -21,6 +21,9 @@ import numpy as np
 import platformdirs
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled, Lowered
+from jaxlib import xla_client
+
+from regressax.errors import warn
 
 MAX_BYTES = 256 * 2**20
 _OFF = ("off", "no", "false", "none", "0")
@@ -30,10 +33,9 @@ _SEAL_BYTES = hashlib.sha256().digest_size
 
 
 def load_or_compile(name: str, lowered: Lowered, devices: Sequence[Any]) -> Compiled:
-    entry = None
-    with suppress(Exception):  # an entry that is absent or unusable is written afresh
-        if folder := _open_folder():
-            entry = folder / f"jit_{name}-{_identify(lowered, devices)}-cache"
+    entry = _entry(name, lowered, devices)
+    if entry:
+        with suppress(Exception):  # an entry that is absent or unusable is written afresh
             return deserialize_and_load(
                 _read(entry), lowered.in_tree, lowered.out_tree, devices[0].client, devices
             )
@@ -43,6 +45,20 @@ def load_or_compile(name: str, lowered: Lowered, devices: Sequence[Any]) -> Comp
             _write(entry, serialize(program)[0])
             _trim(entry.parent)
     return program
+
+
+def _entry(name: str, lowered: Lowered, devices: Sequence[Any]) -> Path | None:
+    try:
+        folder = _open_folder()
+        return folder / f"jit_{name}-{_identify(lowered, devices)}-cache" if folder else None
+    except OSError:
+        return None
+    except (AttributeError, jax.errors.JaxRuntimeError) as error:
+        warn(
+            f"Compiled programs cannot be kept with jax {jax.__version__} here ({error}), so each "
+            "process compiles its own. Upgrade regressax, or set REGRESSAX_CACHE=off."
+        )
+        return None
 
 
 def _open_folder() -> Path | None:
@@ -73,9 +89,10 @@ def _identify(lowered: Lowered, devices: Sequence[Any]) -> str:
         [np.asarray(constant).tobytes() for constant in constants],
         jax.__version__,
         jaxlib.version.__version__,
-        os.environ.get("XLA_FLAGS"),
+        [os.environ.get(flags) for flags in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")],
         [(device.id, device.device_kind, device.client.platform_version) for device in devices],
-        np.show_config(mode="dicts").get("SIMD Extensions"),
+        # As in JAX's own key. For a CPU it covers the model, and each feature that XLA may use.
+        xla_client.get_topology_for_devices(list(devices)).fingerprint(),
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

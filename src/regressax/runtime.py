@@ -142,19 +142,20 @@ class Hardware:
 
         A TPU is only used by name, as it gives fewer digits.
         """
-        if self.platform is None and cells >= _WORTH_A_GPU and jax.default_backend() == "gpu":
+        if self.platform is None and cells >= _WORTH_A_GPU and _default_platform() == "gpu":
             return replace(self, platform="gpu")
         return self
 
     @property
     def devices(self) -> list[Any]:
-        _claim_jax()
+        platform = self.platform or host().platform
+        _default_platform()
         try:
-            local = jax.local_devices(backend=self.platform or host().platform)
+            local = jax.local_devices(backend=platform)
         except RuntimeError as error:
             raise RegressaxError(
-                f"JAX has no {self.platform!r} device here. Install regressax with its cuda or "
-                "tpu extra, or leave `device` out."
+                f"JAX has no {platform!r} device here. Install regressax with its cuda or tpu "
+                "extra, or leave `device` out."
             ) from error
         return [device for device in local if not self.ids or device.id in self.ids]
 
@@ -172,10 +173,29 @@ def aligned_empty(shape: tuple[int, ...]) -> NDArray[np.float64]:
     return room[start : start + size].reshape(shape)
 
 
+def _default_platform() -> str:
+    """Start JAX, which starts every platform that it may use, and fails if any of them does."""
+    _claim_jax()
+    try:
+        return str(jax.default_backend())
+    except (RuntimeError, AssertionError) as error:  # the second, if it finds no platform at all
+        raise RegressaxError(
+            f"JAX could not start: {error}\nTo leave accelerators out, set the environment "
+            "variable JAX_PLATFORMS=cpu before Python starts."
+        ) from error
+
+
 def host() -> Hardware:
-    """The CPU, unless the user has barred JAX from it."""
+    """Where float64 work runs: the CPU or, if the user has barred JAX from that, a GPU."""
     allowed = jax.config.values["jax_platforms"] or "cpu"
-    return Hardware("cpu" if "cpu" in allowed else None)
+    if "cpu" in allowed:
+        return Hardware("cpu")
+    if allowed.startswith("tpu"):
+        raise RegressaxError(
+            f"JAX_PLATFORMS={allowed} leaves out the CPU, and this needs float64, which a TPU "
+            f"lacks. Set JAX_PLATFORMS=cpu, or {allowed},cpu for both."
+        )
+    return Hardware()
 
 
 def resolve_seed(seed: int | None) -> int:

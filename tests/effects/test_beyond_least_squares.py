@@ -49,6 +49,8 @@ def test_against_emmeans(name):
     if name == "categories":  # emmeans's intervals for these can leave the range
         columns = ["estimate", "std_error"]
         assert table.lower.min() > 0
+    if name in ("differences", "probit_slopes"):  # whose tests are those of the link's scale
+        columns = ["estimate", "std_error"]
     for column in columns:
         assert_close(table[column], expected[column], rtol=3e-4, atol=1e-7)
 

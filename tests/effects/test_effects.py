@@ -28,7 +28,7 @@ def test_the_original_scale_gives_medians_or_means_and_says_which():
     )
     assert_close(medians.table.estimate, [5.48, 8.82], atol=5e-3)
     assert_printed(means.table.estimate, [6.28069, 10.11230])
-    assert "medians (geometric means)" in str(medians)
+    assert "as geometric means" in str(medians)
     assert "y (mean)" in str(means)
 
 

@@ -62,7 +62,7 @@ def test_a_syntax_error_marks_its_place(text, marked):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("y ~ x + 1 | g", "brackets of its own"),
+        ("y ~ x + 1 | g | h", "brackets of its own"),
         ("y ~ x * (1 | g)", "cannot be part of an interaction"),
         ("y ~ (0 | g)", "what varies on the left"),
         ("y ~ (x | 1)", "what varies on the left"),

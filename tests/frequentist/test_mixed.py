@@ -116,10 +116,11 @@ def test_a_singular_fit_is_a_result():
     assert str(fit).endswith("with no group term, is y ~ z")
 
 
-def test_a_correlation_at_its_limit_is_named_with_a_simpler_formula():
+def test_a_correlation_at_its_limit_is_named_and_no_variance_is_given_up():
     printed = str(rx.lmer("y ~ x + (1 | s) + (x | item)", grouped()))
     assert "the correlation of Intercept and x in (1 + x | item) is +1" in printed
-    assert printed.endswith("y ~ x + (1 | s) + (1 | item)")
+    assert "Keep the effects that vary" in printed
+    assert "simpler" not in printed
 
 
 def test_unbalanced_groups_have_fractional_df():

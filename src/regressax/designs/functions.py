@@ -219,6 +219,18 @@ FUNCTIONS = {
     "interaction": Function(conversions.interaction, conversions.learn_interaction, "levels"),
 }
 _PACKAGES = ("", "base", "stats", "splines", "arm", "datawizard")
+_UNSUPPORTED = {
+    "mo": "Monotonic effects are not supported. Use ordered(x), or C(x, successive) for each step.",
+    "s te ti t2 gp": "Penalised smooths are not supported. For a curve, use ns(x, df = 4).",
+    "Error": "Error strata are not supported. Use lmer, with a term such as (1 + a | subject).",
+    "gr mm": "Only plain grouping factors are supported, as in (1 | speaker).",
+    "me mi": "Measurement error and missing values cannot be modelled.",
+    "cs": "Category-specific effects are not supported.",
+    "ar ma arma cosy unstr": "Correlated residuals are not supported.",
+    "Surv strata": "Survival models are not supported.",
+    "mvbind": "Multivariate models are not supported. For one model to a response, use lm_many.",
+}
+"""The special terms of R's packages, for which the nearest name of ours would be a false lead."""
 _signature = cache(inspect.signature)
 
 
@@ -228,6 +240,9 @@ def bind(call: Call) -> tuple[Function, dict[str, Node]]:
     Any number of them may stand for a `*parameter`. They get R's names: `..1`, `..2` and so on.
     """
     if call.function not in FUNCTIONS or call.written.rpartition("::")[0] not in _PACKAGES:
+        for names, reason in _UNSUPPORTED.items():
+            if call.function in names.split():
+                raise RegressaxError(f"Cannot fit {call.text}. {reason}")
         raise unknown("function", call.written, FUNCTIONS, most=len(FUNCTIONS))
     function = FUNCTIONS[call.function]
     declared = _signature(function.learn or function.apply).parameters

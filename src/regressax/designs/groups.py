@@ -18,7 +18,8 @@ from .text import warn_of_lookalikes
 from .values import Basis, Factor, Levels, Value, as_factor
 
 UNSEEN = -1
-_FEW = 5000  # levels, which are worth a dictionary's order and a search for lookalikes
+_MOST_COLLATED = 5000  # levels, which are worth a dictionary's order
+_MOST_COMPARED = 100_000  # and a search for lookalikes
 
 
 def groupings_of(formula: Formula) -> dict[str, tuple[Node, ...]]:
@@ -89,11 +90,11 @@ class GroupLevels:
         names, cells = [], []
         for node, factor in zip(nodes, seen.distinct().factors, strict=True):
             present = factor.present()
-            if len(present) > _FEW and factor.levels.order == "text":
+            if len(present) > _MOST_COLLATED and factor.levels.order == "text":
                 names.append(tuple(sorted(present)))
             else:
                 names.append(factor.levels.arrange(present))
-            if len(present) <= _FEW and factor.levels.order != "number":
+            if len(present) <= _MOST_COMPARED and factor.levels.order != "number":
                 warn_of_lookalikes(node.text, names[-1])
             cells.append(factor.codes_in(names[-1]))
         return cls(nodes, names, np.array(cells, dtype=np.int64)[:, np.lexsort(cells[::-1])])

@@ -32,7 +32,7 @@ from .profile import Profile
 from .recipe import Recipe, Variable
 from .source import Pass, Source
 from .statistics import Moments, Numbers
-from .survey import Survey, survey
+from .survey import Survey, check_categories, survey
 from .table import Table
 from .text import refuse_numbers_as_text, warn_of_lookalikes
 from .values import TRUTH, Basis, Factor, Levels, as_factor
@@ -216,6 +216,7 @@ def _outcomes(
             "Check how rows were chosen."
         )
     if outcome == "ordered":
+        check_categories(name, len(labels))  # which each block of rows may have passed
         is_truth = labels == TRUTH
         if levels.order != "number" and not levels.ordered and not is_truth:
             raise RegressaxError(

@@ -19,8 +19,8 @@ from .evaluate import inputs_of_all, learning_calls
 from .frame import Framer, Outcome
 from .learn import learn_calls, learn_recipe
 from .matrix import Block, Design
-from .source import InMemory, Partitioned
-from .table import Table, as_frame, column_names, is_dask, locate, read_table
+from .source import InMemory, Partitioned, Source
+from .table import Table, as_frame, column_names, is_dask, locate, read_table, with_columns
 from .values import as_factor
 
 
@@ -79,7 +79,7 @@ def prepare(
     for name, value in (("weights", weights), ("cluster", cluster)):
         if value is not None and not isinstance(value, str):
             raise RegressaxError(f"`{name}` is the name of a column. Add the values to the data.")
-    frame = data if is_dask(data) else as_frame(data)
+    frame = data if is_dask(data) else with_columns(data)
     header = column_names(frame.columns, text)
     formula = read_formula(text, header, spare, sigma)
     check(formula)
@@ -99,7 +99,11 @@ def prepare(
     merging = [node for node in formula.grouping_variables if not _only_names_levels(node)]
     groups = only_labels - {cluster} - set(inputs_of_all(merging, header))
     read = partial(_read, used, labelling, groups, {name: labels[name] for name in unused})
-    source = Partitioned(frame, labels, read) if is_dask(data) else InMemory(read(frame, None))
+    source: Source
+    if is_dask(data):
+        source = Partitioned(frame, labels, read)
+    else:
+        source = InMemory(read(as_frame(frame, labels.values()), None))
     framer = replace(unlearned, learned=learn_calls(learning_calls(nodes), source, used, {}))
     recipe, profile = learn_recipe(framer, source, contrasts)
     recipe.check_width()
@@ -129,7 +133,7 @@ def _merge_factors(mine: list[Array], theirs: list[Array]) -> list[Array]:
 
 
 def require_columns(design: Design) -> Design:
-    if not design.columns:
+    if not (design.columns or design.recipe.groupings):
         raise RegressaxError(f"{design.recipe.formula.text!r} has no coefficient. Add a term.")
     return design
 

@@ -22,8 +22,11 @@ from .codings import Coding, coding_record, make_coding, read_coding
 from .derived import factored
 from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
 from .groups import GroupLevels, groupings_of
-from .table import Column, Table, as_frame, read_table
+from .table import Column, Table, read_table
 from .values import Basis, Factor, Levels, Logical, Value, as_factor, is_missing, payload
+
+MAX_GROUP_COLUMNS = 256
+MAX_VARIANCES = 2500
 
 Input = Levels | Literal["number", "logical", "groups"]
 """What a column holds. One that only names groups may be of any kind."""
@@ -204,6 +207,15 @@ class Recipe:
         parts = [self._part(formula) for formula in self.formula.predictors[1:]]
         if (width := sum(len(recipe.columns) for recipe in [self, *parts])) > MAX_COLUMNS:
             raise too_wide(f"The formula makes {counted(width, 'column')}")
+        sizes = [size for grouping in self.groupings for size in grouping.blocks]
+        variances = sum(size * (size + 1) // 2 for size in sizes)
+        if sum(sizes) > MAX_GROUP_COLUMNS or variances > MAX_VARIANCES:
+            raise RegressaxError(
+                f"The group terms have {counted(sum(sizes), 'column')}, with {variances:,} "
+                f"standard deviations and correlations; the limits are {MAX_GROUP_COLUMNS:,} and "
+                f"{MAX_VARIANCES:,}. For a factor g with many levels, write (1 | h) + (1 | h:g) in "
+                "place of (g | h)."
+            )
 
     def inputs_of(self, *nodes: Node) -> tuple[str, ...]:
         return tuple(inputs_of_all(nodes, self.inputs))
@@ -222,7 +234,7 @@ class Recipe:
     def read(self, data: Any, also: Sequence[Node] = ()) -> Table:
         """The predictors in new data, as the kinds of column that they were at fit time."""
         names = dict.fromkeys([*self.predictors, *self.inputs_of(*also)])
-        return self.conform(read_table(as_frame(data), names, self.labelled))
+        return self.conform(read_table(data, names, self.labelled))
 
     def conform(self, table: Table) -> Table:
         columns = {n: _conform(n, column, self.inputs[n]) for n, column in table.columns.items()}

@@ -25,6 +25,7 @@ from .table import Column, Table
 from .text import refuse_numbers_as_text
 from .values import Basis, Factor, Levels, Logical, Value, as_factor, payload
 
+_MAX_CATEGORIES = 500
 _MAX_BINS = 2**20
 _GLANCE = 256  # rows, which is enough to show that most factors are crossed
 
@@ -81,6 +82,8 @@ def survey(framer: Framer, table: Table) -> Survey:
         moments[formula.response.text] = _moments(frame.y, frame)
         if (labels := framer.labels(frame.values[formula.response.text])) is not None:
             factors[formula.response.text] = labels
+            if framer.outcome == "ordered":
+                check_categories(formula.response.text, len(labels.present()))
     used = {label: _used(label, factor) for label, factor in factors.items()}
 
     # Grouping and cluster columns that nothing else reads may have millions of labels.
@@ -215,6 +218,14 @@ def _nestings(factors: Mapping[str, _Discrete]) -> Nestings:
             inner, outer = factors[child].values, factors[names[j]].values
             found[child, names[j]] = {inner[level]: outer[parent] for level, parent in pairs}
     return found
+
+
+def check_categories(name: str, count: int) -> None:
+    if count > _MAX_CATEGORIES:
+        raise RegressaxError(
+            f"{name} has at least {count:,} distinct values, but a rating has at most "
+            f"{_MAX_CATEGORIES} categories. Merge them with cut(), or model the numbers themselves."
+        )
 
 
 def _check_width(label: str, levels: Levels, used: Counter[str]) -> None:

@@ -98,23 +98,39 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """Anything that pandas or the Arrow interface can make a DataFrame of."""
+def _is_polars(data: Any, kind: str) -> bool:
+    return any(c.__module__.startswith("polars") and c.__name__ == kind for c in type(data).__mro__)
+
+
+def with_columns(data: Any) -> Any:
+    """A table that has `.columns`. One from polars stays so, until some are asked for."""
+    return data.clone() if _is_polars(data, "DataFrame") else as_frame(data)
+
+
+def as_frame(data: Any, needed: Collection[Any] | None = None) -> pd.DataFrame:
+    """Anything that pandas or the Arrow interface can make a DataFrame of.
+
+    Columns that are not `needed` may be left out.
+    """
     if isinstance(data, pd.DataFrame):
         return data
     if is_dask(data):
         raise RegressaxError(
             "This call does not take Dask data. Use .compute(), or .map_partitions()."
         )
+    if _is_polars(data, "LazyFrame"):
+        raise RegressaxError("`data` is a polars LazyFrame. Pass data.collect().")
     remedy = "Pass a DataFrame, an Arrow table or a dict of equally long columns."
     if data is None or isinstance(data, str | bytes):
         raise RegressaxError(f"`data` is not a table. {remedy} Read a file with pandas first.")
     try:
         if isinstance(data, pd.Series):
             return pd.DataFrame([data.to_dict()], [data.name])
-        if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
-            columns = {column.name: _from_polars(column) for column in data.get_columns()}
-            return pd.DataFrame(columns, copy=False)
+        if _is_polars(data, "DataFrame"):
+            columns = {
+                n: _from_polars(data[n]) for n in (data.columns if needed is None else needed)
+            }
+            return pd.DataFrame(columns, pd.RangeIndex(len(data)), copy=False)
         if hasattr(data, "__arrow_c_stream__"):
             return _from_arrow(data)
         if isinstance(data, Mapping):
@@ -152,10 +168,11 @@ def _from_polars(column: Any) -> pd.Series:
     import pyarrow as pa
 
     try:
-        values = pa.chunked_array(column)
-    except pa.ArrowException:  # a type that Arrow lacks, such as Int128
+        series = _from_arrow({"values": pa.chunked_array(column)})["values"]
+    except (
+        pa.ArrowException
+    ):  # a type that Arrow cannot give to pandas, as Int128 or a list of text
         return pd.Series(column.to_list(), dtype=object)
-    series = _from_arrow({"values": values})["values"]
     if not isinstance(series.dtype, pd.CategoricalDtype):
         return series
     # An Enum arrives as ordered, and a Categorical in the order that its values were first seen.
@@ -214,9 +231,12 @@ def _misread(header: Sequence[str]) -> str:
     return ""
 
 
-def read_table(frame: pd.DataFrame, names: Iterable[str], labelling: Collection[str] = ()) -> Table:
+def read_table(data: Any, names: Iterable[str], labelling: Collection[str] = ()) -> Table:
     """The columns in `labelling` only tell rows apart, so they may also hold dates."""
-    series = {name: frame[label] for name, label in locate(names, list(frame.columns)).items()}
+    table = with_columns(data)
+    labels = locate(names, list(table.columns))
+    frame = as_frame(table, labels.values())
+    series = {name: frame[label] for name, label in labels.items()}
     columns = {
         name: read_column(name, values, name in labelling) for name, values in series.items()
     }

@@ -17,6 +17,8 @@ _MEASURE = re.compile(rf"\s*[-+]?{_DIGITS}[^\W\d]{{1,4}}\s*")
 _PLACEHOLDERS = {"", ".", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
 # Not all of NFKC, which would also take a phonetician's superscripts for plain letters.
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+_PADDING = re.compile(r"(?<![\d.,])0+(?=\d)|(?<=\d)\.0+(?![\d.])")  # as in S01, and in 1.0
+_SPELT_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 _FEW = 12  # doses such as "10mg" make a fair factor; many distinct measures do not
 
 
@@ -50,9 +52,11 @@ def odd_one(labels: Sequence[str]) -> str:
 
 
 def _as_meant(label: str) -> str:
-    """A label without what typing and exports add: case, spaces, wide forms, a closing stop."""
-    visible = (c for c in label if c.isspace() or unicodedata.category(c) not in ("Cc", "Cf"))
-    words = " ".join("".join(visible).translate(_NARROW).split()).casefold()
+    """Without what typing and exports add: case, spaces, wide forms, zeros, a closing stop."""
+    if not (label.isascii() and label.isprintable()):
+        visible = (c for c in label if c.isspace() or unicodedata.category(c) not in ("Cc", "Cf"))
+        label = "".join(visible).translate(_NARROW)
+    words = _PADDING.sub("", " ".join(label.split()).casefold())
     return words.rstrip(".,; ") or words
 
 
@@ -62,12 +66,14 @@ def warn_of_lookalikes(variable: str, labels: tuple[str, ...]) -> None:
         groups[_as_meant(label)].append(label)
     if alike := [label for group in groups.values() if len(group) > 1 for label in group]:
         warn(
-            f"{variable} has levels that differ only in case, inner spaces or stray marks: "
-            f"{listing(alike)}. They were kept apart. If they mean the same, clean the column, as "
-            "with .str.lower() or .replace()."
+            f"{variable} has levels that differ only in case, inner spaces, padding zeros or stray "
+            f"marks: {listing(alike)}. They were kept apart. If they mean the same, clean the "
+            "column, as with .str.lower() or .replace()."
         )
-    if blank := groups.get(""):
-        warn(
-            f"{variable} has the blank level {listing(blank)}, which was kept as a level. "
-            "If it means 'missing', replace it with None."
-        )
+    gaps = {"blank level": groups.get(""), "level": [s for s in labels if s in _SPELT_MISSING]}
+    for kind, found in gaps.items():
+        if found:
+            warn(
+                f"{variable} has the {kind} {listing(found)}, which was kept as a level. "
+                "If it means 'missing', replace it with None."
+            )

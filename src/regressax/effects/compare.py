@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.families.links import LOG, LOGIT
 from regressax.inference.adjust import METHODS, Adjustment
@@ -16,8 +16,11 @@ from regressax.words import joined
 from .curves import Inverse, Linked
 from .effect import Effect, with_grid
 from .grid import check_size
+from .inversion import Inversion
 from .schemes import Scheme
 
+_LINKS = {"ratio": LOG, "odds_ratio": LOGIT}
+"""The scale on which each kind of ratio is a difference."""
 _HEADINGS = {
     "difference": ("Difference in", "Weighted sum of"),
     "ratio": ("Ratio of", "Weighted product of"),
@@ -51,7 +54,7 @@ def compare(
             "Each group has one estimate, so there is nothing to compare. See `at`."
         )
 
-    is_ratio = kind in ("ratio", "odds_ratio")
+    is_ratio = kind in _LINKS
     names: list[str] = []
     firsts, entries = [], []
     for rows in groups:
@@ -87,8 +90,32 @@ def compare(
         adjustment=Adjustment(adjust, sets),
         one_sided=None,
         source=None,
+        predictor=None,
+        inversion=_inversion(effect, values, matrix.tocsr(), kind, across),
     )
     return _standardised(compared) if kind == "standardized" else compared
+
+
+def _inversion(
+    effect: Effect, values: Uncertain, weights: Numeric, kind: str, across: Sequence[str]
+) -> Inversion | None:
+    """For comparisons of two cells each, if a curve stands between them and the model's scale."""
+    curve, predictor = effect.curve, effect.predictor
+    are_pairs = (np.diff(weights.indptr) == 2).all() and not weights.sum(axis=1).any()
+    if curve is None or predictor is None or not are_pairs:
+        return None
+    sizes = abs(weights).sum(axis=1)[:, None] / 2
+    signs = weights.sign()
+    change = effect.values.combine(signs)
+    contrast = change if effect.reshaping & set(across) else predictor.combine(signs)
+
+    def compared(level: Array, change: Array) -> Array:
+        high, low = curve(level + change / 2), curve(level - change / 2)
+        if kind in _LINKS:
+            high, low = map(Linked(_LINKS[kind]), (high, low))
+        return sizes * (high - low)
+
+    return Inversion.of(compared, values, effect.values.combine(abs(signs) / 2), change, contrast)
 
 
 def _comparable(effect: Effect, kind: str) -> Uncertain:
@@ -138,6 +165,6 @@ def _standardised(effect: Effect) -> Effect:
 def joint_tests(effect: Effect, by: Sequence[str]) -> pd.DataFrame:
     """Within each group, Wald's test that all its estimates are zero."""
     groups = groups_of(effect.grid, by)
-    tests = pd.DataFrame([effect.values[rows].joint_test() for rows in groups])
+    tests = pd.DataFrame([effect.tested[rows].joint_test() for rows in groups])
     keys = effect.grid.iloc[[rows[0] for rows in groups]][list(by)].reset_index(drop=True)
     return with_grid(keys, dict(tests.rename(columns={"df_denominator": "df_residual"})), True)

@@ -82,3 +82,9 @@ class Derivative:
 
     def __call__(self, x: Array, order: int = 0) -> Array:
         return self.curve(x, order + 1)
+
+
+def reciprocal(x: Array, order: int = 0) -> Array:
+    """NaN at zero, which is the slope of a curve that has rounded to the end of its range."""
+    inverse = 1 / np.where(np.abs(x) > np.sqrt(_SMALLEST), x, np.nan)
+    return -(inverse**2) if order else inverse

@@ -15,9 +15,11 @@ from regressax.inference.uncertain import Curve, Uncertain
 from regressax.words import percent
 
 from .grid import ReferenceGrid
+from .inversion import Inversion
 from .question import Question
 
 _RESERVED = {*Summary._fields, "statistic", "p_value", "p_direction", "estimable"}
+_INVERTED = "Tests are made on the link's scale, and the intervals agree with them."
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,12 @@ class Effect:
     """The rows whose interval leaves out twice as much, as brms's does for a one-sided claim."""
     source: ReferenceGrid | None = None
     """Set where the estimates are expected responses, which raw data can be drawn beside."""
+    predictor: Uncertain | None = None
+    """Set where the estimates are a curve of the linear predictor: that, in each cell."""
+    reshaping: frozenset[str] = frozenset()
+    """The grid's columns that change the curve itself, so that equal predictors do not suffice."""
+    inversion: Inversion | None = None
+    """Set where tests and intervals are not the delta method's."""
     held: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -66,7 +74,16 @@ class Effect:
             narrower = self.values.summarise(_one_sided(style), self.curve)
             summary = Summary(*np.where(self.one_sided, narrower, summary))
         columns = summary._asdict() | self.values.details(self.adjustment)
+        if self.inversion and self.adjustment:
+            ends = np.array(self.inversion.interval(style.level, self.adjustment))
+            columns["lower"], columns["upper"] = self.curve(ends) if self.curve else ends
+            columns |= self.inversion.tests(self.adjustment)
         return with_grid(self.grid, columns, self.values.estimable)
+
+    @property
+    def tested(self) -> Uncertain:
+        """What is zero if there is no effect."""
+        return self.inversion.contrast if self.inversion else self.values
 
     @property
     def level(self) -> str:
@@ -84,7 +101,8 @@ class Effect:
     @property
     def method(self) -> str:
         sentence = self.values.method(self.style, self.adjustment)
-        return sentence.replace(percent(self.style.level), self.level, 1)
+        sentence = sentence.replace(percent(self.style.level), self.level, 1)
+        return f"{sentence} {_INVERTED}" if self.inversion else sentence
 
 
 def _one_sided(style: Style) -> Style:

@@ -12,8 +12,10 @@ from regressax.inference.uncertain import Curve
 from regressax.words import joined
 
 from .averages import over_data
+from .curves import Derivative, reciprocal
 from .effect import Effect, by_category
 from .grid import ReferenceGrid
+from .inversion import Inversion
 from .predictors import At, Names, Predictors, Values, show
 from .question import Question
 from .rows import variable_slopes
@@ -94,12 +96,33 @@ def slopes(question: Question, spec: str, by: Names | None, at: At, weights: str
     grid = _reference_grid(predictors, names, values, weights)
     title = f"Slopes by {joined(names)}" if names else "Overall"
     effect = _answer(question, title, grid, chosen, weights, slope_in=x)
+    inversion = None
+    if question.is_curved and question.model.uncertain.draws is None:
+        inversion = _inverted_slopes(_answer(question, title, grid, chosen, weights), effect, x)
     return replace(
         effect,
         quantity=f"Slope of {question.quantity} on {x}",
         null=0.0,
         adjustment=Adjustment.none(len(effect.grid)),
         source=None,
+        predictor=None,
+        inversion=inversion,
+    )
+
+
+def _inverted_slopes(means: Effect, slopes: Effect, x: str) -> Inversion | None:
+    """The slope of `curve(u)` is `curve'(u) u'`."""
+    curve, rise = means.curve, slopes.predictor
+    if curve is None or rise is None:
+        return None
+    change = slopes.values.times(means.values.apply(Derivative(curve)).apply(reciprocal))
+    contrast = change if x in means.reshaping else rise
+    return Inversion.of(
+        lambda level, change: curve(level, 1) * change,
+        slopes.values,
+        means.values,
+        change,
+        contrast,
     )
 
 
@@ -122,6 +145,19 @@ def _reference_grid(
     return grid.weighted_as_data(chosen) if weights == "proportional" else grid
 
 
+def _reshaping(question: Question, grid: ReferenceGrid) -> set[str]:
+    """The predictors that move what is shown other than by shifting one linear predictor."""
+    formula, read_by = question.design.recipe.formula, grid.predictors.read_by
+    found = set(read_by(formula.sigma.variables)) if formula.sigma else set()
+    if question.over is not None:
+        found.update(read_by(node for term in formula.groups for node in term.effects.variables))
+    if question.over == "data":
+        terms = (set(read_by(term)) for term in formula.terms)
+        found.update(*(names for names in terms if len(names) > 1 and names - set(grid.shown)))
+        found.update(read_by(formula.offsets))
+    return found
+
+
 def _answer(
     question: Question,
     title: str,
@@ -132,6 +168,10 @@ def _answer(
 ) -> Effect:
     """The expected response in each cell, or its slope. `chosen` holds what `at` has set."""
     curve: Curve | None = None
+    predictor, reshaping = None, _reshaping(question, grid)
+    if question.is_curved and question.model.uncertain.draws is None:
+        predictor = question.linear(grid.rows(slope_in))
+        predictor = predictor[np.arange(len(predictor)).repeat(len(question.categories) or 1)]
     if question.over == "data":
         grid = replace(grid, rest={name: v for name, v in grid.rest.items() if name in chosen})
         values = over_data(question, grid, slope_in)
@@ -166,6 +206,8 @@ def _answer(
         curve,
         by=tuple(by),
         source=grid,
+        predictor=predictor,
+        reshaping=frozenset([*reshaping, *by]),
         held=held,
         notes=(*notes, *question.notes),
     )

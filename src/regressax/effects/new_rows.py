@@ -11,7 +11,7 @@ from regressax.designs.evaluate import require_numbers
 from regressax.designs.groups import UNSEEN, distinct_groups, factors_in
 from regressax.designs.matrix import Design, GroupRows
 from regressax.designs.recipe import Grouping, Recipe
-from regressax.designs.table import Table, as_frame
+from regressax.designs.table import Table, with_columns
 from regressax.errors import RegressaxError, check_choice, unknown, warn
 from regressax.formula.tree import Name, Node
 from regressax.inference.fitted import Fitted
@@ -60,7 +60,7 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
     """Only the columns that the answer needs are asked for. `noisy` is for new observations."""
     check_choice("`groups`", groups, ["fitted", "new", "none"])
     design, recipe = model.design, model.design.recipe
-    data = None if newdata is None else as_frame(newdata)
+    data = None if newdata is None else with_columns(newdata)
     header = recipe.inputs if data is None else {str(name).strip() for name in data.columns}
     groupings = () if groups == "none" else recipe.groupings
     named = [g for g in groupings if set(recipe.inputs_of(*g.groups.nodes)) <= set(header)]

@@ -159,15 +159,24 @@ class Predictors:
             return self.resolve([node.text for node in children(tree)])
         inputs = self.design.recipe.inputs_of(tree)
         if not inputs or inputs == (text,):
-            raise unknown("predictor", text, self.names)
+            raise self._unknown("predictor", text)
         return self.resolve(inputs)
+
+    def _unknown(self, kind: str, name: str) -> RegressaxError:
+        recipe = self.design.recipe
+        if name not in recipe.inputs_of(*recipe.formula.grouping_variables):
+            return unknown(kind, name, self.names)
+        return RegressaxError(
+            f"{name} is a grouping factor, and effects are of predictors. For each of its levels, "
+            f"use .ranef(), .predict() on its rows, or an effect's .plot(groups={name!r})."
+        )
 
     def read_at(self, at: At) -> dict[str, list[Any]]:
         chosen = {}
         for key, given in (at or {}).items():
             spelt = (name for name in self.derived if _compact(name) == _compact(key))
             if (name := key if key in self.names else next(spelt, None)) is None:
-                raise unknown("predictor in `at`", key, self.names)
+                raise self._unknown("predictor in `at`", key)
             values = list(given) if pd.api.types.is_list_like(given) else [given]
             if name in self.categorical:
                 levels = {label_of(level): level for level in self.levels(name)}

@@ -233,7 +233,8 @@ class Question:
         if self.undone is None:
             return name
         column = self.undone.column
-        return column if self.undone.bend == 1 else f"{column} ({self.average or 'median'})"
+        centre = "mean" if self.wants_means else self.undone.centre
+        return column if self.undone.bend == 1 else f"{column} ({centre})"
 
     @property
     def notes(self) -> list[str]:
@@ -244,7 +245,7 @@ class Question:
         """How to ask what may have been meant. It is for the screen, and not for a paper."""
         said = []
         if self.undone and self.undone.bend != 1 and not self.wants_means:
-            said.append("For means, pass average='mean'.")
+            said.append("For arithmetic means, pass average='mean'.")
         if self.is_curved and self.model.family.median_link and self.average is None:
             said.append("For medians, pass average='median'.")
         is_typical = self.design.recipe.groupings and self.over not in ("data", "groups")
@@ -264,8 +265,7 @@ class Question:
         if self.wants_means:
             weighted = "" if self.usual_weight == 1 else ", and a row of average weight"
             return f"{start} means, which assume normal errors on the model's scale{weighted}."
-        geometric = " (geometric means)" if bend == "log" and not self.undone.inner_shift else ""
-        return f"{start} medians{geometric}."
+        return f"{start} {self.undone.centre}s, which are medians if the errors are symmetric."
 
     @property
     def whose(self) -> str:

@@ -1,8 +1,8 @@
 """Which comparison of predictions each coefficient is, derived from the recipe and then checked."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,8 +12,9 @@ from regressax.designs.functions import bind
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe, Term, Variable, cross
 from regressax.designs.recode import made_up_columns
+from regressax.designs.statistics import Moments
 from regressax.designs.values import payload
-from regressax.formula.tree import Call
+from regressax.formula.tree import Call, Name
 
 from .predictors import Predictors
 from .scales import recognise
@@ -33,6 +34,8 @@ class Move:
     variable: Variable
     role: Literal["step", "compare", "within", "held"]
     weights: Array
+    at_mean: bool = False
+    """Whether a number is held where its columns of the data have their means, and not at zero."""
 
     @property
     def differences(self) -> bool:
@@ -65,40 +68,79 @@ def read_coefficients(recipe: Recipe) -> Iterator[Reading]:
             for label, v in others.items()
         ]
         for column, cell in zip(term.columns, term.cells(), strict=True):
-            if term.variables & recipe.curves:
-                yield Reading(term, obstacle="curve")
-                continue
-            moves = [
+            own = [
                 _move(v, whole, i, comparisons)
                 for (v, whole), i in zip(term.parts, cell, strict=True)
             ]
-            exact = _isolates(column, {m.variable.label: m for m in moves + held}, relevant)
-            yield Reading(term, (*moves, *held)) if exact else Reading(term, obstacle="entangled")
+            reading = Reading(term, (*own, *held))
+            alone = np.eye(1, len(recipe.columns), column)[0]
+            is_exact = np.abs(_weights(reading, relevant, len(alone)) - alone).max() < 1e-8
+            if term.variables & recipe.curves:
+                yield Reading(term, reading.moves if is_exact else (), "curve")
+            else:
+                yield reading if is_exact else Reading(term, obstacle="entangled")
 
 
 def _move(
     variable: Variable, indicators: bool, column: int, comparisons: Mapping[str, Array]
 ) -> Move:
     if not variable.coding:
-        return Move(variable, "step", np.ones(1))
+        return Move(variable, "step", np.eye(1, variable.width, column)[0])
     if indicators:
         return Move(variable, "within", np.eye(1, len(variable.coding.levels), column)[0])
     return Move(variable, "compare", comparisons[variable.label][column + 1])
 
 
-def _isolates(column: int, moves: Mapping[str, Move], terms: list[Term]) -> bool:
-    """Whether this comparison of predictions comes to the one coefficient, and nothing else."""
+def coefficient_weights(reading: Reading, recipe: Recipe) -> Array:
+    """The weighted sum of coefficients that a comparison of predictions comes to."""
+    moved = {move.variable.label for move in reading.moves if move.differences}
+    relevant = [term for term in recipe.terms if moved <= term.variables]
+    return _weights(reading, relevant, len(recipe.columns))
+
+
+def _weights(reading: Reading, terms: Sequence[Term], width: int) -> Array:
+    moves, found = {move.variable.label: move for move in reading.moves}, np.zeros(width)
     for term in terms:
         pieces = []
         for variable, indicators in term.parts:
             weights, coding = moves[variable.label].weights, variable.coding
-            pieces.append(
-                (weights @ coding.values if coding and not indicators else weights)[:, None]
-            )
-        wanted = np.where(np.array(term.columns) == column, 1, 0)
-        if np.abs(cross(pieces)[:, 0] - wanted).max() > 1e-8:
-            return False
-    return True
+            pieces.append(weights @ coding.values if coding and not indicators else weights)
+        found[term.columns] = cross([piece[:, None] for piece in pieces])[:, 0]
+    return found
+
+
+def is_far(value: float, seen: Moments) -> bool:
+    """Whether it lies more than a standard deviation beyond the data."""
+    return not seen.low - seen.sd <= value <= seen.high + seen.sd
+
+
+def within_data(reading: Reading, design: Design) -> Reading:
+    """The same comparison, made at the mean of each number whose zero is far from the data."""
+    recipe, moments = design.recipe, design.profile.moments
+    own = recipe.inputs_of(*(variable.node for variable, _ in reading.term.parts))
+    numbers = [
+        move.variable
+        for move in reading.moves
+        if move.role == "held"
+        and not move.variable.coding
+        and not set(own) & set(recipe.inputs_of(move.variable.node))
+    ]
+    far: set[str] = set()
+    for variable in numbers:
+        column, value = zero_point(variable, recipe) or (None, 0.0)
+        seen = moments.get(Name(column).text if column else variable.label)
+        if seen and is_far(value, seen):
+            far.update(recipe.inputs_of(variable.node))
+    if not (nodes := [v.node for v in numbers if far & set(recipe.inputs_of(v.node))]):
+        return reading
+    typical = recipe.evaluate(Predictors(design).typical_row(), nodes)[0]
+    moves = [
+        replace(move, weights=payload(typical[label]).ravel(), at_mean=True)
+        if (label := move.variable.label) in typical
+        else move
+        for move in reading.moves
+    ]
+    return replace(reading, moves=tuple(moves))
 
 
 def compared_rows(reading: Reading, design: Design, step: float) -> Array:

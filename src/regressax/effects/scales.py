@@ -57,6 +57,17 @@ class Transform:
     scale: float = 1
     shift: float = 0
 
+    @property
+    def centre(self) -> str:
+        """What a mean of the transformed values becomes when it is undone.
+
+        It is the median only if the errors are symmetric, as those of a logged count never are.
+        """
+        if self.bend == 1:
+            return "mean"
+        is_plain_log = self.bend == "log" and self.inner_scale > 0 and not self.inner_shift
+        return "geometric mean" if is_plain_log else "back-transformed mean"
+
     def times(self, factor: float, plus: float = 0) -> "Transform | None":
         if not factor or not math.isfinite(factor + plus):
             return None

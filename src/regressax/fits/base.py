@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from regressax.designs.table import as_frame, is_dask
+from regressax.designs.table import is_dask, with_columns
 from regressax.effects.simulate import simulate
-from regressax.errors import RegressaxError
+from regressax.errors import RegressaxError, check_choice
 from regressax.formula.terms import revise
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted
@@ -26,7 +26,10 @@ from .interpret import Interpretable
 
 def snapshot(data: Any) -> Any:
     """The caller's data as it is now. pandas copies on write, so this copies nothing."""
-    return data.copy() if is_dask(data) else as_frame(data).copy(deep=False)
+    if is_dask(data):
+        return data.copy()
+    table = with_columns(data)
+    return table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
 
 
 def named(fits: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,11 +104,15 @@ class Fit(Interpretable, Habits):
         """How far each level of each grouping factor lies from the population, in each effect."""
         return Results.of(tables.group_effects(self._model, Style(level)))
 
-    def plot_ranef(self, ax: Any = None, *, level: float = 0.95) -> Any:
-        """A caterpillar plot: a panel for each group effect, with its levels in order of size."""
+    def plot_ranef(self, ax: Any = None, *, group: str | None = None, level: float = 0.95) -> Any:
+        """A caterpillar plot of each group effect, or of those of one grouping factor."""
         from regressax.present.fit_plots import plot_ranef
 
-        return plot_ranef(self.ranef(level), ax)
+        table = self.ranef(level)
+        if group is not None:
+            check_choice("grouping factor", group, self.design.recipe.groups)
+            table = table[table.group == group]
+        return plot_ranef(table, ax)
 
     def simulate(self, n: int = 1, seed: int | None = None, *, groups: str = "new") -> pd.DataFrame:
         """`n` new responses for each fitted row, on the model's scale: one set to a row.

@@ -132,5 +132,5 @@ def _kept(spec: Spec, task: Task, path: PathLike) -> Chains:
         if saved.task.same_as(task):
             return replace(saved, task=task)
     chains = _sample(task)
-    models.save(spec, chains, file)
+    models.supersede(spec, chains, file)
     return chains

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from regressax.errors import RegressaxError, check_choice, check_count
+from regressax.errors import RegressaxError, check_choice, check_count, warn
 from regressax.present import export_text
 from regressax.present.digits import ratio_symbol
 from regressax.present.export_fits import fits_sheet
@@ -24,7 +24,7 @@ from regressax.present.side_by_side import (
 )
 from regressax.present.table_reports import AnovaTable
 from regressax.storage.netcdf import PathLike, as_path, replace_file
-from regressax.words import percent
+from regressax.words import listing, percent
 
 from .base import Fit, named
 from .batched import ManyFits
@@ -105,7 +105,14 @@ def export(
     layout.rename.require_all_used()
     caption = sheet.caption if caption is None else str(caption)
     sheet = replace(sheet, caption=caption, notes=[*sheet.notes, *_listed(notes)])
-    replace_file(path, write(_printable(sheet)))
+    sheet = _printable(sheet)
+    replace_file(path, write(sheet))
+    if write is export_text.latex and (glyphs := export_text.beyond_pdflatex(sheet)):
+        warn(
+            f"pdflatex cannot set {listing(glyphs)}. Compile {path} by LuaLaTeX or XeLaTeX, with "
+            rf"\usepackage{{fontspec}} and a font that has them: {export_text.UNICODE_FONT} for "
+            "the IPA and Cyrillic."
+        )
 
 
 def _listed(texts: str | Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ from operator import or_
 
 from regressax.errors import RegressaxError
 
+from .parser import COMPARISONS
 from .tree import Brackets, Call, Chain, Literal, Name, Node, Unary, children
 
 MAX_COLUMNS = 5000
@@ -44,6 +45,10 @@ class Algebra:
                 return []
             case Brackets(Chain(_, (("|" | "||", _),)) as bar):
                 return self.distinct(map(self.variable, self.spell_out(bar)))
+            case Brackets(inner) if is_condition(inner):
+                return [self.variable(inner)]
+            case _ if is_condition(node) and not any(isinstance(c, Chain) for c in children(node)):
+                return [self.variable(node)]
             case Brackets(inner) | Unary("+", inner):
                 return self.expand(inner, keep)
             case Unary("-", inner):
@@ -134,6 +139,16 @@ class Algebra:
             if len(found) > MAX_COLUMNS or self.products > _MAX_PRODUCTS:
                 raise _too_many()
         return list(found)
+
+
+def is_condition(node: Node) -> bool:
+    """Whether its operator gives a truth value. Having no meaning for terms, that is a variable."""
+    match node:
+        case Unary("!", _):
+            return True
+        case Chain(_, ((operator, _), *_)):
+            return operator in (*COMPARISONS, "&")
+    return False
 
 
 def bits(mask: int) -> Iterable[int]:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from regressax.errors import RegressaxError
 
-from .algebra import Algebra, bits
+from .algebra import Algebra, bits, is_condition
 from .parser import parse
 from .response import read_left
+from .tokens import tokenize
 from .tree import Brackets, Call, Chain, Name, Node, Unary, substitute, walk
 
 
@@ -31,7 +32,7 @@ class GroupTerm(NamedTuple):
         effects = self.effects.right_side
         if self.effects.intercept and self.effects.terms:
             effects = f"1 + {effects}"
-        return f"({effects} {'|' if self.correlated else '||'} {self.group})"
+        return f"({effects} {'|' if self.correlated else '||'} {_written(self.factor)})"
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,31 @@ class Formula:
             start = ["0", "Intercept"]
         elif not self.intercept:
             start = ["0"]
-        terms = [":".join(node.text for node in term) for term in self.terms]
+        terms = [_written(term) for term in self.terms]
         others = [part.text for part in (*self.offsets, *self.groups)]
         if not start and not terms and self.groups:
             start = ["1"]
         return " + ".join([*start, *terms, *others]) or "1"
+
+
+def _written(term: Sequence[Node]) -> str:
+    return ":".join(f"({node.text})" if is_condition(node) else node.text for node in term)
+
+
+def variables_in(label: str) -> list[Node]:
+    """Those of a term, from its label, where as in R a condition has lost its brackets.
+
+    >>> [node.text for node in variables_in("poly(x, 2):z > 0")]
+    ['poly(x, 2)', 'z > 0']
+    """
+    variables, start, depth = [], 0, 0
+    for token in tokenize(label):
+        symbol = token.value if token.kind == "symbol" else ""
+        depth += (symbol in ("(", "[")) - (symbol in (")", "]"))
+        if token.kind == "end" or (symbol == ":" and not depth):
+            variables.append(parse(label[start : token.start]))
+            start = token.stop
+    return variables
 
 
 def sides(text: str) -> tuple[Node | None, Node]:
@@ -97,6 +118,10 @@ def sides(text: str) -> tuple[Node | None, Node]:
         case Unary("~", right):
             return None, right
     raise RegressaxError(f"{text[:200]!r} is not a formula. Write it as 'response ~ predictors'.")
+
+
+def _is_bar(node: Node) -> bool:
+    return isinstance(node, Chain) and len(node.rest) == 1 and node.rest[0][0] in ("|", "||")
 
 
 def read_formula(
@@ -151,8 +176,13 @@ def _read_right(
 
     algebra = Algebra(dot, spell_out)
     own = algebra.variable(response) if response else 0
-    masks = algebra.expand(right, keep=True)
+    masks = algebra.expand(Brackets(right) if _is_bar(right) else right, keep=True)
     nodes, cautions = list(algebra.nodes.values()), algebra.cautions
+    if _is_bar(right) and any(term.effects.terms for term in group_terms.values()):
+        cautions.append(
+            f"As in lme4, all of {right.text} is one group term, so the only coefficient is the "
+            "intercept. For others, give the term brackets, as in y ~ x + (1 | speaker)."
+        )
 
     if response and own in masks:
         cautions.append(

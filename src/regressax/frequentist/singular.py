@@ -18,8 +18,6 @@ class _Fitted(NamedTuple):
     term: GroupTerm
     recipe: Recipe
     covariance: Array
-    sizes: Array
-    """The root mean square of each of its columns."""
     rank: int
 
 
@@ -27,8 +25,8 @@ def singular_note(recipe: Recipe, groups: Groups) -> list[str]:
     """What is at its limit, then what to do. Nothing, if the fit is not singular."""
     if not groups.singular:
         return []
-    limits, kept = [], []
-    for fitted in _terms(recipe, groups):
+    terms, limits, kept = list(_terms(recipe, groups)), [], []
+    for fitted in terms:
         limits += _limits(fitted)
         if (simpler := _simpler(fitted)) is not None:
             kept.append(simpler)
@@ -36,6 +34,8 @@ def singular_note(recipe: Recipe, groups: Groups) -> list[str]:
         f"The fit is singular: {joined(limits)}.",
         "That is a result, and no failure to converge.",
     ]
+    if any(fitted.rank < np.count_nonzero(np.diag(fitted.covariance)) for fitted in terms):
+        note.append("Keep the effects that vary: without one, its test would reject too often.")
     if set(kept) == set(recipe.formula.groups):
         return note
     right = replace(recipe.formula, groups=tuple(kept)).right_side
@@ -51,11 +51,10 @@ def _terms(recipe: Recipe, groups: Groups) -> Iterator[_Fitted]:
         terms = [term for term in recipe.formula.groups if term.group == grouping.name]
         start = 0
         ranks = iter(fit.ranks)
-        sizes = np.linalg.norm(fit.triangle, axis=0)
         for term, effects in zip(terms, grouping.effects, strict=True):
             own = slice(start, start + len(effects.columns))
             rank = sum(islice(ranks, 1 if term.correlated else len(effects.columns)))
-            yield _Fitted(term, effects, matrix[own, own], sizes[own], rank)
+            yield _Fitted(term, effects, matrix[own, own], rank)
             start = own.stop
 
 
@@ -80,15 +79,14 @@ def _limits(fitted: _Fitted) -> list[str]:
 
 
 def _simpler(fitted: _Fitted) -> GroupTerm | None:
-    """Without what does not vary and, while that is not enough, the slope that varies least."""
-    spread = np.diag(fitted.covariance) * fitted.sizes**2
-    terms = list(fitted.recipe.terms)
-    terms = [term for term in terms if spread[term.columns].any()]
-    while sum(np.count_nonzero(spread[term.columns]) for term in terms) > fitted.rank:
-        outermost = [
-            t for t in terms if t.parts and not any(t.variables < o.variables for o in terms)
-        ]
-        terms.remove(min(outermost, key=lambda term: spread[term.columns].sum()))
+    """The same fit, without the terms that do not vary and are part of none that does."""
+    variances, every = np.diag(fitted.covariance), fitted.recipe.terms
+    varying = [term for term in every if variances[term.columns].any()]
+    terms = [
+        term
+        for term in every
+        if term in varying or (term.parts and any(term.variables < t.variables for t in varying))
+    ]
     intercept = any(not term.parts for term in terms)
     if not intercept and any(v.coding for t in terms for v, whole in t.parts if not whole):
         intercept = True  # or else a factor would get a column for every level

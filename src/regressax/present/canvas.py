@@ -88,7 +88,12 @@ def panels(
     """The caller's axes, or those of a new figure."""
     if ax is not None:
         axes = list(np.ravel(ax))
-        if len(axes) < count or not all(isinstance(one, Axes) for one in axes):
+        if not all(isinstance(one, Axes) for one in axes):
+            raise RegressaxError(
+                f"`ax` takes matplotlib Axes, not {ax!r}. Pass other options by keyword, as in "
+                ".plot_ranef(group='speaker') or .plot_coefficients(terms=['x'])."
+            )
+        if len(axes) < count:
             raise RegressaxError(f"This plot has {count} panels, so `ax` must hold that many Axes.")
         return axes[:count]
     if count > _MAX_PANELS:

@@ -18,14 +18,11 @@ _NOISE = 1e-12
 def decimals(sizes: Iterable[float], digits: int) -> int:
     """The decimals that show the smallest of some numbers to so many significant digits.
 
-    One that is only rounding error beside the largest does not count.
-
-    >>> decimals([120.0, 0.0456, 1e-17], 2)
+    >>> decimals([120.0, 0.0456, 0], 2)
     3
     """
     found = np.abs(np.array(list(sizes), dtype=float))
-    found = found[np.isfinite(found)]
-    found = found[found > _NOISE * found.max(initial=0)]
+    found = found[np.isfinite(found) & (found > 0)]
     if not len(found):
         return 0
     return max(0, digits - 1 - int(f"{found.min():.{digits - 1}e}".partition("e")[2]))
@@ -62,7 +59,10 @@ def column_cells(name: str, values: Array) -> list[str]:
     if name in DEGREES_OF_FREEDOM:
         return shared(values, 1)
     # Four digits for the largest and three for the smallest, as far as any number has them.
-    places = max(decimals([np.abs(finite).max()], 4), decimals(finite, 3))
+    # Estimates may be in any units. Elsewhere, what is tiny beside the rest is rounding error.
+    sizes = np.abs(finite)
+    real = sizes if name in ESTIMATES else sizes[sizes > _NOISE * sizes.max()]
+    places = max(decimals([sizes.max()], 4), decimals(real, 3))
     exact = (k for k in range(min(places, 4)) if (finite.round(k) == finite).all())
     return shared(values, next(exact, places))
 

@@ -76,9 +76,8 @@ def _level(estimate: float, model: Fitted) -> str:
     node = require_response(model.design.recipe.formula)
     subject, (value,), after = level(model, [estimate])
     if model.family.is_linear and not isinstance(node, Name) and not subject.startswith("expected"):
-        return (
-            f"The expected {node.text} is {figure(estimate, 4)} (a {subject} of {figure(value, 4)})"
-        )
+        undone = f"the {subject} is {figure(value, 4)}"
+        return f"The expected {node.text} is {figure(estimate, 4)} ({undone})"
     return f"The {subject} is {figure(value, 4)}{after}"
 
 
@@ -97,10 +96,11 @@ def _own_parameters(model: Fitted, points: Array) -> Iterator[tuple[str, str]]:
 def _threshold(model: Fitted, position: int, cut: float) -> str:
     recipe = model.design.recipe
     below = float(model.family.link.inverse(np.array(cut)))
+    typical = ", in a typical group" if recipe.groupings else ""
     name, outcome = require_response(recipe.formula).text, recipe.outcomes[position]
     return (
         f"The cut point above {outcome} on the latent scale. Where every column of the design is "
-        f"zero, the probability that {name} is {outcome} or lower is {figure(below)}."
+        f"zero{typical}, the probability that {name} is {outcome} or lower is {figure(below)}."
     )
 
 

@@ -12,6 +12,7 @@ from regressax.words import percent
 from . import digits
 from .export_sheet import HEADINGS, Choices, Sheet, SheetColumn, estimate_decimals, table_columns
 from .labels import Renamer, baselines, group_label, parameter_labels, variable_label
+from .phrases import Phrasing
 from .side_by_side import (
     EXPLAINED,
     LIKELIHOODS,
@@ -23,7 +24,7 @@ from .side_by_side import (
 )
 
 _TITLES = {"groups": "Variation", "statistics": "Fit"}
-_OWN = {"sigma": "Residual SD", "shape": "Shape", "nu": "Degrees of freedom of the errors"}
+_OWN = {"shape": "Shape", "nu": "Degrees of freedom of the errors"}
 
 
 def fits_sheet(compared: Compared, layout: Choices) -> Sheet:
@@ -71,6 +72,8 @@ def _numbered(tables: Mapping[str, FitTable]) -> dict[str, FitTable]:
 def _labelled_rows(table: FitTable, rename: Renamer) -> pd.DataFrame:
     """Two fits share a row only if its name has the same meaning in both."""
     rows, known = table.parameters, parameter_labels(table.recipe, rename)
+    sigma = Phrasing.of_sigma(table.family).subject.capitalize().replace("standard deviation", "SD")
+    known["sigma"] = [sigma]
     labels: list[str] = []
     for block, size in Counter(rows.block).items():
         labels += known[block][-size:] if block in known else [_OWN.get(block, block)]

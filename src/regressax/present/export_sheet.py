@@ -136,16 +136,15 @@ def estimate_decimals(table: pd.DataFrame, layout: Choices) -> int:
     if layout.places is not None:
         return layout.places
     errors = _floats(table, "std_error")
-    if not (errors > 0).any():
-        return max(2, digits.decimals(_floats(table, "estimate"), 2))
-    needed = _needed_decimals(errors[errors > 0])
+    sizes = errors if (errors > 0).any() else np.abs(_floats(table, "estimate"))
+    if not (sizes > 0).any():
+        return 2
+    needed = _needed_decimals(sizes[sizes > 0])
     return int(needed[needed <= needed.min() + _MOST_SPARE_DECIMALS].max())
 
 
 def _needed_decimals(errors: Array) -> Array:
-    """One that is only rounding beside the largest needs no more than that does."""
-    largest = errors[np.isfinite(errors)].max(initial=0)
-    return np.array([max(2, digits.decimals([error, largest], 2)) for error in errors])
+    return np.array([max(2, digits.decimals([error], 2)) for error in errors])
 
 
 def _floats(table: pd.DataFrame, name: str) -> Array:
@@ -173,10 +172,12 @@ def table_columns(
     table: pd.DataFrame, layout: Choices, symbol: str, level: str, decimals: int
 ) -> list[SheetColumn]:
     places = np.full(len(table), decimals)
-    errors = _floats(table, "std_error")
-    if layout.places is None and len(errors):
-        needed = _needed_decimals(errors)
-        shows_no_digit = needed > decimals + 1
+    errors, estimates = _floats(table, "std_error"), _floats(table, "estimate")
+    if layout.places is None and len(estimates):
+        needed = _needed_decimals(
+            np.where(errors > 0, errors, estimates) if len(errors) else estimates
+        )
+        shows_no_digit = (needed > decimals + 1) & (estimates != 0)
         places[shows_no_digit] = needed[shows_no_digit]
     hidden = {name for key, names in SHOWN.items() if key not in layout.show for name in names}
     if "statistic" in hidden and "estimate" in table:

@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
@@ -10,6 +11,17 @@ from .export_sheet import FIGURE_SPACE, SYMBOLS, Sheet, SheetColumn
 
 _LONG = 40  # rows that fill a page, and characters that fill a column
 _RAGGED = r"\rightskip=0pt plus 1fil\relax "  # as \raggedright, which would break a row's end
+UNICODE_FONT = r"\setmainfont{Charis SIL}"
+_PLAIN_LATEX = (
+    "¡¢£¤¥¦§¨©ª¬®¯°±²³µ¶·¹º¼½¾¿ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõö÷øùúûüýÿ"
+    "ĀāĂăĆćĈĉĊċČčĎďĒēĔĕĖėĚěĜĝĞğĠġĢģĤĥĨĩĪīĬĭİıĲĳĴĵĶķĹĺĻļĽľŁłŃńŅņŇňŌōŎŏŐőŒœŔŕŖŗŘřŚśŜŝŞşŠšŢţŤťŨũ"
+    "ŪūŬŭŮůŰűŴŵŶŷŸŹźŻżŽžƒǄǅǆǇǈǉǊǋǌǍǎǏǐǑǒǓǔǢǣǦǧǨǩǰǴǵȘșȚțȲȳȷḂḃḍḞḟḠḡḥḰḱḷṃṅṇṛṣṭẎẏẐẑẞỲỳ"
+    "\u2010\u2011\u2012\u2013\u2018\u2019—―‖“”"
+    "†‡•…‰€™"
+)
+"""What pdflatex sets with no package."""
+_T1_LATEX = "«»ÐÞðþĄąĐđĘęĮįŊŋŲųǪǫ„\u201a\u2039\u203a"
+"""And what it also sets in the T1 encoding."""
 _STYLE = """\
 table { border-collapse: collapse; font-family: "Times New Roman", Times, serif }
 caption { text-align: left; font-weight: bold; padding-bottom: 0.5em }
@@ -138,7 +150,26 @@ def _latex_characters() -> dict[int, str]:
 
 
 def _in_latex(text: str) -> str:
-    return text.translate(_latex_characters())
+    return unicodedata.normalize("NFC", text).translate(_latex_characters())
+
+
+def beyond_pdflatex(sheet: Sheet) -> str:
+    """The characters of a table that pdflatex has no glyph for, such as those of the IPA."""
+    return "".join(c for c in _raw_characters(sheet) if c not in _PLAIN_LATEX + _T1_LATEX)
+
+
+def _raw_characters(sheet: Sheet) -> list[str]:
+    texts = [sheet.caption, *sheet.notes]
+    texts += [text for c in sheet.columns for text in (c.heading, c.spanner, *c.cells)]
+    return sorted({c for c in _in_latex("".join(texts)) if not c.isascii()})
+
+
+def _preamble(sheet: Sheet, packages: str) -> str:
+    """A comment that says all that the document must load."""
+    if beyond_pdflatex(sheet):
+        return rf"% Needs \usepackage{{{packages},fontspec}} {UNICODE_FONT} and LuaLaTeX or XeLaTeX"
+    encoding = r" \usepackage[T1]{fontenc}" if set(_raw_characters(sheet)) & set(_T1_LATEX) else ""
+    return rf"% Needs \usepackage{{{packages}}}{encoding}"
 
 
 def latex(sheet: Sheet) -> bytes:
@@ -176,4 +207,6 @@ def latex(sheet: Sheet) -> bytes:
         table = [rf"{shrunk}{{\begin{{tabular}}{{{sides}}}", *head, *body, r"\end{tabular}}"]
         style = r"\centering\small\setlength{\tabcolsep}{4pt}"
         lines = [r"\begin{table}[htbp]", style, *caption, *table, *notes, r"\end{table}"]
-    return "\n".join([rf"% Needs \usepackage{{{packages}}}", *lines, ""]).encode()
+    if beyond_pdflatex(sheet):  # a glyph that the font lacks is then an error, and not a gap
+        lines = [r"\begingroup\tracinglostchars=3", *lines, r"\endgroup"]
+    return "\n".join([_preamble(sheet, packages), *lines, ""]).encode()

@@ -1,12 +1,15 @@
 """What the standard deviations and correlations of group effects mean."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import require_response
-from regressax.designs.recipe import Grouping, brms_name
+from regressax.designs.recipe import Grouping
 from regressax.effects.readings import Reading, read_coefficients
 from regressax.inference.fitted import Fitted
 from regressax.inference.variances import correlated_pairs
@@ -14,70 +17,97 @@ from regressax.words import figure, joined
 
 from . import phrases
 from .phrases import Naming, Phrasing
-from .statements import Statement, level
+from .statements import Statement, describe, level
 
 _MOST = 1.96  # standard deviations, within which 95% of the groups lie
 _WEAK = 0.1
 
 
-def effect_names(model: Fitted, grouping: Grouping, names: Naming) -> list[str]:
-    """Each effect in words, such as "the slope of x"."""
+class VaryingEffect(NamedTuple):
+    name: str
+    """As in "the slope of x"."""
+    reading: Reading
+    multiple: float = 1.0
+    """What its standard deviation must be multiplied by to be that of what is named."""
+
+
+def varying_effects(model: Fitted, grouping: Grouping, names: Naming) -> list[VaryingEffect]:
     return [
-        _effect_name(reading, column - reading.term.columns.start + 1, model, names)
+        _varying(reading, column - reading.term.columns.start + 1, model, names)
         for effects in grouping.effects
         for column, reading in enumerate(read_coefficients(effects))
     ]
 
 
-def _effect_name(reading: Reading, number: int, model: Fitted, names: Naming) -> str:
+def _varying(reading: Reading, number: int, model: Fitted, names: Naming) -> VaryingEffect:
     own = [move for move in reading.moves if move.variable.label in reading.term.variables]
     if not reading.term.parts:
-        return "the intercept"
+        return VaryingEffect("the intercept", reading)
     if reading.obstacle or len(own) > 1:
         nodes = [variable.node for variable, _ in reading.term.parts]
         name = " by ".join(model.design.recipe.inputs_of(*nodes))
-        is_one_of_several = len(reading.term.columns) > 1
-        return f"coefficient {number} of {name}" if is_one_of_several else reading.term.label
+        if len(reading.term.columns) > 1:
+            return VaryingEffect(f"coefficient {number} of {name}", reading)
+        return VaryingEffect(f"the coefficient of {reading.term.label}", reading)
     if own[0].role == "step":
-        return f"the slope of {phrases.plain_name(own[0].variable.node)}"
+        return VaryingEffect(f"the slope of {phrases.plain_name(own[0].variable.node)}", reading)
     if own[0].role == "within":
-        return f"the level{phrases.place(own, model.design, names)}"
+        return VaryingEffect(f"the level{phrases.place(own, model.design, names)}", reading)
     change = phrases.comparison(own[0], names)
-    return f"the difference between {change.high} and {change.low}"
+    name = f"the difference between {change.high} and {change.low}"
+    return VaryingEffect(name, reading, change.multiple)
 
 
 def explain_groups(
     model: Fitted, points: Array, said: Sequence[Statement]
 ) -> Iterator[tuple[str, str]]:
     parameters, recipe = model.parameters, model.design.recipe
-    population = {brms_name(one.name): one for one in said if not one.obstacle}
     sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
     for grouping in recipe.groupings:
-        effects = effect_names(model, grouping, Naming())
+        effects = varying_effects(model, grouping, Naming())
         levels = f"levels of {grouping.name}"
-        for column, effect in zip(grouping.columns, effects, strict=True):
+        for effect in effects:
             j = next(sds)
-            yield (
-                parameters.names[j],
-                _spread(model, levels, effect, points[j], population.get(column)),
-            )
+            mean = _mean_of(effect.reading, said, model)
+            yield parameters.names[j], _spread(model, levels, effect, points[j], mean)
         for a, b in correlated_pairs(grouping):
             j = next(correlations)
-            yield parameters.names[j], _correlation(levels, effects[a], effects[b], points[j])
+            pair = effects[a].name, effects[b].name
+            yield parameters.names[j], _correlation(levels, *pair, points[j])
     if recipe.groupings and "sigma" in parameters:
         sigma = float(points[parameters.positions("sigma")][0])
         yield "sigma", _residual(model, sigma)
 
 
-def _spread(model: Fitted, levels: str, effect: str, sd: float, mean: Statement | None) -> str:
+def _mean_of(reading: Reading, said: Sequence[Statement], model: Fitted) -> Statement | None:
+    """The coefficient that makes the same comparison as a group effect, where both hold."""
+
+    def own_moves(reading: Reading) -> set[tuple[object, ...]]:
+        own = (move for move in reading.moves if move.role != "held")
+        return {(move.variable.label, move.role, *move.weights.round(9)) for move in own}
+
+    for one in said:
+        if not (one.obstacle or reading.obstacle) and own_moves(one.reading) == own_moves(reading):
+            moves = {move.variable.label: move for move in (*one.reading.moves, *reading.moves)}
+            both = one._replace(reading=replace(one.reading, moves=tuple(moves.values())))
+            return describe(both, model.design, Naming(), Phrasing.of(model.design, model.family))
+    return None
+
+
+def _spread(
+    model: Fitted, levels: str, effect: VaryingEffect, sd: float, mean: Statement | None
+) -> str:
+    start = f"The {levels} vary in {effect.name}"
     if sd == 0:
-        return f"The {levels} vary in {effect} no more than chance would make them, so this is 0."
-    start = f"The {levels} vary in {effect} with a standard deviation of {figure(sd)}"
+        return f"{start} no more than chance would make them, so this is 0."
     response = Phrasing.of(model.design, model.family)
+    start += f" with a standard deviation of {figure(sd * effect.multiple)}"
+    if response.link or response.scale != 1:
+        start += " on the model's scale"
+    if not math.isclose(effect.multiple, 1):
+        start += f" (the parameter is {figure(1 / effect.multiple)} times that)"
     if mean is None:
-        amount, direction = response.amount(sd * np.sign(response.scale))
-        verb = "are" if response.subject.startswith("odds") else "is"
-        return f"{start}: one of those up, the {response.subject} {verb} {amount} {direction}."
+        return f"{start}."
     ends = mean.estimate + _MOST * sd * np.array([-1, 1])
     if not mean.changes:
         subject, values, after = level(model, ends.tolist())
@@ -88,7 +118,7 @@ def _spread(model: Fitted, levels: str, effect: str, sd: float, mean: Statement 
         )
     low, high = (" ".join(response.amount(end * mean.multiple)) for end in ends)
     claim = mean.claim(response, f"from {low} to", high)
-    return f"{start}: for about 95% of them, t{claim[1:]}."
+    return f"{start}: for about 95% of them, t{claim[1:]}{mean.where}."
 
 
 def _correlation(levels: str, first: str, second: str, r: float) -> str:

@@ -8,8 +8,9 @@ from regressax.designs.functions import bind
 from regressax.designs.recipe import Part, Recipe
 from regressax.designs.values import TRUTH
 from regressax.errors import RegressaxError, unknown
-from regressax.formula.parser import parse
-from regressax.formula.tree import Call, Chain, Name, Node, children
+from regressax.formula.algebra import is_condition
+from regressax.formula.terms import variables_in
+from regressax.formula.tree import Call, Name, Node
 from regressax.inference.variances import correlated_pairs
 
 from .phrases import TRENDS
@@ -54,10 +55,8 @@ def variable_label(node: Node, rename: Renamer) -> str:
 def term_label(text: str, rename: Renamer) -> str:
     """Of a row of an ANOVA table. What is no term of a formula stays as it is."""
     try:
-        tree = parse(text)
-        is_crossed = isinstance(tree, Chain) and tree.rest[0][0] == ":"
-        nodes = children(tree) if is_crossed else [tree]
-        if not all(isinstance(node, Name | Call) for node in nodes):
+        nodes = variables_in(text)
+        if not all(isinstance(node, Name | Call) or is_condition(node) for node in nodes):
             return rename(text.replace("(Intercept)", "Intercept"), text)
         return rename(TIMES.join(variable_label(node, rename) for node in nodes), text)
     except RegressaxError:

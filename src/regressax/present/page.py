@@ -14,6 +14,8 @@ import pandas as pd
 from .digits import table_cells
 
 WIDTH = 80
+NO_MATHS = "tex2jax_ignore mathjax_ignore"
+"""The classes that keep MathJax 2 and 3 from reading a level such as `$20k-$50k` as a formula."""
 _SMALLEST_P = 2.2e-16
 _MOST_COLUMNS = 40
 _GAP = "  "
@@ -53,7 +55,7 @@ class Page(str):
             _grid_html(b) if isinstance(b, Grid) else line.format(html.escape(b))
             for b in self.blocks
         )
-        return f"<div>{''.join(parts)}</div>"
+        return f'<div class="{NO_MATHS}">{"".join(parts)}</div>'
 
 
 class Printable:

@@ -13,9 +13,9 @@ from regressax.arrays import Array
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe, Variable
-from regressax.effects.predictors import show
+from regressax.effects.predictors import Predictors, show
 from regressax.effects.question import event_of
-from regressax.effects.readings import Move, zero_point
+from regressax.effects.readings import Move, is_far, zero_point
 from regressax.effects.scales import Transform, recognise, standard_deviations
 from regressax.families import Family
 from regressax.formula.tree import Call, Name, Node
@@ -75,10 +75,12 @@ class Phrasing:
     """The response as a sentence speaks of it: in its own units where a transform allows."""
 
     subject: str
-    """What a coefficient changes, such as "median duration" or "odds of correct = yes"."""
+    """What a coefficient changes, such as "expected duration" or "odds of correct = yes"."""
     logged: bool = False
     scale: float = 1.0
     sds: int = 0
+    link: str = ""
+    """The scale on which the model takes means, if the subject is on another."""
 
     @classmethod
     def of(cls, design: Design, family: Family) -> "Phrasing":
@@ -86,25 +88,30 @@ class Phrasing:
         wording = family.wording
         event = event_of(design)
         if not family.is_linear:
+            link = "log" if family.link.name == "identity" else family.link.name
             if design.outcome == "ordered":
                 event = f"a higher {event}"
             if wording.multiplied == "median":
-                return cls(f"median {event}", logged=True)
+                return cls(f"geometric mean of {event}", logged=True, link=link)
             if wording.multiplied:
-                return cls(f"{wording.multiplied} of {event}", logged=True)
-            return cls(f"{family.link.name} of the probability of {event}")
+                return cls(f"{wording.multiplied} of {event}", logged=True, link=link)
+            return cls(f"{link} of the probability of {event}", link=link)
         node = require_response(recipe.formula)
         found = recognise(node, recipe)
         if found is None or found.bend not in (1, "log") or found.inner_scale < 0:
             return cls(f"expected {node.text}")
-        logged = found.bend == "log"
-        subject = f"{'median' if logged else 'expected'} {_inside(found)}"
-        return cls(subject, logged, found.scale, standard_deviations(node, recipe))
+        if found.bend == "log":
+            return cls(f"geometric mean of {logged_part(found)}", True, found.scale, link="log")
+        return cls(
+            f"expected {found.column}", False, found.scale, standard_deviations(node, recipe)
+        )
 
     @classmethod
     def of_sigma(cls, family: Family) -> "Phrasing":
         spread = "scale" if family.heavy_tailed else "standard deviation"
-        return cls(f"residual {spread}{'' if family.is_linear else ' of the logs'}", logged=True)
+        return cls(
+            f"residual {spread}{'' if family.is_linear else ' of the logs'}", True, link="log"
+        )
 
     def amounts(self, differences: Sequence[float]) -> tuple[list[float], str, str]:
         """Differences on the model's scale as a sentence has them, with a unit and a direction."""
@@ -142,7 +149,7 @@ def step(variable: Variable, design: Design) -> Change:
         low, high = (f"{name} = {show(end)}" for end in ends)
         return Change(high=high, low=low, multiple=seen.high - seen.low)
     if found and found.bend == "log" and found.inner_scale > 0:
-        per = f"{LOG_STEP - 1:.0%} increase in {_inside(found)}"
+        per = f"{LOG_STEP - 1:.0%} increase in {logged_part(found)}"
         return Change(per, multiple=found.scale * math.log(LOG_STEP), relative=True)
     if found is None or found.bend != 1:
         return Change(f"increase of 1 in {variable.label}")
@@ -170,6 +177,22 @@ def is_average(move: Move) -> bool:
     return bool(move.variable.coding) and bool(np.allclose(move.weights, move.weights[0]))
 
 
+def takes_means(moves: Sequence[Move], recipe: Recipe) -> bool:
+    """Whether either side of a comparison is a mean of several predictions."""
+    return any(
+        max((move.weights > 1e-9).sum(), (move.weights < -1e-9).sum()) > 1
+        or (move.role == "compare" and move.variable.coding.kind == "sum")
+        if move.variable.coding
+        else move.role == "held" and _averages_zero(move, recipe)
+        for move in moves
+    )
+
+
+def _averages_zero(move: Move, recipe: Recipe) -> bool:
+    """Whether it holds an orthogonal polynomial at zero, which is its mean over the rows."""
+    return not move.at_mean and "centres" in recipe.learned.get(move.variable.label, {})
+
+
 def place(moves: Sequence[Move], design: Design, names: Naming) -> str:
     """Where some variables are held: " when x = 0, averaged over the levels of g"."""
     recipe = design.recipe
@@ -184,7 +207,12 @@ def place(moves: Sequence[Move], design: Design, names: Naming) -> str:
         elif move.variable.coding:
             verb = "taking " if np.count_nonzero(move.weights) > 1 else ""
             points.append(verb + _levels(move, move.weights, Naming(names.tidy)))
-        elif "centres" in recipe.learned.get(label, {}):  # orthogonal polynomials average zero
+        elif move.at_mean:
+            predictors = Predictors(design)
+            for name in predictors.read_by([move.variable.node]):
+                which = "" if name in predictors.categorical else " (its mean)"
+                points.append(f"{name} = {show(predictors.typical(name))}{which}")
+        elif _averages_zero(move, recipe):
             columns = joined(recipe.inputs_of(move.variable.node))
             dropped = ", dropped rows included" if design.dropped else ""
             averages.append(f"the values of {columns}{dropped}")
@@ -205,7 +233,7 @@ def caution(moves: Sequence[Move], design: Design) -> str:
     far = []
     for column, value in dict.fromkeys(filter(None, zeros)):
         seen = design.profile.moments[Name(column).text]
-        if not seen.low - seen.sd <= value <= seen.high + seen.sd:
+        if is_far(value, seen):
             span = f"{show(seen.low)} to {show(seen.high)}"
             far.append(f"{column} = {show(value)} is far outside the data ({span})")
     if not far:
@@ -213,7 +241,7 @@ def caution(moves: Sequence[Move], design: Design) -> str:
     return f"; note that {joined(far, 3)}, so this is an extrapolation, which center() would avoid"
 
 
-def _inside(transform: Transform) -> str:
+def logged_part(transform: Transform) -> str:
     """What the log was taken of, up to a factor, which percentages do not see."""
     shift = transform.inner_shift / transform.inner_scale
     sign = "+" if shift > 0 else "-"

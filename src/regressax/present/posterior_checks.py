@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from regressax.arrays import Array
 from regressax.bayes.results.chains import Chains
 from regressax.designs.matrix import Design, require_response
-from regressax.designs.table import read_column
+from regressax.designs.table import read_table
 from regressax.designs.values import as_factor
 from regressax.errors import RegressaxError, check_choice, unknown
 
@@ -84,7 +84,7 @@ def _groups(design: Design, data: Any, name: str) -> _Groups:
     if name in groupings:
         return _Groups(groupings[name].codes(design.frame.values), groupings[name].labels)
     if name in others:
-        column, complete = read_column(name, data[name]), design.frame.complete
+        column, complete = read_table(data, [name]).columns[name], design.frame.complete
         columns[name] = column if complete is None else column[complete]
     if name not in columns:
         raise unknown("`group`", name, dict.fromkeys([*groupings, *columns, *map(str, others)]))

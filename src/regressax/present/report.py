@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 from regressax.designs.matrix import Design, require_response
+from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import Fitted
+from regressax.inference.summary import Style
 from regressax.inference.tables import group_counts
-from regressax.inference.uncertain import JointTest
+from regressax.inference.uncertain import JointTest, Uncertain
 from regressax.inference.variances import correlated_pairs
 from regressax.words import counted, figure, joined
 
 from . import phrases, wording
-from .group_prose import effect_names
+from .group_prose import varying_effects
 from .phrases import Naming, Phrasing
 from .statements import Statement, implied, level, point_estimates, sigma_statements, statements
 from .summaries import describe_codings
@@ -80,6 +82,7 @@ class _Reporter:
         self.response = Phrasing.of(model.design, model.family)
         self.df = model.uncertain.as_printed().df
         self.kind = interval
+        self.names = Naming.for_a_paper(model.design.recipe)
 
     def finding(self, said: Statement) -> str:
         if not said.changes:
@@ -90,9 +93,20 @@ class _Reporter:
         probabilities = implied(said, self.model, self.points).replace("That takes", "That took")
         return wording.sentences([self._change(said, self.response), probabilities])
 
+    def _row(self, said: Statement) -> pd.Series:
+        """The table's, unless the comparison was moved into the data."""
+        if not any(move.at_mean for move in said.reading.moves):
+            return self.table.iloc[said.position]
+        values = self._values([said])
+        columns = values.summarise(Style(self.level))._asdict()
+        return pd.DataFrame(columns | values.details(Adjustment.none(1))).iloc[0]
+
+    def _values(self, said: Sequence[Statement]) -> Uncertain:
+        weights = np.array([one.weights(self.model) for one in said])
+        return self.model.uncertain.as_printed().combine(weights)
+
     def _ends(self, said: Statement) -> list[float]:
-        row = self.table.iloc[self.model.parameters.names.index(said.name)]
-        return [row.estimate, row.lower, row.upper]
+        return list(self._row(said)[["estimate", "lower", "upper"]])
 
     def _level(self, subject: str, values: Sequence[float], where: str) -> str:
         value, interval = self._numbers(values, "")
@@ -105,9 +119,9 @@ class _Reporter:
         value = value.removeprefix("-")  # which the direction says
         details = [interval or "the data cannot show its error"]
         if interval and self.df is not None:
-            j = self.model.parameters.names.index(said.name)
-            row = self.table.iloc[j]
-            details.append(wording.t_test(row.statistic, self.df[j], row.p_value))
+            row = self._row(said)
+            df = row.get("df", self.df[said.position])
+            details.append(wording.t_test(row.statistic, df, row.p_value))
         claim = said.claim(what, value, direction, past=True)
         return f"{claim}{said.where} ({', '.join(details)})."
 
@@ -124,7 +138,7 @@ class _Reporter:
     def unreadable(self, said: Sequence[Statement]) -> list[str]:
         """A curve is tested as a whole. Anything else is only named, with the reason."""
         recipe, found = self.design.recipe, []
-        curves: dict[tuple[str, ...], list[str]] = {}
+        curves: dict[tuple[str, ...], list[Statement]] = {}
         others: dict[str, list[str]] = {}
         for one in said:
             nodes = [variable.node for variable, _ in one.reading.term.parts]
@@ -133,38 +147,49 @@ class _Reporter:
                     "the data lack the combinations that would tell them apart, so some are aliased"
                 )
             elif one.reading.obstacle == "curve":
-                curves.setdefault(tuple(sorted(recipe.inputs_of(*nodes))), []).append(one.name)
+                curves.setdefault(tuple(sorted(recipe.inputs_of(*nodes))), []).append(one)
                 continue
             else:
                 cause = one.obstacle
             term = " by ".join(map(phrases.plain_name, nodes)) or "the intercept"
             others.setdefault(cause, []).append(term)
-        for inputs, coefficients in curves.items():
-            what = inputs[0] if len(inputs) == 1 else f"the interaction of {joined(inputs)}"
-            found.append(
-                f"The relation with {what} was modelled as a curve{self._joint(coefficients)}, "
-                "whose single coefficients have no reading of their own."
-            )
+        found += [self._curve(inputs, parts) for inputs, parts in curves.items()]
         for cause, terms in others.items():
             named = joined(list(dict.fromkeys(terms)))
             found.append(f"We leave out coefficients of {named}, because {cause}.")
         return found
 
-    def _joint(self, coefficients: Sequence[str]) -> str:
-        if self.df is None:
-            return ""
-        rows = np.array([self.model.parameters.names.index(name) for name in coefficients])
-        test = self.model.uncertain.as_printed()[rows].joint_test()
-        return "" if np.isnan(test.p_value) else f" ({joint_test(test)})"
+    def _curve(self, inputs: Sequence[str], parts: Sequence[Statement]) -> str:
+        """Its coefficients are tested together, where the predictors that change it are held."""
+        recipe = self.design.recipe
+        moves = {move.variable.label: move for one in parts for move in one.reading.moves}.values()
+        held = [m for m in moves if not set(recipe.inputs_of(m.variable.node)) & set(inputs)]
+        within = recipe.inputs_of(*(m.variable.node for m in moves if m.role == "within"))
+        along = [name for name in inputs if name not in within] or inputs
+        what = along[0] if len(along) == 1 else f"the interaction of {joined(along)}"
+        each = f" for each level of {joined(within)}" if along != inputs and within else ""
+        start = f"The relation with {what} was modelled as a curve{each}"
+        end = "whose single coefficients have no reading of their own"
+        if self.df is None or not all(one.reading.moves for one in parts):
+            return f"{start}, {end}."
+        if np.isnan((test := self._values(parts).joint_test()).p_value):
+            return f"{start}, {end}."
+        if not held:
+            return f"{start} ({joint_test(test)}), {end}."
+        others = joined(recipe.inputs_of(*(move.variable.node for move in held)))
+        return (
+            f"{start}, {end}. The model let it vary with {others}, so we tested it"
+            f"{phrases.place(held, self.design, self.names)} ({joint_test(test)})."
+        )
 
     def variances(self, names: Naming) -> list[str]:
         parameters, found = self.model.parameters, []
         sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
         for grouping in self.design.recipe.groupings:
-            effects = effect_names(self.model, grouping, names)
-            spreads = [f"{self._value(next(sds))} for {effect}" for effect in effects]
+            effects = varying_effects(self.model, grouping, names)
+            spreads = [f"{self._value(next(sds), e.multiple)} for {e.name}" for e in effects]
             links = [
-                f"{self._value(j)} between {effects[a]} and {effects[b]}"
+                f"{self._value(j)} between {effects[a].name} and {effects[b].name}"
                 for a, b in correlated_pairs(grouping)
                 if not np.isnan(self.points[j := next(correlations)])
             ]
@@ -198,11 +223,11 @@ class _Reporter:
                 found.append(self._level(sigma.subject, ends, one.where))
         return found
 
-    def _value(self, j: int) -> str:
+    def _value(self, j: int, multiple: float = 1) -> str:
         if j >= len(self.table):
-            return figure(self.points[j])
-        row = self.table.iloc[j]
-        value, interval = self._numbers([row.estimate, row.lower, row.upper], "")
+            return figure(multiple * self.points[j])
+        ends = self.table.iloc[j][["estimate", "lower", "upper"]]
+        value, interval = self._numbers(list(multiple * ends), "")
         return f"{value} ({interval})" if interval else value
 
 

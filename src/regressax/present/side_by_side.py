@@ -10,6 +10,7 @@ import pandas as pd
 from regressax.designs.comparable import same_rows
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
+from regressax.families import Family
 from regressax.inference.fitted import Fitted, aliased
 from regressax.inference.summary import Style
 from regressax.parameters import COEFFICIENT_BLOCKS
@@ -33,6 +34,7 @@ _NUMBERS = ["estimate", "std_error", "lower", "upper", "statistic", "df", "p_val
 @dataclass(frozen=True, eq=False)
 class FitTable:
     recipe: Recipe
+    family: Family
     parameters: pd.DataFrame
     """The columns of `.tidy()`, each row's `block`, and why it is `withheld`, if it is.
 
@@ -79,7 +81,9 @@ def fit_table(
     table = table.assign(block=blocks, withheld=withheld).set_axis(_row_keys(model, blocks))
     method = (model.uncertain.method(Style(level)),)
     symbol = ratio_symbol(model.uncertain.df)
-    return FitTable(recipe, table, statistics, symbol, _scale(model), method, tuple(cautions))
+    return FitTable(
+        recipe, model.family, table, statistics, symbol, _scale(model), method, tuple(cautions)
+    )
 
 
 def _row_keys(model: Fitted, blocks: Sequence[str]) -> pd.MultiIndex:

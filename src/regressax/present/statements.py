@@ -10,7 +10,13 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.effects.question import event_of
-from regressax.effects.readings import Reading, compared_rows, read_coefficients
+from regressax.effects.readings import (
+    Reading,
+    coefficient_weights,
+    compared_rows,
+    read_coefficients,
+    within_data,
+)
 from regressax.effects.scales import response_transform
 from regressax.formula.tree import Name
 from regressax.inference.fitted import Fitted, aliased, coefficient_columns
@@ -28,6 +34,8 @@ _OBSTACLES = {
 
 class Statement(NamedTuple):
     name: str
+    position: int
+    """Among the parameters."""
     reading: Reading
     estimate: float
     """NaN if it is aliased."""
@@ -42,6 +50,19 @@ class Statement(NamedTuple):
     def multiple(self) -> float:
         """What the coefficient must be multiplied by to give the change as it is worded."""
         return math.prod(change.multiple for change in self.changes)
+
+    def weights(self, model: Fitted) -> Array:
+        """On the uncertain parameters, whose weighted sum is what this says."""
+        design, weights = model.design, np.zeros(len(model.uncertain))
+        rows = model.parameters.positions("b")
+        if self.position not in rows:
+            assert design.recipe.sigma is not None
+            rows = model.parameters.positions("b_sigma")
+            weights[rows] = coefficient_weights(self.reading, design.recipe.sigma)
+        else:
+            own = coefficient_weights(self.reading, design.recipe)
+            weights[rows] = own[coefficient_columns(design)]
+        return weights
 
     def subject(self, response: Phrasing) -> str:
         """In an interaction, each change but the last nests inside the subject."""
@@ -64,7 +85,7 @@ class Statement(NamedTuple):
         start = f"The {subject} {plural if subject.startswith('odds') else singular} {amount}"
         if last.per:
             return f"{start} {direction} for each {last.per}"
-        than = "as" if direction == "as high" else "than"
+        than = "as" if direction.endswith("as high") else "than"
         return f"{start} {direction} for {last.high} {than} for {last.low}"
 
 
@@ -83,16 +104,17 @@ def statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statemen
     rows = model.parameters.positions("b")
     labels = np.array(model.parameters.blocks["b"])
     left_out = aliased(model)[rows]
+    response = Phrasing.of(design, model.family)
     readings = list(read_coefficients(recipe))
     for j, column in enumerate(coefficient_columns(design)):
-        found = Statement(str(labels[j]), readings[column], float(points[rows[j]]))
+        found = Statement(str(labels[j]), rows[j], readings[column], float(points[rows[j]]))
         if left_out[j]:
             yield found._replace(estimate=np.nan, obstacle="it is aliased")
         elif partners := labels[left_out][model.undetermined[j] != 0].tolist():
             cause = f"the data cannot separate it from {joined(partners)}, which is aliased"
             yield found._replace(obstacle=cause)
         else:
-            yield _read(found, design, names)
+            yield describe(found, design, names, response)
 
 
 def sigma_statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statement]:
@@ -101,17 +123,21 @@ def sigma_statements(model: Fitted, points: Array, names: Naming) -> Iterator[St
         return
     design, rows = replace(model.design, recipe=recipe), model.parameters.positions("b_sigma")
     for row, reading in zip(rows, read_coefficients(recipe), strict=True):
-        found = Statement(model.parameters.names[row], reading, float(points[row]))
-        yield _read(found, design, names)
+        found = Statement(model.parameters.names[row], row, reading, float(points[row]))
+        yield describe(found, design, names, Phrasing.of_sigma(model.family))
 
 
-def _read(found: Statement, design: Design, names: Naming) -> Statement:
-    if found.reading.obstacle:
-        return found._replace(obstacle=_OBSTACLES[found.reading.obstacle])
-    moves = found.reading.moves
-    changes = [phrases.step(m.variable, design) for m in moves if m.role == "step"]
-    changes += [phrases.comparison(m, names) for m in moves if m.role == "compare"]
-    return found._replace(changes=changes, where=_where(found.reading, design, names))
+def describe(found: Statement, design: Design, names: Naming, response: Phrasing) -> Statement:
+    """With its reading put into words. A paper's is made within the data."""
+    reading = within_data(found.reading, design) if names.tidy else found.reading
+    if reading.obstacle:
+        return found._replace(reading=reading, obstacle=_OBSTACLES[reading.obstacle])
+    changes = [phrases.step(m.variable, design) for m in reading.moves if m.role == "step"]
+    changes += [phrases.comparison(m, names) for m in reading.moves if m.role == "compare"]
+    where = _where(reading, design, names)
+    if response.link and phrases.takes_means(reading.moves, design.recipe):
+        where += f", with means taken on the {response.link} scale"
+    return found._replace(reading=reading, changes=changes, where=where)
 
 
 def _where(reading: Reading, design: Design, names: Naming) -> str:
@@ -146,13 +172,13 @@ def level(model: Fitted, values: Sequence[float]) -> tuple[str, list[float], str
         transform = None if offsets or isinstance(node, Name) else response_transform(design)
         if transform is None:
             return f"expected {node.text}", list(values), " plus the offset" if offsets else ""
-        kind = "mean" if transform.bend == 1 else "median"
-        return f"{kind} {transform.column}", transform.undo(values).tolist(), ""
+        subject = f"{transform.centre} of {transform.column}"
+        return subject, transform.undo(values).tolist(), ""
     if design.outcome == "ordered":
         return f"latent {node.text}", list(values), ""
     after = " where the offset is 0" if offsets else ""
     if not family.wording.expected:
-        return f"median {node.text}", np.exp(values).tolist(), after
+        return f"geometric mean of {node.text}", np.exp(values).tolist(), after
     noun = "probability" if design.outcome == "binary" else "expected count"
     return f"{noun} of {event_of(design)}", family.link.inverse(np.array(values)).tolist(), after
 

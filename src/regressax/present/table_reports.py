@@ -8,8 +8,7 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.effects.effect import Effect
 from regressax.effects.predictors import show
-from regressax.formula.parser import parse
-from regressax.formula.tree import Chain, children
+from regressax.formula.terms import variables_in
 from regressax.frequentist.anova.tables import TestTable
 from regressax.frequentist.ttest import TTestResult
 from regressax.words import counted, figure, joined
@@ -104,14 +103,12 @@ class Ranking(Results):
 
 
 def _term_name(label: str) -> str:
-    tree = parse(label)
-    if isinstance(tree, Chain):
-        return f"the interaction of {joined([plain_name(node) for node in children(tree)])}"
-    return plain_name(tree)
+    names = [plain_name(node) for node in variables_in(label)]
+    return f"the interaction of {joined(names)}" if len(names) > 1 else names[0]
 
 
 def estimates(effect: Effect, table: pd.DataFrame) -> str:
-    df, width = effect.values.df, effect.grid.shape[1]
+    df, width = effect.tested.df, effect.grid.shape[1]
     kind = "CI" if df is not None else "interval"
     parts = []
     for i, (_, row) in enumerate(table.head(_MOST_ROWS).iterrows()):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from regressax.words import percent
+from regressax.words import figure, percent
 
 
 def shared_decimals(estimate: float, lower: float, upper: float) -> list[str]:
@@ -14,6 +14,8 @@ def shared_decimals(estimate: float, lower: float, upper: float) -> list[str]:
     places = max(0, 1 - math.floor(math.log10(size))) if math.isfinite(size) else 2
     if places > 8 or max(abs(n) for n in numbers) >= 1e15:
         return [f"{number:.2e}" for number in numbers]
+    if min(lower, upper) > 0 and round(estimate, places) == 0:  # a ratio, say, with a long tail
+        return [figure(number, 2) for number in numbers]
     return [f"{round(number, places) + 0.0:.{places}f}" for number in numbers]
 
 

@@ -1,6 +1,7 @@
 """One netCDF file: written whole or not at all, and checked before it is believed."""
 
 import hashlib
+import importlib.metadata
 import json
 import os
 import shutil
@@ -35,6 +36,10 @@ def as_path(path: PathLike) -> Path:
     return Path(path).expanduser().resolve()
 
 
+def release() -> str:
+    return importlib.metadata.version("regressax")
+
+
 def write(path: PathLike, contents: Contents) -> None:
     import xarray as xr
 
@@ -47,7 +52,12 @@ def write(path: PathLike, contents: Contents) -> None:
     tree[_GROUP] = xr.Dataset(
         {n: ([f"{n}.{i}" for i in range(a.ndim)], a) for n, a in arrays.items()}
     )
-    tree.attrs = {"format": _GROUP, "format_version": VERSION, "sha256": _checksum(tree)}
+    tree.attrs = {
+        "format": _GROUP,
+        "format_version": VERSION,
+        "release": release(),
+        "sha256": _checksum(tree),
+    }
     # HDF5 crashes the process when a write fails, so it only ever writes to memory.
     replace_file(path, tree.to_netcdf(engine="h5netcdf"))
 

@@ -26,7 +26,8 @@ def test_a_report_speaks_on_the_responses_own_scale(vowels):
     report = vowels.report()
     assert (
         f"The geometric mean of v1_duration was {drop} lower for voiceless than for voiced "
-        f"(95% confidence interval [-{most}, -{least}], t({row.df:.2f}) = {row.statistic:.2f}, p = .039)"
+        f"(95% confidence interval [-{most}, -{least}], "
+        f"t({row.df:.2f}) = {row.statistic:.2f}, p = .039)"
     ) in report
     assert "17 levels of speaker and 27 levels of word" in report
     assert "c2_phonationvoiceless" not in report

@@ -28,9 +28,9 @@ def require_proper(task: Task) -> float:
         _require_full_rank(recipe, task.triangle, ["", *task.blocks["b"]], [FLAT, *priors], "b")
     else:
         _require_full_rank(recipe, task.triangle, task.blocks["b"], priors, "b")
-    if recipe.sigma and task.sigma_triangle:
+    if recipe.parameters.get("sigma") and task.sigma_triangle:
         names, own = task.blocks["b_sigma"], task.priors_of("b_sigma")
-        _require_full_rank(recipe.sigma, task.sigma_triangle, names, own, "b_sigma")
+        _require_full_rank(recipe.parameters["sigma"], task.sigma_triangle, names, own, "b_sigma")
 
     flat = sum(prior.spec is None for prior in priors)
     sds = iter(task.priors_of("sd"))

@@ -97,7 +97,7 @@ class Task:
     @property
     def is_normal(self) -> bool:
         """Whether that noise is also of one size."""
-        return self.has_normal_noise and not self.design.recipe.sigma
+        return self.has_normal_noise and not self.design.recipe.parameters.get("sigma")
 
     @property
     def total_weight(self) -> float:
@@ -111,7 +111,7 @@ class Task:
 
     @property
     def sigma_centres(self) -> Array:
-        recipe, triangle = self.design.recipe.sigma, self.sigma_triangle
+        recipe, triangle = self.design.recipe.parameters.get("sigma"), self.sigma_triangle
         return _centres(recipe, triangle) if recipe and triangle else np.zeros(0)
 
     @property
@@ -143,7 +143,9 @@ class Task:
     def _identity(self) -> tuple[object, ...]:
         """Nothing here depends on the last bits of a sum, which differ between libraries."""
         recipe = self.design.recipe
-        formulas = [part and part.text for part in (recipe.formula, recipe.formula.sigma)]
+        formulas = [
+            part and part.text for part in (recipe.formula, recipe.formula.parameters.get("sigma"))
+        ]
         codings = {
             label: (c.levels, c.values.round(9).tolist()) for label, c in recipe.codings.items()
         }
@@ -182,7 +184,9 @@ def check_formula(family: Family, formula: Formula) -> None:
         raise RegressaxError(
             f"Successes out of trials need family='binomial', and this is {family.name!r}."
         )
-    if formula.sigma and "sigma" not in family.own:
+    if any(part.groups for part in formula.parameters.values()):
+        raise RegressaxError("`sigma` is a formula such as '~ g', with no group term or offset.")
+    if formula.parameters and "sigma" not in family.own:
         raise RegressaxError(
             f"The {family.name} family has no sigma to predict. Leave `sigma` out."
         )
@@ -218,7 +222,10 @@ def set_up(
     is_plain = not (design.recipe.formula.offsets or design.weights)
 
     def summarise(block: Block) -> tuple[Triangle | None, ...]:
-        frame, sigma = block.frame, block.sigma_columns()
+        frame, sigma = (
+            block.frame,
+            block.parameter_columns("sigma") if block.recipe.parameters else None,
+        )
         offset = np.zeros(len(frame.y)) if frame.offset is None else frame.offset
         return (
             triangle_of(block.columns, target_of(family, block), frame.weights, hardware),

@@ -64,10 +64,9 @@ class Block:
             for grouping in self.recipe.groupings
         ]
 
-    def sigma_columns(self) -> Array | None:
-        if self.recipe.sigma is None:
-            return None
-        return self.recipe.sigma.build_columns(self.frame.values, len(self.frame.y))
+    def parameter_columns(self, name: str) -> Array:
+        """Those of a parameter's own formula, one to a row."""
+        return self.recipe.parameters[name].build_columns(self.frame.values, len(self.frame.y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,7 +218,13 @@ class Design:
         if not self.dropped and (node := self.recipe.formula.response):
             # With no rows to drop, the other columns need not be read at all.
             bare = replace(
-                framer.formula, terms=(), offsets=(), groups=(), removed=(), trials=None, sigma=None
+                framer.formula,
+                terms=(),
+                offsets=(),
+                groups=(),
+                removed=(),
+                trials=None,
+                parameters={},
             )
             framer = replace(framer, formula=bare, weights=None, cluster=None)
             columns = self.recipe.inputs_of(node)

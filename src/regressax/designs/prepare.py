@@ -68,7 +68,7 @@ def prepare(
     cluster: str | None = None,
     spare: Collection[str] = (),
     *,
-    sigma: str | None = None,
+    parameters: Mapping[str, str] | None = None,
     outcome: Outcome = "numbers",
     check: Callable[[Formula], None] = require_plain,
 ) -> Design:
@@ -81,7 +81,7 @@ def prepare(
             raise RegressaxError(f"`{name}` is the name of a column. Add the values to the data.")
     frame = data if is_dask(data) else with_columns(data)
     header = column_names(frame.columns, text)
-    formula = read_formula(text, header, spare, sigma)
+    formula = read_formula(text, header, spare, parameters)
     check(formula)
     for caution in formula.cautions:
         warn(caution)

@@ -14,8 +14,9 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.algebra import MAX_COLUMNS
-from regressax.formula.terms import Formula, read_formula
+from regressax.formula.terms import Formula, GroupTerm, read_formula
 from regressax.formula.tree import Node
+from regressax.parameters import MAIN
 from regressax.words import counted
 
 from .codings import Coding, coding_record, make_coding, read_coding
@@ -94,13 +95,36 @@ class Grouping(NamedTuple):
     name: str
     groups: GroupLevels
     effects: tuple["Recipe", ...]
-    blocks: tuple[int, ...]
-    """The sizes of the runs of columns whose effects are correlated."""
+    terms: tuple[GroupTerm, ...]
+    """In the order of `effects`. Those that share an id stand side by side."""
+
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """The sizes of the runs of columns whose effects are correlated."""
+        sizes: list[int] = []
+        for i, (term, recipe) in enumerate(zip(self.terms, self.effects, strict=True)):
+            width = len(recipe.columns)
+            if i and term.id and term.id == self.terms[i - 1].id:
+                sizes[-1] += width
+            else:
+                sizes += [width] if term.correlated else [1] * width
+        return tuple(sizes)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """For each column, the parameter whose linear predictor it enters."""
+        pairs = zip(self.terms, self.effects, strict=True)
+        return tuple(term.parameter for term, recipe in pairs for _ in recipe.columns)
+
+    def enters(self, parameter: str = MAIN) -> Array:
+        """Which columns are that parameter's."""
+        return np.array(self.targets) == parameter
 
     @property
     def columns(self) -> list[str]:
         """As brms names them."""
-        return [brms_name(name) for recipe in self.effects for name in recipe.columns]
+        names = [name for recipe in self.effects for name in recipe.columns]
+        return list(map(brms_name, names, self.targets))
 
     @property
     def variables(self) -> list[Node]:
@@ -124,7 +148,7 @@ class Recipe:
     inputs: Mapping[str, Input]
     """The kind of each column of the data that the formula reads."""
     all_variables: Mapping[str, Variable]
-    """Those of the group terms and of sigma's formula too."""
+    """Those of the group terms and of other parameters' formulas too."""
     groups: Mapping[str, GroupLevels] = field(default_factory=dict)
     outcomes: tuple[str, ...] = ()
     """The response's levels, if it has any."""
@@ -139,17 +163,17 @@ class Recipe:
         groupings = []
         for name, groups in self.groups.items():
             terms = [term for term in self.formula.groups if term.group == name]
-            effects, blocks = tuple(self._part(term.effects) for term in terms), []
-            for term, recipe in zip(terms, effects, strict=True):
-                width = len(recipe.columns)
-                blocks += [width] if term.correlated else [1] * width
-            groupings.append(Grouping(name, groups, effects, tuple(blocks)))
+            first = [term.id for term in terms].index
+            places = {term: first(term.id) if term.id else i for i, term in enumerate(terms)}
+            terms.sort(key=places.__getitem__)
+            effects = tuple(self._part(term.effects) for term in terms)
+            groupings.append(Grouping(name, groups, effects, tuple(terms)))
         return tuple(groupings)
 
     @cached_property
-    def sigma(self) -> "Recipe | None":
-        """The columns that predict log sigma, if it has a formula."""
-        return None if self.formula.sigma is None else self._part(self.formula.sigma)
+    def parameters(self) -> dict[str, "Recipe"]:
+        """The population-level columns of each of the family's parameters that has a formula."""
+        return {name: self._part(formula) for name, formula in self.formula.parameters.items()}
 
     def _part(self, formula: Formula) -> "Recipe":
         return Recipe(formula, self.learned, self.inputs, self.all_variables)
@@ -288,7 +312,7 @@ class Recipe:
                     label: coding_record(v.coding) if v.coding else v.width
                     for label, v in self.all_variables.items()
                 },
-                "sigma": self.formula.sigma and self.formula.sigma.text,
+                "parameters": {name: f.text for name, f in self.formula.parameters.items()},
                 "groups": {name: [g.names, g.cells.tolist()] for name, g in self.groups.items()},
                 "outcomes": self.outcomes,
             }
@@ -303,7 +327,7 @@ class Recipe:
         }
         header = dict.fromkeys([*record["dot"], *inputs])
         spare = set(header) - set(record["dot"])
-        formula = read_formula(record["formula"], header, spare, record.get("sigma"))
+        formula = read_formula(record["formula"], header, spare, record.get("parameters"))
         variables = {}
         for node in formula.all_variables:
             saved = record["variables"][node.text]
@@ -317,8 +341,9 @@ class Recipe:
         return cls(formula, record["learned"], inputs, variables, groups, outcomes)
 
 
-def brms_name(column: str) -> str:
-    return "Intercept" if column == "(Intercept)" else column
+def brms_name(column: str, parameter: str = MAIN) -> str:
+    name = "Intercept" if column == "(Intercept)" else column
+    return name if parameter == MAIN else f"{parameter}_{name}"
 
 
 def cross(pieces: Sequence[Array]) -> Array:

@@ -82,7 +82,7 @@ def slopes(question: Question, spec: str, by: Names | None, at: At, weights: str
             f"This model sees {x} only in steps, as through rank or round, so it has no slope. "
             f"Compare .marginal_means() at two values of {x}, or give the steps a column."
         )
-    sigma = recipe.sigma
+    sigma = recipe.parameters.get("sigma")
     if sigma and x in sigma.predictors and (question.is_curved or question.wants_means):
         raise RegressaxError(
             f"Here the mean also moves with sigma, which depends on {x}. Use scale='link', or "
@@ -148,7 +148,11 @@ def _reference_grid(
 def _reshaping(question: Question, grid: ReferenceGrid) -> set[str]:
     """The predictors that move what is shown other than by shifting one linear predictor."""
     formula, read_by = question.design.recipe.formula, grid.predictors.read_by
-    found = set(read_by(formula.sigma.variables)) if formula.sigma else set()
+    found = (
+        set(read_by(formula.parameters["sigma"].variables))
+        if formula.parameters.get("sigma")
+        else set()
+    )
     if question.over is not None:
         found.update(read_by(node for term in formula.groups for node in term.effects.variables))
     if question.over == "data":

@@ -80,7 +80,11 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
     also = [
         *(node for grouping in groupings for node in grouping.variables),
         *(node for grouping in named for node in grouping.groups.nodes),
-        *(recipe.sigma.formula.variables if recipe.sigma and (with_sigma or noisy) else ()),
+        *(
+            recipe.parameters["sigma"].formula.variables
+            if recipe.parameters.get("sigma") and (with_sigma or noisy)
+            else ()
+        ),
         *(node for node in (trials, weights) if node is not None),
     ]
     table = design.complete_rows if data is None else recipe.read(data, also)

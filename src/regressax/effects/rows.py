@@ -50,7 +50,9 @@ def build_rows(
         x=matrix(recipe),
         offset=np.hstack([none, *offsets]).sum(axis=1),
         z=tuple(matrix(*grouping.effects) for grouping in recipe.groupings) if groups else (),
-        sigma=matrix(recipe.sigma) if sigma and recipe.sigma else None,
+        sigma=matrix(recipe.parameters["sigma"])
+        if sigma and recipe.parameters.get("sigma")
+        else None,
     )
 
 

@@ -90,7 +90,10 @@ def brm(
     )
 
     data, check = snapshot(data), partial(check_formula, chosen)
-    design = prepare(formula, data, contrasts, sigma=sigma, outcome=chosen.outcome, check=check)
+    formulas = {} if sigma is None else {"sigma": sigma}
+    design = prepare(
+        formula, data, contrasts, parameters=formulas, outcome=chosen.outcome, check=check
+    )
     task = set_up(require_columns(design), chosen, priors, settings, hardware)
     posterior = Posterior(data, spec, _sample(task) if file is None else _kept(spec, task, file))
     for trouble in posterior._troubles:

@@ -43,7 +43,7 @@ class Algebra:
             case Literal(0 | 1 as one):
                 self.intercept = keep == bool(one)
                 return []
-            case Brackets(Chain(_, (("|" | "||", _),)) as bar):
+            case Brackets(Chain(_, (("|" | "||", _),) | (("|", _), ("|", _))) as bar):
                 return self.distinct(map(self.variable, self.spell_out(bar)))
             case Brackets(inner) if is_condition(inner):
                 return [self.variable(inner)]

@@ -1,27 +1,33 @@
 """What a formula means, before any data has been seen."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
 from regressax.errors import RegressaxError
+from regressax.parameters import MAIN
+from regressax.words import joined
 
 from .algebra import Algebra, bits, is_condition
 from .parser import parse
 from .response import read_left
 from .tokens import tokenize
-from .tree import Brackets, Call, Chain, Name, Node, Unary, substitute, walk
+from .tree import Brackets, Call, Chain, Literal, Name, Node, Unary, substitute, walk
 
 
 class GroupTerm(NamedTuple):
-    """`(effects | factor)`, or with `||` when the effects are not correlated."""
+    """`(effects | factor)` or `(effects | id | factor)`, or with `||` for uncorrelated effects."""
 
     effects: "Formula"
     factor: tuple[Node, ...]
     """The variables whose combinations are the groups."""
     correlated: bool
+    parameter: str = MAIN
+    """The one whose linear predictor the effects enter."""
+    id: str | None = None
+    """Terms that share one have correlated effects, as in brms."""
 
     @property
     def group(self) -> str:
@@ -32,7 +38,8 @@ class GroupTerm(NamedTuple):
         effects = self.effects.right_side
         if self.effects.intercept and self.effects.terms:
             effects = f"1 + {effects}"
-        return f"({effects} {'|' if self.correlated else '||'} {_written(self.factor)})"
+        bar = f"| {self.id} |" if self.id else "|" if self.correlated else "||"
+        return f"({effects} {bar} {_written(self.factor)})"
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Formula:
     terms: tuple[tuple[Node, ...], ...]
     offsets: tuple[Node, ...]
     groups: tuple[GroupTerm, ...]
+    """Those of the other `parameters` too."""
     removed: tuple[Node, ...]
     """Variables that are in no term. As in R, a row that misses one is still incomplete."""
     intercept: bool
@@ -53,8 +61,10 @@ class Formula:
     response: Node | None = None
     trials: Node | None = None
     weights: str | None = None
-    sigma: "Formula | None" = None
-    """The predictors of log sigma."""
+    parameter: str = MAIN
+    """The one that this predicts."""
+    parameters: Mapping[str, "Formula"] = field(default_factory=dict, hash=False)
+    """The formulas of the family's other parameters, each for that one's link scale."""
 
     @property
     def variables(self) -> tuple[Node, ...]:
@@ -63,9 +73,8 @@ class Formula:
 
     @property
     def predictors(self) -> tuple["Formula", ...]:
-        """Every part that makes columns: this one, each group term's effects, and sigma's."""
-        sigma = [] if self.sigma is None else [self.sigma]
-        return self, *(term.effects for term in self.groups), *sigma
+        """Every part that makes columns: this one, each group term's effects, and parameters'."""
+        return self, *(term.effects for term in self.groups), *self.parameters.values()
 
     @property
     def all_variables(self) -> tuple[Node, ...]:
@@ -84,8 +93,9 @@ class Formula:
         elif not self.intercept:
             start = ["0"]
         terms = [_written(term) for term in self.terms]
-        others = [part.text for part in (*self.offsets, *self.groups)]
-        if not start and not terms and self.groups:
+        groups = [term for term in self.groups if term.parameter == self.parameter]
+        others = [part.text for part in (*self.offsets, *groups)]
+        if not start and not terms and groups:
             start = ["1"]
         return " + ".join([*start, *terms, *others]) or "1"
 
@@ -125,7 +135,10 @@ def _is_bar(node: Node) -> bool:
 
 
 def read_formula(
-    text: str, columns: Collection[str], spare: Collection[str] = (), sigma: str | None = None
+    text: str,
+    columns: Collection[str],
+    spare: Collection[str] = (),
+    parameters: Mapping[str, str] | None = None,
 ) -> Formula:
     """Expand a formula. `.` stands for the `columns` that are neither response nor `spare`.
 
@@ -137,13 +150,23 @@ def read_formula(
     # A grouping column is no predictor, unless the formula names it as one.
     for node in walk(right):
         match node:
-            case Brackets(Chain(_, (("|" | "||", factor),))):
+            case Brackets(Chain(_, (*_, ("|" | "||", factor)))):
                 taken.update(_names(factor))
     dot = [name for name in columns if name not in taken] if Name(".") in walk(right) else []
     response, trials, weights = read_left(left)
     formula = _read_right(text, right, dot, columns, response)
-    spread = None if sigma is None else _read_sigma(sigma, columns)
-    return replace(formula, response=response, trials=trials, weights=weights, sigma=spread)
+    others = {name: _read_parameter(name, own, columns) for name, own in (parameters or {}).items()}
+    groups = tuple(term for part in (formula, *others.values()) for term in part.groups)
+    _check_ids(groups)
+    return replace(
+        formula,
+        response=response,
+        trials=trials,
+        weights=weights,
+        groups=groups,
+        parameters=others,
+        cautions=tuple(c for part in (formula, *others.values()) for c in part.cautions),
+    )
 
 
 def revise(old: Formula, new: str) -> str:
@@ -218,28 +241,49 @@ def _read_right(
 
 def _read_group(bar: Chain) -> list[GroupTerm]:
     """One term for each grouping that the right of the bar names: `a/b` names `a` and `a:b`."""
-    ((symbol, factors),) = bar.rest
+    *ids, (symbol, factors) = bar.rest
     effects, groupings = (
         _read_right(f"~ {side.text}", side, (), (), None) for side in (bar.first, factors)
     )
     nested = any(side.groups or side.offsets for side in (effects, groupings))
-    if nested or not groupings.terms or not (effects.terms or effects.intercept):
+    is_plain_id = all(isinstance(node, Name | Literal) for _, node in ids)
+    if nested or not is_plain_id or not groupings.terms or not (effects.terms or effects.intercept):
         raise RegressaxError(
             f"Cannot read ({bar.text}). A group term has what varies on the left and a grouping "
             "column on the right, as in (1 | speaker) or (1 + x | speaker)."
         )
-    return [GroupTerm(effects, factor, symbol == "|") for factor in groupings.terms]
+    shared = ids[0][1].text if ids else None
+    return [GroupTerm(effects, factor, symbol == "|", id=shared) for factor in groupings.terms]
 
 
-def _read_sigma(text: str, columns: Collection[str]) -> Formula:
+def _read_parameter(name: str, text: str, columns: Collection[str]) -> Formula:
+    if not isinstance(text, str):
+        raise RegressaxError(f"`{name}` is a formula such as '~ g', not {text!r}.")
     left, right = sides(text)
     formula = _read_right(text, right, (), columns, None)
-    plain = not (formula.groups or formula.offsets) and (formula.terms or formula.intercept)
-    if left not in (None, Name("sigma")) or not plain:
+    if (
+        left not in (None, Name(name))
+        or formula.offsets
+        or not (formula.terms or formula.intercept)
+    ):
         raise RegressaxError(
-            f"`sigma` is a formula such as '~ g', with no group term or offset, not {text!r}."
+            f"`{name}` is a formula such as '~ g + (1 | subject)', with a coefficient and no "
+            f"offset, not {text!r}."
         )
-    return formula
+    groups = tuple(term._replace(parameter=name) for term in formula.groups)
+    return replace(formula, parameter=name, groups=groups)
+
+
+def _check_ids(terms: Sequence[GroupTerm]) -> None:
+    """In each formula that uses an id, it must be for the same groupings."""
+    for shared in dict.fromkeys(term.id for term in terms if term.id):
+        own = [term for term in terms if term.id == shared]
+        each = {frozenset(t.group for t in own if t.parameter == term.parameter) for term in own}
+        if len(each) > 1:
+            raise RegressaxError(
+                f"The terms with | {shared} | are correlated, so they need one grouping factor, "
+                f"not {joined(list(dict.fromkeys(t.group for t in own)))}. Give each its own id."
+            )
 
 
 def _names(node: Node | None) -> list[str]:

@@ -141,7 +141,7 @@ def refused(refusal: Refusal, design: Design) -> RegressaxError:
 def _term_of(recipe: Recipe, factor: int, block: int) -> str:
     """The group term that a block of correlated effects comes from."""
     grouping = recipe.groupings[factor]
-    terms = [term for term in recipe.formula.groups if term.group == grouping.name]
+    terms = grouping.terms
     owners = [
         term.text
         for term, effects in zip(terms, grouping.effects, strict=True)

@@ -1,97 +1,86 @@
 """Say which variance or correlation of a singular fit is at its limit, and what is simpler."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.designs.recipe import Recipe, brms_name
+from regressax.designs.recipe import Grouping, Recipe
 from regressax.engines.penalised.groups import Groups
-from regressax.formula.terms import GroupTerm, sides
+from regressax.formula.terms import Formula, GroupTerm, sides
+from regressax.inference.variances import block_ranges
 from regressax.words import counted, joined
-
-
-class _Fitted(NamedTuple):
-    term: GroupTerm
-    recipe: Recipe
-    covariance: Array
-    rank: int
 
 
 def singular_note(recipe: Recipe, groups: Groups) -> list[str]:
     """What is at its limit, then what to do. Nothing, if the fit is not singular."""
     if not groups.singular:
         return []
-    terms, limits, kept = list(_terms(recipe, groups)), [], []
-    for fitted in terms:
-        limits += _limits(fitted)
-        if (simpler := _simpler(fitted)) is not None:
-            kept.append(simpler)
+    zeros, ties, kept = [], [], []
+    fits = zip(recipe.groupings, groups.factors, groups.covariances, strict=True)
+    for grouping, fit, matrix in fits:
+        pairs = list(zip(grouping.terms, grouping.effects, strict=True))
+        terms = [term.text for term, effects in pairs for _ in effects.columns]
+        varies = np.diag(matrix) > 0
+        zeros += [
+            f"the standard deviation of {grouping.columns[i]} in {terms[i]} is 0"
+            for i in np.flatnonzero(~varies)
+        ]
+        for block, rank in zip(block_ranges(grouping), fit.ranks, strict=True):
+            if rank < len(varying := [i for i in block if varies[i]]):
+                ties.append(_tie(grouping, matrix, varying, rank, terms[block.start]))
+        ends = np.cumsum([len(effects.columns) for effects in grouping.effects])
+        for (term, effects), own in zip(pairs, np.split(varies, ends[:-1]), strict=True):
+            kept += _without_zeros(term, effects, own)
+
     note = [
-        f"The fit is singular: {joined(limits)}.",
+        f"The fit is singular: {joined([*zeros, *ties])}.",
         "That is a result, and no failure to converge.",
     ]
-    if any(fitted.rank < np.count_nonzero(np.diag(fitted.covariance)) for fitted in terms):
+    if ties:
         note.append("Keep the effects that vary: without one, its test would reject too often.")
     if set(kept) == set(recipe.formula.groups):
         return note
-    right = replace(recipe.formula, groups=tuple(kept)).right_side
-    left = sides(recipe.formula.text)[0]
     without = "" if kept else ", with no group term,"
-    return [*note, f"A simpler model{without} is {left.text if left else ''} ~ {right}"]
+    return [*note, f"A simpler model{without} is {_written(recipe.formula, tuple(kept))}"]
 
 
-def _terms(recipe: Recipe, groups: Groups) -> Iterator[_Fitted]:
-    for grouping, fit, matrix in zip(
-        recipe.groupings, groups.factors, groups.covariances, strict=True
-    ):
-        terms = [term for term in recipe.formula.groups if term.group == grouping.name]
-        start = 0
-        ranks = iter(fit.ranks)
-        for term, effects in zip(terms, grouping.effects, strict=True):
-            own = slice(start, start + len(effects.columns))
-            rank = sum(islice(ranks, 1 if term.correlated else len(effects.columns)))
-            yield _Fitted(term, effects, matrix[own, own], rank)
-            start = own.stop
-
-
-def _limits(fitted: _Fitted) -> list[str]:
-    names, term = [brms_name(name) for name in fitted.recipe.columns], fitted.term
-    varies = np.diag(fitted.covariance) > 0
-    limits = [
-        f"the standard deviation of {name} in {term.text} is 0"
-        for name, positive in zip(names, varies, strict=True)
-        if not positive
-    ]
-    if fitted.rank < varies.sum() == 2:
-        i, j = np.flatnonzero(varies)
-        sign = "+1" if fitted.covariance[i, j] > 0 else "-1"
-        limits.append(f"the correlation of {names[i]} and {names[j]} in {term.text} is {sign}")
-    elif fitted.rank < varies.sum():
-        limits.append(
-            f"the correlations in {term.text} leave its {varies.sum()} effects only "
-            f"{counted(fitted.rank, 'dimension')} to vary in"
+def _tie(grouping: Grouping, matrix: Array, varying: list[int], rank: int, term: str) -> str:
+    if len(varying) > 2:
+        return (
+            f"the correlations in {term} leave its {len(varying)} effects only "
+            f"{counted(rank, 'dimension')} to vary in"
         )
-    return limits
+    i, j = varying
+    names, sign = grouping.columns, "+1" if matrix[i, j] > 0 else "-1"
+    return f"the correlation of {names[i]} and {names[j]} in {term} is {sign}"
 
 
-def _simpler(fitted: _Fitted) -> GroupTerm | None:
-    """The same fit, without the terms that do not vary and are part of none that does."""
-    variances, every = np.diag(fitted.covariance), fitted.recipe.terms
-    varying = [term for term in every if variances[term.columns].any()]
-    terms = [
-        term
-        for term in every
-        if term in varying or (term.parts and any(term.variables < t.variables for t in varying))
+def _without_zeros(term: GroupTerm, effects: Recipe, varies: Array) -> list[GroupTerm]:
+    """The same fit, without the effects that do not vary and are part of none that does."""
+    varying = [one for one in effects.terms if varies[one.columns].any()]
+    if not varying:
+        return []
+    slopes = [
+        one
+        for one in effects.terms
+        if one.parts and any(one.variables <= other.variables for other in varying)
     ]
-    intercept = any(not term.parts for term in terms)
-    if not intercept and any(v.coding for t in terms for v, whole in t.parts if not whole):
-        intercept = True  # or else a factor would get a column for every level
-    if not terms:
-        return None
-    nodes = tuple(tuple(v.node for v, _ in term.parts) for term in terms if term.parts)
-    effects = replace(fitted.term.effects, terms=nodes, intercept=intercept)
-    return fitted.term._replace(effects=effects, correlated=fitted.term.correlated or not nodes)
+    # Without an intercept, a factor would get a column for every level.
+    has_factor = any(variable.coding for one in slopes for variable, _ in one.parts)
+    intercept = term.effects.intercept and (has_factor or not varying[0].parts)
+    nodes = tuple(tuple(variable.node for variable, _ in one.parts) for one in slopes)
+    simpler = replace(term.effects, terms=nodes, intercept=intercept)
+    if simpler == term.effects:
+        return [term]
+    return [term._replace(effects=simpler, correlated=term.correlated or not nodes)]
+
+
+def _written(formula: Formula, groups: tuple[GroupTerm, ...]) -> str:
+    left = sides(formula.text)[0]
+    others = (
+        f", {name}='~ {replace(part, groups=groups).right_side}'"
+        for name, part in formula.parameters.items()
+    )
+    right = replace(formula, groups=groups).right_side
+    return f"{left.text if left else ''} ~ {right}{''.join(others)}"

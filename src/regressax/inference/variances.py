@@ -70,7 +70,8 @@ def covariances(recipe: Recipe, parameters: Parameters) -> list[Array]:
 def mean_variances(design: Design, parameters: Parameters) -> list[Array]:
     """For each grouping, by draws, the mean over the fitted rows of the variance that it adds."""
     roots = map(matrix_root, covariances(design.recipe, parameters))
-    factors = design.profile.group_factors
+    pairs = zip(design.profile.group_factors, design.recipe.groupings, strict=True)
+    factors = [factor * grouping.enters() for factor, grouping in pairs]
     return [np.sum((r @ root) ** 2, axis=(1, 2)) for r, root in zip(factors, roots, strict=True)]
 
 

@@ -102,7 +102,9 @@ def parameter_labels(recipe: Recipe, rename: Renamer) -> dict[str, list[str]]:
     """For each block of parameters that the design names. A rating has no intercept in `b`."""
     levels = list(map(rename, recipe.outcomes))
     thresholds = [f"Threshold: {lower} | {upper}" for lower, upper in pairwise(levels)]
-    spread = column_labels(recipe.sigma, rename) if recipe.sigma else []
+    spread = (
+        column_labels(recipe.parameters["sigma"], rename) if recipe.parameters.get("sigma") else []
+    )
     sds, correlations = [], []
     for grouping in recipe.groupings:
         group = group_label(grouping.groups.nodes, rename)

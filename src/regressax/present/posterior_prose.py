@@ -46,9 +46,11 @@ def _header(chains: Chains) -> list[str | Grid]:
         name = "bernoulli"
     links = {"mu": family.link.name} | {n: "identity" for n in family.own if n != "thresholds"}
     formulas = [f"Formula: {formula.text.strip()}"]
-    if formula.sigma:
+    if formula.parameters.get("sigma"):
         links["sigma"] = "log"
-        formulas.append(f"         sigma ~ {formula.sigma.text.partition('~')[2].strip()}")
+        formulas.append(
+            f"         sigma ~ {formula.parameters['sigma'].text.partition('~')[2].strip()}"
+        )
     dropped = f"; {design.dropped} deleted due to missingness" if design.dropped else ""
     iterations = f"iter = {settings.warmup + settings.draws}; warmup = {settings.warmup}; thin = 1"
     return [
@@ -94,7 +96,7 @@ def _notes(chains: Chains, style: Style) -> Iterator[str]:
         yield f"The event is {outcomes[-1]!r}, against {outcomes[0]!r}."
     elif outcomes:
         yield f"The thresholds lie between the levels {' < '.join(outcomes)}."
-    if design.recipe.sigma:
+    if design.recipe.parameters.get("sigma"):
         yield "The coefficients that begin with sigma_ are on the scale of log(sigma)."
     yield from prior_notes(chains.task.priors)
     if chains.task.settings.prior_only:

@@ -207,7 +207,7 @@ class _Reporter:
         return found
 
     def sigmas(self, names: Naming) -> list[str]:
-        if (recipe := self.design.recipe.sigma) is None:
+        if (recipe := self.design.recipe.parameters.get("sigma")) is None:
             return []
         sigma = Phrasing.of_sigma(self.model.family)
         found = []

@@ -56,9 +56,9 @@ class Statement(NamedTuple):
         design, weights = model.design, np.zeros(len(model.uncertain))
         rows = model.parameters.positions("b")
         if self.position not in rows:
-            assert design.recipe.sigma is not None
+            assert design.recipe.parameters.get("sigma") is not None
             rows = model.parameters.positions("b_sigma")
-            weights[rows] = coefficient_weights(self.reading, design.recipe.sigma)
+            weights[rows] = coefficient_weights(self.reading, design.recipe.parameters["sigma"])
         else:
             own = coefficient_weights(self.reading, design.recipe)
             weights[rows] = own[coefficient_columns(design)]
@@ -119,7 +119,7 @@ def statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statemen
 
 def sigma_statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statement]:
     """One for each coefficient of log sigma, if that has a formula."""
-    if (recipe := model.design.recipe.sigma) is None:
+    if (recipe := model.design.recipe.parameters.get("sigma")) is None:
         return
     design, rows = replace(model.design, recipe=recipe), model.parameters.positions("b_sigma")
     for row, reading in zip(rows, read_coefficients(recipe), strict=True):

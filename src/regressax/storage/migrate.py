@@ -1,5 +1,6 @@
 """Bring what an earlier format version holds up to the current one."""
 
+import json
 from dataclasses import replace
 from itertools import permutations
 from typing import Any
@@ -19,7 +20,21 @@ from .rows import dump_design, load_design
 
 
 def upgraded(version: int, contents: Contents) -> Contents:
-    return _from_version_1(contents) if version == 1 else contents
+    if version <= 1:
+        contents = _from_version_1(contents)
+    if version <= 2:
+        contents = _from_version_2(contents)
+    return contents
+
+
+def _from_version_2(contents: Contents) -> Contents:
+    """It had a formula for one parameter at most, which stood under that parameter's name."""
+    design = contents.record["design"]
+    recipe = json.loads(design["recipe"])
+    if text := recipe.pop("sigma", None):
+        recipe["parameters"] = {"sigma": text}
+    design = design | {"recipe": json.dumps(recipe)}
+    return contents._replace(record=contents.record | {"design": design})
 
 
 def _from_version_1(contents: Contents) -> Contents:

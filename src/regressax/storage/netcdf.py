@@ -15,7 +15,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
 
-VERSION = 2
+VERSION = 3
 _GROUP = "regressax"
 _CHECKED = (_GROUP, "posterior", "sample_stats")
 

@@ -50,9 +50,11 @@ def parameter_blocks(design: Design, family: Family) -> dict[str, list[str]]:
     blocks = {
         "thresholds": [f"Intercept[{k}]" for k in cuts],
         "b": [brms_name(recipe.columns[j]) for j in coefficient_columns(design)],
-        "b_sigma": [f"sigma_{brms_name(c)}" for c in recipe.sigma.columns] if recipe.sigma else [],
+        "b_sigma": [f"sigma_{brms_name(c)}" for c in recipe.parameters["sigma"].columns]
+        if recipe.parameters.get("sigma")
+        else [],
     }
-    replaced = ("thresholds", "sigma") if recipe.sigma else ("thresholds",)
+    replaced = ("thresholds", "sigma") if recipe.parameters.get("sigma") else ("thresholds",)
     blocks |= variance_names(recipe) | {own: [own] for own in family.own if own not in replaced}
     names = pd.Index([name for names in blocks.values() for name in names])
     if repeated := list(names[names.duplicated()]):
@@ -66,7 +68,11 @@ def _keys(recipe: Recipe, blocks: Mapping[str, Sequence[str]]) -> Iterator[tuple
         if block == "thresholds":
             yield from [("Intercept",)] * len(names)
         elif block in ("b", "b_sigma"):
-            centred = is_centred(recipe.sigma if recipe.sigma and block == "b_sigma" else recipe)
+            centred = is_centred(
+                recipe.parameters["sigma"]
+                if recipe.parameters.get("sigma") and block == "b_sigma"
+                else recipe
+            )
             intercept = "Intercept" if block == "b" else "sigma_Intercept"
             for name in names:
                 yield (name,) if centred and name == intercept else (block, f"b_{name}")

@@ -43,7 +43,7 @@ class _Drawn(NamedTuple):
         response = np.broadcast_arrays(*read_response(self.family, block))
         x = block.columns[self.columns]
         groups = block.group_rows()
-        sigma = block.sigma_columns()
+        sigma = block.parameter_columns("sigma") if block.recipe.parameters else None
         own = {name: parameters[name] for name in self.family.own if name in parameters}
         if "thresholds" in own:
             own["thresholds"] = own["thresholds"][:, None]

@@ -57,7 +57,7 @@ class Multilevel:
         require_overlap(task, term)
         hyper, expansion = guess_rows(working, term, factors)
         typical = hyper.place(np.zeros(hyper.root.shape[1]), np)
-        if task.design.recipe.sigma:
+        if task.design.recipe.parameters.get("sigma"):
             guessed = term.sigma(typical.values[hyper.structure.spans["b_sigma"]], np)
             term = replace(term, least_sigma=_LEAST_SIGMA * guessed)
         quadratic = quadratic_of(_over(expansion, typical.weight), term, working, factors)
@@ -177,7 +177,7 @@ class Multilevel:
 
     def _require_some_noise(self, hyper: Array) -> None:
         """Refuse chains that have left, along a level likelihood, for a sigma of zero."""
-        if self.term is None or not self.task.design.recipe.sigma:
+        if self.term is None or not self.task.design.recipe.parameters.get("sigma"):
             return
         log_sigma = hyper[self.hyper.structure.spans["b_sigma"]] @ self.term.sigma_columns
         if lost := int((log_sigma < np.log(self.term.least_sigma) - _RUNAWAY).sum()):

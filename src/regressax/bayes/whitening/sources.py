@@ -134,7 +134,7 @@ class _Reading(NamedTuple):
     def rows(self, block: Block) -> RowTerm:
         frame = block.frame
         groups = block.group_rows()
-        sigma = block.sigma_columns()
+        sigma = block.parameter_columns("sigma") if block.recipe.parameters else None
         size = len(frame.y)
         response = Response(*(part + np.zeros(size) for part in read_response(self.family, block)))
         term = RowTerm(

@@ -174,7 +174,7 @@ def test_bad_files(tmp_path):
             rx.load(path)
     fit.save(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 99
     with pytest.raises(rx.RegressaxError, match="newer regressax"):
         rx.load(path)
 

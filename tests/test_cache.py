@@ -2,12 +2,13 @@
 
 import os
 import threading
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
-from regressax import cache
+from regressax import RegressaxWarning, cache
 from regressax.runtime import Kernel
 from tests.support import run_python
 
@@ -113,3 +114,19 @@ def test_the_users_own_cache_is_used_instead(folder, tmp_path):
     )
     assert any((tmp_path / "theirs").iterdir())
     assert not folder.exists()
+
+
+def test_another_processor_has_its_own_entries(folder, compiled, monkeypatch):
+    total()
+    other = SimpleNamespace(fingerprint=lambda: 1)
+    monkeypatch.setattr(
+        cache, "xla_client", SimpleNamespace(get_topology_for_devices=lambda _: other)
+    )
+    total()
+    assert len(compiled) == len(list(folder.iterdir())) == 2
+
+
+def test_a_name_that_jax_has_dropped_is_reported(folder, monkeypatch):
+    monkeypatch.setattr(cache, "xla_client", SimpleNamespace())
+    with pytest.warns(RegressaxWarning, match="get_topology_for_devices"):
+        assert total() == 12_497_500

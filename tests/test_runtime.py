@@ -251,3 +251,15 @@ def test_overlapping_fits_give_blas_its_threads_back():
             first.__exit__(None, None, None)
             assert threads() <= {1}
         assert threads() == before
+
+
+@pytest.mark.parametrize("platforms", ["tpu", "absent,cpu"])
+def test_a_platform_that_cannot_serve_names_the_remedy(platforms):
+    code = """
+        import regressax as rx
+        try:
+            rx.brm("year ~ sex", rx.penguins())
+        except rx.RegressaxError as error:
+            print(error)
+    """
+    assert "JAX_PLATFORMS=cpu" in run_python(code, JAX_PLATFORMS=platforms)

@@ -354,3 +354,40 @@ def test_ordered_levels_that_were_saved_with_spaces_still_compare():
     built = rx.design("~ a + I(a == 'q')", toy(a=pd.Categorical(A, ordered=True)))
     saved = built.recipe.to_json().replace('"q"', '"q "')
     assert_close(rx.Recipe.from_json(saved).build(toy()), built.X)
+
+
+def test_a_polars_column_that_is_not_used_is_never_converted(monkeypatch):
+    from regressax.designs import table
+
+    converted, convert = set(), table._from_polars
+    monkeypatch.setattr(table, "_from_polars", lambda c: converted.add(c.name) or convert(c))
+    data = pl.DataFrame(toy()[["y", "x", "a"]].to_dict("list") | {"words": [["a", "b"]] * 8})
+    fit = rx.lm("y ~ a", data).update("y ~ x")
+    assert_printed(fit.coef, [1.233083, 1.436090])
+    assert len(fit.predict(data)) == 8
+    assert converted == {"y", "x", "a"}
+    with pytest.raises(rx.RegressaxError, match="'words' holds values such as"):
+        rx.lm("y ~ words", data)
+    with pytest.raises(rx.RegressaxError, match=r"collect\(\)"):
+        rx.lm("y ~ x", data.lazy())
+
+
+@pytest.mark.parametrize("ids", [("1", "1.0"), ("S1", "S01"), ("p7", "P007"), ("S1", "NA")])
+def test_ids_that_look_alike_or_missing_get_a_warning(ids):
+    data = toy(s=[*ids, "S2", "S3"] * 2)
+    with pytest.warns(rx.RegressaxWarning, match=repr(ids[1])):
+        rx.lmer("y ~ (1 | s)", data)
+
+
+def test_ids_that_differ_in_value_get_none(recwarn):
+    rx.lmer("y ~ (1 | s)", toy(s=["S1", "S10", "1.1", "1.01"] * 2))
+    assert not recwarn.list
+
+
+def test_huge_group_terms_and_ratings_are_refused_at_once():
+    rows = np.arange(6000)
+    data = {"y": rows % 3000, "x": np.sin(rows), "g": rows % 300, "h": rows // 600}
+    with pytest.raises(rx.RegressaxError, match=r"45,150 standard deviations.*\(1 \| h:g\)"):
+        rx.lmer("y ~ (factor(g) | h)", data)
+    with pytest.raises(rx.RegressaxError, match="at most 500 categories"):
+        rx.glm("y ~ x", data, family="cumulative")

@@ -222,3 +222,36 @@ def test_a_posterior_shares_the_rows_of_least_squares(exported):
     assert rows["Term"] == ["Estimate", "95% CI"] * 2
     table.loc["x", "ols"] = "edited"
     assert exported(table)["x"][0] == "edited"
+
+
+def test_a_tiny_coefficient_keeps_its_digits(exported):
+    gdp = 1e12 * (M.x + 1)
+    fit, slope = rx.lm("y ~ gdp", M.assign(gdp=gdp)), np.polyfit(gdp, M.y, 1)[0]
+    assert exported(fit)["gdp"][0] == f"{slope:.4g}"
+    assert f"{slope:.4g}" in str(fit.tidy())
+    varying = rx.lmer("y ~ gdp + (gdp | s)", M.assign(gdp=gdp))
+    assert float(exported(varying)["s: SD of gdp"][0]) == pytest.approx(
+        1e-12 * mixed().varcorr().estimate["sd_s__x"], rel=1e-3, abs=0
+    )
+
+
+def test_a_student_posterior_has_a_scale_and_no_sd(exported):
+    post = rx.brm("y ~ x", M, family="student", seed=1)
+    assert "Residual scale" in exported(post)
+
+
+def test_latex_names_what_its_glyphs_need(tmp_path):
+    def first_line(levels):
+        rx.export(rx.lm("y ~ v", M.assign(v=levels * 36)), tmp_path / "table.tex")
+        return (tmp_path / "table.tex").read_text("utf-8").splitlines()[0]
+
+    assert first_line(["é", "ł"]) == r"% Needs \usepackage{booktabs,graphicx}"
+    assert first_line(["e", "ą"]).endswith(r"\usepackage[T1]{fontenc}")
+    with pytest.warns(rx.RegressaxWarning, match="'ɛ'.*LuaLaTeX.*Charis SIL"):
+        assert re.search("fontspec.*Charis SIL.*LuaLaTeX", first_line(["e", "ɛ"]))
+
+
+def test_a_notebook_is_told_that_dollars_are_text():
+    fit = rx.lm("y ~ income", M.assign(income=["none", "$20k-$50k"] * 36))
+    for result in (fit, fit.tidy(), fit.report(), fit.explain(), fit.marginal_means("income")):
+        assert result._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore">')

@@ -245,3 +245,15 @@ def test_a_time_zone_without_a_name_keeps_its_instants(tmp_path):
     index = DAYS.tz_localize("dateutil/Europe/Rome")
     rx.lm("y ~ x", toy().set_axis(index)).save(tmp_path / "fit.nc")
     assert (rx.load(tmp_path / "fit.nc").augment().index == index).all()
+
+
+def test_another_releases_draws_are_kept_beside_the_new(tmp_path):
+    path = tmp_path / "post.nc"
+    old = rx.brm("y ~ x", toy(), seed=1, file=path)
+    with h5py.File(path, "r+") as file:
+        del file.attrs["release"]
+    with pytest.warns(rx.RegressaxWarning, match="kept in .*post.old.nc"):
+        rx.brm("y ~ x", toy(), seed=2, file=path)
+    assert rx.load(tmp_path / "post.old.nc").draws.equals(old.draws)
+    rx.brm("y ~ x", toy(), seed=3, file=path)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["post.nc", "post.old.nc"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from .curves import Derivative, reciprocal
 from .effect import Effect, by_category
 from .grid import ReferenceGrid
 from .inversion import Inversion
-from .predictors import At, Names, Predictors, Values, show
+from .predictors import At, Names, Predictors, Values
 from .question import Question
 from .rows import variable_slopes
 
@@ -196,7 +197,7 @@ def _answer(
         where = " on the link's scale" if is_linked else ""
         notes.append(f"Averaged over {joined(averaged)}{where}, with {weights} weights.")
     if held:
-        notes.append(f"Held at {', '.join(f'{n} = {show(v)}' for n, v in held.items())}.")
+        notes.append(f"Held at {', '.join(starmap(grid.predictors.setting, held.items()))}.")
     frame, by = grid.frame, []
     if question.categories:
         frame = by_category(frame, question.categories).reset_index(drop=True)

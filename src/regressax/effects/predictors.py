@@ -118,6 +118,10 @@ class Predictors:
     def typical(self, name: str) -> Any:
         return self.levels(name)[0] if name in self.categorical else self.moments(name).mean
 
+    def setting(self, name: str, value: Any) -> str:
+        """As in "age = 41.5"."""
+        return f"{name} = {show(value, self.design.profile.moments.get(Name(name).text))}"
+
     def typical_row(self) -> Table:
         """One row, with every predictor at its typical value."""
         return self.table({name: [self.typical(name)] for name in self.names})
@@ -249,6 +253,9 @@ def positions(values: Values) -> dict[str, Array]:
     return dict(zip(values, indices, strict=True))
 
 
-def show(value: Any) -> str:
-    """A grid value in a label or a sentence."""
-    return figure(value, 4) if isinstance(value, float) else label_of(value)
+def show(value: Any, seen: Moments | None = None) -> str:
+    """A grid value in a label or a sentence. One far from zero, as a year is, keeps more digits."""
+    if not isinstance(value, float):
+        return label_of(value)
+    spreads = abs(value) / seen.sd if seen and seen.sd else 0
+    return figure(value, 4 if spreads < 100 else min(15, 3 + int(math.log10(spreads))))

@@ -195,7 +195,7 @@ def _averages_zero(move: Move, recipe: Recipe) -> bool:
 
 def place(moves: Sequence[Move], design: Design, names: Naming) -> str:
     """Where some variables are held: " when x = 0, averaged over the levels of g"."""
-    recipe = design.recipe
+    recipe, predictors = design.recipe, Predictors(design)
     zeros = {m: zero_point(m.variable, recipe) for m in moves if not m.variable.coding}
     points, averages = [], []
     for move in moves:
@@ -208,10 +208,9 @@ def place(moves: Sequence[Move], design: Design, names: Naming) -> str:
             verb = "taking " if np.count_nonzero(move.weights) > 1 else ""
             points.append(verb + _levels(move, move.weights, Naming(names.tidy)))
         elif move.at_mean:
-            predictors = Predictors(design)
             for name in predictors.read_by([move.variable.node]):
                 which = "" if name in predictors.categorical else " (its mean)"
-                points.append(f"{name} = {show(predictors.typical(name))}{which}")
+                points.append(f"{predictors.setting(name, predictors.typical(name))}{which}")
         elif _averages_zero(move, recipe):
             columns = joined(recipe.inputs_of(move.variable.node))
             dropped = ", dropped rows included" if design.dropped else ""
@@ -222,7 +221,7 @@ def place(moves: Sequence[Move], design: Design, names: Naming) -> str:
             column, value = Name(zero[0]).text, zero[1]
             centred = label in (f"{name}({column})" for name in ("center", "scale", "rescale"))
             mean = centred or (value and math.isclose(value, design.profile.moments[column].mean))
-            points.append(f"{zero[0]} = {show(value)}{' (its mean)' if mean else ''}")
+            points.append(f"{predictors.setting(*zero)}{' (its mean)' if mean else ''}")
     when = f" when {joined(list(dict.fromkeys(points)))}" if points else ""
     return when + (f", averaged over {joined(averages)}" if averages else "")
 

@@ -134,16 +134,16 @@ def describe(found: Statement, design: Design, names: Naming, response: Phrasing
         return found._replace(reading=reading, obstacle=_OBSTACLES[reading.obstacle])
     changes = [phrases.step(m.variable, design) for m in reading.moves if m.role == "step"]
     changes += [phrases.comparison(m, names) for m in reading.moves if m.role == "compare"]
-    where = _where(reading, design, names)
-    if response.link and phrases.takes_means(reading.moves, design.recipe):
-        where += f", with means taken on the {response.link} scale"
+    where = _where(reading, design, names, response.link)
     return found._replace(reading=reading, changes=changes, where=where)
 
 
-def _where(reading: Reading, design: Design, names: Naming) -> str:
+def _where(reading: Reading, design: Design, names: Naming, link: str) -> str:
     recipe = design.recipe
     fixed = [move for move in reading.moves if not move.differences]
     where = phrases.place(fixed, design, names)
+    if link and phrases.takes_means(reading.moves, recipe):
+        where += f", with means taken on the {link} scale"
     if len(fixed) == len(reading.moves):
         return where or " over all rows"
     held = [move for move in fixed if move.role == "held" and not phrases.is_average(move)]

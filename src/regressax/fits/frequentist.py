@@ -42,6 +42,14 @@ class Frequentist(Fit):
         cautions = self._model.uncertain.as_printed().cautions()
         return Results.of(tested_parameters(self._model, Style(level)), *cautions)
 
+    def varcorr(self, level: float = 0.95) -> pd.DataFrame:
+        """The standard deviations and correlations of the group effects, under brms's names.
+
+        One that the data cannot identify is NaN.
+        """
+        unidentified = self._model.unidentified
+        return Results.of(unidentified.blanked(super().varcorr(level)), *unidentified.notes)
+
     def glance(self) -> pd.Series:
         """The fit as a whole, with its log-likelihood, AIC and BIC."""
         return pd.Series(self._model.statistics(), dtype=float)

@@ -28,6 +28,7 @@ from .frequentist import Frequentist
 from .habits import knows_habits
 from .least_squares import LeastSquares, lm
 from .mixed import LinearMixed, lmer
+from .random_slopes import ChecksSlopes
 from .refitting import Simulates
 
 
@@ -167,7 +168,7 @@ class Generalised(_Discrete):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GeneralisedMixed(_Discrete):
+class GeneralisedMixed(ChecksSlopes, _Discrete):
     """A fit from `glmer`. Its effects are for a typical group, unless `over` says otherwise."""
 
     _model: GeneralisedMixedModel
@@ -179,7 +180,7 @@ class GeneralisedMixed(_Discrete):
         return methods.generalised_mixed(self._model)
 
     def summary(self) -> Page:
-        return generalised_summaries.generalised_mixed(self._model)
+        return self._with_slope_check(generalised_summaries.generalised_mixed(self._model))
 
     def anova(self, type: int | str = 3) -> AnovaTable:
         """Wald's chi-squared test of each term, in `lm`'s three types.
@@ -192,4 +193,6 @@ class GeneralisedMixed(_Discrete):
         """A results paragraph."""
         model, how = self._model, self._method + methods.grouped_r_squared(self._model)
         kind = f"mixed-effects {model.family.wording.model}"
-        return Page.of(report.paragraph(model, kind, how, self.tidy(level), level))
+        return self._with_slope_sentences(
+            report.paragraph(model, kind, how, self.tidy(level), level)
+        )

@@ -22,8 +22,8 @@ from regressax.present.table_reports import AnovaTable
 from regressax.spec import Spec
 
 from .base import snapshot
-from .frequentist import Frequentist
 from .habits import knows_habits
+from .random_slopes import ChecksSlopes
 from .refitting import Simulates
 
 _TESTS: dict[str, Callable[[MixedModel], Covariance]] = {
@@ -79,7 +79,7 @@ def _check(formula: Formula) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearMixed(Frequentist, Simulates):
+class LinearMixed(ChecksSlopes, Simulates):
     """A fit from `lmer`. Every interval and test is of the kind that `tests` chose."""
 
     _model: MixedModel
@@ -91,7 +91,7 @@ class LinearMixed(Frequentist, Simulates):
         return methods.linear_mixed(self._model)
 
     def summary(self) -> Page:
-        return mixed_summaries.linear_mixed(self._model)
+        return self._with_slope_check(mixed_summaries.linear_mixed(self._model))
 
     @knows_habits
     def anova(self, type: int | str = 3) -> AnovaTable:
@@ -109,4 +109,5 @@ class LinearMixed(Frequentist, Simulates):
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
         model, how = self._model, self._method + methods.grouped_r_squared(self._model)
-        return Page.of(report.paragraph(model, "linear mixed model", how, self.tidy(level), level))
+        text = report.paragraph(model, "linear mixed model", how, self.tidy(level), level)
+        return self._with_slope_sentences(text)

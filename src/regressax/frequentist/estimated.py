@@ -16,6 +16,8 @@ from regressax.inference.fitted import GroupEffects
 from regressax.inference.normal import Normal
 from regressax.parameters import Parameters
 
+from .unidentified import Unidentified
+
 
 @dataclass(frozen=True, eq=False)
 class Estimated(ABC):
@@ -63,7 +65,13 @@ class Estimated(ABC):
 
     @property
     def parameter_count(self) -> int:
-        return len(self.parameters.names) - int(self.solution.aliased.sum())
+        aliased = int(self.solution.aliased.sum())
+        return len(self.parameters.names) - aliased - self.unidentified.lost
+
+    @cached_property
+    def unidentified(self) -> Unidentified:
+        groups = getattr(self, "groups", None)
+        return Unidentified.of(self.design.recipe, groups) if groups else Unidentified()
 
     @property
     def likelihood_kind(self) -> Hashable:

@@ -115,9 +115,7 @@ def refused(refusal: Refusal, design: Design) -> RegressaxError:
         "few_rows": f"{start} no level of {group} has more than {rows}, so the differences between "
         f"levels cannot be told from the residual. Remove {spare}, or use "
         "data that has not been averaged.",
-        "collinear": f"{start} its columns are collinear, or do not vary within the levels of "
-        f"{group}. A slope can only differ by {group} if each level has several values of it. "
-        "Remove that slope from the group term.",
+        "collinear": f"{start} its columns are zero in every row. Remove it.",
         "fixed": f"{start} the population-level terms already give each level of {group} those "
         "effects, which leaves nothing to vary. Keep one of the two.",
         "repeated": f"{start} it fits the same differences as {others or 'another term'}. Keep one "

@@ -94,9 +94,9 @@ class Refusal(NamedTuple):
     | --- | --- |
     | `one_level` | The factor has one level |
     | `few_rows` | No level has more rows than the block has columns |
-    | `collinear` | The block's columns are collinear, or vary too little within levels |
+    | `collinear` | The factor's columns are all zero |
     | `fixed` | The fixed columns already fit what the block would |
-    | `repeated` | Earlier blocks, the `others`, already fit it |
+    | `repeated` | The fixed columns and earlier blocks, the `others`, already fit it |
     | `residual` | It cannot be told from the residual, given the `others` |
     | `exact` | The model leaves no residual variance |
     | `constant` | Each level is all successes, all failures, or all at one end of a rating |

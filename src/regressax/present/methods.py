@@ -88,7 +88,8 @@ def _failure(model: MixedModel | DiscreteModel) -> list[str]:
 
 def _singular(model: MixedModel | GeneralisedMixedModel) -> list[str]:
     at_limit = singular_note(model.design.recipe, model.groups)[:1]
-    return [sentence.replace("fit is", "fit was", 1) for sentence in at_limit]
+    said = [sentence.replace("fit is", "fit was", 1) for sentence in at_limit]
+    return [*said, *model.unidentified.notes]
 
 
 def _dispersion(model: DiscreteModel) -> list[str]:

@@ -66,7 +66,8 @@ def random_effects(model: Estimated, groups: Groups) -> Blocks:
     labels: list[list[str]] = []
     variances: list[float] = []
     correlations: list[list[str]] = []
-    for grouping, matrix in zip(groupings, groups.covariances, strict=True):
+    matrices = model.unidentified.masked(groups.covariances)
+    for grouping, matrix in zip(groupings, matrices, strict=True):
         sd = np.sqrt(np.diag(matrix))
         with np.errstate(all="ignore"):
             r = matrix / np.outer(sd, sd)
@@ -108,6 +109,8 @@ def closing(model: Estimated, groups: Groups, converged: bool) -> list[str]:
             f"{statistics['r_squared_conditional']:.3f} conditional;  ICC: {statistics['icc']:.3f}",
         ]
     lines += coding_lines(model.design)
+    if note := model.unidentified.notes:
+        lines += ["", *note]
     if note := singular_note(model.design.recipe, groups):
         lines += ["", *note]
     if not converged:

@@ -144,7 +144,6 @@ def test_huge_counts_leave_a_linear_model_of_the_log_means(size):
     [
         ("b ~ x + (1 | row)", "binomial", "more than one row"),
         ("r ~ arm + (1 | arm)", "cumulative", "population-level terms"),
-        ("k ~ x + (arm | s)", "poisson", "collinear"),
         ("pure ~ x + (1 | s)", "binomial", "brm"),
         ("stepped ~ x + (1 | s)", "binomial", "brm"),
         ("pure ~ odd + (1 | item)", "binomial", "No finite estimate exists for odd"),

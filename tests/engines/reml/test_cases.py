@@ -39,18 +39,15 @@ def awkward():
     data = grouped(
         zero=0, row=row, pair=row // 2, sign=row % 2 - 0.5, mostly=np.maximum(row - 20, 0)
     )
-    return data.assign(twice=2 * data.x, twin=100 - data.s, exact=np.sqrt(data.s) + data.x)
+    return data.assign(exact=np.sqrt(data.s) + data.x)
 
 
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
         ("y ~ x + (1 | s) + (1 | row)", "row.*no level of row has more than one row"),
-        ("y ~ x + (x + twice | s)", "twice.*collinear"),
-        ("y ~ x + (1 | item) + (0 + zero | s)", "zero.*collinear"),
+        ("y ~ x + (1 | item) + (0 + zero | s)", "zero.*zero in every row"),
         ("y ~ arm + (0 + x | arm) + (1 | arm)", r"identify \(1 \| arm\): the population-level"),
-        ("y ~ x + (1 | s) + (1 | item) + (1 | twin)", r"twin.*same differences as \(1 \| s\)\."),
-        ("y ~ x + (x | s) + (0 + twice | s)", "twice.*same differences"),
         ("y ~ x + (1 + sign || pair)", "cannot be told from the residual"),
         ("exact ~ x + (1 | s)", "fits the response exactly"),
     ],

@@ -38,27 +38,52 @@ def _triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
-def find_bases(spread: Spread, factors: Sequence[GroupingFactor]) -> tuple[Array, ...] | Refusal:
+def find_bases(
+    spread: Spread, factors: Sequence[GroupingFactor], targets: Sequence[Sequence[str]] = ()
+) -> tuple[Array, ...] | Refusal:
     """For each factor a lower triangle B, block by block, such that raw z = B @ working z.
 
     Within a block the working columns are orthogonal, and the mean of weight * z^2 is about 1.
+    A column that adds nothing has only zeros in B, and so no effects. `targets` names the
+    predictor that each column enters, if there are several.
     """
     bases = []
     scale = np.sqrt(spread.weight) / spread.rows
     for index, (factor, triangle) in enumerate(zip(factors, spread.triangles, strict=True)):
         basis = np.zeros_like(triangle)
-        for block, span in enumerate(spans(factor.blocks)):
-            r = _triangle(triangle[:, span])
-            if (np.abs(r.diagonal()) <= _COLLINEAR * np.linalg.norm(r, axis=0)).any():
-                return Refusal("collinear", index, block)
-            basis[span, span] = r.T * np.sign(r.diagonal()) * scale
+        for kept in _needed(factor, triangle, targets[index] if targets else [""] * factor.width):
+            r = _triangle(triangle[:, kept])
+            basis[np.ix_(kept, kept)] = r.T * np.sign(r.diagonal()) * scale
+        if not basis.any():
+            return Refusal("collinear", index)
         bases.append(basis)
     return tuple(bases)
 
 
+def _needed(factor: GroupingFactor, triangle: Array, targets: Sequence[str]) -> list[list[int]]:
+    """The independent columns of each block, but for a block that another can stand in for."""
+
+    def adds(columns: list[int], j: int) -> bool:
+        rivals = [i for i in columns if targets[i] == targets[j]]
+        left = _triangle(triangle[:, [*rivals, j]])[-1, -1]
+        return bool(abs(left) > _COLLINEAR * np.linalg.norm(triangle[:, j]))
+
+    blocks = []
+    for span in spans(factor.blocks):
+        kept: list[int] = []
+        for j in range(span.start, span.stop):
+            kept += [j] if adds(kept, j) else []
+        blocks.append(kept)
+    for block in blocks[::-1]:
+        others = (other for other in blocks if other is not block and len(other) >= len(block))
+        if any(not any(adds(other, j) for j in block) for other in others):
+            blocks.remove(block)
+    return [block for block in blocks if block]
+
+
 def working_columns(basis: Array, z: Array) -> Array:
     """Solve B @ working = z. Scaling comes last, so an offset leaves with no rounding at all."""
-    lengths = basis.diagonal()
+    lengths = np.where(basis.diagonal() > 0, basis.diagonal(), np.inf)
     multiples = basis / lengths
     columns = np.array(z, dtype=float)
     for i in range(1, len(basis)):

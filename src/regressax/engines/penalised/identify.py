@@ -3,6 +3,9 @@
 The covariance of the weighted rows is linear in its parameters: the sum of s_a Z E_a Z', plus
 sigma^2 I. They are identified if those matrices are independent once the fixed columns are
 projected out. Their inner products decide that, and give the least-squares estimate of s (MINQUE).
+
+Where group terms repeat each other, as in (1 + arm | s) with arm constant in s, many values of s
+give the same covariance of the rows. The likelihood is flat between them, and any one serves.
 """
 
 from collections.abc import Sequence
@@ -16,7 +19,7 @@ from regressax.model.rows import GroupingFactor, Refusal, block_sizes, spans
 
 from .algebra import CHUNK_CELLS, inverse_root, product
 from .covariance import free_entries, level_forms
-from .products import Products
+from .products import Products, Tally
 from .traces import paired_traces
 
 _DEPENDENT = 1e-11
@@ -38,23 +41,39 @@ def unit_changes(blocks: tuple[int, ...]) -> Array:
     return np.maximum(changes, changes.mT)
 
 
+def _changes_by_factor(factors: Sequence[GroupingFactor]) -> list[Array]:
+    every = unit_changes(block_sizes(factors))
+    return [every[:, span, span] for span in spans(factor.width for factor in factors)]
+
+
+def raw_moments(
+    factors: Sequence[GroupingFactor], own: Sequence[Array], crossed: Sequence[Tally]
+) -> Array:
+    """tr(Z E_a Z' Z E_b Z'), from Z'Z."""
+    changes = _changes_by_factor(factors)
+    total: Array = np.sum(list(map(paired_traces, changes, own, changes, own)), axis=0)
+    for (before, after), tally in zip(combinations(changes, 2), crossed, strict=True):
+        half = paired_traces(before, tally.sums, after, tally.sums)
+        total += half + half.T
+    return total
+
+
 def find_moments(factors: Sequence[GroupingFactor], products: Products, rows: int) -> Moments:
     """The border of `products` is the fixed columns and the response."""
-    every = unit_changes(block_sizes(factors))
-    changes = [every[:, span, span] for span in spans(factor.width for factor in factors)]
+    changes = _changes_by_factor(factors)
     whitener = inverse_root(products.corner[:-1, :-1])
     fitted = whitener @ products.corner[:-1, -1]
     bases = [border[:, :, :-1] @ whitener.T for border in products.border]
 
-    k = len(every)
+    k = len(changes[0])
     raw, shared = np.zeros((k + 1, k + 1)), np.zeros((k + 1, k + 1))
+    raw[:k, :k] = raw_moments(factors, products.own, products.crossed)
     observed = np.zeros(k + 1)
     forms = np.zeros((k, len(fitted), len(fitted)))
     for change, own, basis, border in zip(
         changes, products.own, bases, products.border, strict=True
     ):
         explained = product(basis, basis.mT)
-        raw[:k, :k] += paired_traces(change, own, change, own)
         shared[:k, :k] += paired_traces(change, own, change, explained)
         raw[k, :k] += (change * own.sum(axis=0)).sum(axis=(1, 2))
         forms += level_forms(change, basis)
@@ -67,9 +86,8 @@ def find_moments(factors: Sequence[GroupingFactor], products: Products, rows: in
             a, b = np.divmod(tally.keys[start : start + step], factors[j].levels)
             sums = tally.sums[start : start + step]
             explained = np.einsum("cip,cjp->cij", bases[i][a], bases[j][b])
-            for total, right in ((raw, sums), (shared, explained)):
-                half = paired_traces(changes[i], sums, changes[j], right)
-                total[:k, :k] += half + half.T
+            half = paired_traces(changes[i], sums, changes[j], explained)
+            shared[:k, :k] += half + half.T
 
     # tr(P A P B) = tr(A B) - 2 tr(X'A B X) + tr(X'A X X'B X), for P = I - X X'.
     raw[:k, k], raw[k, k] = raw[k, :k], rows
@@ -91,36 +109,51 @@ def check_counts(
     return None
 
 
+def _units(blocks: tuple[int, ...], raw: Array) -> Array:
+    """One for a whole block, so that a parameter with only rounding to its name stays small."""
+    sizes = [size * (size + 1) // 2 for size in blocks]
+    sizes += [1] * (len(raw) - sum(sizes))  # the residual's
+    largest = np.repeat([raw.diagonal()[span].max() for span in spans(sizes)], sizes)
+    return np.sqrt(np.where(largest > 0, largest, 1))
+
+
+def flat_directions(blocks: tuple[int, ...], raw: Array) -> Array:
+    """(count, q, q): the changes in the effects' covariance that leave that of the rows alone."""
+    units = _units(blocks, raw)
+    values, vectors = np.linalg.eigh(raw / np.outer(units, units))
+    flat = vectors[:, values < _DEPENDENT].T / units
+    return np.tensordot(flat / np.abs(flat).max(axis=1, keepdims=True), unit_changes(blocks), 1)
+
+
 def check_moments(
     factors: Sequence[GroupingFactor], moments: Moments, has_residual: bool
 ) -> Refusal | None:
-    """The first block that the data cannot identify. Counts have no residual to confuse it with."""
+    """The first block that is confounded with the fixed columns, or with a residual."""
     names = [(i, j) for i, factor in enumerate(factors) for j in range(len(factor.blocks))]
     sizes = [size * (size + 1) // 2 for size in block_sizes(factors)]
     members = [list(range(span.start, span.stop)) for span in spans(sizes)]
     residual = [sum(sizes)] if has_residual else []
-    # One scale for a whole block, so that a parameter with only rounding to its name stays small.
-    squares = moments.raw.diagonal()
-    scales = np.repeat([*(squares[own].max() for own in members), squares[-1]], [*sizes, 1]) ** -0.5
+    units = _units(block_sizes(factors), moments.raw)
 
-    def dependent(blocks: Sequence[int], extra: list[int], matrix: Array) -> bool:
-        chosen = [a for block in blocks for a in members[block]] + extra
-        part = (matrix * scales * scales[:, None])[np.ix_(chosen, chosen)]
-        return bool(np.linalg.eigvalsh(part)[0] < _DEPENDENT)
+    def rank(matrix: Array, chosen: list[int]) -> int:
+        part = (matrix / np.outer(units, units))[np.ix_(chosen, chosen)]
+        return int(np.count_nonzero(np.linalg.eigvalsh(part) >= _DEPENDENT))
 
-    if not dependent(range(len(names)), residual, moments.projected):
+    def confounded(blocks: Sequence[int], extra: list[int]) -> bool:
+        chosen = [a for block in blocks for a in members[block]]
+        return rank(moments.projected, chosen + extra) < rank(moments.raw, chosen) + len(extra)
+
+    if not confounded(range(len(names)), residual):
         return None
     for block, name in enumerate(names):
-        if dependent([block], [], moments.raw):
-            return Refusal("collinear", *name)
-        if dependent([block], [], moments.projected):
+        if confounded([block], []):
             return Refusal("fixed", *name)
         for extra in ([], residual):
             needed = list(range(block))
-            if dependent([*needed, block], extra, moments.projected):
+            if confounded([*needed, block], extra):
                 for other in range(block):
                     fewer = [earlier for earlier in needed if earlier != other]
-                    if dependent([*fewer, block], extra, moments.projected):
+                    if confounded([*fewer, block], extra):
                         needed = fewer
                 others = tuple(names[other] for other in needed)
                 return Refusal("residual" if extra else "repeated", *name, others)
@@ -132,12 +165,18 @@ def first_root(
 ) -> Array:
     """A root of the moment estimate of the covariance over the residual's, off the boundary."""
     products, observed = moments.projected, moments.observed
+    units = _units(blocks, moments.raw)
+
+    def solve(matrix: Array, right: Array) -> Array:
+        own = units[: len(right)]
+        return np.linalg.lstsq(matrix / np.outer(own, own), right / own, _DEPENDENT)[0] / own
+
     if variance is None:
-        solution = np.linalg.solve(products, observed)
+        solution = solve(products, observed)
         parameters = solution[:-1]
         variance = max(solution[-1], observed[-1] / products[-1, -1] / 50)
     else:
-        parameters = np.linalg.solve(products[:-1, :-1], (observed - variance * products[-1])[:-1])
+        parameters = solve(products[:-1, :-1], (observed - variance * products[-1])[:-1])
     covariance = np.tensordot(parameters, unit_changes(blocks), 1) / variance
     root = np.zeros_like(covariance)
     for span in spans(blocks):

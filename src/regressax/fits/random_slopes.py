@@ -1,0 +1,48 @@
+"""The check for a missing random slope that a mixed model's summary and report make."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
+from regressax.frequentist.random_slopes import plainly_needed, slope_tests, with_slopes
+from regressax.present import wording
+from regressax.present.missing_slopes import MissingSlopes
+from regressax.present.page import Page
+
+from .frequentist import Frequentist
+
+_LEAST_GAIN = 1.92  # in log likelihood: half of chi-squared's 95th percentile
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChecksSlopes(Frequentist):
+    @cached_property
+    def _missing_slopes(self) -> MissingSlopes | None:
+        """A score test picks the slopes, and one refit with them all confirms it."""
+        model = self._model
+        if not model.design.in_memory:
+            return None
+        tests = slope_tests(model, model.groups)
+        if not (needed := plainly_needed(tests)):
+            return None
+        formula = with_slopes(model.design, tests, needed)
+        try:
+            with silenced(RegressaxWarning):
+                wider = self.update(formula)._model
+        except RegressaxError:
+            return MissingSlopes(model.design.recipe, needed, formula, None)
+        if wider.log_lik < model.log_lik + _LEAST_GAIN:
+            return None
+        return MissingSlopes(model.design.recipe, needed, formula, wider)
+
+    def _with_slope_check(self, summary: Page) -> Page:
+        if not (missing := self._missing_slopes):
+            return summary
+        warn(missing.warning)
+        return Page.of(*summary.blocks, "", *missing.blocks())
+
+    def _with_slope_sentences(self, paragraph: str) -> Page:
+        if not (missing := self._missing_slopes):
+            return Page.of(paragraph)
+        warn(missing.warning)
+        return Page.of(wording.sentences([paragraph, *missing.sentences()]))

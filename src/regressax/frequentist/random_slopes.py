@@ -1,0 +1,189 @@
+"""Whether a mixed model lacks a random slope that the data plainly need.
+
+In each level of a grouping factor, take a term's columns less what the level's own effects and the
+term's margins fit, and make them orthonormal. If the term's effect is the same in every level, the
+weighted residuals along those columns are noise. Their sum of squares over its expectation is a
+score test of the slope's variance, and is about the factor by which the term's test is inflated:
+
+    F = sum of (u'r)^2 / (dispersion * sum of (1 - leverage of u)).
+
+It is Cochran's Q for the levels' own slopes, and needs no further fit.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.designs.matrix import Design
+from regressax.designs.recipe import Term
+from regressax.engines.glm.cases import Cases, working
+from regressax.engines.penalised.basis import working_columns
+from regressax.engines.penalised.groups import FactorFit, Groups
+from regressax.engines.penalised.products import distinct, sum_products
+from regressax.formula.terms import sides
+from regressax.inference.covariance import f_tail
+from regressax.model.rows import Rows
+
+from .anova.centring import degrees
+from .anova.hypotheses import StandardForm
+from .discrete import CaseReader, DiscreteModel, has_dispersion
+from .estimated import Estimated
+from .grouped import engine_rows
+
+LEVEL = 0.025
+"""How often a fit that lacks no slope is told that it does, over all the slopes together."""
+MOST_COLUMNS = 12
+"""Of a term that is tested, and of the slopes that are added to one grouping factor."""
+_HARMLESS = 1.15  # an inflation that takes a test's level from 5% to under 7%
+_CONSTANT = 1e-5
+
+
+class SlopeTest(NamedTuple):
+    grouping: int
+    term: Term
+    inflation: float
+    p_value: float
+
+
+class PossibleSlope(NamedTuple):
+    """A term that varies within a factor's levels, beyond its margins and the factor's effects."""
+
+    term: Term
+    columns: list[Array]
+    """Orthonormal in each level, or zero where it does not vary."""
+    df: int
+    """How many dimensions the levels' slopes have to differ in."""
+
+
+class WithinLevels(NamedTuple):
+    """Linear algebra in all the levels of a grouping factor at once."""
+
+    codes: Array
+
+    def sums(self, values: Array) -> Array:
+        return np.bincount(self.codes, values)
+
+    def orthonormalised(self, columns: Array, before: Sequence[Array] = ()) -> list[Array]:
+        """Gram-Schmidt. A column that is not new in a level is zero there."""
+        found = list(before)
+        for column in columns:
+            size = self.sums(column**2)
+            for other in found:
+                column = column - other * self.sums(other * column)[self.codes]
+            left = self.sums(column**2)
+            lengths = np.sqrt(np.where(left > _CONSTANT**2 * size, left, np.inf))
+            found.append(column / lengths[self.codes])
+        return found[len(before) :]
+
+
+def _rank(orthonormal: Sequence[Array]) -> int:
+    return round(sum(column @ column for column in orthonormal))
+
+
+def possible_slopes(design: Design, x: Array, codes: Array, z: Array) -> Iterator[PossibleSlope]:
+    """The terms whose slopes the design allows, besides those in `z`.
+
+    `x` has the design's columns, and `z` a constant and any effects that the factor has.
+    """
+    levels, terms = WithinLevels(codes), [term for term in design.recipe.terms if term.parts]
+    powers = {term: degrees(term) for term in terms}
+    present = levels.orthonormalised(z)
+    added: dict[Term, tuple[list[Array], int]] = {}
+    for term in (term for term in terms if len(term.columns) <= MOST_COLUMNS):
+        margins = [j for other in terms if powers[other] < powers[term] for j in other.columns]
+        before = [*present, *levels.orthonormalised(x[margins], present)]
+        added[term] = levels.orthonormalised(x[term.columns], before), _rank(before)
+    for term, (columns, taken) in added.items():
+        # A product with what is constant in the levels, as x:arm is, fits part of the slopes.
+        products = [t for t in added if powers[term] < powers[t] and not _rank(added[t][0])]
+        df = _rank(columns) - sum(len(t.columns) for t in [term, *products])
+        if df > 0 and taken + _rank(columns) < len(codes):  # or else no row would be a replicate
+            yield PossibleSlope(term, columns, df)
+
+
+def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
+    """Of each slope that the design allows and the model lacks."""
+    design, (rows, count) = model.design, _working_rows(model, groups)
+    root = np.sqrt(np.broadcast_to(rows.weights, len(rows.y)))
+    residuals = root * rows.y
+    z = [root * working_columns(f.basis, z) for f, z in zip(groups.factors, rows.z, strict=True)]
+    variances = list(map(_variances_given_the_rest, groups.factors))
+    fitted = sum(np.sum(v * f.own) for v, f in zip(variances, groups.factors, strict=True))
+    residual_df = count - model.solution.rank - fitted
+
+    tests = []
+    for i, codes in enumerate(rows.codes):
+        for term, columns, df in possible_slopes(
+            design, root * rows.x, codes, np.vstack([root, z[i]])
+        ):
+            expected = float(df)
+            for j in set(range(len(z))) - {i}:
+                expected *= 1 - _leverage(
+                    np.array(columns), codes, z[j], rows.codes[j], variances[j]
+                )
+            squares = sum(np.sum(np.bincount(codes, u * residuals) ** 2) for u in columns)
+            error_df = max(residual_df - expected, 1)
+            dispersion = (residuals @ residuals - squares) / error_df
+            if not model.family.is_linear and not (has_dispersion(design) and dispersion > 1):
+                dispersion, error_df = 1.0, np.inf
+            inflation = squares / (expected * dispersion) if expected * dispersion > 0 else 0.0
+            tests.append(SlopeTest(i, term, inflation, f_tail(inflation, df, error_df)))
+    return tests
+
+
+def _working_rows(model: Estimated, groups: Groups) -> tuple[Rows, float]:
+    """With centred columns and the residuals given the group effects, and how many they count."""
+    design, whole = model.design, model.design.whole
+    centred = np.linalg.solve(StandardForm.as_coded(design).change.T, whole.columns)
+    rows = engine_rows(whole, centred, whole.frame.target - model.coefficients @ whole.columns)
+    effects = groups.predict(rows.codes, rows.z)
+    if not isinstance(model, DiscreteModel):
+        return rows._replace(y=rows.y - effects), len(rows.y)
+    cases = CaseReader(model.family, model.solution)(whole)
+    given = Cases(cases.x, cases.response, cases.offset + effects)
+    linear = working(model.family, model.estimate, given)
+    count = np.broadcast_to(cases.response.weights, len(effects)).sum()
+    return rows._replace(y=linear.residuals, weights=linear.weights), count
+
+
+def _variances_given_the_rest(factor: FactorFit) -> Array:
+    """(levels, q, q): T (T'Z'WZT + I)^-1 T', the covariance of a level's effects given all else."""
+    root = factor.working_root
+    return root @ np.linalg.inv(root.T @ factor.own @ root + np.eye(len(root))) @ root.T
+
+
+def _leverage(columns: Array, codes: Array, z: Array, others: Array, variances: Array) -> float:
+    """The mean share of each level's columns that another factor's effects take up."""
+    levels = len(variances)
+    keys, places = distinct(codes.astype(np.int64) * levels + others, (codes.max() + 1) * levels)
+    overlaps = sum_products(places, len(keys), columns, z)
+    return float(np.sum(overlaps @ variances[keys % levels] * overlaps) / np.sum(columns**2))
+
+
+def plainly_needed(tests: Sequence[SlopeTest]) -> list[SlopeTest]:
+    """By Holm's method, the plainest first, as far as a grouping factor has room for them."""
+    needed: list[SlopeTest] = []
+    for rank, test in enumerate(sorted(tests, key=lambda test: (test.p_value, -test.inflation))):
+        if not test.p_value < LEVEL / (len(tests) - rank):
+            break
+        taken = sum(len(one.term.columns) for one in needed if one.grouping == test.grouping)
+        if test.inflation > _HARMLESS and taken + len(test.term.columns) <= MOST_COLUMNS:
+            needed.append(test)
+    return needed
+
+
+def with_slopes(design: Design, tests: Sequence[SlopeTest], needed: Sequence[SlopeTest]) -> str:
+    """The formula with the needed slopes, and those of their margins that the design allows."""
+    recipe, groups = design.recipe, list(design.recipe.formula.groups)
+    for i, term, *_ in tests:
+        if any(one.grouping == i and degrees(term) <= degrees(one.term) for one in needed):
+            at = [group.group for group in groups].index(recipe.groupings[i].name)
+            effects, nodes = groups[at].effects, tuple(part.variable.node for part in term.parts)
+            groups[at] = groups[at]._replace(
+                effects=replace(effects, terms=(*effects.terms, nodes))
+            )
+    left, formula = sides(recipe.formula.text)[0], replace(recipe.formula, groups=tuple(groups))
+    return f"{left.text if left else ''} ~ {formula.right_side}"

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
-from regressax.frequentist.random_slopes import plainly_needed, slope_tests, with_slopes
+from regressax.frequentist.random_slopes import confirmed, plainly_needed, slope_tests, with_slopes
 from regressax.present import wording
 from regressax.present.missing_slopes import MissingSlopes
 from regressax.present.page import Page
 
 from .frequentist import Frequentist
-
-_LEAST_GAIN = 1.92  # in log likelihood: half of chi-squared's 95th percentile
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,9 +29,8 @@ class ChecksSlopes(Frequentist):
                 wider = self.update(formula)._model
         except RegressaxError:
             return MissingSlopes(model.design.recipe, needed, formula, None)
-        if wider.log_lik < model.log_lik + _LEAST_GAIN:
-            return None
-        return MissingSlopes(model.design.recipe, needed, formula, wider)
+        needed = confirmed(needed, model, wider)
+        return MissingSlopes(model.design.recipe, needed, formula, wider) if needed else None
 
     def _with_slope_check(self, summary: Page) -> Page:
         if not (missing := self._missing_slopes):

@@ -38,6 +38,7 @@ LEVEL = 0.025
 MOST_COLUMNS = 12
 """Of a term that is tested, and of the slopes that are added to one grouping factor."""
 _HARMLESS = 1.15  # an inflation that takes a test's level from 5% to under 7%
+_LEAST_GAIN = 1.92  # in log likelihood: half of chi-squared's 95th percentile
 _CONSTANT = 1e-5
 
 
@@ -138,6 +139,7 @@ def _working_rows(model: Estimated, groups: Groups) -> tuple[Rows, float]:
     """With centred columns and the residuals given the group effects, and how many they count."""
     design, whole = model.design, model.design.whole
     centred = np.linalg.solve(StandardForm.as_coded(design).change.T, whole.columns)
+    centred -= centred.mean(axis=1, keepdims=True)
     rows = engine_rows(whole, centred, whole.frame.target - model.coefficients @ whole.columns)
     effects = groups.predict(rows.codes, rows.z)
     if not isinstance(model, DiscreteModel):
@@ -173,6 +175,17 @@ def plainly_needed(tests: Sequence[SlopeTest]) -> list[SlopeTest]:
         if test.inflation > _HARMLESS and taken + len(test.term.columns) <= MOST_COLUMNS:
             needed.append(test)
     return needed
+
+
+def confirmed(needed: Sequence[SlopeTest], model: Estimated, wider: Estimated) -> list[SlopeTest]:
+    """Those whose terms have a larger error in the model with the slopes, if that fits better."""
+    if wider.log_lik < model.log_lik + _LEAST_GAIN:
+        return []
+    before, after = (one.uncertain.as_printed().std_error for one in (model, wider))
+    names = model.parameters.names
+    grown = {names[j] for j in np.flatnonzero(after**2 > _HARMLESS * before**2)}
+    columns = model.design.columns
+    return [test for test in needed if any(columns[j] in grown for j in test.term.columns)]
 
 
 def with_slopes(design: Design, tests: Sequence[SlopeTest], needed: Sequence[SlopeTest]) -> str:

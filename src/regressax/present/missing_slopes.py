@@ -56,7 +56,9 @@ class MissingSlopes(NamedTuple):
         terms: dict[str, list[str]] = {}
         for test in self.needed:
             terms.setdefault(self.recipe.groupings[test.grouping].name, []).append(test.term.label)
-        return joined([f"the effect of {joined(t)} {verb} by {name}" for name, t in terms.items()])
+        first, *others = [(joined(labels), name) for name, labels in terms.items()]
+        rest = [f"that of {labels} by {name}" for labels, name in others]
+        return joined([f"the effect of {first[0]} {verb} by {first[1]}", *rest])
 
     @property
     def _terms(self) -> list[Term]:

@@ -79,7 +79,29 @@ def comparisons(data_sets: int = 2000) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=["default", "likelihood ratio"])
 
 
+def bootstraps(data_sets: int = 2000, refits: int = 500, families=FAMILIES) -> pd.DataFrame:
+    """The coverage of 95% intervals with 8 subjects, beside that of plain percentile intervals."""
+    rows = {}
+    for family, sd, slope_sd in [
+        (f, *sds) for f in families for sds in [(0.8, 0), (0.3, 0), (0.8, 0.8)]
+    ]:
+        truth = {"arm": 0, "c": 0, "sd_s__Intercept": sd, "sd_s__c": slope_sd, "sigma": 1}
+        formula = f"y ~ arm + c + ({'c' if slope_sd else 1} | s)"
+        design, found = {"subjects": 8, "trials": 20, "sd": sd, "slope_sd": slope_sd}, []
+        for seed, fit in enumerate(fits(formula, family, data_sets, **design)):
+            boot = fit.bootstrap(refits, seed=seed)
+            tables = {
+                m: boot.tidy(method=m).filter(truth, axis=0) for m in ("calibrated", "percentile")
+            }
+            true = pd.Series(truth)[tables["calibrated"].index]
+            found.append(
+                pd.DataFrame({m: true.between(t.lower, t.upper) for m, t in tables.items()})
+            )
+        rows[family, sd, slope_sd] = sum(one.astype(int) for one in found) / len(found)
+    return pd.concat(rows)
+
+
 def run(_: object) -> None:
     warnings.simplefilter("ignore", rx.RegressaxWarning)
-    for simulation in (missing_slopes, comparisons):
+    for simulation in (missing_slopes, comparisons, bootstraps):
         print(f"\n{simulation.__doc__}\n{simulation().round(3)}")

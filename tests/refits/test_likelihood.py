@@ -67,13 +67,27 @@ def test_the_draws_spread_as_theory_says(boot):
     assert_close(boot.tidy().std_error[:2], fit.tidy().std_error, 0.04)
     assert_close(boot.draws.sigma.pow(2).mean(), fit.glance().sigma ** 2, 0.03)
     assert_close(boot.varcorr().estimate, fit.varcorr().estimate)
-    assert_close(boot.varcorr().upper, boot.draws.iloc[:, 2:5].quantile(0.975))
+    assert_close(boot.tidy(method="percentile").upper, boot.draws.quantile(0.975))
+
+
+def test_with_few_groups_the_intervals_are_the_exact_ones():
+    """In a balanced design the mean has a t interval, and the groups' variance Williams's."""
+    data = grouped(y=lambda d: d.y + d.s).query("s <= 8")
+    table = rx.lmer("y ~ 1 + (1 | s)", data).bootstrap(3000, seed=1).tidy()[["lower", "upper"]]
+    means, within = data.groupby("s").y.mean(), data.groupby("s").y.var().mean()
+    assert_close(table.iloc[0], stats.ttest_1samp(means, 0).confidence_interval(), 0.01)
+    tails = [0.975, 0.025]
+    assert_close(
+        table.iloc[1], np.sqrt(7 * means.var() / stats.chi2.ppf(tails, 7) - within / 6), 0.03
+    )
+    assert_close(table.iloc[2], np.sqrt(40 * within / stats.chi2.ppf(tails, 40)), 0.02)
 
 
 def test_the_draws_feed_the_effects(boot):
     draws = boot.draws
     at_two = boot.predict({"x": [2]}, groups="none").iloc[0]
-    assert_close(at_two[["lower", "upper"]], (draws.iloc[:, :2] @ [1, 2]).quantile([0.025, 0.975]))
+    plain = (draws.iloc[:, :2] @ [1, 2]).quantile([0.025, 0.975])
+    assert plain.iloc[0] - 0.2 < at_two.lower < plain.iloc[0] < plain.iloc[1] < at_two.upper
     ratio = boot.hypothesis("sd_s__x / sigma = 0").table
     assert_close(ratio.upper, (draws.sd_s__x / draws.sigma).quantile(0.975))
     with pytest.raises(RegressaxError, match="new groups for each refit"):

@@ -86,6 +86,10 @@ def test_data_sets_that_fail_are_counted():
         table = rx.power("y ~ g", rare, 30, 1, family="binomial").tidy()
     separated = sum(d.groupby("g").y.all().any() for d in replayed(rare, 30))
     assert list(table.failed) == [separated] * 2
+    fitted = (d for d in replayed(rare, 30) if not d.groupby("g").y.all().any())
+    hits = sum(rx.glm("y ~ g", d, "binomial").tidy().p_value < 0.05 for d in fitted)
+    assert_close(table.power, hits / 30)
+    assert f"{separated} of 30 data sets" in str(table)
     with pytest.raises(RegressaxError, match=r"cannot identify \(1 \| g\)"):
         rx.power("y ~ g + (1 | g)", rare, 5, 1)
 

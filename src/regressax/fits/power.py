@@ -147,10 +147,13 @@ class Power(Printable):
         counts = pd.concat(sized, ignore_index=True)
         if worst := counts.failed.max():
             n = (counts.failed + counts.fits).max()
-            warn(
-                f"Up to {worst:,} of {n:,} data sets could not be fitted. Power is that of the "
-                "others."
+            up_to = "" if counts.failed.nunique() == 1 else "Up to "
+            lost = (
+                f"{up_to}{worst:,} of {n:,} data sets could not be fitted, as under separation. "
+                "They have no result, and count as not significant."
             )
+            warn(lost)
+            notes = (*notes, lost)
         return cls(counts, alpha, seed, target, size_label, notes)
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:

@@ -19,7 +19,12 @@ from regressax.present import methods, report
 from regressax.present.page import Page, frame_grid
 from regressax.present.results import Results
 from regressax.refits.batches import Batches
-from regressax.refits.parametric import Parametric, parametric_bootstrap, percentile_table
+from regressax.refits.parametric import (
+    Parametric,
+    calibrated_table,
+    parametric_bootstrap,
+    percentile_table,
+)
 from regressax.refits.resampling import MAX_REFITS
 from regressax.refits.significance import Asked, Tally
 from regressax.refits.truth import Truth
@@ -139,7 +144,7 @@ class Simulates(Plans):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ParametricBootstrap(Interpretable):
-    """Refits to responses drawn from a fit. Its effects have percentile intervals."""
+    """Refits to responses drawn from a fit. Its intervals keep their coverage with few groups."""
 
     _model: Parametric
 
@@ -172,30 +177,42 @@ class ParametricBootstrap(Interpretable):
         (values,) = refits.truth.responses((refits.seed,), item, item + 1)
         return pd.Series(values, self.design.index[refits.truth.origins])
 
-    def tidy(self, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
-        """The original estimates of every parameter, with percentile intervals."""
-        check_choice("`method` for a parametric bootstrap", method, ["percentile"])
-        return Results.of(percentile_table(self._model, Style(level)))
+    def tidy(self, level: float = 0.95, method: str = "calibrated") -> pd.DataFrame:
+        """The original estimates of every parameter, with intervals.
+
+        `"calibrated"` ones keep their coverage with few groups. `"percentile"` ones are R's.
+        """
+        tables = {"calibrated": calibrated_table, "percentile": percentile_table}
+        check_choice("`method` for a parametric bootstrap", method, tables)
+        return Results.of(tables[method](self._model, Style(level)))
 
     def varcorr(self, level: float = 0.95) -> pd.DataFrame:
         """The standard deviations and correlations of the group effects, under brms's names."""
-        return self.tidy(level).loc[super().varcorr(level).index]
+        super().varcorr(level)  # which refuses a model without any
+        return self.tidy(level).iloc[self._model.parameters.positions("sd", "cor")]
 
     def plot(
         self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95
     ) -> Any:
-        """Each parameter's refits, with its estimate and percentile interval."""
+        """Each parameter's refits, with its estimate and interval."""
         return plot_refits(self.tidy(level), self.draws, terms, ax)
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph, with these intervals."""
         model = self._model
         kind = ("mixed-effects " if model.truth.roots else "") + model.family.wording.model
-        how = methods.bootstrap(model, "parametric", level, self.failed)
+        how = methods.bootstrap(model, "parametric", level, self.failed) + self._calibration
         return Page.of(report.paragraph(model, kind, how, self.tidy(level), level))
 
+    @property
+    def _calibration(self) -> list[str]:
+        said = (
+            "Those of standard deviations come from a chi-squared pivot that the refits calibrate."
+        )
+        return [said] if self._model.truth.roots else []
+
     def summary(self) -> Page:
-        notes = [self._model.uncertain.method(Style())]
+        notes = [self._model.uncertain.method(Style()), *self._calibration]
         if self.singular:
             notes.append(
                 f"A variance or correlation is at its limit in {counted(self.singular, 'refit')}."

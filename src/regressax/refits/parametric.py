@@ -10,18 +10,22 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, GroupRows
+from regressax.engines.penalised.basis import raw_effects
 from regressax.errors import RegressaxError, check_count, warn
 from regressax.families import Family
 from regressax.frequentist.estimated import Estimated
+from regressax.inference.adjust import Adjustment
 from regressax.inference.draws import Replicates
 from regressax.inference.fitted import aliased
+from regressax.inference.freedom import Fixed
 from regressax.inference.normal import Normal
 from regressax.inference.summary import Style, Summary
-from regressax.inference.uncertain import Uncertain
+from regressax.inference.uncertain import Curve, Uncertain
 from regressax.parameters import Parameters
 from regressax.runtime import resolve_seed
 
 from .batches import Batches
+from .calibration import sd_interval
 from .refitter import Refitter
 from .resampling import MAX_REFITS
 from .truth import Truth
@@ -50,6 +54,29 @@ class NoFittedGroups:
         if any((one.codes >= 0).any() for one in rows):
             raise self._refusal()
         return population
+
+
+class WidenedReplicates(Replicates):
+    """Refits take the estimated variances for the truth, which a t interval does not.
+
+    So each interval holds the t interval with the larger error: the fit's, or the refits'.
+    """
+
+    def guarded(self, found: Summary, style: Style, curve: Curve | None = None) -> Summary:
+        with np.errstate(all="ignore"):
+            excess = np.nan_to_num(self.draws.std(axis=1) / self.original.std_error, posinf=1)
+        loadings = self.original.loadings * np.maximum(excess, 1)[:, None]
+        analytic = replace(self.original, loadings=loadings).summarise(style, curve)
+        plain = super().guarded(found, style, curve)
+        return plain._replace(
+            std_error=np.maximum(plain.std_error, analytic.std_error),
+            lower=np.minimum(plain.lower, analytic.lower),
+            upper=np.maximum(plain.upper, analytic.upper),
+        )
+
+    def method(self, style: Style, adjustment: Adjustment | None = None) -> str:
+        how = super().method(style, adjustment).removesuffix(".")
+        return f"{how}, widened where needed to hold the t interval."
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +115,8 @@ class Parametric:
         extra = [(0, len(values) - len(fitted)), (0, 0)]
         loadings = np.pad(fitted.loadings, extra)
         null = np.pad(fitted.leak, extra)
-        return Replicates(values, Normal.of(values[:, 0], loadings, fitted.covariance, null))
+        kind = WidenedReplicates if fitted.covariance.freedom != Fixed(np.inf) else Replicates
+        return kind(values, Normal.of(values[:, 0], loadings, fitted.covariance, null))
 
     @property
     def undetermined(self) -> Array:
@@ -133,5 +161,42 @@ def percentile_table(refits: Parametric, style: Style) -> pd.DataFrame:
         lower, upper = np.quantile(known, [tail, 1 - tail], method=method)
         with np.errstate(invalid="ignore"):
             rows.append([estimate, known.std(ddof=1), lower, upper, known.mean() - estimate])
-    table = np.where(aliased(refits)[:, None], np.nan, rows)
+    blank = aliased(refits)
+    if flags := refits.truth.model.unidentified.flags:
+        blank[fitted.positions("sd", "cor")] = flags
+    table = np.where(blank[:, None], np.nan, rows)
     return pd.DataFrame(table, pd.Index(fitted.names, name="term"), [*Summary._fields, "bias"])
+
+
+def calibrated_table(refits: Parametric, style: Style) -> pd.DataFrame:
+    """Coefficients hold their t intervals, and standard deviations have those of their pivot."""
+    table, model = percentile_table(refits, style), refits.truth.model
+    rows, columns = np.arange(len(model.uncertain)), list(Summary._fields)
+    found = Summary(*table[columns].to_numpy()[rows].T)
+    table.iloc[rows, : len(columns)] = np.transpose(
+        refits.uncertain.as_printed()[rows].guarded(found, style)
+    )
+    for row, (df, noise) in _spreads(refits).items():
+        draws, estimate = refits.draws[row, refits.succeeded], table.estimate.iloc[row]
+        if (
+            not np.isnan(estimate)
+            and (ends := sd_interval(estimate, draws, df, noise, style.level)) is not None
+        ):
+            table.iloc[row, 2:4] = ends
+    return table
+
+
+def _spreads(refits: Parametric) -> dict[int, tuple[int, float]]:
+    """By the row of each sd: its degrees of freedom, and the sampling variance of one effect."""
+    truth, model, found = refits.truth, refits.truth.model, []
+    columns = refits.design.X[np.ix_(truth.origins, model.solution.kept)]
+    for i, codes in enumerate(truth.rows.codes):
+        firsts, factor = np.unique(codes, return_index=True)[1], model.groups.factors[i]
+        df = len(firsts) - np.count_nonzero((columns == columns[firsts][codes]).all(axis=0))
+        to_raw = model.groups.sigma * raw_effects(factor.basis)
+        noise = to_raw @ np.linalg.pinv(factor.own.mean(axis=0)) @ to_raw.T
+        found += [(max(df, 1), variance) for variance in noise.diagonal()]
+    spreads = dict(zip(refits.parameters.positions("sd"), found, strict=True))
+    residual_df = max(len(columns) - model.solution.rank - sum(df for df, _ in found), 1)
+    noise_rows = refits.parameters.positions(refits.family.noise_parameter or "")
+    return spreads | dict.fromkeys(noise_rows, (residual_df, 0.0))

@@ -183,11 +183,12 @@ def _snapshot(data: Any) -> tuple[Any, int]:
 
 
 def with_power(counts: pd.DataFrame, level: float) -> pd.DataFrame:
-    """The share of hits, with Clopper and Pearson's exact interval."""
+    """The share of hits among all the studies, with Clopper and Pearson's exact interval."""
     check_fraction("level", level)
-    hits, misses, tail = counts.hits, counts.fits - counts.hits, (1 - level) / 2
+    studies = counts.fits + counts.failed
+    hits, misses, tail = counts.hits, studies - counts.hits, (1 - level) / 2
     table = counts.assign(
-        power=hits / counts.fits,
+        power=hits / studies,
         lower=np.where(hits, special.betaincinv(hits, misses + 1, tail), 0),
         upper=np.where(misses, special.betaincinv(hits + 1, misses, 1 - tail), 1),
     )

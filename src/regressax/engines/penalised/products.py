@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from regressax.arrays import Array
 from regressax.model.rows import GroupingFactor, Rows
@@ -65,9 +66,11 @@ def _added(pieces: Pieces) -> Tally:
     keys, sums = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
     if not len(keys):
         return Tally(keys, sums)
-    order = np.argsort(keys, kind="stable")
+    order = np.argsort(keys, kind="stable")  # which merges the sorted pieces in linear time
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    return Tally(keys[order[starts]], np.add.reduceat(sums[order], starts))
+    flat = sums.reshape(len(keys), -1)
+    adder = sparse.csr_array((np.ones(len(keys), sums.dtype), order, np.append(starts, len(keys))))
+    return Tally(keys[order[starts]], (adder @ flat).reshape(-1, *sums.shape[1:]))
 
 
 def _joined(first: Pieces, second: Pieces) -> Pieces:

@@ -29,7 +29,12 @@ from .algebra import (
     times,
     times_lower,
 )
+from .axes import eigh
 from .layout import Gram, Layout, Segment
+
+_MANY_LEVELS = 100
+_PANEL = 128
+_CANCELS = 1e-2
 
 
 class Stage(NamedTuple):
@@ -115,9 +120,13 @@ class PenalisedSystem(NamedTuple):
     def sandwich(self, rows: Numeric, size: int, skip: int = 0) -> Numeric:
         """The diagonal blocks of rows @ K @ rows', for rows that leave out `skip` stages."""
         step = size * max(CHUNK_CELLS // (size * max(len(self.tail.schur), 8)), 1)
-        across = self.tail.whitener.T
-        if sparse.issparse(rows):
-            across = np.ascontiguousarray(across)
+        panels = [self.tail.whitener.T]
+        if sparse.issparse(rows) and len(self.tail.schur):
+            # That matrix is triangular but for T's blocks, so narrow panels can leave out half.
+            panels = [
+                np.ascontiguousarray(panels[0][: j + _PANEL + len(self.root), j : j + _PANEL])
+                for j in range(0, len(self.tail.schur), _PANEL)
+            ]
         chunks = []
         for start in range(0, rows.shape[0], step):
             chunk, blocks = rows[start : start + step], 0
@@ -125,7 +134,8 @@ class PenalisedSystem(NamedTuple):
                 piece = _whitened_rows(stage, chunk[:, : stage.size])
                 chunk = chunk[:, stage.size :] - piece @ stage.reduced
                 blocks = blocks + outer_blocks(piece, size)
-            chunks.append(blocks + outer_blocks(chunk @ across, size))
+            in_tail = (outer_blocks(chunk[:, : len(panel)] @ panel, size) for panel in panels)
+            chunks.append(sum(in_tail, blocks))
         return namespace(chunks[0]).concatenate(chunks)
 
     def precisions(self) -> list[Numeric]:
@@ -137,11 +147,18 @@ class PenalisedSystem(NamedTuple):
             blocks.append(diagonal_blocks(own, width))
             if link.shape[1]:
                 blocks[-1] = blocks[-1] - self.sandwich(link, width, i + 1)
-        taken = self.whiten_tail(self.tail.schur.T).T
-        for segment, span in tail_spans(self.layout):
-            own = diagonal_blocks(self.tail.schur[span, span], segment.width)
-            blocks.append(own - outer_blocks(taken[span], segment.width))
-        return blocks
+        return blocks + [self._tail_precisions(*placed) for placed in tail_spans(self.layout)]
+
+    def _tail_precisions(self, segment: Segment, span: slice) -> Numeric:
+        """As T'QT = I - M^-1, they take no large product, unless T is so short that this cancels."""
+        root = self.root[segment.columns, segment.columns]
+        own = diagonal_blocks(self.tail.schur[span, span], segment.width)
+        if namespace(root) is np and segment.slots > _MANY_LEVELS:
+            shrinkage = np.eye(len(root)) - outer_blocks(self.tail.inverse.T[span], len(root))
+            if np.isfinite(mean := shrinkage.mean(axis=0)).all() and eigh(mean)[0][0] > _CANCELS:
+                inverse = np.linalg.inv(root)
+                return inverse.T @ shrinkage @ inverse
+        return own - outer_blocks(self.whiten_tail(self.tail.schur[span].T).T, segment.width)
 
     def variances(self) -> list[Numeric]:
         """For each segment, each slot's block on the diagonal of K."""

@@ -150,7 +150,7 @@ class PenalisedSystem(NamedTuple):
         return blocks + [self._tail_precisions(*placed) for placed in tail_spans(self.layout)]
 
     def _tail_precisions(self, segment: Segment, span: slice) -> Numeric:
-        """As T'QT = I - M^-1, they take no large product, unless T is so short that this cancels."""
+        """As T'QT = I - M^-1, they take no large product, unless a short T makes that cancel."""
         root = self.root[segment.columns, segment.columns]
         own = diagonal_blocks(self.tail.schur[span, span], segment.width)
         if namespace(root) is np and segment.slots > _MANY_LEVELS:

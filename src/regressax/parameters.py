@@ -4,9 +4,9 @@
 | --- | --- |
 | `thresholds` | The cut points of a rating, which take the intercept's place |
 | `b` | The coefficients |
-| `b_sigma` | The coefficients of log sigma, where it has a formula |
+| `b_<name>` | Those of each of the family's parameters that has a formula, on its link's scale |
 | `sd`, `cor` | The spread of the group effects, and their correlations |
-| `sigma`, `shape`, `nu` | The family's own |
+| `<name>` | Each of the family's parameters that has none |
 """
 
 from collections.abc import Mapping, Sequence
@@ -38,6 +38,10 @@ class Parameters:
         """The rows of some blocks, in the order asked for. A block that is absent has none."""
         return positions_in(self.blocks, *blocks)
 
+    @property
+    def coefficient_blocks(self) -> list[str]:
+        return [b for b in self.blocks if b in ("thresholds", "b") or b.startswith("b_")]
+
     def joined(self, other: "Parameters") -> "Parameters":
         return Parameters({**self.blocks, **other.blocks}, np.vstack([self.values, other.values]))
 
@@ -46,6 +50,11 @@ class Parameters:
 
     def __contains__(self, block: str) -> bool:
         return block in self.blocks
+
+
+def block_of(parameter: str) -> str:
+    """The one that holds the coefficients of a parameter's formula."""
+    return "b" if parameter == MAIN else f"b_{parameter}"
 
 
 def positions_in(blocks: Mapping[str, Sequence[str]], *chosen: str) -> Array:

@@ -255,9 +255,9 @@ class Recipe:
         """The design matrix of new data. A row with a missing value is all NaN."""
         return self.rows(self.read(data))[0]
 
-    def read(self, data: Any, also: Sequence[Node] = ()) -> Table:
-        """The predictors in new data, as the kinds of column that they were at fit time."""
-        names = dict.fromkeys([*self.predictors, *self.inputs_of(*also)])
+    def read(self, data: Any, nodes: Sequence[Node] | None = None) -> Table:
+        """The predictors in new data, or what some `nodes` read, as they were at fit time."""
+        names = self.predictors if nodes is None else self.inputs_of(*nodes)
         return self.conform(read_table(data, names, self.labelled))
 
     def conform(self, table: Table) -> Table:

@@ -10,9 +10,12 @@ from regressax.designs.matrix import GroupRows, require_response
 from regressax.designs.table import Table
 from regressax.inference.fitted import Fitted, group_part
 from regressax.inference.uncertain import Uncertain
+from regressax.parameters import MAIN
 from regressax.threads import in_threads
 
+from .expectation import Inputs
 from .grid import ReferenceGrid, check_size
+from .linear_predictors import entering, varying
 from .predictors import count
 from .question import Question
 from .rows import DesignRows, build_rows, each_row_of
@@ -29,6 +32,8 @@ def over_data(question: Question, grid: ReferenceGrid, slope_in: str | None) -> 
     check_size(count({**grid.shown, **grid.rest}))
     settings = grid.predictors.table({**grid.shown, **grid.rest})
     codes = [grouping.groups.codes(question.design.frame.values) for grouping in recipe.groupings]
+    fitted = model.group_effects
+    effects = [fitted.values(i) for i in range(len(codes))] if fitted else []
     cells, width = count(grid.shown), len(question.categories) or 1
 
     def average(pairs: range) -> Uncertain:
@@ -36,17 +41,22 @@ def over_data(question: Question, grid: ReferenceGrid, slope_in: str | None) -> 
         columns = {**data[row].columns, **settings[setting].columns}
         each = each_row_of(Table(columns, pd.RangeIndex(len(row))))
 
-        def linear(rows: DesignRows) -> Uncertain:
-            eta = question.linear(rows)
-            if model.group_effects is None:
-                return eta
-            effects = [model.group_effects.values(i) for i in range(len(codes))]
+        def in_own_groups(inputs: Inputs, rows: DesignRows) -> Inputs:
             own = [GroupRows(levels[row], z.T) for levels, z in zip(codes, rows.z, strict=True)]
-            return eta.affine(shift=group_part(effects, own))
+            moved = dict(inputs)
+            for name in varying(model, [question.subject, *question.others]):
+                key = MAIN if name == question.subject else name
+                moved[key] = moved[key].affine(
+                    shift=group_part(effects, entering(model, own, name))
+                )
+            return moved
 
-        rows = build_rows(recipe, each)
-        rise = None if slope_in is None else linear(build_rows(recipe, each, slope_in))
-        values = question.response(linear(rows), rows, rise)
+        rows = build_rows(recipe, each, parameters=[question.subject, *question.others])
+        rises = None
+        if slope_in is not None:
+            slopes = build_rows(recipe, each, slope_in)
+            rises = in_own_groups(question.inputs(rows, slopes), slopes)
+        values = question.shown(in_own_groups(question.inputs(rows), rows), rises)
         # Each pair's estimates, one for each category, go to those of its cell.
         target = (setting % cells)[:, None] * width + np.arange(width)
         weights = (shares[row] / count(grid.rest)).repeat(width)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from regressax.arrays import Array, Numeric
 from regressax.errors import RegressaxError, check_choice, unknown
-from regressax.families.links import LOG, LOGIT
+from regressax.families import LOG, LOGIT
 from regressax.inference.adjust import METHODS, Adjustment
 from regressax.inference.uncertain import Uncertain
+from regressax.inference.variances import mean_variances
 from regressax.words import joined
 
 from .curves import Inverse, Linked
@@ -122,7 +123,7 @@ def _comparable(effect: Effect, kind: str) -> Uncertain:
     """The estimates on the scale where the comparison is a difference."""
     shown, question = effect.shown, effect.question
     if kind == "odds_ratio":
-        is_probability = question.is_curved and question.design.outcome != "numbers"
+        is_probability = question.is_curved and (question.link.low, question.link.high) == (0, 1)
         if not is_probability or effect.source is None:
             raise RegressaxError(
                 "An odds ratio compares probabilities, as from a binomial fit's marginal means. "
@@ -130,7 +131,7 @@ def _comparable(effect: Effect, kind: str) -> Uncertain:
             )
         return shown.apply(Linked(LOGIT))
     if kind == "ratio":
-        if not (question.is_curved or question.model.family.is_linear) and effect.source:
+        if question.scale == "link" and question.link.name != "identity" and effect.source:
             raise RegressaxError(
                 "A ratio of values on the link's scale means nothing. Leave out `scale`, or use "
                 "compare='difference'."
@@ -145,18 +146,17 @@ def _comparable(effect: Effect, kind: str) -> Uncertain:
 def _standardised(effect: Effect) -> Effect:
     """In units of one observation's standard deviation: the residual's, with the groups'."""
     question, parameters = effect.question, effect.question.model.parameters
-    noise = None
-    if "sigma" in parameters:
-        noise = question.model.family.normal_noise({"sigma": parameters["sigma"]})
-    if noise is None or question.is_curved or question.undone:
+    family = question.model.family
+    is_constant = family.is_normal and str(family.noise_parameter) in parameters
+    if not is_constant or question.parameter or question.undone:
         raise RegressaxError(
-            "A standardised difference needs a Gaussian model with one sigma, on the model's own "
-            "scale. Use compare='difference' or 'ratio'."
+            "A standardised difference needs a Gaussian model with one residual standard "
+            "deviation, on the model's own scale. Use compare='difference' or 'ratio'."
         )
-    noise = noise / np.sqrt(question.usual_weight)
+    noise = parameters[str(family.noise_parameter)] / np.sqrt(question.usual_weight)
     spread, unit = noise, "the residual standard deviation"
     if question.design.recipe.groupings:
-        spread = np.sqrt(noise**2 + question.mean_group_variance)
+        spread = np.sqrt(noise**2 + sum(mean_variances(question.design, parameters)))
         unit = "the standard deviation of residuals and group effects together"
     notes = (*effect.notes, f"In units of {unit}, whose own uncertainty the intervals allow for.")
     return replace(effect, values=effect.values.in_units_of(spread), adjustment=None, notes=notes)

@@ -1,21 +1,20 @@
 """The curves that lead from a linear predictor to what is shown."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from regressax.arrays import Array
-from regressax.families import Family
-from regressax.families.base import Own
-from regressax.families.links import Link
-from regressax.inference.uncertain import Curve
+from regressax.families import Family, Link, Own
 
 from .scales import Transform
 
 _SMALLEST = 1e-300
 
 
+@cache
 def normal_nodes(count: int) -> list[tuple[float, float]]:
     """Gauss and Hermite's points and weights, for a mean over a standard normal variable."""
     nodes, weights = hermegauss(count)
@@ -70,21 +69,7 @@ class Linked:
     link: Link
 
     def __call__(self, x: Array, order: int = 0) -> Array:
-        top = float(self.link.inverse(np.array(np.inf)))
-        inside = x if self.link.name == "identity" else np.clip(x, _SMALLEST, np.nextafter(top, 0))
+        low, high = self.link.low, self.link.high
+        inside = np.clip(x, max(low + _SMALLEST, np.nextafter(low, high)), np.nextafter(high, low))
         eta = self.link.apply(inside)
         return 1 / self.link.inverse_slope(eta) if order else eta
-
-
-@dataclass(frozen=True, eq=False)
-class Derivative:
-    curve: Curve
-
-    def __call__(self, x: Array, order: int = 0) -> Array:
-        return self.curve(x, order + 1)
-
-
-def reciprocal(x: Array, order: int = 0) -> Array:
-    """NaN at zero, which is the slope of a curve that has rounded to the end of its range."""
-    inverse = 1 / np.where(np.abs(x) > np.sqrt(_SMALLEST), x, np.nan)
-    return -(inverse**2) if order else inverse

@@ -6,14 +6,16 @@ from itertools import starmap
 
 import numpy as np
 
-from regressax.designs.matrix import Design
+from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_choice
+from regressax.formula.terms import Formula
 from regressax.inference.adjust import Adjustment
 from regressax.inference.uncertain import Curve
+from regressax.parameters import MAIN
 from regressax.words import joined
 
+from . import captions
 from .averages import over_data
-from .curves import Derivative, reciprocal
 from .effect import Effect, by_category
 from .grid import ReferenceGrid
 from .inversion import Inversion
@@ -24,15 +26,23 @@ from .rows import variable_slopes
 _POINTS = 100
 
 
-def default_effects(design: Design) -> list[list[str]]:
+def default_effects(question: Question) -> list[list[str]]:
     """One effect for each predictor and each term of two, with numbers before categories."""
-    predictors, formula = Predictors(design), design.recipe.formula
+    predictors, formulas = Predictors(question.design), _formulas(question)
     found = {}
-    for term in formula.terms:
+    for term in (term for formula in formulas for term in formula.terms):
         names = predictors.read_by(term)
         if 1 <= len(names) <= 2:
             found[frozenset(names)] = sorted(names, key=lambda name: bool(predictors.levels(name)))
-    return list(found.values()) or [[name] for name in predictors.read_by(formula.variables)]
+    variables = [node for formula in formulas for node in formula.variables]
+    return list(found.values()) or [[name] for name in predictors.read_by(variables)]
+
+
+def _formulas(question: Question) -> list[Formula]:
+    """Those of the parameters that the answer depends on."""
+    formula = question.design.recipe.formula
+    every = {MAIN: formula, **formula.parameters}
+    return [every[name] for name in (question.subject, *question.others) if name in every]
 
 
 def conditional_effects(question: Question, spec: Names, at: At) -> Effect:
@@ -83,12 +93,6 @@ def slopes(question: Question, spec: str, by: Names | None, at: At, weights: str
             f"This model sees {x} only in steps, as through rank or round, so it has no slope. "
             f"Compare .marginal_means() at two values of {x}, or give the steps a column."
         )
-    sigma = recipe.parameters.get("sigma")
-    if sigma and x in sigma.predictors and (question.is_curved or question.wants_means):
-        raise RegressaxError(
-            f"Here the mean also moves with sigma, which depends on {x}. Use scale='link', or "
-            f"compare .marginal_means() at two values of {x}."
-        )
     chosen, names = predictors.read_at(at), predictors.resolve(by)
     names += [
         n for n, v in chosen.items() if len(v) > 1 and n not in (*names, *predictors.categorical)
@@ -98,11 +102,11 @@ def slopes(question: Question, spec: str, by: Names | None, at: At, weights: str
     title = f"Slopes by {joined(names)}" if names else "Overall"
     effect = _answer(question, title, grid, chosen, weights, slope_in=x)
     inversion = None
-    if question.is_curved and question.model.uncertain.draws is None:
+    if question.inverts_tests:
         inversion = _inverted_slopes(_answer(question, title, grid, chosen, weights), effect, x)
     return replace(
         effect,
-        quantity=f"Slope of {question.quantity} on {x}",
+        quantity=f"Slope of {effect.quantity} on {x}",
         null=0.0,
         adjustment=Adjustment.none(len(effect.grid)),
         source=None,
@@ -116,7 +120,9 @@ def _inverted_slopes(means: Effect, slopes: Effect, x: str) -> Inversion | None:
     curve, rise = means.curve, slopes.predictor
     if curve is None or rise is None:
         return None
-    change = slopes.values.times(means.values.apply(Derivative(curve)).apply(reciprocal))
+    change = slopes.values.apply_jointly(
+        lambda slope, u: slope / _positive(curve(u, 1)), means.values
+    )
     contrast = change if x in means.reshaping else rise
     return Inversion.of(
         lambda level, change: curve(level, 1) * change,
@@ -125,6 +131,11 @@ def _inverted_slopes(means: Effect, slopes: Effect, x: str) -> Inversion | None:
         change,
         contrast,
     )
+
+
+def _positive(slope: Array) -> Array:
+    """NaN where a curve has rounded to the end of its range."""
+    return np.where(slope > 1e-150, slope, np.nan)
 
 
 def _focal(predictors: Predictors, spec: Names) -> list[str]:
@@ -149,17 +160,14 @@ def _reference_grid(
 def _reshaping(question: Question, grid: ReferenceGrid) -> set[str]:
     """The predictors that move what is shown other than by shifting one linear predictor."""
     formula, read_by = question.design.recipe.formula, grid.predictors.read_by
-    found = (
-        set(read_by(formula.parameters["sigma"].variables))
-        if formula.parameters.get("sigma")
-        else set()
-    )
+    subject, *others = _formulas(question) or [formula]
+    found = set(read_by(node for other in others for node in other.variables))
     if question.over is not None:
         found.update(read_by(node for term in formula.groups for node in term.effects.variables))
     if question.over == "data":
-        terms = (set(read_by(term)) for term in formula.terms)
+        terms = (set(read_by(term)) for term in subject.terms)
         found.update(*(names for names in terms if len(names) > 1 and names - set(grid.shown)))
-        found.update(read_by(formula.offsets))
+        found.update(read_by(subject.offsets))
     return found
 
 
@@ -174,21 +182,19 @@ def _answer(
     """The expected response in each cell, or its slope. `chosen` holds what `at` has set."""
     curve: Curve | None = None
     predictor, reshaping = None, _reshaping(question, grid)
-    if question.is_curved and question.model.uncertain.draws is None:
+    if question.inverts_tests:
         predictor = question.linear(grid.rows(slope_in))
         predictor = predictor[np.arange(len(predictor)).repeat(len(question.categories) or 1)]
     if question.over == "data":
         grid = replace(grid, rest={name: v for name, v in grid.rest.items() if name in chosen})
         values = over_data(question, grid, slope_in)
-    elif slope_in is not None:
-        values = question.expected(grid.rows(), grid.rows(slope_in))
-    elif question.integrates or question.categories:
-        values = question.expected(grid.rows())
+        if slope_in is None:
+            values, curve = question.in_range(values)
+    elif slope_in is None:
+        values, curve = question.as_curve(question.inputs(grid.rows()))
     else:
         rows = grid.rows()
-        values, curve = question.linear(rows), question.curve(rows)
-    if slope_in is None and curve is None:
-        values, curve = question.in_range(values)
+        values = question.shown(question.inputs(rows), question.inputs(rows, grid.rows(slope_in)))
 
     held = {name: taken[0] for name, taken in grid.rest.items() if len(taken) == 1}
     notes = []
@@ -205,7 +211,7 @@ def _answer(
     return Effect(
         question,
         title,
-        question.quantity,
+        captions.quantity(question),
         frame,
         values,
         curve,
@@ -214,5 +220,5 @@ def _answer(
         predictor=predictor,
         reshaping=frozenset([*reshaping, *by]),
         held=held,
-        notes=(*notes, *question.notes),
+        notes=(*notes, *captions.notes(question)),
     )

@@ -1,5 +1,6 @@
 """The rows to predict, with their groups, trials and weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +14,10 @@ from regressax.designs.matrix import Design, GroupRows
 from regressax.designs.recipe import Grouping, Recipe
 from regressax.designs.table import Table, with_columns
 from regressax.errors import RegressaxError, check_choice, unknown, warn
+from regressax.formula.terms import Formula
 from regressax.formula.tree import Name, Node
 from regressax.inference.fitted import Fitted
+from regressax.parameters import MAIN
 from regressax.words import joined
 
 from .rows import DesignRows, build_rows, each_row_of
@@ -30,7 +33,8 @@ class NewRows:
     """The rows that get NaN because their group is missing."""
     trials: Array
     weights: Array
-    with_sigma: bool
+    parameters: Sequence[str]
+    """Those whose predictors the rows have."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -47,7 +51,7 @@ class NewRows:
 
     def build(self) -> tuple[DesignRows, list[GroupRows]]:
         each = each_row_of(self.table)
-        rows = build_rows(self.recipe, each, groups=bool(self.codes), sigma=self.with_sigma)
+        rows = build_rows(self.recipe, each, groups=bool(self.codes), parameters=self.parameters)
         gaps = self.missing | np.isnan(np.hstack([rows.x[:, :0], *rows.z])).any(axis=1)
         rows = rows._replace(
             offset=np.where(gaps, np.nan, rows.offset), z=tuple(map(np.nan_to_num, rows.z))
@@ -56,15 +60,20 @@ class NewRows:
         return rows, [GroupRows(np.maximum(codes, UNSEEN), z.T) for codes, z in pairs]
 
 
-def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma: bool) -> NewRows:
-    """Only the columns that the answer needs are asked for. `noisy` is for new observations."""
+def read_rows(
+    model: Fitted, newdata: Any, groups: str, parameters: Sequence[str] | None = None
+) -> NewRows:
+    """Only the columns that some `parameters` need are asked for. None is for new observations."""
+    noisy = parameters is None
+    parameters = [MAIN, *model.family.parameter_names] if parameters is None else parameters
     check_choice("`groups`", groups, ["fitted", "new", "none"])
     design, recipe = model.design, model.design.recipe
     data = None if newdata is None else with_columns(newdata)
     header = recipe.inputs if data is None else {str(name).strip() for name in data.columns}
     groupings = () if groups == "none" else recipe.groupings
-    named = [g for g in groupings if set(recipe.inputs_of(*g.groups.nodes)) <= set(header)]
-    if groups == "fitted" and (absent := [g.name for g in groupings if g not in named]):
+    needed = [g for g in groupings if set(g.targets) & set(parameters)]
+    named = [g for g in needed if set(recipe.inputs_of(*g.groups.nodes)) <= set(header)]
+    if groups == "fitted" and (absent := [g.name for g in needed if g not in named]):
         raise RegressaxError(
             f"The new data does not say which {absent[0]} each row is of. Add that, or pass "
             "groups='none' for the population, or groups='new' for a group that was not fitted."
@@ -77,17 +86,12 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
             f"Add {joined(lacking)}, or use interval='confidence' for the probability."
         )
     weights = _weights_column(model, header) if noisy else None
-    also = [
-        *(node for grouping in groupings for node in grouping.variables),
+    nodes = [
+        *_variables(recipe.formula, parameters, bool(groupings)),
         *(node for grouping in named for node in grouping.groups.nodes),
-        *(
-            recipe.parameters["sigma"].formula.variables
-            if recipe.parameters.get("sigma") and (with_sigma or noisy)
-            else ()
-        ),
         *(node for node in (trials, weights) if node is not None),
     ]
-    table = design.complete_rows if data is None else recipe.read(data, also)
+    table = design.complete_rows if data is None else recipe.read(data, nodes)
 
     codes, missing = [], np.zeros(len(table), dtype=bool)
     for grouping in groupings:
@@ -100,7 +104,16 @@ def read_rows(model: Fitted, newdata: Any, groups: str, noisy: bool, with_sigma:
         codes.append(levels)
     counts = _sizes(design, trials, table)
     precisions = _sizes(design, weights, table)
-    return NewRows(recipe, table, tuple(codes), missing, counts, precisions, with_sigma or noisy)
+    return NewRows(recipe, table, tuple(codes), missing, counts, precisions, parameters)
+
+
+def _variables(formula: Formula, parameters: Sequence[str], with_groups: bool) -> list[Node]:
+    parts = [
+        part for part in (formula, *formula.parameters.values()) if part.parameter in parameters
+    ]
+    if with_groups:
+        parts += [term.effects for term in formula.groups if term.parameter in parameters]
+    return [node for part in parts for node in (*part.variables, *part.offsets)]
 
 
 def _weights_column(model: Fitted, header: Any) -> Node | None:

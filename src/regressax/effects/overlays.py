@@ -1,27 +1,26 @@
 """What a plot of expected responses can show behind them: the data, and each group's own line."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.designs.matrix import require_response
+from regressax.designs.matrix import GroupRows, require_response
 from regressax.designs.table import Column
 from regressax.designs.values import as_factor, label_of, payload
 from regressax.errors import RegressaxError, unknown
-from regressax.families.base import Own
-from regressax.inference.fitted import coefficient_columns, group_part
+from regressax.families import LOG, Own
 
 from .curves import Original
 from .effect import Effect
 from .grid import ReferenceGrid
 from .new_rows import read_rows
 from .predictors import count, positions
-from .question import own_parameters
 from .rows import DesignRows
+from .simulate import at_values
 
 MOST_POINTS = 20_000
 MOST_GROUPS = 200
@@ -68,6 +67,8 @@ class Overlays:
 
         Where single rows would pile up, as those of a rating do, they are pooled into means.
         """
+        if self.effect.question.parameter:
+            raise RegressaxError("The data are of the response. Leave out `parameter` or `points`.")
         usable = np.flatnonzero(self._cells != _NO_CELL)
         rows = usable[sample_of(len(usable))]
         cells, width = self._cells[rows], len(self.effect.question.categories) or 1
@@ -80,7 +81,7 @@ class Overlays:
         elif self.effect.question.model.family.discrete:
             raise RegressaxError("The data have no place on the link's scale. Leave out `scale`.")
         else:
-            observed = np.log(observed)
+            observed = self.effect.question.link.apply(observed)
 
         what = "partial residuals" if partial else "the data"
         if len(rows) < len(usable):
@@ -105,13 +106,16 @@ class Overlays:
         grouping = design.recipe.groupings[which]
         present = self._present(grouping.groups.codes(design.frame.values), len(grouping.groups))
 
-        rows = self.grid.rows()
-        own_effects = effects.values(which)[list(present)].mean(axis=2)
-        population = question.linear(rows).summarise(question.style).estimate
-        eta = population[:, None] + rows.z[which] @ own_effects.T
-        has_rows = np.array(list(present.values()), dtype=bool).reshape(eta.T.shape).T
-        heights = np.where(has_rows, self._shown(eta, self._own(rows)), np.nan)
-        heights = heights.reshape(-1, *eta.shape).T  # groups by cells by categories
+        rows, levels = self.grid.rows(), np.array(list(present), dtype=int)
+        cell, level = np.divmod(np.arange(len(rows.x) * len(levels)), len(levels) or 1)
+        rows = rows.map(lambda columns: columns[cell])
+        groups = [GroupRows(np.full(len(cell), -1), z.T) for z in rows.z]
+        groups[which] = GroupRows(levels[level], rows.z[which].T)
+        shown = self._shown(*self._at_estimates(rows, groups))
+        has_rows = np.array(list(present.values()), dtype=bool).T.reshape(-1, 1)
+        heights = np.where(has_rows, shown, np.nan)
+        shape = len(question.categories) or 1, count(self.grid.shown), len(levels)
+        heights = heights.reshape(shape).T  # groups by cells by categories
         what = f"{len(present):,} of the {len(grouping.groups):,} levels of {grouping.name}"
         if len(present) == len(grouping.groups):
             what = f"each {grouping.name}"
@@ -181,19 +185,18 @@ class Overlays:
         """Each row's response, had its other predictors and groups been those that are drawn."""
         effect, question = self.effect, self.effect.question
         family, (eta, own) = question.model.family, self._fitted(rows)
-        if isinstance(effect.curve, Original):
+        if isinstance(effect.curve, Original) and not question.wants_means:
             drawn = self._drawn(effect.values.summarise(effect.style).estimate, rows, along)
             return self._undone(drawn + observed - eta)
         drawn = self._drawn(effect.table(effect.style).estimate.to_numpy(), rows, along)
         if family.is_linear:
             return drawn + self._undone(observed) - self._shown(eta, own)
-        expected = question.family_curve(own)(eta).reshape(-1, len(rows)).T
-        if not family.discrete:  # a lognormal's errors multiply
-            return (
-                drawn * observed / expected
-                if question.is_curved
-                else drawn + np.log(observed) - eta
-            )
+        if not (family.discrete or question.is_curved):
+            return drawn + question.link.apply(observed) - eta
+        expected = family.mean(eta, own) if family.discrete else self._shown(eta, own)
+        expected = expected.reshape(-1, len(rows)).T
+        if not family.discrete and question.link == LOG:  # whose errors multiply
+            return drawn * observed / expected
         slope = 1.0 if question.is_curved else family.mean(eta, own, order=1)
         return drawn + (observed - expected) / slope
 
@@ -214,30 +217,23 @@ class Overlays:
     def _fitted(self, rows: Array) -> tuple[Array, Own]:
         """The linear predictor of some rows in their own groups, as a column."""
         model = self.effect.question.model
-        built, groups = read_rows(model, None, "fitted", False, True)[rows].build()
-        b = np.nan_to_num(model.parameters["b"].mean(axis=1))
-        eta = (built.x[:, coefficient_columns(model.design)] @ b + built.offset)[:, None]
-        if effects := model.group_effects:
-            means = [effects.values(i).mean(axis=2, keepdims=True) for i in range(len(groups))]
-            eta = eta + group_part(means, groups)
-        return eta, self._own(built)
+        return self._at_estimates(*read_rows(model, None, "fitted", self._needed)[rows].build())
 
-    def _own(self, rows: DesignRows) -> Own:
-        """The family's own parameters, at their estimates or posterior means."""
-        model = self.effect.question.model
-        means = replace(
-            model.parameters, values=model.parameters.values.mean(axis=1, keepdims=True)
-        )
-        return own_parameters(means, model.family.own, rows)
+    @property
+    def _needed(self) -> list[str]:
+        return [self.effect.question.subject, *self.effect.question.others]
+
+    def _at_estimates(self, rows: DesignRows, groups: Sequence[GroupRows]) -> tuple[Array, Own]:
+        """Or at the posterior means."""
+        question = self.effect.question
+        values = question.model.parameters.values.mean(axis=1, keepdims=True)
+        fitted = question.model.group_effects
+        effects = [fitted.values(i).mean(2, keepdims=True) for i in range(len(groups)) if fitted]
+        return at_values(question, np.nan_to_num(values), rows, effects, groups, self._needed)
 
     def _shown(self, eta: Array, own: Own) -> Array:
-        question = self.effect.question
-        if question.is_curved:
-            return question.family_curve(own)(eta)
-        if question.undone is None:
-            return eta
-        noise = question.model.family.normal_noise(own) if question.wants_means else None
-        return Original(question.undone, None if noise is None else np.asarray(noise))(eta)
+        curve = self.effect.question.curve(own)
+        return eta if curve is None else curve(eta)
 
     def _pooled(self, cells: Array, along: Array, values: Array) -> tuple[Array, Array, Array]:
         """Means in each cell or, along a line, at each of a few values or in each tenth of rows."""

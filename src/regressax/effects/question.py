@@ -1,37 +1,42 @@
 """A fit, and the scale on which to answer questions about it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.designs.matrix import Design, require_response
 from regressax.errors import RegressaxError, check_choice
-from regressax.families.base import Own
-from regressax.families.links import Link
+from regressax.families import Family, Link, Own
 from regressax.formula.tree import Name
-from regressax.inference.fitted import Fitted, coefficient_columns
+from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
 from regressax.inference.uncertain import Curve, Uncertain
-from regressax.inference.variances import between, covariances, mean_variances
-from regressax.parameters import Parameters
+from regressax.parameters import MAIN
 
-from .curves import Derivative, Inverse, Linked, Mean, Original, normal_nodes
+from .curves import Inverse, Linked, Mean, Original
+from .expectation import Inputs, Key, expectation
+from .linear_predictors import LinearPredictors, joint, link_of, own_values, varying
 from .rows import DesignRows
 from .scales import Transform, response_transform
 
-_GROUP_NODES = 48
+
+def response_link(family: Family) -> Link:
+    """What takes a typical response to the linear predictor: the log, for a lognormal one."""
+    return family.median_link or family.link
 
 
-def own_parameters(parameters: Parameters, blocks: tuple[str, ...], rows: DesignRows) -> Own:
-    """A family's own parameters, as rows by draws."""
-    own = {block: parameters[block] for block in blocks if block in parameters}
-    if "thresholds" in parameters:
-        own["thresholds"] = parameters["thresholds"][:, None]
-    if rows.sigma is not None:
-        own["sigma"] = np.exp(rows.sigma @ parameters["b_sigma"])
-    return own
+def moving_the_mean(family: Family) -> list[str]:
+    """Those of its other parameters that the expected response depends on."""
+    eta, typical = np.array([0.5]), {one.name: np.array(one.start) for one in family.parameters}
+
+    def moves(name: str, link: Link) -> bool:
+        other = typical | {name: link.inverse(link.apply(typical[name]) + 0.5)}
+        return not np.array_equal(family.mean(eta, typical), family.mean(eta, other))
+
+    return [one.name for one in family.parameters if moves(one.name, one.link)]
 
 
 def event_of(design: Design) -> str:
@@ -50,6 +55,8 @@ class Question:
     scale: str = "model"
     average: str | None = None
     over: str | None = None
+    parameter: str | None = None
+    """One of the family's to show, in place of the expected response."""
 
     def __post_init__(self) -> None:
         check_choice("`scale`", self.scale, ["model", "link", "original"])
@@ -57,6 +64,13 @@ class Question:
             check_choice("`average`", self.average, ["median", "mean"])
         if self.over is not None:
             check_choice("`over`", self.over, ["data", "groups"])
+        if self.parameter is not None:
+            check_choice("`parameter`", self.parameter, [MAIN, *self.model.family.parameter_names])
+            if self.average is not None or self.scale == "original":
+                raise RegressaxError(
+                    "`average` and scale='original' are about the response. With `parameter`, "
+                    "`scale` is 'model' or 'link'."
+                )
         if self.over == "groups" and not self.design.recipe.groupings:
             raise RegressaxError("This model has no group terms. Use over='data', or leave it out.")
 
@@ -100,189 +114,156 @@ class Question:
         return self.model.family.median_link if self.average == "median" else None
 
     @property
+    def link(self) -> Link:
+        """From what is shown on the model's scale to a linear predictor."""
+        family = self.model.family
+        return link_of(family, self.parameter) if self.parameter else response_link(family)
+
+    @property
     def is_curved(self) -> bool:
-        """Whether what is shown is the family's mean, and that is not the linear predictor."""
-        return self.scale != "link" and not self.model.family.is_linear
+        """Whether what is shown is a mean or a parameter, and that is not its linear predictor."""
+        is_linear = self.link.name == "identity" if self.parameter else self.model.family.is_linear
+        return self.scale != "link" and not is_linear
 
     @property
     def categories(self) -> tuple[str, ...]:
         """Of a rating. Each row then has an estimate for each, side by side."""
-        return self.design.recipe.outcomes if self.is_curved and self._is_rating else ()
+        is_shown = self.is_curved and self.is_rating and not self.parameter
+        return self.design.recipe.outcomes if is_shown else ()
 
     @property
-    def _is_rating(self) -> bool:
+    def is_rating(self) -> bool:
         return self.design.outcome == "ordered"
 
     @property
-    def integrates(self) -> bool:
-        """Whether averaging over groups changes anything. A median is the typical group's."""
-        return self.over == "groups" and self._shows_curved_means
-
-    @property
-    def _shows_curved_means(self) -> bool:
+    def shows_curved_means(self) -> bool:
+        """If so, averaging over groups changes it. A median is the typical group's."""
         return self.wants_means or (self.is_curved and not self._median_link)
 
-    def linear(self, rows: DesignRows) -> Uncertain:
-        """The population's linear predictor."""
-        parameters, uncertain = self.model.parameters, self.model.uncertain
-        weights = np.zeros((len(rows.x), len(uncertain)))
-        weights[:, parameters.positions("b")] = rows.x[:, coefficient_columns(self.design)]
-        if self._is_rating and not self.is_curved:
+    @property
+    def inverts_tests(self) -> bool:
+        """Whether differences and slopes are tested on the link's scale: see `inversion.py`."""
+        return self.is_curved and self.model.uncertain.draws is None
+
+    @property
+    def subject(self) -> str:
+        """The parameter whose linear predictor what is shown is a curve of."""
+        return self.parameter or MAIN
+
+    @cached_property
+    def others(self) -> list[str]:
+        """The other parameters that it depends on."""
+        if self.parameter or not self.shows_curved_means:
+            return []
+        family = self.model.family
+        return [str(family.noise_parameter)] if self.wants_means else moving_the_mean(family)
+
+    @cached_property
+    def integrated(self) -> list[str]:
+        """The parameters whose group effects are averaged over."""
+        changes = self.over == "groups" and self.shows_curved_means
+        return varying(self.model, [self.subject, *self.others]) if changes else []
+
+    @cached_property
+    def predictors(self) -> LinearPredictors:
+        needs_all = self.integrated or self.others or self.parameter
+        return LinearPredictors(
+            self.model, joint(self.model) if needs_all else self.model.uncertain
+        )
+
+    def linear(self, rows: DesignRows, predictors: LinearPredictors | None = None) -> Uncertain:
+        """The subject's linear predictor in the population."""
+        predictors = predictors or self.predictors
+        eta = predictors.population(rows, self.subject)
+        if self.subject not in (MAIN, *rows.others):  # one number, which is no function of a row
+            eta = eta[np.zeros(len(rows.x), dtype=int)].apply(Linked(self.link))
+        if self.is_rating and not self.is_curved:
             # As in emmeans, the latent scale is measured from the mean of the thresholds.
-            thresholds = parameters.positions("thresholds")
-            weights[:, thresholds] = -rows.x[:, :1] / len(thresholds)
-        return uncertain.combine(weights, rows.offset)
+            thresholds = predictors.estimates[self.model.parameters.positions("thresholds")]
+            shares = rows.x[:, :1].repeat(len(thresholds), axis=1) / len(thresholds)
+            return eta.plus(thresholds.combine(-shares))
+        return eta
 
-    def own(self, rows: DesignRows) -> Own:
-        return own_parameters(self.model.parameters, self.model.family.own, rows)
+    def inputs(self, rows: DesignRows, slopes: DesignRows | None = None) -> Inputs:
+        """All that the answer depends on in the population, or the slopes of what has any."""
+        predictors, at = self.predictors, slopes or rows
+        found: dict[Key, Uncertain] = {MAIN: self.linear(at)}
+        for name in self.others:
+            if slopes is None or name in rows.others:
+                found[name] = predictors.population(at, name)
+        keys = {name: MAIN if name == self.subject else name for name in self.integrated}
+        for i, a in enumerate(self.integrated):
+            for b in self.integrated[: i + 1]:
+                covariance = predictors.covariance(rows, a, at, b)
+                if slopes is not None:
+                    covariance = covariance.plus(predictors.covariance(slopes, a, rows, b))
+                found[keys[a], keys[b]] = covariance
+        return found
 
-    def family_curve(self, own: Own) -> Curve:
-        """From the linear predictor to the family's mean, or to its median if that is asked for."""
-        return Inverse(link) if (link := self._median_link) else Mean(self.model.family, own)
-
-    def curve(self, rows: DesignRows) -> Curve | None:
-        """From the linear predictor to what is shown, unless that is a rating's probabilities."""
+    def curve(self, own: Own) -> Curve | None:
+        """From the subject's linear predictor to what is shown, given the other parameters."""
+        family = self.model.family
         if self.is_curved:
-            return self.family_curve(self.own(rows))
+            return Inverse(self.link) if self.parameter or self._median_link else Mean(family, own)
         if self.undone is None:
             return None
         if not self.wants_means:
             return Original(self.undone)
-        noise = self.model.family.normal_noise(self.own(rows))
-        assert noise is not None
-        return Original(self.undone, noise / np.sqrt(self.usual_weight))
+        return Original(self.undone, own[str(family.noise_parameter)] / np.sqrt(self.usual_weight))
 
     @property
     def usual_weight(self) -> float:
         """The precision of an average row. Weights in the formula count rows instead."""
         return 1.0 if self.design.recipe.formula.weights else self.design.mean_weight
 
-    def response(
-        self, eta: Uncertain, rows: DesignRows, rise: Uncertain | None = None
-    ) -> Uncertain:
-        """What is shown at a linear predictor or, given that one's slope, its slope."""
+    def shown(self, at: Inputs, slopes: Inputs | None = None) -> Uncertain:
+        """What is shown at some inputs or, given their slopes, its slope."""
         if self.categories:
-            return self._probabilities(eta, rise)
-        curve = self.curve(rows)
-        if rise is None:
-            return eta if curve is None else eta.apply(curve)
-        return rise if curve is None else eta.apply(Derivative(curve)).times(rise)
+            return self._probabilities(at, slopes)
+        if not (self.is_curved or self.undone):
+            return (slopes or at)[MAIN]
 
-    def _probabilities(self, eta: Uncertain, rise: Uncertain | None) -> Uncertain:
+        def curve_at(others: Mapping[str, Array]) -> Curve:
+            curve = self.curve(own_values(self.model, others))
+            assert curve is not None
+            return curve
+
+        return expectation(curve_at, at, slopes)
+
+    def _probabilities(self, at: Inputs, slopes: Inputs | None) -> Uncertain:
         """`P(y = k) = F(threshold[k] - eta) - F(threshold[k - 1] - eta)`, from 0 up to 1."""
-        thresholds = self.model.parameters.positions("thresholds")
-        row, category = np.divmod(np.arange(len(eta) * len(self.categories)), len(self.categories))
+        thresholds, width = self.model.parameters.positions("thresholds"), len(self.categories)
         cdf = Inverse(self.model.family.link)
+        row, cut = np.divmod(np.arange(len(at[MAIN]) * len(thresholds)), len(thresholds))
 
-        def at_most(k: Array) -> Uncertain:
-            inside = np.clip(k, 0, len(thresholds) - 1)
-            gap = self.model.uncertain[thresholds[inside]].plus(eta[row].affine(-1))
-            real = np.where(k == inside, 1.0, 0.0)[:, None]
-            if rise is not None:
-                return gap.apply(Derivative(cdf)).times(rise[row]).affine(-real)
-            return gap.apply(cdf).affine(real, np.where(k > inside, 1.0, 0.0)[:, None])
+        def negated(inputs: Inputs) -> dict[Key, Uncertain]:
+            return {k: v[row].affine(-1) if k == MAIN else v[row] for k, v in inputs.items()}
 
-        return at_most(category).plus(at_most(category - 1).affine(-1))
+        gaps = negated(at)
+        gaps[MAIN] = gaps[MAIN].plus(self.predictors.estimates[thresholds[cut]])
+        at_most = expectation(lambda others: cdf, gaps, slopes and negated(slopes))
+        steps = _differencing(len(at[MAIN]), width)
+        is_last = np.arange(steps.shape[0]) % width == width - 1
+        return at_most.combine(steps, is_last * (1.0 if slopes is None else 0.0))
 
-    def expected(self, rows: DesignRows, slopes: DesignRows | None = None) -> Uncertain:
-        """What is shown for some rows, or its slope, for a typical group or over all groups.
-
-        Over all groups the linear predictor is `eta + s Z` for a standard normal Z, where
-        `s^2 = z' S z`. Its slope is then `eta' + s' Z`, where `s' = z' S dz / s`.
-        """
-        eta = self.linear(rows)
-        rise = None if slopes is None else self.linear(slopes)
-        if not self.integrates:
-            return self.response(eta, rows, rise)
-        spread = np.sqrt(self.group_covariance(rows.z, rows.z))
-        if slopes is not None:
-            growth = self.group_covariance(rows.z, slopes.z) / np.where(spread > 0, spread, 1)
-
-        def at(node: float) -> Uncertain:
-            moved = None if rise is None else rise.affine(shift=node * growth)
-            return self.response(eta.affine(shift=node * spread), rows, moved)
-
-        terms = (at(node).affine(weight) for node, weight in normal_nodes(_GROUP_NODES))
-        return reduce(lambda total, term: total.plus(term), terms)
-
-    def group_covariance(self, left: tuple[Array, ...], right: tuple[Array, ...]) -> Array:
-        """Of what new groups' effects add to two sets of rows: rows by draws."""
-        matrices = covariances(self.design.recipe, self.model.parameters)
-        total = np.sum(list(map(between, matrices, left, right)), axis=0)
-        return np.maximum(total, 0) if left is right else total
-
-    @property
-    def mean_group_variance(self) -> Array:
-        """What the group effects add to the variance of the average fitted row, by draws."""
-        return sum(mean_variances(self.design, self.model.parameters), np.zeros(1))
+    def as_curve(self, at: Inputs) -> tuple[Uncertain, Curve | None]:
+        """What is shown, as a fixed curve of estimates that may take any value."""
+        if len(at) == 1 and not self.categories:
+            return at[MAIN], self.curve(own_values(self.model, {}))
+        return self.in_range(self.shown(at))
 
     def in_range(self, shown: Uncertain) -> tuple[Uncertain, Curve | None]:
         """Shown values as a curve of others, so that their intervals stay in range."""
-        link = self.model.family.link
-        return (shown.apply(Linked(link)), Inverse(link)) if self.is_curved else (shown, None)
-
-    @property
-    def quantity(self) -> str:
-        """What is shown, as an axis would say it."""
-        family, name = self.model.family, event_of(self.design)
         if self.is_curved:
-            noun = "median" if self._median_link else family.wording.expected or "mean"
-            return f"{noun} of {name}"
-        if not family.is_linear:
-            return f"{name} ({'log' if family.link.name == 'identity' else family.link.name} scale)"
-        if self.undone is None:
-            return name
-        column = self.undone.column
-        centre = "mean" if self.wants_means else self.undone.centre
-        return column if self.undone.bend == 1 else f"{column} ({centre})"
+            return shown.apply(Linked(self.link)), Inverse(self.link)
+        if self.undone and shown.draws is None:
+            return shown.apply(self.undone.apply), Original(self.undone)
+        return shown, None
 
-    @property
-    def notes(self) -> list[str]:
-        return [note for note in (self._scale_note, self._groups_note) if note]
 
-    @property
-    def advice(self) -> list[str]:
-        """How to ask what may have been meant. It is for the screen, and not for a paper."""
-        said = []
-        if self.undone and self.undone.bend != 1 and not self.wants_means:
-            said.append("For arithmetic means, pass average='mean'.")
-        if self.is_curved and self.model.family.median_link and self.average is None:
-            said.append("For medians, pass average='median'.")
-        is_typical = self.design.recipe.groupings and self.over not in ("data", "groups")
-        if is_typical and self._shows_curved_means:
-            said.append("For the average over the population of groups, pass over='groups'.")
-        return said
+def _differencing(rows: int, width: int) -> Numeric:
+    """The sparse matrix that takes each row's `width - 1` partial sums to its `width` parts."""
+    from scipy import sparse
 
-    @property
-    def _scale_note(self) -> str:
-        if self._is_rating and not self.is_curved:
-            return "The latent scale is measured from the mean of the thresholds."
-        if self.undone is None:
-            return ""
-        bend, start = self.undone.bend, f"Shown on the scale of {self.undone.column}, as"
-        if bend == 1:
-            return f"{start} means."
-        if self.wants_means:
-            weighted = "" if self.usual_weight == 1 else ", and a row of average weight"
-            return f"{start} means, which assume normal errors on the model's scale{weighted}."
-        return f"{start} {self.undone.centre}s, which are medians if the errors are symmetric."
-
-    @property
-    def whose(self) -> str:
-        """In a few words, which groups a result is for, if that makes a difference."""
-        if self.over == "data":
-            return "averaged over the fitted rows"
-        if not (self.design.recipe.groupings and self._shows_curved_means):
-            return ""
-        return "averaged over groups" if self.over == "groups" else "for a typical group"
-
-    @property
-    def _groups_note(self) -> str:
-        grouped = bool(self.design.recipe.groupings)
-        if self.over == "data":
-            return f"Averaged over the fitted rows{', each in its own groups' if grouped else ''}."
-        if self.over == "groups":
-            is_rough = self.integrates and self.model.uncertain.draws is None
-            known = ", whose variances the intervals take as known" if is_rough else ""
-            return f"Averaged over the population of groups{known}."
-        return "For a typical group, whose effects are zero." if grouped else ""
+    one = sparse.eye_array(width, width - 1) - sparse.eye_array(width, width - 1, k=-1)
+    return sparse.kron(sparse.eye_array(rows), one, format="csr")

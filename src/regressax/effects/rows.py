@@ -1,6 +1,6 @@
-"""Rows of every design that a model has: the population's, each grouping's and sigma's."""
+"""Rows of every design that a model has: the population's, each grouping's, each parameter's."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from regressax.arrays import Array
 from regressax.designs.derivatives import slopes_of
 from regressax.designs.derived import is_step
 from regressax.designs.evaluate import Scope, require_numbers
-from regressax.designs.recipe import Recipe, Term
+from regressax.designs.recipe import Grouping, Recipe, Term
 from regressax.designs.table import Table
 from regressax.designs.values import Value, payload
 from regressax.formula.tree import Node
+from regressax.parameters import MAIN
 
 Columns = Callable[[Table], Array]
 """Builds some columns for a table's rows, one column to a row of the result."""
@@ -26,33 +27,45 @@ class DesignRows(NamedTuple):
     offset: Array
     z: tuple[Array, ...]
     """For each grouping, or none at all if they were not asked for."""
-    sigma: Array | None
+    others: Mapping[str, Array]
+    """For each of the family's parameters that has a formula."""
 
     def map(self, change: Callable[[Array], Array]) -> "DesignRows":
-        sigma = None if self.sigma is None else change(self.sigma)
-        return DesignRows(change(self.x), change(self.offset), tuple(map(change, self.z)), sigma)
+        others = {name: change(x) for name, x in self.others.items()}
+        return DesignRows(change(self.x), change(self.offset), tuple(map(change, self.z)), others)
 
 
 def build_rows(
-    recipe: Recipe, over: Over, slope_in: str | None = None, groups: bool = True, sigma: bool = True
+    recipe: Recipe,
+    over: Over,
+    slope_in: str | None = None,
+    groups: bool = True,
+    parameters: Collection[str] | None = None,
 ) -> DesignRows:
-    """The rows, or their derivatives in the column `slope_in`. Each term is built by itself."""
+    """The rows, or their derivatives in the column `slope_in`. Each term is built by itself.
 
-    def matrix(*parts: Recipe) -> Array:
-        terms = [term for part in parts for term in part.terms]
-        nodes = [[variable.node for variable, _ in term.parts] for term in terms]
-        builders = [partial(_term_columns, recipe, term, slope_in) for term in terms]
+    The terms of other formulas than those of `parameters` are left as zeros, and need no data.
+    """
+    wanted = [MAIN, *recipe.parameters] if parameters is None else parameters
+
+    def matrix(part: Recipe, parameter: str) -> Array:
+        if parameter not in wanted:
+            return np.zeros((len(none), len(part.columns)))
+        nodes = [[variable.node for variable, _ in term.parts] for term in part.terms]
+        builders = [partial(_term_columns, recipe, term, slope_in) for term in part.terms]
         return np.hstack([none, *map(over, nodes, builders)])
 
+    def effects(grouping: Grouping) -> Array:
+        return np.hstack([*map(matrix, grouping.effects, (t.parameter for t in grouping.terms))])
+
     none = over([], lambda table: np.zeros((0, len(table))))
-    offsets = [over([n], partial(_offset, recipe, n, slope_in)) for n in recipe.formula.offsets]
+    nodes = recipe.formula.offsets if MAIN in wanted else ()
+    offsets = [over([node], partial(_offset, recipe, node, slope_in)) for node in nodes]
     return DesignRows(
-        x=matrix(recipe),
+        x=matrix(recipe, MAIN),
         offset=np.hstack([none, *offsets]).sum(axis=1),
-        z=tuple(matrix(*grouping.effects) for grouping in recipe.groupings) if groups else (),
-        sigma=matrix(recipe.parameters["sigma"])
-        if sigma and recipe.parameters.get("sigma")
-        else None,
+        z=tuple(map(effects, recipe.groupings)) if groups else (),
+        others={name: matrix(part, name) for name, part in recipe.parameters.items()},
     )
 
 

@@ -13,15 +13,16 @@ from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError
-from regressax.families.links import LOGIT
+from regressax.families import LOGIT
 from regressax.formula.tree import Brackets, Call, Chain, Name, Node, Unary
 
 _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}
 
 
-class _Inverse(NamedTuple):
-    """A function's inverse, with its first two derivatives, and the range of that function."""
+class _Bend(NamedTuple):
+    """A function, its inverse with that one's derivative, and the function's range."""
 
+    function: Callable[[Array], Array]
     orders: tuple[Callable[[Array], Array], ...]
     low: float = -math.inf
     high: float = math.inf
@@ -33,12 +34,13 @@ class _Inverse(NamedTuple):
 
 
 _INVERSES = {
-    "log": _Inverse((np.exp, np.exp, np.exp)),
-    "qlogis": _Inverse((LOGIT.inverse, LOGIT.inverse_slope, LOGIT.inverse_curvature)),
-    "asinh": _Inverse((np.sinh, np.cosh, np.sinh)),
-    "asin": _Inverse((np.sin, np.cos, lambda x: -np.sin(x)), -math.pi / 2, math.pi / 2),
-    "asin of sqrt": _Inverse(
-        (lambda x: np.sin(x) ** 2, lambda x: np.sin(2 * x), lambda x: 2 * np.cos(2 * x)),
+    "log": _Bend(np.log, (np.exp, np.exp)),
+    "qlogis": _Bend(LOGIT.apply, (LOGIT.inverse, LOGIT.inverse_slope)),
+    "asinh": _Bend(np.arcsinh, (np.sinh, np.cosh)),
+    "asin": _Bend(np.arcsin, (np.sin, np.cos), -math.pi / 2, math.pi / 2),
+    "asin of sqrt": _Bend(
+        lambda x: np.arcsin(np.sqrt(x)),
+        (lambda x: np.sin(x) ** 2, lambda x: np.sin(2 * x)),
         0,
         math.pi / 2,
     ),
@@ -81,6 +83,15 @@ class Transform:
         if self.bend != 1 or bend == 0:
             return None
         return Transform(self.column, bend, self.scale, self.shift)
+
+    def apply(self, x: Array, order: int = 0) -> Array:
+        """The expression at some values of its column, or its derivative."""
+        inner = self.inner_scale * x + self.inner_shift
+        with np.errstate(all="ignore"):
+            is_named = isinstance(self.bend, str)
+            bent = _INVERSES[str(self.bend)].function(inner) if is_named else inner**self.bend
+            found = self.scale * bent + self.shift
+            return 1 / self.undo(found, 1) if order else found
 
     def undo(self, value: Numeric, order: int = 0, floor: float = 0) -> Array:
         """The column's value, or its derivative of some order. Below `floor` a root has none."""

@@ -1,6 +1,7 @@
 """Draws by rows: of the expected response, or of new responses."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,16 +11,18 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.designs.matrix import GroupRows, require_response
 from regressax.errors import RegressaxError, check_choice, check_count
-from regressax.families.base import Own
-from regressax.inference.fitted import Fitted, coefficient_columns, group_part
+from regressax.families import Own
+from regressax.inference.draws import Draws
+from regressax.inference.fitted import Fitted, group_part
 from regressax.inference.summary import Style
 from regressax.inference.variances import covariances, matrix_root
 from regressax.parameters import Parameters
 from regressax.runtime import resolve_seed
 
-from .curves import Original
+from .linear_predictors import LinearPredictors, entering, own_values, varying
 from .new_rows import NewRows, read_rows, redrawn
-from .question import Question, own_parameters
+from .question import Question
+from .rows import DesignRows
 
 MAX_CELLS = 5 * 10**8
 
@@ -35,7 +38,7 @@ def require_room(draws: int, rows: int) -> None:
 def simulate(model: Fitted, n: int, seed: int | None, groups: str) -> pd.DataFrame:
     """New responses for the fitted rows: from the estimates, or each from one of the draws."""
     check_choice("`groups`", groups, ["new", "fitted", "none"])
-    new = read_rows(model, None, groups, noisy=True, with_sigma=True)
+    new = read_rows(model, None, groups)
     total = model.parameters.values.shape[1]
     chosen = np.linspace(0, total - 1, check_count("n", n)).round().astype(int)
     new = redrawn(new) if groups == "new" else new
@@ -48,8 +51,8 @@ def predict_draws(
     """For at most `ndraws` of a posterior's draws, spread evenly over its chains."""
     total = question.model.parameters.values.shape[1]
     count = total if ndraws is None else min(check_count("ndraws", ndraws), total)
-    with_sigma = question.is_curved or question.wants_means
-    new = read_rows(question.model, newdata, groups, noisy, with_sigma)
+    needed = None if noisy else [question.subject, *question.others]
+    new = read_rows(question.model, newdata, groups, needed)
     return _draw(question, new, np.linspace(0, total - 1, count).round().astype(int), noisy, seed)
 
 
@@ -58,28 +61,44 @@ def _draw(question: Question, new: NewRows, chosen: Array, noisy: bool, seed: in
     require_room(len(chosen), len(new) * (len(categories) or 1))
     parameters = replace(model.parameters, values=model.parameters.values[:, chosen])
     rows, groups = new.build()
-    eta = rows.x[:, coefficient_columns(model.design)] @ parameters["b"] + rows.offset[:, None]
     # The rows join the seed, so that calls for other rows are independent.
     labels = pd.util.hash_pandas_object(new.table.index.to_flat_index().astype(str)).to_numpy()
     rng = np.random.default_rng([seed, zlib.crc32(labels.data), zlib.crc32(rows.x.tobytes())])
-    if groups:
-        eta += _group_draws(model, parameters, chosen, new, groups, rng)
+    effects, placed = _group_draws(model, parameters, chosen, new, groups, rng)
+    eta, own = at_values(question, parameters.values, rows, effects, placed, new.parameters)
 
-    own, index = own_parameters(parameters, model.family.own, rows), new.table.index
-    if noisy:
-        shown = new_responses(model, rng, eta, own, new)
-    elif categories:
-        below = model.family.link.inverse(own["thresholds"] - eta)
-        shown = np.diff(below, axis=0, prepend=0, append=1).swapaxes(0, 1).reshape(-1, len(chosen))
+    index, curve = new.table.index, question.curve(own)
+    shown = new_responses(model, rng, eta, own, new) if noisy else eta
+    if curve is not None and (question.undone or not noisy):
+        shown = curve(shown)
+    if categories:
+        shown = shown.swapaxes(0, 1).reshape(-1, len(chosen))
         index = pd.MultiIndex.from_product([index.to_flat_index(), categories])
-    elif question.is_curved:
-        shown = question.family_curve(own)(eta)
-    else:
-        shown = eta - own["thresholds"].mean(axis=0) if "thresholds" in own else eta
-    if question.undone:
-        noise = model.family.normal_noise(own) if question.wants_means else None
-        shown = Original(question.undone, noise)(shown)
     return pd.DataFrame(shown.T, columns=index, copy=False)
+
+
+def at_values(
+    question: Question,
+    values: Array,
+    rows: DesignRows,
+    effects: Sequence[Array],
+    groups: Sequence[GroupRows],
+    parameters: Sequence[str],
+) -> tuple[Array, Own]:
+    """The subject's linear predictor and the other parameters, for each column of `values`."""
+    model = question.model
+    predictors = LinearPredictors(model, Draws(values))
+    found = {}
+    for name in parameters:
+        is_subject = name == question.subject
+        own = question.linear(rows, predictors) if is_subject else predictors.population(rows, name)
+        found[name] = own.scenarios()
+        if groups and varying(model, [name]):
+            found[name] = found[name] + group_part(effects, entering(model, groups, name))
+    eta = found.pop(question.subject)
+    if question.is_rating:
+        return eta, {"thresholds": values[model.parameters.positions("thresholds"), None]}
+    return eta, own_values(model, found)
 
 
 def _group_draws(
@@ -89,19 +108,19 @@ def _group_draws(
     new: NewRows,
     groups: list[GroupRows],
     rng: np.random.Generator,
-) -> Array:
-    """Fitted levels add their own effects. A new one is drawn once, and shared by its rows."""
-    assert model.group_effects is not None
-    total = np.zeros((len(new), len(chosen)))
-    for i, matrix in enumerate(covariances(model.design.recipe, parameters)):
-        levels, which = np.unique(new.codes[i], return_inverse=True)
-        fitted = model.group_effects.values(i)[levels[levels >= 0]]
-        draws = chosen if fitted.shape[-1] > 1 else np.zeros_like(chosen)
-        standard = rng.standard_normal((len(levels) - len(fitted), *matrix.shape[:2]))
-        fresh = np.einsum("dqr,ldr->lqd", matrix_root(matrix), standard)
-        effects = np.concatenate([fresh, fitted[..., draws]])
-        total += group_part([effects], [GroupRows(which, groups[i].columns)])
-    return total
+) -> tuple[list[Array], list[GroupRows]]:
+    """Fitted levels have their own effects. A new one is drawn once, and shared by its rows."""
+    effects, placed = [], []
+    if groups and model.group_effects:
+        for i, matrix in enumerate(covariances(model.design.recipe, parameters)):
+            levels, which = np.unique(new.codes[i], return_inverse=True)
+            fitted = model.group_effects.values(i)[levels[levels >= 0]]
+            draws = chosen if fitted.shape[-1] > 1 else np.zeros_like(chosen)
+            standard = rng.standard_normal((len(levels) - len(fitted), *matrix.shape[:2]))
+            fresh = np.einsum("dqr,ldr->lqd", matrix_root(matrix), standard)
+            effects.append(np.concatenate([fresh, fitted[..., draws]]))
+            placed.append(GroupRows(which, groups[i].columns))
+    return effects, placed
 
 
 def new_responses(
@@ -110,12 +129,15 @@ def new_responses(
     """Rows by draws, as the formula writes the response. Labels are numbered as brms does it."""
     design, family, gaps = model.design, model.family, np.isnan(eta)
     trials, weights = new.trials[:, None], new.weights[:, None]
-    if "sigma" in own:
-        gaps = gaps | np.isnan(own["sigma"]) | (weights == 0)
-        own = {
-            **own,
-            "sigma": np.where(gaps, 1, own["sigma"] / np.sqrt(np.where(gaps, 1, weights))),
-        }
+    own = dict(own)
+    if family.noise_parameter:  # which precision weights divide
+        gaps = gaps | (weights == 0)
+        own[family.noise_parameter] = own[family.noise_parameter] / np.sqrt(
+            np.where(gaps, 1, weights)
+        )
+    for parameter in family.parameters:
+        gaps = gaps | np.isnan(own[parameter.name])
+        own[parameter.name] = np.where(gaps, parameter.start, own[parameter.name])
     if is_proportion(model):
         trials, gaps = np.maximum(weights, 1), gaps | (weights == 0)
         y = family.simulate(rng, np.where(gaps, 0, eta), own, trials) / trials

@@ -49,6 +49,8 @@ class Parameter(NamedTuple):
     """A typical value, around which a search for its estimate begins."""
     is_scale: bool = False
     """Whether it is the noise's spread, in the units of `eta`."""
+    meaning: str = ""
+    """A sentence that explains it, with `{value}` to fill."""
 
 
 class Wording(NamedTuple):

@@ -12,13 +12,17 @@ from .derivatives import Index, Partials
 from .latent import softplus, special_functions
 from .poisson import Poisson
 
+_SHAPE = (
+    "Counts with a mean of m have a variance of m + m^2 / {value}, where Poisson counts would "
+    "have m."
+)
 _LARGE = 200.0
 """From this shape on, differences of gamma functions come from Stirling's series."""
 
 
 class NegativeBinomial(Poisson):
     name = "negbinomial"
-    parameters = (Parameter("shape", "shape", "inv_gamma(0.4, 0.3)"),)
+    parameters = (Parameter("shape", "shape", "inv_gamma(0.4, 0.3)", meaning=_SHAPE),)
     limit = Poisson
 
     @property

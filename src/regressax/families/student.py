@@ -10,6 +10,11 @@ from .gaussian import SIGMA, Gaussian
 from .latent import special_functions
 from .links import LOG_ABOVE_ONE
 
+_TAILS = (
+    "The residuals' tails are those of a t distribution on {value} degrees of freedom: the fewer, "
+    "the more outliers, and beyond 30 they are close to normal."
+)
+
 
 class Student(Family):
     name = "student"
@@ -17,7 +22,13 @@ class Student(Family):
     parameters = (
         SIGMA._replace(label="residual scale"),
         Parameter(
-            "nu", "degrees of freedom", "gamma(2, 0.1)", LOG_ABOVE_ONE, "normal(2.7, 0.8)", 5
+            "nu",
+            "tail parameter nu",
+            "gamma(2, 0.1)",
+            LOG_ABOVE_ONE,
+            "normal(2.7, 0.8)",
+            5,
+            meaning=_TAILS,
         ),
     )
     limit = Gaussian

@@ -14,7 +14,6 @@ from regressax.formula.terms import revise
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
-from regressax.parameters import COEFFICIENT_BLOCKS
 from regressax.present.results import Results
 from regressax.spec import Spec
 from regressax.storage import models
@@ -75,7 +74,8 @@ class Fit(Interpretable, Habits):
     @property
     def coef(self) -> pd.Series:
         """The population-level coefficients, as `.tidy()` gives them."""
-        return self.tidy().estimate.iloc[self._model.parameters.positions(*COEFFICIENT_BLOCKS)]
+        parameters = self._model.parameters
+        return self.tidy().estimate.iloc[parameters.positions(*parameters.coefficient_blocks)]
 
     @property
     def fitted(self) -> pd.Series:

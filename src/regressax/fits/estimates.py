@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from regressax.effects import schemes
+from regressax.effects.captions import advice
 from regressax.effects.compare import compare as compare_effect
 from regressax.effects.compare import joint_tests
 from regressax.effects.effect import Effect
@@ -190,7 +191,7 @@ class Estimates(Printable):
     def summary(self) -> Page:
         effect = self._effect
         table, notes = self._printed()
-        notes += [*effect.notes, effect.method, *effect.values.cautions(), *effect.question.advice]
+        notes += [*effect.notes, effect.method, *effect.values.cautions(), *advice(effect.question)]
         title = Note(f"{effect.title}: {effect.quantity}")
         return Page.of(title, frame_grid(table), *map(Note, notes))
 

@@ -62,6 +62,7 @@ ARGUMENTS = {
     "re_form": "`groups='none'` for the population, or `groups='fitted'`",
     "allow_new_levels": "`groups='new'`",
     "ddf": "`tests` in the fit: by default Satterthwaite's degrees of freedom, or 'asymptotic'",
+    "dpar": "`parameter`",
     "nsim": "`n`",
     "nAGQ": "`quadrature` in glmer: the points for each effect, where 1 is Laplace's approximation",
 }

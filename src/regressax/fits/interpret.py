@@ -8,6 +8,7 @@ import pandas as pd
 
 from regressax.designs.codings import Coding
 from regressax.designs.matrix import Design
+from regressax.designs.recipe import brms_name
 from regressax.effects import means
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim, Claims, hypotheses
@@ -20,6 +21,7 @@ from regressax.errors import RegressaxError
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted, aliased
 from regressax.inference.summary import Style
+from regressax.parameters import MAIN, block_of
 from regressax.present.explain import Explained, explain
 from regressax.present.page import Page, Printable
 from regressax.present.results import Results
@@ -64,9 +66,11 @@ class Interpretable(Printable):
     - `scale` is `"model"` for the expected response as the formula writes it, `"link"` for the
       linear predictor, or `"original"` to undo a transform of the response.
     - `average` is `"median"` or `"mean"`, which differ for a lognormal response, where the
-      default is the mean, and once a log or root is undone, where it is the median.
+      default is the mean, and once a log or root is undone, where the first only undoes it.
     - `over` is `"groups"` to average over the population of groups, or `"data"` over the fitted
       rows. By default a result is for a typical group, at one set of values.
+    - `parameter` names one of the family's to show in place of the expected response, as brms's
+      `dpar` does.
     """
 
     _model: Fitted
@@ -97,6 +101,7 @@ class Interpretable(Printable):
         groups: str = "fitted",
         level: float = 0.95,
         average: str | None = None,
+        parameter: str | None = None,
         point: str = "mean",
         hdi: bool = False,
     ) -> pd.DataFrame:
@@ -106,7 +111,9 @@ class Interpretable(Printable):
         `groups="fitted"` uses each row's own group effects, and `"none"` leaves them out. `"new"`
         also allows groups that were not fitted, with their uncertainty.
         """
-        question = Question(self._model, Style(level, point, hdi), scale, average)
+        question = Question(
+            self._model, Style(level, point, hdi), scale, average, parameter=parameter
+        )
         return Results.of(predict(question, newdata, interval, groups))
 
     @overload
@@ -125,6 +132,7 @@ class Interpretable(Printable):
         *,
         level: float = 0.95,
         average: str | None = None,
+        parameter: str | None = None,
         over: str | None = None,
     ) -> Estimates | EffectSet:
         """Predictions along `"x"`, `"x:g"` or `"x:g:h"`, with the other predictors held fixed.
@@ -132,10 +140,10 @@ class Interpretable(Printable):
         Numbers are held at their mean and factors at their first level. With no `effect`, there
         is one for each term of one or two predictors.
         """
-        question = Question(self._model, Style(level, "median"), scale, average, over)
+        question = Question(self._model, Style(level, "median"), scale, average, over, parameter)
         if effect is not None:
             return Estimates(means.conditional_effects(question, effect, at))
-        if not (defaults := means.default_effects(self.design)):
+        if not (defaults := means.default_effects(question)):
             raise RegressaxError(
                 "This model has no predictor, so no effect. Use .marginal_means()."
             )
@@ -157,12 +165,14 @@ class Interpretable(Printable):
         weights: str = "equal",
         level: float = 0.95,
         average: str | None = None,
+        parameter: str | None = None,
         over: str | None = None,
     ) -> Estimates:
         """Predictions averaged over other factors, by `"equal"` or `"proportional"` weight."""
-        question = Question(self._model, Style(level, "median"), scale, average, over)
+        question = Question(self._model, Style(level, "median"), scale, average, over, parameter)
         return Estimates(means.marginal_means(question, variables, by, at, weights))
 
+    @knows_habits
     def slopes(
         self,
         variable: str,
@@ -173,10 +183,11 @@ class Interpretable(Printable):
         weights: str = "equal",
         level: float = 0.95,
         average: str | None = None,
+        parameter: str | None = None,
         over: str | None = None,
     ) -> Estimates:
         """The slope per unit of a raw predictor, for each level of `by` or each value in `at`."""
-        question = Question(self._model, Style(level, "median"), scale, average, over)
+        question = Question(self._model, Style(level, "median"), scale, average, over, parameter)
         return Estimates(means.slopes(question, variable, by, at, weights))
 
     def hypothesis(self, claims: Claims, level: float = 0.95) -> Estimates:
@@ -211,8 +222,10 @@ class Interpretable(Printable):
         from regressax.present.effect_plots import forest
 
         table = self.tidy(level)
-        coefficients = self._model.parameters.positions("b").tolist()
-        slopes = [j for j in coefficients if table.index[j] not in ("Intercept", "(Intercept)")]
+        blocks = map(block_of, [MAIN, *self.design.recipe.parameters])
+        coefficients = self._model.parameters.positions(*blocks).tolist()
+        intercepts = [brms_name("(Intercept)", p) for p in (MAIN, *self.design.recipe.parameters)]
+        slopes = [j for j in coefficients if brms_name(table.index[j]) not in intercepts]
         table = table.iloc[pick(terms, list(table.index), slopes or coefficients)]
         ends = table[["estimate", "lower", "upper"]].to_numpy()
         label = f"Coefficient, with its {percent(level)} interval"

@@ -165,10 +165,11 @@ class Posterior(Fit):
         groups: str = "fitted",
         ndraws: int | None = None,
         average: str | None = None,
+        parameter: str | None = None,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """Draws by rows, of the expected value (`"mean"`) or of new data (`"prediction"`)."""
-        question = Question(self._model, Style(), scale, average)
+        question = Question(self._model, Style(), scale, average, parameter=parameter)
         noisy = check_interval(interval, question)
         seed = self.seed if seed is None else resolve_seed(seed)
         return predict_draws(question, newdata, noisy, groups, ndraws, seed)

@@ -1,6 +1,6 @@
 """Estimates as draws: from a posterior, or from a bootstrap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -66,6 +66,9 @@ class Draws:
 
     def apply(self, curve: Curve) -> Self:
         return replace(self, values=curve(self.values))
+
+    def apply_jointly(self, function: Callable[..., Array], *others: Self) -> Self:
+        return replace(self, values=function(self.values, *(other.values for other in others)))
 
     def compute(self, expressions: Sequence[Expression]) -> Self:
         return replace(self, values=np.array([one.value(self.values) for one in expressions]))
@@ -137,6 +140,10 @@ class Replicates(Draws):
 
     def apply(self, curve: Curve) -> Self:
         return replace(super().apply(curve), original=self.original.apply(curve))
+
+    def apply_jointly(self, function: Callable[..., Array], *others: Self) -> Self:
+        original = self.original.apply_jointly(function, *(other.original for other in others))
+        return replace(super().apply_jointly(function, *others), original=original)
 
     def compute(self, expressions: Sequence[Expression]) -> Self:
         return replace(super().compute(expressions), original=self.original.compute(expressions))

@@ -1,6 +1,6 @@
 """Estimates with a covariance: t-based inference, and the delta method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -17,6 +17,7 @@ from .summary import Style, Summary, even_errors
 from .uncertain import Curve, Expression, JointTest
 
 _ESTIMABLE = 1e-7
+_STEP = 1e-3  # standard errors, for central differences
 _SCENARIOS = 4000
 
 
@@ -128,6 +129,25 @@ class Normal:
     def apply(self, curve: Curve) -> Self:
         x = np.where(self.estimable, self.value, 0.5)[:, None]  # any curve is defined at a half
         return replace(self._past_a_curve().affine(curve(x, 1)), value=self._first(curve(x)))
+
+    def apply_jointly(self, function: Callable[..., Array], *others: Self) -> Self:
+        """The delta method, with derivatives by central differences."""
+        parts = [self, *others]
+        centre = [part.value[:, None] for part in parts]
+        loadings, own, lost = np.zeros_like(self.loadings), np.zeros(len(self)), np.zeros(len(self))
+        for i, part in enumerate(parts):
+            size = np.linalg.norm(part.loadings @ part.covariance.root, axis=1) + np.abs(part.own)
+            moves = (size > 0) & np.isfinite(size + part.value)
+            step = np.where(moves, _STEP * size, 0)[:, None]
+            up, down = (
+                function(*centre[:i], centre[i] + h, *centre[i + 1 :]) for h in (step, -step)
+            )
+            slope = (up - down) / np.where(step > 0, 2 * step, np.inf)
+            loadings = loadings + slope * np.where(moves[:, None], part.loadings, 0)
+            own = np.hypot(own, slope[:, 0] * part.own)
+            lost = lost + part._past_a_curve().lost
+        value = function(*centre)[:, 0]
+        return replace(self.as_printed(), value=value, loadings=loadings, lost=lost, own=own)
 
     def _past_a_curve(self) -> Self:
         return replace(self.as_printed(), lost=np.where(self.estimable, 0.0, 1.0))

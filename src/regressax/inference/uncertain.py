@@ -4,7 +4,7 @@ Anything that is known only as well as the parameters are, such as sigma, is pas
 with a row per estimate (or one for all) and a column per draw (or one, of its estimate).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 from regressax.arrays import Array, Numeric
@@ -71,6 +71,12 @@ class Uncertain(Protocol):
     def times(self, other: Self) -> Self: ...
 
     def apply(self, curve: Curve) -> Self: ...
+
+    def apply_jointly(self, function: Callable[..., Array], *others: Self) -> Self:
+        """A function of each estimate and its counterparts, each as an array by draws.
+
+        One of the `others` may be a single estimate, which is then the counterpart of all.
+        """
 
     def compute(self, expressions: Sequence[Expression]) -> Self: ...
 

@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from regressax.arrays import Array
+from regressax.effects.captions import whose
 from regressax.effects.effect import Effect
 from regressax.effects.overlays import GroupLines, Overlays, Points
 from regressax.effects.predictors import Predictors, show
@@ -175,8 +176,8 @@ def _label_ticks(panel: Axes, ticks: Sequence[Any], facets: int) -> None:
 
 def _describe(effect: Effect, data: Points | None, lines: GroupLines | None) -> str:
     parts = [f"{effect.level} intervals"]
-    if effect.question.whose:
-        parts.append(effect.question.whose)
+    if groups := whose(effect.question):
+        parts.append(groups)
     if effect.held:
         parts.append(f"held at {_caption(dict(effect.held))}")
     if data:

@@ -8,16 +8,19 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import require_response
+from regressax.effects.linear_predictors import link_of, varying
 from regressax.effects.predictors import Predictors
 from regressax.effects.readings import Comparison, as_comparison
+from regressax.families import Family, Parameter
 from regressax.formula.tree import Name
 from regressax.inference.fitted import Fitted
+from regressax.parameters import MAIN
 from regressax.words import figure
 
 from . import phrases
 from .group_prose import explain_groups
 from .phrases import Naming, Phrasing
-from .statements import Statement, implied, level, point_estimates, sigma_statements, statements
+from .statements import Statement, design_of, implied, level, point_estimates, statements
 from .wording import sentences
 
 _OTHER_STEPS = {"1%": 1.01, "a doubling": 2.0}
@@ -30,30 +33,34 @@ class Explained(NamedTuple):
 
 
 def explain(model: Fitted) -> dict[str, Explained]:
-    """In the order of the parameters. The sigma of a model without groups needs no sentence."""
-    points = point_estimates(model)
-    response = Phrasing.of(model.design, model.family)
-    said = list(statements(model, points, Naming()))
-    found = {one.name: _coefficient(one, model, response, points) for one in said}
+    """In the order of the parameters. The noise of a model without groups needs no sentence."""
+    points, predicted = point_estimates(model), [MAIN, *model.design.recipe.parameters]
+    said = [one for name in predicted for one in statements(model, points, Naming(), name)]
+    found = {one.name: _coefficient(one, model, points) for one in said}
     others = [*_own_parameters(model, points), *explain_groups(model, points, said)]
     found |= {name: Explained(sentence) for name, sentence in others}
     return {name: found[name] for name in model.parameters.names if name in found}
 
 
-def _coefficient(said: Statement, model: Fitted, response: Phrasing, points: Array) -> Explained:
-    design, reading = model.design, said.reading
+def _coefficient(said: Statement, model: Fitted, points: Array) -> Explained:
+    response = Phrasing.of(model.design, model.family, said.parameter)
+    is_main, link = said.parameter == MAIN, link_of(model.family, said.parameter).name
+    closing = "" if is_main else f"The coefficient is on the {link} scale."
+    design, reading = design_of(model, said.parameter), said.reading
     if np.isnan(said.estimate):
         return Explained(_ALIASED)
     if said.obstacle:
         names = ":".join(Predictors(design).read_by(v.node for v, _ in reading.term.parts))
-        plot = f".conditional_effects({repr(names) if names else ''}).plot()"
+        arguments = [repr(names)] if names else []
+        arguments += [] if is_main else [f"parameter={said.parameter!r}"]
+        plot = f".conditional_effects({', '.join(arguments)}).plot()"
         return Explained(f"No simple reading on its own, because {said.obstacle}; see {plot}.")
 
     caution = phrases.caution([move for move in reading.moves if not move.differences], design)
     if not said.changes:
-        typical = ", in a typical group" if design.recipe.groupings else ""
-        sentence = f"{_level(said.estimate, model)}{said.where}{typical}{caution}."
-        return Explained(sentence, as_comparison(reading, design))
+        typical = ", in a typical group" if varying(model, [said.parameter]) else ""
+        sentence = f"{_level(said, model)}{said.where}{typical}{caution}."
+        return Explained(sentences([sentence, closing]), as_comparison(reading, design))
 
     total = said.estimate * said.multiple
     claim = said.claim(response, *response.amount(total))
@@ -68,14 +75,15 @@ def _coefficient(said: Statement, model: Fitted, response: Phrasing, points: Arr
     if not math.isclose(multiple, 1):
         where += f"; the coefficient is {figure(1 / multiple)} times that difference"
         where += " in logs" if response.logged else ""
-    sentence = sentences([f"{claim}{where}{caution}.", implied(said, model, points)])
+    sentence = sentences([f"{claim}{where}{caution}.", implied(said, model, points), closing])
     return Explained(sentence, as_comparison(reading, design))
 
 
-def _level(estimate: float, model: Fitted) -> str:
-    node = require_response(model.design.recipe.formula)
-    subject, (value,), after = level(model, [estimate])
-    if model.family.is_linear and not isinstance(node, Name) and not subject.startswith("expected"):
+def _level(said: Statement, model: Fitted) -> str:
+    node, estimate = require_response(model.design.recipe.formula), said.estimate
+    subject, (value,), after = level(model, [estimate], said.parameter)
+    is_transformed = model.family.is_linear and not isinstance(node, Name)
+    if said.parameter == MAIN and is_transformed and not subject.startswith("expected"):
         undone = f"the {subject} is {figure(value, 4)}"
         return f"The expected {node.text} is {figure(estimate, 4)} ({undone})"
     return f"The {subject} is {figure(value, 4)}{after}"
@@ -85,12 +93,10 @@ def _own_parameters(model: Fitted, points: Array) -> Iterator[tuple[str, str]]:
     parameters = model.parameters
     for k, j in enumerate(parameters.positions("thresholds")):
         yield parameters.names[j], _threshold(model, k, points[j])
-    for said in sigma_statements(model, points, Naming()):
-        yield said.name, _of_sigma(said, Phrasing.of_sigma(model.family))
-    for j in parameters.positions("shape"):
-        yield "shape", _shape(points[j])
-    for j in parameters.positions("nu"):
-        yield "nu", _tails(points[j])
+    for parameter in model.family.parameters:
+        for j in parameters.positions(parameter.name):
+            if not parameter.is_scale:
+                yield parameter.name, _constant(model.family, parameter, points[j])
 
 
 def _threshold(model: Fitted, position: int, cut: float) -> str:
@@ -104,27 +110,9 @@ def _threshold(model: Fitted, position: int, cut: float) -> str:
     )
 
 
-def _of_sigma(said: Statement, sigma: Phrasing) -> str:
-    if said.obstacle:
-        return f"No simple reading on its own, because {said.obstacle}."
-    if said.changes:
-        claim = said.claim(sigma, *sigma.amount(said.estimate * said.multiple))
-    else:
-        claim = f"The {sigma.subject} is {figure(math.exp(said.estimate))}"
-    return f"{claim}{said.where}. The coefficient is on the log scale."
-
-
-def _shape(shape: float) -> str:
-    if math.isinf(shape):
-        return "The counts vary no more than Poisson counts do, so the shape is infinite."
-    return (
-        f"Counts with a mean of m have a variance of m + m^2 / {figure(shape)}, where Poisson "
-        "counts would have m."
-    )
-
-
-def _tails(nu: float) -> str:
-    return (
-        f"The residuals' tails are those of a t distribution on {figure(nu)} degrees of freedom: "
-        "the fewer, the more outliers, and beyond 30 they are close to normal."
-    )
+def _constant(family: Family, parameter: Parameter, value: float) -> str:
+    if math.isinf(value) and family.limit:
+        simpler = family.limit(family.link).wording.model
+        return f"The {parameter.label} is infinite, which makes this a {simpler}."
+    meaning = parameter.meaning or f"The {parameter.label} is {{value}}."
+    return meaning.format(value=figure(value))

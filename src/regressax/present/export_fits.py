@@ -12,7 +12,6 @@ from regressax.words import percent
 from . import digits
 from .export_sheet import HEADINGS, Choices, Sheet, SheetColumn, estimate_decimals, table_columns
 from .labels import Renamer, baselines, group_label, parameter_labels, variable_label
-from .phrases import Phrasing
 from .side_by_side import (
     EXPLAINED,
     LIKELIHOODS,
@@ -24,7 +23,6 @@ from .side_by_side import (
 )
 
 _TITLES = {"groups": "Variation", "statistics": "Fit"}
-_OWN = {"shape": "Shape", "nu": "Degrees of freedom of the errors"}
 
 
 def fits_sheet(compared: Compared, layout: Choices) -> Sheet:
@@ -71,12 +69,10 @@ def _numbered(tables: Mapping[str, FitTable]) -> dict[str, FitTable]:
 
 def _labelled_rows(table: FitTable, rename: Renamer) -> pd.DataFrame:
     """Two fits share a row only if its name has the same meaning in both."""
-    rows, known = table.parameters, parameter_labels(table.recipe, rename)
-    sigma = Phrasing.of_sigma(table.family).subject.capitalize().replace("standard deviation", "SD")
-    known["sigma"] = [sigma]
+    rows, known = table.parameters, parameter_labels(table.recipe, table.family, rename)
     labels: list[str] = []
     for block, size in Counter(rows.block).items():
-        labels += known[block][-size:] if block in known else [_OWN.get(block, block)]
+        labels += known[block][-size:]
     keys = [(*row, rename(label, row[1])) for row, label in zip(rows.index, labels, strict=True)]
     return rows.drop(columns="block").set_axis(pd.Index(keys, tupleize_cols=False))
 

@@ -10,9 +10,11 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import require_response
 from regressax.designs.recipe import Grouping
+from regressax.effects.linear_predictors import link_of
 from regressax.effects.readings import Reading, read_coefficients
 from regressax.inference.fitted import Fitted
 from regressax.inference.variances import correlated_pairs
+from regressax.parameters import MAIN
 from regressax.words import figure, joined
 
 from . import phrases
@@ -29,14 +31,20 @@ class VaryingEffect(NamedTuple):
     reading: Reading
     multiple: float = 1.0
     """What its standard deviation must be multiplied by to be that of what is named."""
+    parameter: str = MAIN
 
 
 def varying_effects(model: Fitted, grouping: Grouping, names: Naming) -> list[VaryingEffect]:
-    return [
-        _varying(reading, column - reading.term.columns.start + 1, model, names)
-        for effects in grouping.effects
-        for column, reading in enumerate(read_coefficients(effects))
-    ]
+    found = []
+    for term, effects in zip(grouping.terms, grouping.effects, strict=True):
+        for column, reading in enumerate(read_coefficients(effects)):
+            effect = _varying(reading, column - reading.term.columns.start + 1, model, names)
+            if term.parameter != MAIN:
+                link = link_of(model.family, term.parameter).name
+                name = f"{effect.name} for {link}({term.parameter})"
+                effect = effect._replace(name=name, parameter=term.parameter)
+            found.append(effect)
+    return found
 
 
 def _varying(reading: Reading, number: int, model: Fitted, names: Naming) -> VaryingEffect:
@@ -68,15 +76,17 @@ def explain_groups(
         levels = f"levels of {grouping.name}"
         for effect in effects:
             j = next(sds)
-            mean = _mean_of(effect.reading, said, model)
+            own = [one for one in said if one.parameter == effect.parameter]
+            mean = _mean_of(effect.reading, own, model)
             yield parameters.names[j], _spread(model, levels, effect, points[j], mean)
         for a, b in correlated_pairs(grouping):
             j = next(correlations)
             pair = effects[a].name, effects[b].name
             yield parameters.names[j], _correlation(levels, *pair, points[j])
-    if recipe.groupings and "sigma" in parameters:
-        sigma = float(points[parameters.positions("sigma")][0])
-        yield "sigma", _residual(model, sigma)
+    if recipe.groupings and (noise := model.family.noise_parameter):
+        yield from (
+            (noise, _residual(model, noise, points[j])) for j in parameters.positions(noise)
+        )
 
 
 def _mean_of(reading: Reading, said: Sequence[Statement], model: Fitted) -> Statement | None:
@@ -90,7 +100,7 @@ def _mean_of(reading: Reading, said: Sequence[Statement], model: Fitted) -> Stat
         if not (one.obstacle or reading.obstacle) and own_moves(one.reading) == own_moves(reading):
             moves = {move.variable.label: move for move in (*one.reading.moves, *reading.moves)}
             both = one._replace(reading=replace(one.reading, moves=tuple(moves.values())))
-            return describe(both, model.design, Naming(), Phrasing.of(model.design, model.family))
+            return describe(both, model, Naming())
     return None
 
 
@@ -100,7 +110,7 @@ def _spread(
     start = f"The {levels} vary in {effect.name}"
     if sd == 0:
         return f"{start} no more than chance would make them, so this is 0."
-    response = Phrasing.of(model.design, model.family)
+    response = Phrasing.of(model.design, model.family, effect.parameter)
     start += f" with a standard deviation of {figure(sd * effect.multiple)}"
     if response.link or response.scale != 1:
         start += " on the model's scale"
@@ -110,7 +120,7 @@ def _spread(
         return f"{start}."
     ends = mean.estimate + _MOST * sd * np.array([-1, 1])
     if not mean.changes:
-        subject, values, after = level(model, ends.tolist())
+        subject, values, after = level(model, ends.tolist(), effect.parameter)
         low, high = map(figure, sorted(values))
         where = "" if mean.where == " over all rows" else mean.where
         return (
@@ -133,10 +143,10 @@ def _correlation(levels: str, first: str, second: str, r: float) -> str:
     )
 
 
-def _residual(model: Fitted, sigma: float) -> str:
+def _residual(model: Fitted, name: str, sigma: float) -> str:
     recipe, response = model.design.recipe, Phrasing.of(model.design, model.family)
     groups = joined(["the predictors", *(grouping.name for grouping in recipe.groupings)])
-    noun = "scale" if model.family.heavy_tailed else "standard deviation"
+    noun = phrases.parameter_label(model.family, name).removeprefix("residual ")
     start = (
         f"Once {groups} are allowed for, "
         f"{require_response(recipe.formula).text} still varies with a {noun} of {figure(sigma)}"

@@ -7,13 +7,16 @@ from regressax.designs.codings import Coding
 from regressax.designs.functions import bind
 from regressax.designs.recipe import Part, Recipe
 from regressax.designs.values import TRUTH
+from regressax.effects.linear_predictors import link_of
 from regressax.errors import RegressaxError, unknown
+from regressax.families import Family
 from regressax.formula.algebra import is_condition
 from regressax.formula.terms import variables_in
 from regressax.formula.tree import Call, Name, Node
 from regressax.inference.variances import correlated_pairs
+from regressax.parameters import MAIN, block_of
 
-from .phrases import TRENDS
+from .phrases import TRENDS, parameter_label
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 _WRAPPERS = ("I", "C", "factor", "as.factor", "ordered", "relevel", "as.character", "cut")
@@ -98,17 +101,20 @@ def column_labels(recipe: Recipe, rename: Renamer) -> list[str]:
     return labels
 
 
-def parameter_labels(recipe: Recipe, rename: Renamer) -> dict[str, list[str]]:
-    """For each block of parameters that the design names. A rating has no intercept in `b`."""
+def parameter_labels(recipe: Recipe, family: Family, rename: Renamer) -> dict[str, list[str]]:
+    """For each block of parameters. A rating has no intercept in `b`."""
     levels = list(map(rename, recipe.outcomes))
     thresholds = [f"Threshold: {lower} | {upper}" for lower, upper in pairwise(levels)]
-    spread = (
-        column_labels(recipe.parameters["sigma"], rename) if recipe.parameters.get("sigma") else []
-    )
+
+    def columns(part: Recipe, parameter: str) -> list[str]:
+        start = "" if parameter == MAIN else f"{link_of(family, parameter).name} {parameter}: "
+        return [start + label for label in column_labels(part, rename)]
+
     sds, correlations = [], []
     for grouping in recipe.groupings:
         group = group_label(grouping.groups.nodes, rename)
-        effects = [label for part in grouping.effects for label in column_labels(part, rename)]
+        pairs = zip(grouping.effects, grouping.terms, strict=True)
+        effects = [label for part, term in pairs for label in columns(part, term.parameter)]
         sds += [f"{group}: SD of {effect}" for effect in effects]
         correlations += [
             f"{group}: correlation of {effects[i]} and {effects[j]}"
@@ -117,10 +123,15 @@ def parameter_labels(recipe: Recipe, rename: Renamer) -> dict[str, list[str]]:
     return {
         "thresholds": thresholds,
         "b": column_labels(recipe, rename),
-        "b_sigma": [f"log sigma: {label}" for label in spread],
+        **{block_of(name): columns(part, name) for name, part in recipe.parameters.items()},
+        **{name: [_heading(parameter_label(family, name))] for name in family.parameter_names},
         "sd": sds,
         "cor": correlations,
     }
+
+
+def _heading(label: str) -> str:
+    return label[0].upper() + label[1:].replace("standard deviation", "SD")
 
 
 def group_label(nodes: tuple[Node, ...], rename: Renamer) -> str:
@@ -129,7 +140,8 @@ def group_label(nodes: tuple[Node, ...], rename: Renamer) -> str:
 
 def baselines(recipe: Recipe, rename: Renamer) -> list[str]:
     """As in `sex = female`, for each factor whose rows are compared with one level."""
-    contrasted = {v.label: v for term in recipe.terms for v, whole in term.parts if not whole}
+    terms = [term for part in (recipe, *recipe.parameters.values()) for term in part.terms]
+    contrasted = {v.label: v for term in terms for v, whole in term.parts if not whole}
     return [
         f"{variable_label(variable.node, rename)} = {rename(coding.baseline)}"
         for variable in contrasted.values()

@@ -13,12 +13,14 @@ from regressax.arrays import Array
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe, Variable
+from regressax.effects.linear_predictors import link_of
 from regressax.effects.predictors import Predictors, show
-from regressax.effects.question import event_of
+from regressax.effects.question import event_of, response_link
 from regressax.effects.readings import Move, is_far, zero_point
 from regressax.effects.scales import Transform, recognise, standard_deviations
-from regressax.families import Family
+from regressax.families import IDENTITY, LOG, Family
 from regressax.formula.tree import Call, Name, Node
+from regressax.parameters import MAIN
 from regressax.words import figure, joined
 
 LOG_STEP = 1.1
@@ -70,9 +72,21 @@ def plain_name(node: Node) -> str:
     return node.name if isinstance(node, Name) else node.text
 
 
+def parameter_label(family: Family, name: str) -> str:
+    """As in "the residual standard deviation"."""
+    parameter = next(one for one in family.parameters if one.name == name)
+    is_of_logs = parameter.is_scale and response_link(family) == LOG
+    return f"{parameter.label} of the logs" if is_of_logs else parameter.label
+
+
+def median_noun(family: Family) -> str:
+    """A fit of normal logs follows their mean, so it follows the median only if they are normal."""
+    return "geometric mean" if family.is_normal_on_link else "median"
+
+
 @dataclass(frozen=True)
 class Phrasing:
-    """The response as a sentence speaks of it: in its own units where a transform allows."""
+    """The response or a parameter as a sentence speaks of it: in its own units if it can be."""
 
     subject: str
     """What a coefficient changes, such as "expected duration" or "odds of correct = yes"."""
@@ -83,19 +97,19 @@ class Phrasing:
     """The scale on which the model takes means, if the subject is on another."""
 
     @classmethod
-    def of(cls, design: Design, family: Family) -> "Phrasing":
-        recipe = design.recipe
-        wording = family.wording
-        event = event_of(design)
+    def of(cls, design: Design, family: Family, parameter: str = MAIN) -> "Phrasing":
+        if parameter != MAIN:
+            label, link = parameter_label(family, parameter), link_of(family, parameter)
+            if link == LOG:
+                return cls(label, logged=True, link=link.name)
+            return (
+                cls(label)
+                if link == IDENTITY
+                else cls(f"{link.name} of the {label}", link=link.name)
+            )
         if not family.is_linear:
-            link = "log" if family.link.name == "identity" else family.link.name
-            if design.outcome == "ordered":
-                event = f"a higher {event}"
-            if wording.multiplied == "median":
-                return cls(f"geometric mean of {event}", logged=True, link=link)
-            if wording.multiplied:
-                return cls(f"{wording.multiplied} of {event}", logged=True, link=link)
-            return cls(f"{link} of the probability of {event}", link=link)
+            return cls._through_a_link(design, family)
+        recipe = design.recipe
         node = require_response(recipe.formula)
         found = recognise(node, recipe)
         if found is None or found.bend not in (1, "log") or found.inner_scale < 0:
@@ -107,11 +121,16 @@ class Phrasing:
         )
 
     @classmethod
-    def of_sigma(cls, family: Family) -> "Phrasing":
-        spread = "scale" if family.heavy_tailed else "standard deviation"
-        return cls(
-            f"residual {spread}{'' if family.is_linear else ' of the logs'}", True, link="log"
-        )
+    def _through_a_link(cls, design: Design, family: Family) -> "Phrasing":
+        event, link, wording = event_of(design), response_link(family), family.wording
+        if design.outcome == "ordered":
+            event = f"a higher {event}"
+        noun = median_noun(family) if family.median_link else wording.expected or "mean"
+        if wording.multiplied and not family.median_link:
+            return cls(f"{wording.multiplied} of {event}", logged=True, link=link.name)
+        if link == LOG:
+            return cls(f"{noun} of {event}", logged=True, link=link.name)
+        return cls(f"{link.name} of the {noun} of {event}", link=link.name)
 
     def amounts(self, differences: Sequence[float]) -> tuple[list[float], str, str]:
         """Differences on the model's scale as a sentence has them, with a unit and a direction."""

@@ -8,10 +8,11 @@ import pandas as pd
 from regressax.bayes.priors.assign import Assigned, is_centred, prior_notes
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.diagnostics import effects_rhat
+from regressax.effects.linear_predictors import link_of
 from regressax.errors import check_count
 from regressax.inference.summary import Style
 from regressax.inference.variances import correlated_pairs
-from regressax.parameters import COEFFICIENT_BLOCKS
+from regressax.parameters import MAIN, block_of
 from regressax.words import counted, joined, percent
 
 from .page import Grid, Page
@@ -31,9 +32,9 @@ def summary(
         blocks += [heading, _grid(rows, style, digits), ""]
     if not chains.effects:
         blocks.append("")
-    coefficients = table.iloc[positions(*COEFFICIENT_BLOCKS)]
+    coefficients = table.iloc[positions(*chains.parameters.coefficient_blocks)]
     blocks += ["Regression Coefficients:", _grid(coefficients, style, digits)]
-    if len(own := table.iloc[positions("sigma", "shape", "nu")]):
+    if len(own := table.iloc[positions(*chains.family.parameter_names)]):
         blocks += ["", "Further Distributional Parameters:", _grid(own, style, digits)]
     warnings = [f"Warning: {trouble}" for trouble in troubles]
     return Page.of(*blocks, *coding_lines(chains.design), "", *_notes(chains, style), *warnings)
@@ -44,13 +45,11 @@ def _header(chains: Chains) -> list[str | Grid]:
     formula, name = design.recipe.formula, family.name
     if design.outcome == "binary" and not (formula.trials or design.weights):
         name = "bernoulli"
-    links = {"mu": family.link.name} | {n: "identity" for n in family.own if n != "thresholds"}
+    links = {MAIN: family.link.name} | dict.fromkeys(family.parameter_names, "identity")
     formulas = [f"Formula: {formula.text.strip()}"]
-    if formula.parameters.get("sigma"):
-        links["sigma"] = "log"
-        formulas.append(
-            f"         sigma ~ {formula.parameters['sigma'].text.partition('~')[2].strip()}"
-        )
+    for parameter, own in formula.parameters.items():
+        links[parameter] = link_of(family, parameter).name
+        formulas.append(f"         {parameter} ~ {own.text.partition('~')[2].strip()}")
     dropped = f"; {design.dropped} deleted due to missingness" if design.dropped else ""
     iterations = f"iter = {settings.warmup + settings.draws}; warmup = {settings.warmup}; thin = 1"
     return [
@@ -96,8 +95,9 @@ def _notes(chains: Chains, style: Style) -> Iterator[str]:
         yield f"The event is {outcomes[-1]!r}, against {outcomes[0]!r}."
     elif outcomes:
         yield f"The thresholds lie between the levels {' < '.join(outcomes)}."
-    if design.recipe.parameters.get("sigma"):
-        yield "The coefficients that begin with sigma_ are on the scale of log(sigma)."
+    for name in design.recipe.parameters:
+        link = link_of(chains.family, name).name
+        yield f"The coefficients that begin with {name}_ are on the scale of {link}({name})."
     yield from prior_notes(chains.task.priors)
     if chains.task.settings.prior_only:
         yield "These are independent draws from the priors alone; the response was not used."
@@ -133,9 +133,11 @@ def _subject(chains: Chains, assigned: Assigned) -> str:
     """What a prior is on."""
     key, blocks = assigned.key, chains.task.blocks
     intercept = "thresholds" if "thresholds" in blocks else "intercept"
+    predicted = chains.design.recipe.parameters
+    linked = {name: f"{link_of(chains.family, name).name} {name}" for name in predicted}
     wholes = {
         "b": "slopes" if is_centred(chains.design.recipe) else "coefficients",
-        "b_sigma": "slopes of log sigma",
+        **{block_of(name): f"slopes of {scale}" for name, scale in linked.items()},
         "sd": "group standard deviations",
         "cor": "correlations",
     }
@@ -145,7 +147,7 @@ def _subject(chains: Chains, assigned: Assigned) -> str:
         return f"the {'other ' if is_rest else ''}{wholes[key]}"
     named = {
         "Intercept": f"the {intercept} (at the predictors' means)",
-        "sigma_Intercept": "the intercept of log sigma",
+        **{f"{name}_Intercept": f"the intercept of {scale}" for name, scale in linked.items()},
     }
     for grouping in chains.design.recipe.groupings:
         named[f"sd_{grouping.name}"] = f"the standard deviations by {grouping.name}"

@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 
 from regressax.designs.matrix import Design, require_response
+from regressax.effects.linear_predictors import varying
 from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
 from regressax.inference.tables import group_counts
 from regressax.inference.uncertain import JointTest, Uncertain
 from regressax.inference.variances import correlated_pairs
+from regressax.parameters import MAIN
 from regressax.words import counted, figure, joined
 
 from . import phrases, wording
 from .group_prose import varying_effects
 from .phrases import Naming, Phrasing
-from .statements import Statement, implied, level, point_estimates, sigma_statements, statements
+from .statements import Statement, implied, level, point_estimates, statements
 from .summaries import describe_codings
 
 _MOST_FINDINGS = 15
@@ -32,24 +34,14 @@ def paragraph(
     interval: str = "confidence interval",
 ) -> str:
     """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
-    points = point_estimates(model)
-    names = Naming.for_a_paper(model.design.recipe)
-    reporter = _Reporter(model, table, level, interval, points)
-    said = list(statements(model, points, names))
-    readable = [one for one in said if not one.obstacle]
-    findings = [reporter.finding(one) for one in readable[:_MOST_FINDINGS]]
-    if rest := len(readable[_MOST_FINDINGS:]):
-        findings.append(f"We leave out the other {counted(rest, 'coefficient')} here.")
-    return wording.sentences(
-        [
-            *_opening(model, kind),
-            *methods,
-            *findings,
-            *reporter.unreadable([one for one in said if one.obstacle]),
-            *reporter.variances(names),
-            *reporter.sigmas(names),
-        ]
-    )
+    reporter = _Reporter(model, table, level, interval)
+    said = [*_opening(model, kind), *methods, *reporter.findings(MAIN), *reporter.variances()]
+    for name, recipe in model.design.recipe.parameters.items():
+        if recipe.predictors:
+            label = phrases.parameter_label(model.family, name)
+            said.append(f"The model let the {label} vary with {joined(recipe.predictors)}.")
+        said += reporter.findings(name)
+    return wording.sentences(said)
 
 
 def _opening(model: Fitted, kind: str) -> list[str]:
@@ -74,24 +66,32 @@ def _opening(model: Fitted, kind: str) -> list[str]:
 
 
 class _Reporter:
-    def __init__(
-        self, model: Fitted, table: pd.DataFrame, level: float, interval: str, points: np.ndarray
-    ) -> None:
-        self.model, self.table, self.level, self.points = model, table, level, points
+    def __init__(self, model: Fitted, table: pd.DataFrame, level: float, interval: str) -> None:
+        self.model, self.table, self.level, self.kind = model, table, level, interval
         self.design: Design = model.design
-        self.response = Phrasing.of(model.design, model.family)
+        self.points = point_estimates(model)
         self.df = model.uncertain.as_printed().df
-        self.kind = interval
         self.names = Naming.for_a_paper(model.design.recipe)
 
-    def finding(self, said: Statement) -> str:
+    def findings(self, parameter: str) -> list[str]:
+        """Of the coefficients in one parameter's formula."""
+        said = list(statements(self.model, self.points, self.names, parameter))
+        readable = [one for one in said if not one.obstacle]
+        found = [self._finding(one) for one in readable[:_MOST_FINDINGS]]
+        if rest := len(readable[_MOST_FINDINGS:]):
+            found.append(f"We leave out the other {counted(rest, 'coefficient')} here.")
+        return [*found, *self._unreadable([one for one in said if one.obstacle])]
+
+    def _finding(self, said: Statement) -> str:
+        response = Phrasing.of(self.design, self.model.family, said.parameter)
         if not said.changes:
-            subject, values, after = level(self.model, self._ends(said))
-            is_typical = self.design.recipe.groupings and not self.model.family.is_linear
+            subject, values, after = level(self.model, self._ends(said), said.parameter)
+            is_linear = said.parameter == MAIN and self.model.family.is_linear
+            is_typical = varying(self.model, [said.parameter]) and not is_linear
             typical = ", in a typical group" if is_typical else ""
             return self._level(subject, values, f"{after}{said.where}{typical}")
         probabilities = implied(said, self.model, self.points).replace("That takes", "That took")
-        return wording.sentences([self._change(said, self.response), probabilities])
+        return wording.sentences([self._change(said, response), probabilities])
 
     def _row(self, said: Statement) -> pd.Series:
         """The table's, unless the comparison was moved into the data."""
@@ -135,7 +135,7 @@ class _Reporter:
             lower + suffix, upper + suffix, self.level, self.kind
         )
 
-    def unreadable(self, said: Sequence[Statement]) -> list[str]:
+    def _unreadable(self, said: Sequence[Statement]) -> list[str]:
         """A curve is tested as a whole. Anything else is only named, with the reason."""
         recipe, found = self.design.recipe, []
         curves: dict[tuple[str, ...], list[Statement]] = {}
@@ -182,11 +182,11 @@ class _Reporter:
             f"{phrases.place(held, self.design, self.names)} ({joint_test(test)})."
         )
 
-    def variances(self, names: Naming) -> list[str]:
+    def variances(self) -> list[str]:
         parameters, found = self.model.parameters, []
         sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
         for grouping in self.design.recipe.groupings:
-            effects = varying_effects(self.model, grouping, names)
+            effects = varying_effects(self.model, grouping, self.names)
             spreads = [f"{self._value(next(sds), e.multiple)} for {e.name}" for e in effects]
             links = [
                 f"{self._value(j)} between {effects[a].name} and {effects[b].name}"
@@ -199,28 +199,10 @@ class _Reporter:
                 f"Across the levels of {grouping.name}, the standard deviation on the model's "
                 f"scale was {joined(spreads)}{related}."
             )
-        sigma = Phrasing.of_sigma(self.model.family).subject
-        nouns = {"sigma": sigma, "shape": "shape", "nu": "tail parameter nu"}
-        for block, noun in nouns.items():
-            finite = [j for j in parameters.positions(block) if np.isfinite(self.points[j])]
-            found += [f"The {noun} was {self._value(j)}." for j in finite]
-        return found
-
-    def sigmas(self, names: Naming) -> list[str]:
-        if (recipe := self.design.recipe.parameters.get("sigma")) is None:
-            return []
-        sigma = Phrasing.of_sigma(self.model.family)
-        found = []
-        if recipe.predictors:
-            varies = f"vary with {joined(recipe.predictors)}"
-            found.append(f"The model let the {sigma.subject} {varies}.")
-        said = [one for one in sigma_statements(self.model, self.points, names) if not one.obstacle]
-        for one in said[:_MOST_FINDINGS]:
-            if one.changes:
-                found.append(self._change(one, sigma))
-            else:
-                ends = np.exp(self._ends(one)).tolist()
-                found.append(self._level(sigma.subject, ends, one.where))
+        for name in self.model.family.parameter_names:
+            label = phrases.parameter_label(self.model.family, name)
+            finite = [j for j in parameters.positions(name) if np.isfinite(self.points[j])]
+            found += [f"The {label} was {self._value(j)}." for j in finite]
         return found
 
     def _value(self, j: int, multiple: float = 1) -> str:

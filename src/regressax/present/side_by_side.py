@@ -10,10 +10,10 @@ import pandas as pd
 from regressax.designs.comparable import same_rows
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
+from regressax.effects.question import response_link
 from regressax.families import Family
 from regressax.inference.fitted import Fitted, aliased
 from regressax.inference.summary import Style
-from regressax.parameters import COEFFICIENT_BLOCKS
 from regressax.words import figure, joined
 
 from .digits import ratio_symbol
@@ -27,7 +27,6 @@ EXPLAINED = {
 }
 LIKELIHOODS = {"log_lik": "Log-likelihood", "aic": "AIC", "bic": "BIC"}
 SECTIONS = ("coefficients", "groups", "family")
-_SECTION_OF = {**dict.fromkeys(COEFFICIENT_BLOCKS, "coefficients"), "sd": "groups", "cor": "groups"}
 _NUMBERS = ["estimate", "std_error", "lower", "upper", "statistic", "df", "p_value"]
 
 
@@ -93,17 +92,19 @@ def _row_keys(model: Fitted, blocks: Sequence[str]) -> pd.MultiIndex:
     thresholds = model.parameters.positions("thresholds")
     for row, name in zip(thresholds, model.design.threshold_names, strict=True):
         names[row] = name  # which brms numbers
-    keys = pd.DataFrame({"section": [_SECTION_OF.get(b, "family") for b in blocks], "term": names})
+    sections = dict.fromkeys(model.parameters.coefficient_blocks, "coefficients")
+    sections |= {"sd": "groups", "cor": "groups"}
+    keys = pd.DataFrame({"section": [sections.get(b, "family") for b in blocks], "term": names})
     return pd.MultiIndex.from_frame(keys.assign(count=keys.groupby(list(keys)).cumcount()))
 
 
 def _scale(model: Fitted) -> str:
-    design, link = model.design, model.family.link.name
+    design, link = model.design, response_link(model.family).name
     has_event = design.outcome == "binary" and design.recipe.outcomes
     event = f" = {design.recipe.outcomes[-1]}" if has_event else ""
     if model.family.is_linear:
         return event
-    return f"{event}, on the {'log' if link == 'identity' else link} scale"
+    return f"{event}, on the {link} scale"
 
 
 def comparable_only(

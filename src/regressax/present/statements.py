@@ -9,7 +9,8 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
-from regressax.effects.question import event_of
+from regressax.effects.linear_predictors import link_of
+from regressax.effects.question import event_of, moving_the_mean, response_link
 from regressax.effects.readings import (
     Reading,
     coefficient_weights,
@@ -21,6 +22,7 @@ from regressax.effects.scales import response_transform
 from regressax.formula.tree import Name
 from regressax.inference.fitted import Fitted, aliased, coefficient_columns
 from regressax.inference.summary import Style
+from regressax.parameters import MAIN, block_of
 from regressax.words import figure, joined
 
 from . import phrases
@@ -34,6 +36,8 @@ _OBSTACLES = {
 
 class Statement(NamedTuple):
     name: str
+    parameter: str
+    """The one whose formula it is in."""
     position: int
     """Among the parameters."""
     reading: Reading
@@ -53,15 +57,11 @@ class Statement(NamedTuple):
 
     def weights(self, model: Fitted) -> Array:
         """On the uncertain parameters, whose weighted sum is what this says."""
-        design, weights = model.design, np.zeros(len(model.uncertain))
-        rows = model.parameters.positions("b")
-        if self.position not in rows:
-            assert design.recipe.parameters.get("sigma") is not None
-            rows = model.parameters.positions("b_sigma")
-            weights[rows] = coefficient_weights(self.reading, design.recipe.parameters["sigma"])
-        else:
-            own = coefficient_weights(self.reading, design.recipe)
-            weights[rows] = own[coefficient_columns(design)]
+        design, weights = design_of(model, self.parameter), np.zeros(len(model.uncertain))
+        own = coefficient_weights(self.reading, design.recipe)
+        weights[model.parameters.positions(block_of(self.parameter))] = own[
+            coefficient_columns(design)
+        ]
         return weights
 
     def subject(self, response: Phrasing) -> str:
@@ -97,45 +97,58 @@ def point_estimates(model: Fitted) -> Array:
     return points
 
 
-def statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statement]:
-    """One for each coefficient."""
-    design = model.design
-    recipe = model.design.recipe
-    rows = model.parameters.positions("b")
-    labels = np.array(model.parameters.blocks["b"])
+def design_of(model: Fitted, parameter: str) -> Design:
+    """That of one parameter's formula."""
+    if parameter == MAIN:
+        return model.design
+    return replace(
+        model.design, recipe=model.design.recipe.parameters[parameter], outcome="numbers"
+    )
+
+
+def statements(
+    model: Fitted, points: Array, names: Naming, parameter: str = MAIN
+) -> Iterator[Statement]:
+    """One for each coefficient of a parameter's formula."""
+    design, rows = design_of(model, parameter), model.parameters.positions(block_of(parameter))
+    labels = np.array([model.parameters.names[row] for row in rows])
     left_out = aliased(model)[rows]
-    response = Phrasing.of(design, model.family)
-    readings = list(read_coefficients(recipe))
+    readings = list(read_coefficients(design.recipe))
     for j, column in enumerate(coefficient_columns(design)):
-        found = Statement(str(labels[j]), rows[j], readings[column], float(points[rows[j]]))
+        found = Statement(str(labels[j]), parameter, rows[j], readings[column], points[rows[j]])
         if left_out[j]:
             yield found._replace(estimate=np.nan, obstacle="it is aliased")
-        elif partners := labels[left_out][model.undetermined[j] != 0].tolist():
-            cause = f"the data cannot separate it from {joined(partners)}, which is aliased"
+        elif parameter == MAIN and model.undetermined[j].any():
+            partners = joined(labels[left_out][model.undetermined[j] != 0].tolist())
+            cause = f"the data cannot separate it from {partners}, which is aliased"
             yield found._replace(obstacle=cause)
         else:
-            yield describe(found, design, names, response)
+            yield describe(found, model, names)
 
 
-def sigma_statements(model: Fitted, points: Array, names: Naming) -> Iterator[Statement]:
-    """One for each coefficient of log sigma, if that has a formula."""
-    if (recipe := model.design.recipe.parameters.get("sigma")) is None:
-        return
-    design, rows = replace(model.design, recipe=recipe), model.parameters.positions("b_sigma")
-    for row, reading in zip(rows, read_coefficients(recipe), strict=True):
-        found = Statement(model.parameters.names[row], row, reading, float(points[row]))
-        yield describe(found, design, names, Phrasing.of_sigma(model.family))
-
-
-def describe(found: Statement, design: Design, names: Naming, response: Phrasing) -> Statement:
+def describe(found: Statement, model: Fitted, names: Naming) -> Statement:
     """With its reading put into words. A paper's is made within the data."""
-    reading = within_data(found.reading, design) if names.tidy else found.reading
+    design = design_of(model, found.parameter)
+    reading = within_data(found.reading, model.design) if names.tidy else found.reading
     if reading.obstacle:
         return found._replace(reading=reading, obstacle=_OBSTACLES[reading.obstacle])
     changes = [phrases.step(m.variable, design) for m in reading.moves if m.role == "step"]
     changes += [phrases.comparison(m, names) for m in reading.moves if m.role == "compare"]
-    where = _where(reading, design, names, response.link)
+    link = Phrasing.of(model.design, model.family, found.parameter).link
+    where = _where(reading, design, names, link)
+    if changes and found.parameter == MAIN and (others := _moving_too(model, reading)):
+        where += f", not counting the change in the {joined(others)}"
     return found._replace(reading=reading, changes=changes, where=where)
+
+
+def _moving_too(model: Fitted, reading: Reading) -> list[str]:
+    """The other parameters through which a comparison changes the mean."""
+    recipe, family = model.design.recipe, model.family
+    moved = set(recipe.inputs_of(*(m.variable.node for m in reading.moves if m.differences)))
+    sharing = [name for name, own in recipe.parameters.items() if moved & set(own.predictors)]
+    if family.median_link or not sharing:
+        return []
+    return [phrases.parameter_label(family, n) for n in moving_the_mean(family) if n in sharing]
 
 
 def _where(reading: Reading, design: Design, names: Naming, link: str) -> str:
@@ -160,12 +173,17 @@ def _where(reading: Reading, design: Design, names: Naming, link: str) -> str:
     return where
 
 
-def level(model: Fitted, values: Sequence[float]) -> tuple[str, list[float], str]:
-    """What some values of the linear predictor are, in the response's own terms if they can be.
+def level(
+    model: Fitted, values: Sequence[float], parameter: str = MAIN
+) -> tuple[str, list[float], str]:
+    """What some values of a linear predictor are, in the response's own terms if they can be.
 
     Gives the subject, the values in those terms, and any words that must follow them.
     """
     design, family = model.design, model.family
+    if parameter != MAIN:
+        natural = link_of(family, parameter).inverse(np.array(values))
+        return phrases.parameter_label(family, parameter), natural.tolist(), ""
     node = require_response(design.recipe.formula)
     offsets = design.recipe.formula.offsets
     if family.is_linear:
@@ -177,16 +195,22 @@ def level(model: Fitted, values: Sequence[float]) -> tuple[str, list[float], str
     if design.outcome == "ordered":
         return f"latent {node.text}", list(values), ""
     after = " where the offset is 0" if offsets else ""
-    if not family.wording.expected:
-        return f"geometric mean of {node.text}", np.exp(values).tolist(), after
-    noun = "probability" if design.outcome == "binary" else "expected count"
-    return f"{noun} of {event_of(design)}", family.link.inverse(np.array(values)).tolist(), after
+    if family.median_link:
+        subject = f"{phrases.median_noun(family)} of {node.text}"
+    elif moving_the_mean(family):
+        subject = f"parameter {MAIN} of {node.text}"
+    else:
+        noun = family.wording.expected or "value"
+        noun = noun if design.outcome == "binary" else f"expected {noun}"
+        subject = f"{noun} of {event_of(design)}"
+    return subject, response_link(family).inverse(np.array(values)).tolist(), after
 
 
 def implied(statement: Statement, model: Fitted, points: Array) -> str:
     """The probabilities at the two ends of a plain comparison, if the response has any."""
     design, parameters = model.design, model.parameters
-    if design.outcome == "numbers" or len(statement.changes) != 1 or design.recipe.formula.offsets:
+    is_plain = statement.parameter == MAIN and len(statement.changes) == 1
+    if design.outcome == "numbers" or not is_plain or design.recipe.formula.offsets:
         return ""
     rows = compared_rows(statement.reading, design, statement.multiple)
     eta = rows[:, coefficient_columns(design)] @ points[parameters.positions("b")]

@@ -33,11 +33,7 @@ def describe_errors(model: Estimated) -> str:
 def describe_codings(design: Design) -> dict[str, str]:
     recipe = design.recipe
     parts = [recipe, *(effects for grouping in recipe.groupings for effects in grouping.effects)]
-    terms = [
-        term
-        for part in [*parts, *filter(None, [recipe.parameters.get("sigma")])]
-        for term in part.terms
-    ]
+    terms = [term for part in [*parts, *recipe.parameters.values()] for term in part.terms]
     contrasted = {v.label for term in terms for v, whole in term.parts if not whole}
     return {
         label: coding.description if label in contrasted else "one column per level"

@@ -195,3 +195,13 @@ def test_the_simpler_model_of_a_singular_fit_is_the_same_fit(seed):
         if advice := re.search(r"A simpler model.* is (y ~ .*)", str(fit)):
             simpler = (rx.lmer if "|" in advice[1] else rx.lm)(advice[1], data)
             assert_close(simpler.tidy().std_error, fit.tidy().std_error, rtol=1e-4)
+
+
+@pytest.mark.parametrize("terms", ["(1 + arm | s)", "(1 | s) + (0 + f | s)", "(1 | s) + (x | s)"])
+def test_no_number_is_given_for_what_the_data_cannot_identify(terms, tmp_path):
+    fit = rx.lmer(f"y ~ x + arm + {terms}", DATA)
+    estimates, sentences = fit.varcorr().estimate, fit.explain()
+    for name, estimate in estimates.items():
+        assert ("cannot identify" in sentences[name]) == np.isnan(estimate)
+    assert "nan" not in fit.report().split()
+    assert "not identified" in rx.side_by_side(fit).to_numpy()

@@ -1,5 +1,6 @@
 """Say which variance or correlation of a singular fit is at its limit, and what is simpler."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,27 +13,34 @@ from regressax.inference.variances import block_ranges
 from regressax.words import counted, joined
 
 
-def singular_note(recipe: Recipe, groups: Groups) -> list[str]:
-    """What is at its limit, then what to do. Nothing, if the fit is not singular."""
+def singular_note(recipe: Recipe, groups: Groups, unidentified: Sequence[Array] = ()) -> list[str]:
+    """What is at its limit, then what to do. Nothing, if the fit is not singular.
+
+    `unidentified` marks, for each grouping, the entries of its covariance that are arbitrary.
+    """
     if not groups.singular:
         return []
     zeros, ties, kept = [], [], []
-    fits = zip(recipe.groupings, groups.factors, groups.covariances, strict=True)
-    for grouping, fit, matrix in fits:
+    arbitrary = unidentified or [np.zeros(matrix.shape, bool) for matrix in groups.covariances]
+    fits = zip(recipe.groupings, groups.factors, groups.covariances, arbitrary, strict=True)
+    for grouping, fit, matrix, unknown in fits:
         pairs = list(zip(grouping.terms, grouping.effects, strict=True))
         terms = [term.text for term, effects in pairs for _ in effects.columns]
-        varies = np.diag(matrix) > 0
+        varies = (np.diag(matrix) > 0) | np.diag(unknown)
         zeros += [
             f"the standard deviation of {grouping.columns[i]} in {terms[i]} is 0"
             for i in np.flatnonzero(~varies)
         ]
         for block, rank in zip(block_ranges(grouping), fit.ranks, strict=True):
-            if rank < len(varying := [i for i in block if varies[i]]):
+            varying = [i for i in block if varies[i]]
+            if rank < len(varying) and not unknown[varying][:, varying].any():
                 ties.append(_tie(grouping, matrix, varying, rank, terms[block.start]))
         ends = np.cumsum([len(effects.columns) for effects in grouping.effects])
         for (term, effects), own in zip(pairs, np.split(varies, ends[:-1]), strict=True):
             kept += _without_zeros(term, effects, own)
 
+    if not (zeros or ties):
+        return []
     note = [
         f"The fit is singular: {joined([*zeros, *ties])}.",
         "That is a result, and no failure to converge.",

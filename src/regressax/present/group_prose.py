@@ -19,7 +19,7 @@ from regressax.words import figure, joined
 
 from . import phrases
 from .phrases import Naming, Phrasing
-from .statements import Statement, describe, level
+from .statements import Statement, describe, level, unidentified
 
 _MOST = 1.96  # standard deviations, within which 95% of the groups lie
 _WEAK = 0.1
@@ -71,6 +71,7 @@ def explain_groups(
 ) -> Iterator[tuple[str, str]]:
     parameters, recipe = model.parameters, model.design.recipe
     sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
+    sentences = {}
     for grouping in recipe.groupings:
         effects = varying_effects(model, grouping, Naming())
         levels = f"levels of {grouping.name}"
@@ -78,11 +79,15 @@ def explain_groups(
             j = next(sds)
             own = [one for one in said if one.parameter == effect.parameter]
             mean = _mean_of(effect.reading, own, model)
-            yield parameters.names[j], _spread(model, levels, effect, points[j], mean)
+            sentences[j] = _spread(model, levels, effect, points[j], mean)
         for a, b in correlated_pairs(grouping):
             j = next(correlations)
             pair = effects[a].name, effects[b].name
-            yield parameters.names[j], _correlation(levels, *pair, points[j])
+            sentences[j] = _correlation(levels, *pair, points[j])
+    for j in unidentified(model):  # first, as an effect that only repeats another has its name
+        del sentences[j]
+        yield parameters.names[j], "The data cannot identify it, so it has no estimate."
+    yield from ((parameters.names[j], sentence) for j, sentence in sentences.items())
     if recipe.groupings and (noise := model.family.noise_parameter):
         yield from (
             (noise, _residual(model, noise, points[j])) for j in parameters.positions(noise)

@@ -87,7 +87,7 @@ def _failure(model: MixedModel | DiscreteModel) -> list[str]:
 
 
 def _singular(model: MixedModel | GeneralisedMixedModel) -> list[str]:
-    at_limit = singular_note(model.design.recipe, model.groups)[:1]
+    at_limit = singular_note(model.design.recipe, model.groups, model.unidentified.entries)[:1]
     said = [sentence.replace("fit is", "fit was", 1) for sentence in at_limit]
     return [*said, *model.unidentified.notes]
 

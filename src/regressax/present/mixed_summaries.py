@@ -111,7 +111,7 @@ def closing(model: Estimated, groups: Groups, converged: bool) -> list[str]:
     lines += coding_lines(model.design)
     if note := model.unidentified.notes:
         lines += ["", *note]
-    if note := singular_note(model.design.recipe, groups):
+    if note := singular_note(model.design.recipe, groups, model.unidentified.entries):
         lines += ["", *note]
     if not converged:
         lines += ["", f"Warning: {NOT_CONVERGED}"]

@@ -187,12 +187,18 @@ class _Reporter:
         sds, correlations = (iter(parameters.positions(block)) for block in ("sd", "cor"))
         for grouping in self.design.recipe.groupings:
             effects = varying_effects(self.model, grouping, self.names)
-            spreads = [f"{self._value(next(sds), e.multiple)} for {e.name}" for e in effects]
+            spreads = [
+                f"{self._value(j, effect.multiple)} for {effect.name}"
+                for effect in effects
+                if not np.isnan(self.points[j := next(sds)])
+            ]
             links = [
                 f"{self._value(j)} between {effects[a].name} and {effects[b].name}"
                 for a, b in correlated_pairs(grouping)
                 if not np.isnan(self.points[j := next(correlations)])
             ]
+            if not spreads:
+                continue
             noun = "a correlation" if len(links) == 1 else "correlations"
             related = f", with {noun} of {joined(links, 4)}" if links else ""
             found.append(

@@ -18,6 +18,7 @@ from regressax.words import figure, joined
 
 from .digits import ratio_symbol
 from .results import Results
+from .statements import unidentified
 
 EXPLAINED = {
     "r_squared": "R²",
@@ -56,19 +57,22 @@ def fit_table(
     parameters, recipe = model.parameters, model.design.recipe
     table = pd.DataFrame({"estimate": parameters.values.mean(axis=1)}).reindex(columns=_NUMBERS)
     if varcorr is not None:
-        table.iloc[parameters.positions("sd", "cor")] = varcorr.reindex(columns=_NUMBERS).to_numpy()
+        rows = parameters.positions("sd", "cor")
+        by_name = varcorr.reindex([parameters.names[row] for row in rows], columns=_NUMBERS)
+        table.iloc[rows] = by_name.to_numpy()
     table.iloc[: len(tidy)] = tidy.reindex(columns=_NUMBERS).to_numpy()
 
     withheld, cautions = np.full(len(table), "", dtype=object), []
     withheld[parameters.positions("b")[model.undetermined.any(axis=1)]] = "entangled"
     withheld[np.flatnonzero(aliased(model))] = "aliased"
-    table.loc[withheld != ""] = np.nan
     if (withheld != "").any():
         names = joined([parameters.names[row] for row in np.flatnonzero(withheld)])
         cautions.append(
             f"No value is given for {names}. Some columns are aliased, so the data cannot tell "
             "these coefficients apart, and their values would depend on which was left out."
         )
+    withheld[unidentified(model)] = "not identified"
+    table.loc[withheld != ""] = np.nan
     if glance.get("singular", 0):
         cautions.append("The fit is singular: a variance or correlation is at its limit.")
     cautions += model.uncertain.as_printed().cautions()

@@ -20,6 +20,7 @@ from regressax.effects.readings import (
 )
 from regressax.effects.scales import response_transform
 from regressax.formula.tree import Name
+from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import Fitted, aliased, coefficient_columns
 from regressax.inference.summary import Style
 from regressax.parameters import MAIN, block_of
@@ -89,11 +90,18 @@ class Statement(NamedTuple):
         return f"{start} {direction} for {last.high} {than} for {last.low}"
 
 
+def unidentified(model: Fitted) -> Array:
+    """The positions of the standard deviations and correlations whose values are arbitrary."""
+    flags = model.unidentified.flags if isinstance(model, Estimated) else ()
+    return model.parameters.positions("sd", "cor")[np.flatnonzero(flags)]
+
+
 def point_estimates(model: Fitted) -> Array:
-    """Of every parameter: a posterior's mean, or else the estimate."""
+    """Of every parameter: a posterior's mean, or else the estimate. NaN if it is not identified."""
     points = model.parameters.values[:, 0].copy()
     if model.uncertain.draws is not None:
         points[: len(model.uncertain)] = model.uncertain.as_printed().summarise(Style()).estimate
+    points[unidentified(model)] = np.nan
     return points
 
 

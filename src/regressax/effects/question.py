@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.errors import RegressaxError, check_choice
 from regressax.families import Family, Link, Own
@@ -234,17 +234,24 @@ class Question:
         """`P(y = k) = F(threshold[k] - eta) - F(threshold[k - 1] - eta)`, from 0 up to 1."""
         thresholds, width = self.model.parameters.positions("thresholds"), len(self.categories)
         cdf = Inverse(self.model.family.link)
-        row, cut = np.divmod(np.arange(len(at[MAIN]) * len(thresholds)), len(thresholds))
+        repeated, cut = np.divmod(np.arange(len(at[MAIN]) * len(thresholds)), len(thresholds))
 
         def negated(inputs: Inputs) -> dict[Key, Uncertain]:
-            return {k: v[row].affine(-1) if k == MAIN else v[row] for k, v in inputs.items()}
+            return {key: v[repeated].affine(-1 if key == MAIN else 1) for key, v in inputs.items()}
 
         gaps = negated(at)
         gaps[MAIN] = gaps[MAIN].plus(self.predictors.estimates[thresholds[cut]])
         at_most = expectation(lambda others: cdf, gaps, slopes and negated(slopes))
-        steps = _differencing(len(at[MAIN]), width)
-        is_last = np.arange(steps.shape[0]) % width == width - 1
-        return at_most.combine(steps, is_last * (1.0 if slopes is None else 0.0))
+        row, category = np.divmod(np.arange(len(at[MAIN]) * width), width)
+
+        def up_to(k: Array) -> Uncertain:
+            inside = np.clip(k, 0, width - 2)
+            is_certain = (k > inside) & (slopes is None)
+            return at_most[row * (width - 1) + inside].affine(
+                (k == inside)[:, None] * 1.0, is_certain[:, None] * 1.0
+            )
+
+        return up_to(category).plus(up_to(category - 1).affine(-1))
 
     def as_curve(self, at: Inputs) -> tuple[Uncertain, Curve | None]:
         """What is shown, as a fixed curve of estimates that may take any value."""
@@ -259,11 +266,3 @@ class Question:
         if self.undone and shown.draws is None:
             return shown.apply(self.undone.apply), Original(self.undone)
         return shown, None
-
-
-def _differencing(rows: int, width: int) -> Numeric:
-    """The sparse matrix that takes each row's `width - 1` partial sums to its `width` parts."""
-    from scipy import sparse
-
-    one = sparse.eye_array(width, width - 1) - sparse.eye_array(width, width - 1, k=-1)
-    return sparse.kron(sparse.eye_array(rows), one, format="csr")

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import regressax as rx
-from benchmarks.levels import rejections
+from benchmarks.levels_clusters import rejections
 from regressax.engines.leastsq import clusters
 from regressax.frequentist import robust
 from tests.support import assert_close, assert_printed, fixture, grouped, said

@@ -69,7 +69,7 @@ def test_overdispersion_is_named_and_the_negative_binomial_takes_it_up():
 
 
 def test_the_poisson_limit_is_said_plainly():
-    fit = rx.glm("k ~ 1", {"k": [3, 4, 5, 4, 4, 3, 5, 4]}, "negbinomial")
+    fit = rx.glm("k ~ 1", {"k": [3, 4, 5, 4, 4, 3, 5, 4]}, "negbinomial", tests="asymptotic")
     assert_close(fit.tidy().iloc[0, :2], [np.log(4), 32**-0.5])
     assert fit.glance()["shape"] == np.inf
     assert "Poisson limit" in said(fit)
@@ -93,7 +93,9 @@ def test_ratings():
 
 @pytest.mark.parametrize("offset", [0, 2000])
 def test_counts_with_groups(offset):
-    fit = rx.glmer("k ~ x + (1 | s)", grouped(x=lambda d: d.x + offset), "poisson")
+    fit = rx.glmer(
+        "k ~ x + (1 | s)", grouped(x=lambda d: d.x + offset), "poisson", tests="asymptotic"
+    )
     assert_close(fit.tidy().loc["x"][:2], [0.106949, 0.029224], rtol=1e-4)  # glmmTMB's
     assert fit.glance().log_lik == pytest.approx(-260.7, abs=0.05)
     assert fit.update(". ~ . + (1 | s:x)").glance().log_lik > -220
@@ -101,7 +103,7 @@ def test_counts_with_groups(offset):
 
 @DEVIANCES
 def test_analysis_of_deviance(case):
-    fit = rx.glm(case["formula"], thinned(), case["family"])
+    fit = rx.glm(case["formula"], thinned(), case["family"], tests="asymptotic")
     for kind, expected in enumerate(case["statistics"], start=1):
         assert_close(fit.anova(kind).statistic, expected, rtol=1e-6)
 
@@ -184,7 +186,9 @@ def test_dask_data_gives_the_same_fit(formula, family, options):
         ("r ~ 0 + x", grouped(), "cumulative", "take the intercept's place"),
         ("cbind(k, t) ~ x", grouped(), "poisson", "family='binomial'"),
         ("b ~ x + (1 | s)", grouped(), "binomial", "Use glmer"),
-        ("y ~ x", grouped(), "student", "is for brm"),
+        ("y ~ x", grouped(), None, "needs a `family`"),
+        ("y ~ x", grouped(), "exgaussian", "not supported.*lognormal"),
+        ("k ~ x", grouped(), "quasipoisson", "Use 'poisson', whose tests allow"),
         ("b ~ x", grouped(), "binomal", "Did you mean 'binomial'"),
     ],
 )

@@ -17,6 +17,7 @@ from tests.support import (
     fixture,
     grouped,
     run_python,
+    said,
     toy,
     unbalanced,
 )
@@ -118,20 +119,28 @@ def test_every_frequentist_fit_comes_back_whole(name, tmp_path):
     """From a new file, a pickle, and the stored file of format version 2."""
     fit = SAVED[name]()
     fit.save(tmp_path / "fit.nc")
-    stored = rx.load(FIXTURES / f"version_2_{name}.nc")
-    for copy in (rx.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit)), stored):
-        assert type(copy) is type(fit)
+    for copy in (rx.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit))):
         assert copy.report() == fit.report()
-        for ask in (
-            lambda f: f.tidy(),
-            lambda f: f.glance().to_frame(),
-            lambda f: f.anova(2),
-            lambda f: f.augment(),
-            lambda f: f.predict(grouped()[:3]),
-            lambda f: f.marginal_means("f", over="data").pairwise("holm").table,
-            lambda f: f.update().tidy(),
-        ):
-            pd.testing.assert_frame_equal(ask(copy), ask(fit), rtol=1e-5)
+        assert_same_fit(copy, fit)
+        pd.testing.assert_frame_equal(copy.update().tidy(), fit.tidy(), rtol=1e-5)
+    stored = rx.load(FIXTURES / f"version_2_{name}.nc")
+    as_then = fit.update(tests="asymptotic", quadrature=1) if name == "glmer" else fit
+    assert said(as_then.report()).startswith(said(stored.report()).split(" However")[0])
+    assert_same_fit(stored, as_then)
+    pd.testing.assert_frame_equal(stored.update().tidy(), fit.tidy(), rtol=1e-5)
+
+
+def assert_same_fit(copy, fit):
+    assert type(copy) is type(fit)
+    for ask in (
+        lambda f: f.tidy(),
+        lambda f: f.glance().to_frame(),
+        lambda f: f.anova(2),
+        lambda f: f.augment(),
+        lambda f: f.predict(grouped()[:3]),
+        lambda f: f.marginal_means("f", over="data").pairwise("holm").table,
+    ):
+        pd.testing.assert_frame_equal(ask(copy), ask(fit), rtol=1e-5)
 
 
 DAYS = pd.date_range("2020-01-01", periods=8)

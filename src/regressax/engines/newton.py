@@ -1,5 +1,13 @@
-"""Newton's method for a criterion on the scale of a deviance, in coordinates of order one."""
+"""Newton's method for a criterion on the scale of a deviance, in coordinates of order one.
 
+With gradient g and curvature H = V diag(h) V', the step is -V diag(1 / |h|) V'g, halved until the
+criterion falls. H is a cheap approximation while that does well, and the exact Hessian at the end.
+Secants correct it by the symmetric rank-one formula (Nocedal and Wright, 2006, section 6.2):
+
+    H <- H + r r' / r'd,    where r is the change in g over a step d, less H d.
+"""
+
+from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -19,7 +27,7 @@ class Step(NamedTuple):
     """About twice the fall in the criterion that it promises."""
 
     def is_small(self, tolerance: Numeric) -> Numeric:
-        return (self.gain < tolerance) | (abs(self.change).max() < 2e-8)
+        return (self.gain < tolerance) | (abs(self.change).max(initial=0) < 2e-8)
 
 
 class Rounding(NamedTuple):
@@ -88,56 +96,80 @@ class Optimum(NamedTuple, Generic[P]):
     point: P
     hessian: Array
     converged: bool
+    remaining: Array
+    """The step that was too small to take."""
 
 
-def approach(objective: Objective[P, S], point: P, tolerance: float) -> P:
-    """Come near an optimum by the cheap Hessian alone."""
+def approach(objective: Objective[P, S], point: P, tolerance: float, secants: bool = False) -> P:
+    """Come near an optimum by the cheap Hessian alone: each point's own, or the first corrected."""
+    slope = objective.slope(point)
+    curvature = slope.information
     for _ in range(MAX_STEPS // 4):
-        slope = objective.slope(point)
-        if not np.isfinite(slope.information).all():
+        if not np.isfinite(curvature).all():
             break
-        step = newton_step(slope.gradient, slope.information)
-        if step.is_small(tolerance) or (better := _search(objective, point, step)) is None:
+        step = newton_step(slope.gradient, curvature)
+        if step.is_small(tolerance) or (found := _search(objective, point, step)) is None:
             break
-        point = better
+        point, taken = found
+        last, slope = slope, objective.slope(point)
+        if secants:
+            curvature = _corrected(curvature, taken, slope.gradient - last.gradient)
+        else:
+            curvature = slope.information
     return point
 
 
-def minimise(objective: Objective[P, S], point: P) -> Optimum[P]:
+def _corrected(curvature: Array, step: Array, change_in_gradient: Array) -> Array:
+    surprise = change_in_gradient - curvature @ step
+    if abs(surprise @ step) <= 1e-6 * np.linalg.norm(surprise) * np.linalg.norm(step):
+        return curvature
+    return curvature + np.outer(surprise, surprise) / (surprise @ step)
+
+
+def minimise(objective: Objective[P, S], point: P, most_steps: int = MAX_STEPS) -> Optimum[P]:
     """Step by the cheap Hessian while that is quick, and end with the exact one."""
     exact, last_gain = False, np.inf
-    for steps in range(MAX_STEPS + 1):
+    for steps in range(most_steps + 1):
         slope = objective.slope(point)
         rounding = objective.rounding(point)
         if not np.isfinite(slope.information).all():
-            return Optimum(point, np.zeros_like(slope.information), False)
+            return Optimum(point, np.zeros_like(slope.information), False, 0 * slope.gradient)
         if not exact:
             step = newton_step(slope.gradient, slope.information)
             is_slow = last_gain / 30 < step.gain < 0.1 + rounding.noise
-            exact = is_slow or steps >= MAX_STEPS // 4 or step.is_small(rounding.tolerance)
+            exact = is_slow or steps >= most_steps // 4 or step.is_small(rounding.tolerance)
         if exact:
             hessian = objective.hessian(point, slope)
             if not np.isfinite(hessian).all():
-                return Optimum(point, np.zeros_like(hessian), False)
+                return Optimum(point, np.zeros_like(hessian), False, 0 * slope.gradient)
             step = newton_step(slope.gradient, hessian)
             is_stuck = last_gain / 2 < step.gain < rounding.noise
-            if step.is_small(rounding.tolerance) or is_stuck or steps == MAX_STEPS:
+            if step.is_small(rounding.tolerance) or is_stuck or steps == most_steps:
                 break
         better = _search(objective, point, step)
         if better is not None:
-            point, last_gain = better, step.gain
+            point, last_gain = better[0], step.gain
         elif exact:
             break
         exact = exact or better is None
-    return Optimum(point, hessian, bool(step.gain < 1e-6 + 10 * rounding.noise))
+    return Optimum(point, hessian, bool(step.gain < 1e-6 + 10 * rounding.noise), step.change)
 
 
-def _search(objective: Objective[P, S], point: P, step: Step) -> P | None:
-    """Halve the step until the criterion falls. A fall that rounding hides is taken on trust."""
-    noise = objective.rounding(point).noise
+def _search(objective: Objective[P, S], point: P, step: Step) -> tuple[P, Array] | None:
+    """The next point, and the step to it."""
+    found = backtrack(
+        lambda share: objective.moved(point, share * step.change),
+        point.criterion + objective.rounding(point).noise,
+        step.gain,
+    )
+    return found and (found[0], found[1] * step.change)
+
+
+def backtrack(along: Callable[[float], P], ceiling: float, gain: float) -> tuple[P, float] | None:
+    """Halve a step until the criterion is below the `ceiling` by a part of the promised gain."""
     for halvings in range(_HALVINGS):
         share = 0.5**halvings
-        trial = objective.moved(point, share * step.change)
-        if trial.criterion <= point.criterion - 0.05 * share**2 * step.gain + noise:
-            return trial
+        trial = along(share)
+        if trial.criterion <= ceiling - 0.05 * share**2 * gain:
+            return trial, share
     return None

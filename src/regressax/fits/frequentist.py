@@ -10,6 +10,7 @@ import pandas as pd
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
 from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.robust import CLUSTER_KINDS, ROW_KINDS
 from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import aliased
@@ -52,7 +53,7 @@ class Frequentist(Fit):
 
     def glance(self) -> pd.Series:
         """The fit as a whole, with its log-likelihood, AIC and BIC."""
-        return pd.Series(self._model.statistics(), dtype=float)
+        return pd.Series(statistics(self._model), dtype=float)
 
     def anova(self, type: int | str = 3) -> AnovaTable:
         raise NotImplementedError

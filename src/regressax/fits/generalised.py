@@ -1,21 +1,24 @@
 """`glm` and `glmer`, and what they return."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
-from regressax.errors import RegressaxError
-from regressax.families import GAUSSIAN, Family, choose_family
-from regressax.families.discrete import Discrete
+from regressax.engines.laplace.accuracy import MAX_POINTS
+from regressax.errors import RegressaxError, check_choice, check_count
+from regressax.families import Family, choose_family
 from regressax.formula.terms import Formula
-from regressax.frequentist import quantile_residuals
+from regressax.frequentist import residuals
+from regressax.frequentist.anova.deviance import deviance_table
 from regressax.frequentist.anova.tables import wald_table
-from regressax.frequentist.discrete import DiscreteModel
-from regressax.frequentist.generalised import GeneralisedModel, deviance_table, fit_glm
-from regressax.frequentist.generalised_mixed import GeneralisedMixedModel, fit_glmer
+from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
+from regressax.frequentist.generalised import fit_glm
+from regressax.frequentist.generalised_mixed import fit_glmer
 from regressax.present import generalised_summaries, methods, report
 from regressax.present.page import Page
 from regressax.present.results import Results
@@ -25,7 +28,7 @@ from regressax.spec import Spec
 
 from .base import snapshot
 from .frequentist import Frequentist
-from .habits import knows_habits
+from .habits import UnknownArgument, knows_habits, parameter_formulas
 from .least_squares import LeastSquares, lm
 from .mixed import LinearMixed, lmer
 from .random_slopes import ChecksSlopes
@@ -36,13 +39,15 @@ from .refitting import Simulates
 def glm(
     formula: str,
     data: Any,
-    family: str,
+    family: str | None = None,
     *,
     link: str | None = None,
+    tests: str | None = None,
     contrasts: Any = None,
     weights: str | None = None,
     vcov: str | None = None,
     cluster: str | None = None,
+    **parameters: str | None,
 ) -> "Generalised | LeastSquares":
     """Fit a generalised linear model, as R's `glm`, `glm.nb` and `clm` do.
 
@@ -56,56 +61,108 @@ def glm(
         formula: In R's syntax. A binomial response is 0 or 1, a truth value, one of two labels,
             `cbind(successes, failures)`, `successes | trials(n)`, or a proportion with `weights`.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
-        family: `"binomial"`, `"poisson"`, `"negbinomial"` or `"cumulative"`. With `"gaussian"`
-            this is `lm`.
+        family: `"binomial"`, `"poisson"`, `"negbinomial"`, `"cumulative"`, `"lognormal"` or
+            `"student"`. With `"gaussian"` this is `lm`, unless sigma has a formula.
         link: `"logit"` (the default), `"probit"` or, for the binomial, `"cloglog"`. Counts have
             `"log"`.
+        tests: By default they allow for overdispersion, and for a dispersion being estimated.
+            `"asymptotic"` gives R's z and chi-squared.
         contrasts: A coding for each factor by name, or one for all.
         weights: The column of how often each row counts, or of a proportion's trials.
         vcov: As for `lm`.
         cluster: The column within whose values responses may be correlated.
+        **parameters: A formula for any of the family's parameters, as in `shape="~ x"`.
     """
-    chosen = choose_family(family, link)
+    chosen, formulas, method = _read_call("glm", family, link, tests, parameters)
     options: dict[str, Any] = {"contrasts": contrasts, "weights": weights, "cluster": cluster}
-    if chosen == GAUSSIAN:
+    if chosen.is_normal and not formulas:
         return lm(formula, data, vcov=vcov, **options)
-    discrete, data = _discrete(chosen), snapshot(data)
-    check = partial(_check, chosen, grouped=False)
-    design = require_columns(prepare(formula, data, outcome=chosen.outcome, check=check, **options))
-    spec = Spec.of("glm", formula, family=family, link=link, vcov=vcov, **options)
-    return Generalised(data, spec, fit_glm(design, discrete, vcov))
+    data = snapshot(data)
+    design = _design(formula, data, chosen, formulas, options, grouped=False)
+    call = {"family": family, "link": link, "tests": tests, "vcov": vcov}
+    spec = Spec.of("glm", formula, **call, **options, **formulas)
+    return Generalised(data, spec, fit_glm(design, chosen, vcov, method))
 
 
 @knows_habits
 def glmer(
     formula: str,
     data: Any,
-    family: str,
+    family: str | None = None,
     *,
     link: str | None = None,
+    tests: str | None = None,
+    quadrature: int | None = None,
     contrasts: Any = None,
     weights: str | None = None,
+    **parameters: str | None,
 ) -> "GeneralisedMixed | LinearMixed":
-    """Fit a generalised linear mixed model by Laplace's approximation, as glmmTMB and `clmm` do.
+    """Fit a generalised linear mixed model by maximum likelihood, as glmmTMB and `clmm` do.
 
-    The arguments are those of `glm`, with group terms such as `(1 + x | speaker)` in the formula.
-    With `family="gaussian"` this is `lmer`. The data must fit in memory.
+    The arguments are those of `glm`, with group terms such as `(1 + x | speaker)` in any of the
+    formulas. With `family="gaussian"` this is `lmer`, unless sigma has a formula. The data must fit
+    in memory.
+
+    Args:
+        formula: As for `glm`.
+        data: A pandas, polars or Arrow table, or a dict of columns.
+        family: As for `glm`.
+        link: As for `glm`.
+        tests: By default t and F, which keep their level with few groups and with overdispersion.
+            `"asymptotic"` gives R's z and chi-squared.
+        quadrature: The points for each group effect. 1 is Laplace's approximation, as in R. By
+            default there are as many as the estimates need.
+        contrasts: As for `glm`.
+        weights: As for `glm`.
+        **parameters: A formula for any of the family's parameters, as in `sigma="~ (1 | id)"`.
     """
-    chosen = choose_family(family, link)
+    chosen, formulas, method = _read_call("glmer", family, link, tests, parameters)
+    points = None if quadrature is None else check_count("quadrature", quadrature, 1, MAX_POINTS)
     options: dict[str, Any] = {"contrasts": contrasts, "weights": weights}
-    if chosen == GAUSSIAN:
-        return lmer(formula, data, **options)
-    discrete, data = _discrete(chosen), snapshot(data)
-    check = partial(_check, chosen, grouped=True)
-    design = require_columns(prepare(formula, data, outcome=chosen.outcome, check=check, **options))
-    spec = Spec.of("glmer", formula, family=family, link=link, **options)
-    return GeneralisedMixed(data, spec, fit_glmer(design, discrete))
+    if chosen.is_normal and not formulas:
+        return lmer(formula, data, tests=tests if method == ASYMPTOTIC else None, **options)
+    data = snapshot(data)
+    design = _design(formula, data, chosen, formulas, options, grouped=True)
+    call = {"family": family, "link": link, "tests": tests, "quadrature": points}
+    spec = Spec.of("glmer", formula, **call, **options, **formulas)
+    return GeneralisedMixed(data, spec, fit_glmer(design, chosen, method, points))
 
 
-def _discrete(family: Family) -> Discrete:
-    if not isinstance(family, Discrete):
-        raise RegressaxError(f"The {family.name} family is for brm. Use that, or lm or lmer.")
-    return family
+def _read_call(
+    function: str,
+    family: str | None,
+    link: str | None,
+    tests: str | None,
+    parameters: Mapping[str, str | None],
+) -> tuple[Family, dict[str, str], str]:
+    """The family, the formulas of its parameters, and the kind of tests."""
+    if family is None:
+        raise UnknownArgument(
+            f"{function} needs a `family`: 'binomial' for yes or no, 'poisson' or 'negbinomial' "
+            f"for counts, 'cumulative' for ratings. For normal errors, use lm or lmer."
+        )
+    chosen, method = choose_family(family, link), SMALL_SAMPLE if tests is None else tests
+    check_choice("`tests`", method, [SMALL_SAMPLE, ASYMPTOTIC])
+    return chosen, parameter_formulas(function, chosen, parameters), method
+
+
+def _design(
+    formula: str,
+    data: Any,
+    family: Family,
+    formulas: Mapping[str, str],
+    options: Mapping[str, Any],
+    grouped: bool,
+) -> Design:
+    if family.is_normal and options["weights"]:
+        raise RegressaxError(
+            "Precision `weights` and a formula both say how the noise varies. Put the weights' log "
+            "in the formula as a predictor, and leave out `weights`."
+        )
+    check = partial(_check, family, grouped=grouped)
+    return require_columns(
+        prepare(formula, data, parameters=formulas, outcome=family.outcome, check=check, **options)
+    )
 
 
 def _check(family: Family, formula: Formula, grouped: bool) -> None:
@@ -125,23 +182,19 @@ def _check(family: Family, formula: Formula, grouped: bool) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Discrete(Frequentist, Simulates):
-    _model: DiscreteModel
-
+class _OfAnyFamily(Frequentist, Simulates):
     def augment(self, seed: int | None = 0) -> pd.DataFrame:
         """Fitted values and residuals, on the data's own index.
 
         If the model is right, `quantile_residual` is standard normal. `seed` breaks its ties. A
         rating's `fitted` is its expected rank, from one.
         """
-        return Results.of(quantile_residuals.augment(self._model, resolve_seed(seed)))
+        return Results.of(residuals.augment(self._model, resolve_seed(seed)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Generalised(_Discrete):
+class Generalised(_OfAnyFamily):
     """A fit from `glm`. Its effects are probabilities or counts, unless `scale="link"`."""
-
-    _model: GeneralisedModel
 
     _refit = glm
 
@@ -155,7 +208,7 @@ class Generalised(_Discrete):
     def anova(self, type: int | str = 3) -> AnovaTable:
         """The analysis of deviance: a likelihood-ratio test of each term, in `lm`'s three types.
 
-        With robust errors the tests are Wald's.
+        Where the fit's own tests are t, or its errors are robust, they are Wald's F.
         """
         return AnovaTable.of_tests(deviance_table(self._model, type))
 
@@ -168,10 +221,8 @@ class Generalised(_Discrete):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GeneralisedMixed(ChecksSlopes, _Discrete):
+class GeneralisedMixed(ChecksSlopes, _OfAnyFamily):
     """A fit from `glmer`. Its effects are for a typical group, unless `over` says otherwise."""
-
-    _model: GeneralisedMixedModel
 
     _refit = glmer
 
@@ -180,13 +231,12 @@ class GeneralisedMixed(ChecksSlopes, _Discrete):
         return methods.generalised_mixed(self._model)
 
     def summary(self) -> Page:
-        return self._with_slope_check(generalised_summaries.generalised_mixed(self._model))
+        return self._with_slope_check(
+            generalised_summaries.generalised_mixed(self._model, self._groups)
+        )
 
     def anova(self, type: int | str = 3) -> AnovaTable:
-        """Wald's chi-squared test of each term, in `lm`'s three types.
-
-        For a likelihood-ratio test, give `anova` the fits with and without the term.
-        """
+        """Wald's F test of each term, in `lm`'s three types. If asymptotic, chi-squared."""
         return AnovaTable.of_tests(wald_table(self._model, type))
 
     def report(self, level: float = 0.95) -> Page:

@@ -6,6 +6,8 @@ from functools import wraps
 from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 
 from regressax.errors import RegressaxError
+from regressax.families import Family
+from regressax.words import joined
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -103,3 +105,20 @@ def knows_habits(function: Callable[P, T]) -> Callable[P, T]:
         return function(*args, **kwargs)
 
     return checked
+
+
+def parameter_formulas(
+    function: str, family: Family, given: Mapping[str, str | None]
+) -> dict[str, str]:
+    """The keywords that a function does not name, which must be its family's parameters."""
+    formulas = {name: text for name, text in given.items() if text is not None}
+    for name, text in formulas.items():
+        if name not in family.parameter_names:
+            takes = joined([f"`{one}`" for one in family.parameter_names]) or "no other parameter"
+            raise UnknownArgument(
+                f"{function} has no `{name}`, and the {family.name} family has no parameter of "
+                f"that name. It takes a formula for {takes}."
+            )
+        if not isinstance(text, str):
+            raise RegressaxError(f"`{name}` is a formula such as '~ g', not {text!r}.")
+    return formulas

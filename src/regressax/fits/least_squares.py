@@ -11,7 +11,8 @@ from regressax.designs.table import read_table
 from regressax.errors import RegressaxError
 from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import least_squares_table
-from regressax.frequentist.linear import LinearModel, fit_linear
+from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.linear import fit_linear
 from regressax.present import methods, report, summaries
 from regressax.present.page import Page
 from regressax.present.results import Results
@@ -79,8 +80,6 @@ def lm(
 class LeastSquares(Frequentist, Plans):
     """A fit from `lm`. Methods that refit take `device`, `precision` and `block_size`."""
 
-    _model: LinearModel
-
     _refit = lm
 
     @property
@@ -130,7 +129,7 @@ class LeastSquares(Frequentist, Plans):
         batches = Batches.choose(device, precision, block_size)
         return Bootstrap(bootstrap(self._clustered(cluster), n, kind, seed, batches), batches)
 
-    def _clustered(self, name: str | None) -> LinearModel:
+    def _clustered(self, name: str | None) -> Estimated:
         """The same fit, on a design that knows these clusters."""
         design = self.design
         if name is None or name == design.cluster:

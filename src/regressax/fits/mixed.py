@@ -1,10 +1,8 @@
 """`lmer`, and what it returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
@@ -12,9 +10,8 @@ from regressax.errors import RegressaxError, check_choice
 from regressax.formula.terms import Formula
 from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import satterthwaite_table
-from regressax.frequentist.linear_mixed import MixedModel, fit_mixed
-from regressax.inference.covariance import Covariance
-from regressax.inference.freedom import Fixed
+from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
+from regressax.frequentist.linear_mixed import fit_mixed
 from regressax.present import methods, mixed_summaries, report
 from regressax.present.page import Page
 from regressax.present.results import Results
@@ -26,10 +23,7 @@ from .habits import knows_habits
 from .random_slopes import ChecksSlopes
 from .refitting import Simulates
 
-_TESTS: dict[str, Callable[[MixedModel], Covariance]] = {
-    "satterthwaite": lambda model: model.covariance,
-    "asymptotic": lambda model: replace(model.covariance, freedom=Fixed(np.inf)),
-}
+_TESTS = {"satterthwaite": SMALL_SAMPLE, "asymptotic": ASYMPTOTIC}
 
 
 @knows_habits
@@ -66,8 +60,7 @@ def lmer(
     spec = Spec.of(
         "lmer", formula, reml=bool(reml), tests=tests, contrasts=contrasts, weights=weights
     )
-    model = fit_mixed(design, bool(reml))
-    return LinearMixed(data, spec, replace(model, covariance=_TESTS[method](model)))
+    return LinearMixed(data, spec, fit_mixed(design, bool(reml), _TESTS[method]))
 
 
 def _check(formula: Formula) -> None:
@@ -82,8 +75,6 @@ def _check(formula: Formula) -> None:
 class LinearMixed(ChecksSlopes, Simulates):
     """A fit from `lmer`. Every interval and test is of the kind that `tests` chose."""
 
-    _model: MixedModel
-
     _refit = lmer
 
     @property
@@ -91,7 +82,7 @@ class LinearMixed(ChecksSlopes, Simulates):
         return methods.linear_mixed(self._model)
 
     def summary(self) -> Page:
-        return self._with_slope_check(mixed_summaries.linear_mixed(self._model))
+        return self._with_slope_check(mixed_summaries.linear_mixed(self._model, self._groups))
 
     @knows_habits
     def anova(self, type: int | str = 3) -> AnovaTable:
@@ -104,7 +95,7 @@ class LinearMixed(ChecksSlopes, Simulates):
 
     def augment(self) -> pd.DataFrame:
         """Fitted values with their groups' effects, residuals, leverage and Cook's distance."""
-        return Results.of(diagnostics.augment_mixed(self._model))
+        return Results.of(diagnostics.augment_mixed(self._model, self._groups))
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""

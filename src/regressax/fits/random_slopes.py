@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from regressax.engines.penalised.groups import Groups
 from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
 from regressax.frequentist.random_slopes import confirmed, plainly_needed, slope_tests, with_slopes
 from regressax.present import wording
@@ -14,13 +15,18 @@ from .frequentist import Frequentist
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChecksSlopes(Frequentist):
+    @property
+    def _groups(self) -> Groups:
+        assert self._model.groups is not None
+        return self._model.groups
+
     @cached_property
     def _missing_slopes(self) -> MissingSlopes | None:
         """A score test picks the slopes, and one refit with them all confirms it."""
         model = self._model
         if not model.design.in_memory:
             return None
-        tests = slope_tests(model, model.groups)
+        tests = slope_tests(model, self._groups)
         if not (needed := plainly_needed(tests)):
             return None
         formula = with_slopes(model.design, tests, needed)

@@ -1,9 +1,12 @@
 """The rank of a design and its orthonormal basis, from which every frequentist fit starts."""
 
+from functools import partial
+
 import numpy as np
 
-from regressax.designs.matrix import Design
+from regressax.designs.matrix import Block, Design
 from regressax.engines.leastsq.solve import COMPUTED, Solution, require_float32_accuracy, solve
+from regressax.engines.leastsq.triangle import Triangle, triangle_of
 from regressax.errors import RegressaxError
 from regressax.factorise import tolerances, triangulate
 from regressax.formula.tree import Name
@@ -34,6 +37,24 @@ def solve_design(design: Design, hardware: Hardware | None = None) -> Solution:
                 f"Centre them in powers and interactions: write center({first}) for {first}."
             )
     return solution
+
+
+def solve_own_formulas(design: Design) -> dict[str, Solution]:
+    """For the formula of each of the family's parameters, whose columns must not be collinear."""
+    solutions = {}
+    for name, recipe in design.recipe.parameters.items():
+        triangle = design.reduce("Fitting", partial(_own_triangle, name), Triangle.merge)
+        solutions[name] = solve(triangle, design.nobs, tolerances(recipe))
+        if aliased := np.array(recipe.columns)[solutions[name].aliased].tolist():
+            raise RegressaxError(
+                f"In the formula for {name}, {joined(aliased)} cannot be told from the other "
+                "columns, as when a cell is empty. Leave out that term."
+            )
+    return solutions
+
+
+def _own_triangle(name: str, block: Block) -> Triangle:
+    return triangle_of(block.parameter_columns(name), block.frame.y, block.frame.weights, None)
 
 
 def _large_offsets(design: Design) -> dict[str, float]:

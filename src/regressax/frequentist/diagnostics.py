@@ -8,14 +8,14 @@ import pandas as pd
 from regressax.arrays import Array, factor_of
 from regressax.designs.matrix import Block
 from regressax.engines.leastsq.clusters import FULL_LEVERAGE
+from regressax.engines.penalised.groups import Groups
 from regressax.errors import RegressaxError, warn
 from regressax.words import listing
 
-from .linear import LinearModel
-from .linear_mixed import MixedModel
+from .estimated import Estimated
 
 
-def row_measures(model: LinearModel) -> tuple[Array, Array, Array]:
+def row_measures(model: Estimated) -> tuple[Array, Array, Array]:
     """Each complete row's residual, leverage and weight."""
     design, solution = model.design, model.solution
     design.require_rows()
@@ -31,13 +31,13 @@ def row_measures(model: LinearModel) -> tuple[Array, Array, Array]:
     return residuals, np.where(leverage > FULL_LEVERAGE, 1, leverage), weights
 
 
-def residual_quartiles(model: LinearModel) -> Array:
+def residual_quartiles(model: Estimated) -> Array:
     """The least, quartiles and greatest of the weighted residuals."""
     residuals, _, weights = row_measures(model)
     return np.quantile(residuals * np.sqrt(weights), [0, 0.25, 0.5, 0.75, 1])
 
 
-def augment(model: LinearModel) -> pd.DataFrame:
+def augment(model: Estimated) -> pd.DataFrame:
     solution = model.solution
     residuals, leverage, weights = row_measures(model)
     df = solution.df_residual
@@ -61,33 +61,33 @@ def augment(model: LinearModel) -> pd.DataFrame:
     return pd.DataFrame(columns, model.design.index)
 
 
-def mixed_residuals(model: MixedModel) -> tuple[Array, Array]:
+def mixed_residuals(model: Estimated, fitted: Groups) -> tuple[Array, Array]:
     """Each complete row's residual from its own groups' fit, and that in units of its noise."""
     model.design.require_rows()
 
     def measure(block: Block) -> list[Array]:
         groups = block.group_rows()
-        own = model.groups.predict([g.codes for g in groups], [g.columns for g in groups])
+        own = fitted.predict([g.codes for g in groups], [g.columns for g in groups])
         q, residuals = model.solution.project(block.columns, block.frame.target)
         return [residuals - (model.coordinates - model.solution.effects) @ q - own]
 
     residuals = np.concatenate(model.design.reduce("Finding residuals", measure, operator.iadd))
-    return residuals, residuals * np.sqrt(model.design.frame.precision) / model.groups.sigma
+    return residuals, residuals * np.sqrt(model.design.frame.precision) / fitted.sigma
 
 
-def augment_mixed(model: MixedModel) -> pd.DataFrame:
+def augment_mixed(model: Estimated, fitted: Groups) -> pd.DataFrame:
     """Leverage and Cook's distance take the variances as known, as lme4's do."""
-    design, (residuals, scaled) = model.design, mixed_residuals(model)
+    design, (residuals, scaled) = model.design, mixed_residuals(model, fitted)
 
     def variance(block: Block) -> list[Array]:
         groups = block.group_rows()
         q = model.solution.project(block.columns, block.frame.y)[0]
         codes = [g.codes for g in groups]
         z = [g.columns for g in groups]
-        return [model.groups.prediction_variances(model.covariance.root, q, codes, z)]
+        return [fitted.prediction_variances(model.covariance.root, q, codes, z)]
 
     variances = np.concatenate(design.reduce("Finding leverages", variance, operator.iadd))
-    leverage = design.frame.precision * variances / model.groups.sigma**2
+    leverage = design.frame.precision * variances / fitted.sigma**2
     free = np.where((leverage < FULL_LEVERAGE) & (design.frame.precision > 0), 1 - leverage, np.nan)
     columns = {
         "fitted": design.frame.y - residuals,
@@ -99,7 +99,7 @@ def augment_mixed(model: MixedModel) -> pd.DataFrame:
     return pd.DataFrame(columns, design.index)
 
 
-def variance_inflation(model: LinearModel) -> pd.DataFrame:
+def variance_inflation(model: Estimated) -> pd.DataFrame:
     """Fox and Monette's generalised factor, which is the usual one for a term of one column."""
     recipe, solution = model.design.recipe, model.solution
     if solution.aliased.any():

@@ -1,132 +1,96 @@
-"""A generalised linear model, with its robust errors and its analysis of deviance."""
+"""`glm`: maximum likelihood for any family, without group effects."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
-from regressax.engines.glm.cases import working
-from regressax.engines.glm.fit import Generalised, fit_generalised, maximise
-from regressax.engines.glm.separation import Separation
+from regressax.engines.glm.fit import Maximum, maximise, null_deviance, survey
+from regressax.engines.separation import Separation
+from regressax.engines.small_samples import Pearson, scale_without_groups, tested_coefficients
 from regressax.errors import RegressaxError, warn
-from regressax.families.discrete import Discrete
-from regressax.families.negbinomial import NegativeBinomial
+from regressax.families import Family
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
-from regressax.parameters import Parameters
 
-from .anova.hypotheses import complement, read_type, term_spaces
-from .anova.tables import TYPES, TestTable, chi_squared_table, notes_on, wald_table
-from .basis import solve_design
-from .discrete import CaseReader, DiscreteModel, first_column, has_dispersion, separated
+from .basis import solve_design, solve_own_formulas
+from .engine_rows import RowReader, row_count, sweep_of
+from .estimated import ASYMPTOTIC, Adequacy, Estimated
+from .residuals import working_rows
 from .robust import Sandwich, ScoreRows, check_kind
+from .separated import separated
 
 NOT_CONVERGED = "The fit did not converge, so the estimates may be off. Use fewer terms, or brm."
 
 
-@dataclass(frozen=True, eq=False)
-class GeneralisedModel(DiscreteModel):
-    deviance: float
-    null_deviance: float
-
-    @cached_property
-    def parameters(self) -> Parameters:
-        return self.leading.joined(self.trailing)
-
-    @property
-    def df_null(self) -> int:
-        return self.df_residual + self.solution.rank - self.design.recipe.slopes.start
-
-    def statistics(self) -> dict[str, float]:
-        return {
-            "nobs": self.design.nobs,
-            **self.criteria(),
-            "deviance": self.deviance,
-            "df_residual": self.df_residual,
-            "null_deviance": self.null_deviance,
-            "df_null": self.df_null,
-            **self.dispersion(),
-        }
-
-
-def fit_glm(design: Design, family: Discrete, vcov: str | None) -> GeneralisedModel:
+def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Estimated:
     require_response(design.recipe.formula)
     check_kind(vcov, design.cluster)
-    solution = solve_design(design)
-    reader = CaseReader(family, solution)
-    found = fit_generalised(reader.sweep(design), family, design.recipe.formula.intercept)
+    reader = RowReader(family, solve_design(design), solve_own_formulas(design))
+    model = reader.model(design)
+    sweep, overview = survey(sweep_of(design, reader), model)
+    found = maximise(sweep, model, overview)
     if isinstance(found, Separation):
         raise separated(found, design, reader)
-    if not found.converged:
+    root, totals = found.root, found.totals
+    if not (converged := found.converged and bool(np.isfinite(root).all())):
         warn(NOT_CONVERGED)
 
-    turn = np.eye(len(found.parameters))
-    covariance = Covariance(found.root, Fixed(np.inf))
-    coordinates = found.parameters
+    pearson = Pearson(float(totals.pearson), row_count(design) - len(tested_coefficients(model)))
+    scale, df = 1.0, np.inf
+    if tests != ASYMPTOTIC:
+        scale, df = scale_without_groups(model, row_count(design), pearson.statistic)
+    turn, covariance = None, Covariance(np.sqrt(scale) * root, Fixed(df))
     if design.cluster or vcov not in (None, "classical"):
-        turn, covariance = _robust(design, replace(reader, family=found.family), found, vcov)
-        coordinates = np.linalg.solve(turn[: turn.shape[1]], found.parameters[: turn.shape[1]])
-    return GeneralisedModel(
+        turn, covariance = _robust(design, reader, found, vcov)
+    return Estimated(
         design,
-        found.family,
-        solution,
-        coordinates,
+        found.model.family,
+        reader.solution,
+        found.coefficients,
         covariance,
-        found.log_likelihood,
-        estimate=found.parameters,
+        float(totals.log_likelihood),
+        is_linear_model=False,
+        converged=converged,
+        tests=tests,
+        limit_of=None if found.model == model else family,
+        own_solutions=reader.own_solutions,
         turn=turn,
-        pearson=found.pearson if has_dispersion(design) else np.nan,
-        at_poisson_limit=found.family != family,
-        converged=found.converged,
-        deviance=found.deviance,
-        null_deviance=found.null_deviance,
+        adequacy=Adequacy(
+            pearson.statistic,
+            pearson.is_excessive and not family.parameters,
+            max(2 * float(totals.saturated - totals.kernel), 0),
+            null_deviance(sweep, found, overview, design.recipe.formula.intercept),
+        ),
     )
 
 
 def _robust(
-    design: Design, reader: CaseReader, found: Generalised, kind: str | None
+    design: Design, reader: RowReader, found: Maximum, kind: str | None
 ) -> tuple[Array, Covariance]:
-    """In coordinates where the model's own covariance is the identity. A shape counts as known."""
-    is_rating = design.outcome == "ordered"
-    if is_rating and kind in ("HC2", "HC3", "CR2"):
-        raise RegressaxError(f"{kind} needs leverages, which a rating has not. Use vcov='HC1'.")
-    size = len(found.parameters) if is_rating else reader.solution.rank
+    """In coordinates where the model's own covariance is the identity.
+
+    Where the rows have leverages, the family's other parameters count as known.
+    """
+    has_leverage = found.model.has_leverages
+    if not has_leverage and kind in ("HC2", "HC3", "CR2"):
+        which = "a rating" if design.outcome == "ordered" else "this model"
+        raise RegressaxError(f"{kind} needs leverages, which {which} has not. Use vcov='HC1'.")
+    size = found.model.main.size if has_leverage else found.model.size
     root = np.linalg.cholesky((found.root @ found.root.T)[:size, :size])
-    score = partial(_scored, reader, found.parameters, root)
-    sandwich = Sandwich(design, score, size, np.inf, has_leverage=not is_rating)
+    score = partial(_scored, reader, found, root)
+    sandwich = Sandwich(design, score, size, np.inf, has_leverage)
     covariance = sandwich.by_cluster(kind) if design.cluster else sandwich.by_row(str(kind))
-    return np.pad(root, [(0, len(found.parameters) - size), (0, 0)]), covariance
+    return np.pad(root, [(0, found.model.size - size), (0, 0)]), covariance
 
 
-def _scored(reader: CaseReader, estimate: Array, root: Array, block: Block) -> ScoreRows:
-    cases = reader.all_rows(block)
-    rows = working(reader.family, estimate, cases)
-    if reader.family.outcome == "ordered":
-        return ScoreRows(root.T @ rows.scores, np.ones(len(rows.eta)))
-    scale = np.sqrt(rows.weights)
-    return ScoreRows(root.T @ cases.x * scale, rows.residuals * scale)
-
-
-def deviance_table(model: GeneralisedModel, kind: int | str) -> TestTable:
-    """Likelihood-ratio tests, from refits without each term. Robust errors need Wald's instead."""
-    if model.covariance.kind != "classical":
-        return wald_table(model, kind)
-    design, number = model.design, read_type(kind)
-    start = first_column(design)
-    family = NegativeBinomial(model.family.link) if model.at_poisson_limit else model.family
-
-    def log_lik(*left_out: Array) -> float:
-        gone = np.hstack(left_out)[start:]
-        if not gone.size:
-            return model.log_lik
-        reader = CaseReader(family, model.solution, complement(gone, np.eye(len(gone))))
-        found = maximise(reader.sweep(design), family)
-        return np.nan if isinstance(found, Separation) else found[2].summary.log_likelihood
-
-    tests = {}
-    for term, own, later in term_spaces(design, model.solution, number):
-        tests[term.label] = own.shape[1], max(2 * (log_lik(later) - log_lik(later, own)), 0)
-    table = chi_squared_table(tests, f"{TYPES[number]}, likelihood ratio")
-    return table._replace(notes=notes_on(model, number))
+def _scored(reader: RowReader, found: Maximum, root: Array, block: Block) -> ScoreRows:
+    model, rows = found.model, reader.all_rows(block)
+    etas = model.etas(rows, found.coefficients)
+    if model.has_leverages:
+        working = working_rows(model, rows, etas)
+        scale = np.sqrt(working.weights)
+        return ScoreRows(root.T @ working.x * scale, working.y * scale)
+    slopes = model.partials(rows, etas, [(j,) for j in model.arguments])
+    return ScoreRows(root.T @ model.by_row(rows, list(slopes.values())), np.ones(len(rows.y)))

@@ -1,72 +1,35 @@
-"""A generalised linear mixed model, by Laplace's approximation."""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""`glmer`: maximum likelihood for any family, with group effects."""
 
 import numpy as np
 
 from regressax.designs.matrix import Design, require_response
-from regressax.engines.glm.cases import Cases, working
-from regressax.engines.glm.separation import Separation
-from regressax.engines.laplace.fit import fit_mixed
-from regressax.engines.penalised.groups import Groups
+from regressax.engines import small_samples
+from regressax.engines.laplace.fit import LaplaceFit, fit_laplace
+from regressax.engines.separation import Separation
 from regressax.errors import RegressaxError, warn
-from regressax.families.discrete import Discrete
+from regressax.families import Family
 from regressax.inference.covariance import Covariance
-from regressax.inference.freedom import Fixed
+from regressax.inference.freedom import Fixed, Satterthwaite
 from regressax.model.rows import Refusal
-from regressax.parameters import Parameters
 
 from . import grouped
-from .basis import solve_design
-from .discrete import CaseReader, DiscreteModel, has_dispersion, separated
+from .basis import solve_design, solve_own_formulas
+from .engine_rows import RowReader
+from .estimated import ASYMPTOTIC, Adequacy, Estimated
+from .separated import separated
+from .spread_errors import SpreadErrors
 
 
-@dataclass(frozen=True, eq=False)
-class GeneralisedMixedModel(DiscreteModel):
-    groups: Groups
-
-    @cached_property
-    def parameters(self) -> Parameters:
-        recipe = self.design.recipe
-        return grouped.with_variances(self.leading, recipe, self.groups).joined(self.trailing)
-
-    @cached_property
-    def group_effects(self) -> grouped.Modes:
-        return grouped.Modes(self.groups)
-
-    def statistics(self) -> dict[str, float]:
-        population = grouped.explained_variance(self.solution, self.coefficients)
-        return {
-            "nobs": self.design.nobs,
-            **self.criteria(),
-            "deviance": -2 * self.log_lik,
-            **grouped.shares_of_variance(population, self.groups, self._latent_noise),
-            **self.dispersion(),
-            "singular": self.groups.singular,
-        }
-
-    @property
-    def _latent_noise(self) -> float:
-        """For counts, the log-normal approximation at their mean (Nakagawa et al., 2017)."""
-        if (variance := self.family.latent_variance()) is not None:
-            return variance
-        mean = self.design.profile.moments[require_response(self.design.recipe.formula).text].mean
-        return float(np.log1p(1 / mean + np.sum(1 / self.trailing.values)))
-
-
-def fit_glmer(design: Design, family: Discrete) -> GeneralisedMixedModel:
+def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None) -> Estimated:
     require_response(design.recipe.formula)
     if not design.in_memory:
         raise RegressaxError(
             "glmer needs every row in memory, so it does not take Dask data. Call .compute() on "
             "the formula's columns, or use glm with `cluster`."
         )
-    solution = solve_design(design)
-    reader, whole = CaseReader(family, solution), design.whole
-    cases = reader(whole)
-    rows = grouped.engine_rows(whole, whole.columns[:0], whole.frame.y)
-    found = fit_mixed(cases, rows.codes, rows.z, grouped.factors_of(design.recipe), family)
+    reader = RowReader(family, solve_design(design), solve_own_formulas(design))
+    model = reader.model(design)
+    found = fit_laplace(reader(design.whole), model, quadrature)
     if isinstance(found, Separation):
         raise separated(found, design, reader)
     if isinstance(found, Refusal):
@@ -74,22 +37,39 @@ def fit_glmer(design: Design, family: Discrete) -> GeneralisedMixedModel:
     if not found.converged:
         warn(grouped.NOT_CONVERGED)
 
-    pearson = np.nan
-    if has_dispersion(design):
-        offset = cases.offset + found.groups.predict(rows.codes, rows.z)
-        given = working(found.family, found.parameters, Cases(cases.x, cases.response, offset))
-        pearson = float(given.weights @ given.residuals**2)
-    return GeneralisedMixedModel(
+    pearson = small_samples.pearson_given_groups(found.state)
+    return Estimated(
         design,
-        found.family,
-        solution,
-        found.parameters,
-        Covariance(found.root, Fixed(np.inf)),
+        found.model.family,
+        reader.solution,
+        found.coefficients,
+        _covariance(found, tests),
         found.log_likelihood,
-        estimate=found.parameters,
-        turn=np.eye(len(found.parameters)),
-        pearson=pearson,
-        at_poisson_limit=found.family != family,
-        converged=found.converged,
+        is_linear_model=False,
         groups=found.groups,
+        converged=found.converged,
+        tests=tests,
+        quadrature=found.points,
+        limit_of=None if found.model == model else family,
+        own_solutions=reader.own_solutions,
+        spread_errors=_spread_errors(found),
+        adequacy=Adequacy(pearson.statistic, pearson.is_excessive and not family.parameters),
     )
+
+
+def _covariance(found: LaplaceFit, tests: str) -> Covariance:
+    if tests == ASYMPTOTIC or not found.converged:
+        return Covariance(found.root, Fixed(np.inf))
+    adjusted = small_samples.with_groups(found)
+    return Covariance(np.linalg.cholesky(adjusted.covariance), Satterthwaite(*adjusted))
+
+
+def _spread_errors(found: LaplaceFit) -> SpreadErrors:
+    """The errors in the spreads s are -H_ss^-1 H_sc times the coefficients', plus their own."""
+    directions = found.state.directions
+    k = len(directions)
+    values, vectors = np.linalg.eigh(found.hessian[:k, :k])
+    root = vectors * np.sqrt(2 / np.where(values > 1e-6, values, np.inf))
+    regression = -root @ root.T @ found.hessian[:k, k:] / (2 * found.state.objective.units)
+    moves = np.hstack([regression, root])
+    return SpreadErrors(np.tensordot(moves.T, directions, 1), np.zeros(k))

@@ -8,18 +8,16 @@ import numpy as np
 from scipy import special
 
 from regressax.arrays import Array
-from regressax.designs.matrix import Block, Design, GroupRows
+from regressax.designs.matrix import Design, GroupRows
 from regressax.designs.recipe import Recipe
-from regressax.engines.leastsq.solve import Solution
+from regressax.engines.laplace.quadrature import MAX_NODES
 from regressax.engines.penalised.groups import Groups
 from regressax.engines.penalised.layout import MAX_DENSE_EFFECTS
 from regressax.errors import RegressaxError
 from regressax.inference.normal import Normal
 from regressax.inference.summary import Style, Summary
 from regressax.inference.uncertain import Uncertain
-from regressax.inference.variances import variance_names, variance_values
-from regressax.model.rows import GroupingFactor, Refusal, Rows
-from regressax.parameters import Parameters
+from regressax.model.rows import Refusal
 from regressax.words import joined
 
 NOT_CONVERGED = (
@@ -29,7 +27,7 @@ NOT_CONVERGED = (
 
 
 @dataclass(frozen=True, eq=False)
-class Modes:
+class ConditionalModes:
     """The conditional modes of the group effects. It meets the `GroupEffects` protocol."""
 
     groups: Groups
@@ -56,46 +54,6 @@ class Modes:
         loadings, given = self.groups.prediction_error(population.loadings.T, codes, z)
         value = population.value + self.groups.predict(codes, z)
         return replace(population, value=value, loadings=loadings.T).with_error(given[:, None])
-
-
-def factors_of(recipe: Recipe) -> list[GroupingFactor]:
-    return [GroupingFactor(len(grouping.groups), grouping.blocks) for grouping in recipe.groupings]
-
-
-def engine_rows(block: Block, x: Array, y: Array) -> Rows:
-    """A block's rows of positive weight."""
-    groups, weights = block.group_rows(), block.frame.weights
-    used = slice(None) if weights is None else weights > 0
-    return Rows(
-        x[:, used],
-        y[used],
-        1.0 if weights is None else weights[used],
-        [rows.codes[used] for rows in groups],
-        [rows.columns[:, used] for rows in groups],
-    )
-
-
-def with_variances(parameters: Parameters, recipe: Recipe, groups: Groups) -> Parameters:
-    values = variance_values(recipe, [matrix[None] for matrix in groups.covariances])
-    return parameters.joined(Parameters(variance_names(recipe), values))
-
-
-def explained_variance(solution: Solution, coefficients: Array) -> float:
-    """The variance over the rows of the population-level predictor, without any offset."""
-    spread = solution.triangle.rows[1:, :-1] @ coefficients
-    mean_square = spread @ spread / solution.triangle.r[0, 0] ** 2
-    return float(mean_square * solution.nobs / (solution.nobs - 1))
-
-
-def shares_of_variance(population: float, groups: Groups, residual: float) -> dict[str, float]:
-    """Nakagawa and Schielzeth's R squared with Johnson's allowance for slopes, and the ICC."""
-    between = float(groups.mean_variances.sum())
-    total = population + between + residual
-    return {
-        "r_squared_marginal": population / total,
-        "r_squared_conditional": (population + between) / total,
-        "icc": between / (between + residual),
-    }
 
 
 def refused(refusal: Refusal, design: Design) -> RegressaxError:
@@ -129,6 +87,12 @@ def refused(refusal: Refusal, design: Design) -> RegressaxError:
         f"response is always at one end of its range. {with_a_prior}",
         "separated": f"No finite estimate exists for {term}: together with the predictors, {group} "
         f"separates the data, predicting every row without error. {with_a_prior}",
+        "too_many_nodes": f"{group} has {refusal.effects} effects for each level, and quadrature "
+        f"takes at most {MAX_NODES:,} combinations of their points. Lower `quadrature`, or leave "
+        "it out.",
+        "inexact": f"Laplace's approximation is poor for {term}, as each level's rows say little "
+        f"about its effects, and quadrature cannot mend that here. Use brm, which needs neither. "
+        "For R's approximate estimates, pass quadrature=1.",
         "too_large": f"Besides the largest, the crossed factors have {refusal.effects:,} effects "
         f"(from {others}), which have to be solved together. The limit is {MAX_DENSE_EFFECTS:,}. "
         "Give the smaller factors fewer slopes, or fit a part of their levels.",

@@ -1,7 +1,6 @@
-"""A linear model fitted by least squares, and the statistics that describe it as a whole."""
+"""`lm`: a linear model by least squares."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -9,12 +8,9 @@ from regressax.designs.matrix import Block, Design, require_response
 from regressax.engines.leastsq.solve import Solution
 from regressax.errors import warn
 from regressax.families import GAUSSIAN
-from regressax.families.gaussian import log_likelihood
 from regressax.formula.tree import Name
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed
-from regressax.inference.uncertain import JointTest
-from regressax.parameters import Parameters
 from regressax.runtime import Hardware
 
 from .basis import solve_design
@@ -22,40 +18,7 @@ from .estimated import Estimated
 from .robust import Sandwich, ScoreRows, check_kind
 
 
-@dataclass(frozen=True, eq=False)
-class LinearModel(Estimated):
-    @cached_property
-    def parameters(self) -> Parameters:
-        values = np.append(self.coefficients, self.solution.sigma)
-        return Parameters({"b": self.design.columns, "sigma": ["sigma"]}, values[:, None])
-
-    @cached_property
-    def overall_test(self) -> JointTest:
-        """That every coefficient but the intercept is zero."""
-        slopes = np.eye(self.solution.rank)[self.design.recipe.slopes.start :]
-        return self.covariance.wald(slopes @ self.coordinates, slopes)
-
-    def statistics(self) -> dict[str, float]:
-        solution, first_slope = self.solution, self.design.recipe.slopes.start
-        n, df, test = solution.nobs, solution.df_residual, self.overall_test
-        explained = np.sum(solution.effects[first_slope:] ** 2)
-        with np.errstate(all="ignore"):
-            r_squared = explained / (explained + solution.rss) if test.df else 0.0
-        return {
-            "nobs": n,
-            "sigma": solution.sigma,
-            "r_squared": r_squared,
-            "df_residual": df,
-            "adj_r_squared": 1 - (1 - r_squared) * (n - first_slope) / df if df else np.nan,
-            "f_statistic": test.statistic,
-            "df_model": test.df,
-            "p_value": test.p_value,
-            **self.criteria(),
-            "deviance": solution.rss,
-        }
-
-
-def fit_linear(design: Design, vcov: str | None, hardware: Hardware) -> LinearModel:
+def fit_linear(design: Design, vcov: str | None, hardware: Hardware) -> Estimated:
     require_response(design.recipe.formula)
     check_kind(vcov, design.cluster)
     solution = solve_design(design, hardware)
@@ -75,15 +38,15 @@ def fit_linear(design: Design, vcov: str | None, hardware: Hardware) -> LinearMo
     )
     log_lik = maximum_log_lik(solution, float(log_weights))
     errors = covariance(design, solution, vcov)
-    return LinearModel(design, GAUSSIAN, solution, solution.effects, errors, log_lik)
+    return Estimated(design, GAUSSIAN, solution, solution.effects, errors, log_lik, True)
 
 
 def maximum_log_lik(solution: Solution, log_weights: float) -> float:
     """`log_weights` is the sum of the logs of the positive weights."""
     if not solution.rss:
         return np.inf
-    sigma = np.sqrt(solution.rss / solution.nobs)
-    return float(log_likelihood(solution.rss, solution.nobs, sigma) + log_weights / 2)
+    variance = solution.rss / solution.nobs
+    return float(log_weights - solution.nobs * (1 + np.log(2 * np.pi * variance))) / 2
 
 
 def covariance(design: Design, solution: Solution, kind: str | None) -> Covariance:

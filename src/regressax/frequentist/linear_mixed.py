@@ -1,103 +1,63 @@
-"""A linear mixed model, fitted by REML or maximum likelihood."""
+"""`lmer`: a linear mixed model, by REML or maximum likelihood."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.engines.leastsq.solve import Solution
-from regressax.engines.penalised.groups import Groups
-from regressax.engines.reml.fit import fit_linear
+from regressax.engines.reml.criterion import in_log_variance
+from regressax.engines.reml.fit import RemlFit, fit_linear
 from regressax.errors import warn
 from regressax.families import GAUSSIAN
 from regressax.inference.covariance import Covariance
-from regressax.inference.freedom import Satterthwaite
+from regressax.inference.freedom import Fixed, Satterthwaite
+from regressax.inference.variances import matrix_root
+from regressax.model.describe import factors_of
 from regressax.model.rows import Refusal, Rows
-from regressax.parameters import Parameters
 
 from . import grouped
 from .basis import solve_design
-from .estimated import Estimated
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class MixedModel(Estimated):
-    groups: Groups
-    reml: bool
-    converged: bool
-
-    @cached_property
-    def parameters(self) -> Parameters:
-        coefficients = Parameters({"b": self.design.columns}, self.coefficients[:, None])
-        sigma = Parameters({"sigma": ["sigma"]}, np.array([[self.groups.sigma]]))
-        return grouped.with_variances(coefficients, self.design.recipe, self.groups).joined(sigma)
-
-    @cached_property
-    def group_effects(self) -> grouped.Modes:
-        return grouped.Modes(self.groups)
-
-    @property
-    def likelihood_kind(self) -> Hashable:
-        """REML's criterion is of the residuals, so it depends on the columns and their coding."""
-        if not self.reml:
-            return super().likelihood_kind
-        volume = float(np.log(np.abs(np.diag(self.solution.r))).sum())
-        return "REML", frozenset(self.design.columns), round(volume, 6)
-
-    def statistics(self) -> dict[str, float]:
-        sigma = self.groups.sigma
-        population = grouped.explained_variance(self.solution, self.coefficients)
-        residual = sigma**2 / self.design.mean_weight  # of an average row
-        return {
-            "nobs": self.design.nobs,
-            "sigma": sigma,
-            **self.criteria(),
-            **grouped.shares_of_variance(population, self.groups, residual),
-            "singular": self.groups.singular,
-        }
-
-    def by_maximum_likelihood(self) -> "MixedModel":
-        return fit_mixed(self.design, reml=False) if self.reml else self
+from .engine_rows import linear_rows, sweep_of
+from .estimated import ASYMPTOTIC, SMALL_SAMPLE, Estimated, log_volume
+from .spread_errors import SpreadErrors
 
 
-def fit_mixed(design: Design, reml: bool) -> MixedModel:
+def fit_mixed(design: Design, reml: bool, tests: str = SMALL_SAMPLE) -> Estimated:
     """The engine is given Q and the least-squares residuals, so no offset or unit can matter."""
     require_response(design.recipe.formula)
     solution = solve_design(design)
-
-    def sweep(summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
-        return design.reduce("Fitting", partial(_summarise, summarise, solution), merge)
-
-    factors = grouped.factors_of(design.recipe)
+    sweep, factors = sweep_of(design, partial(_projected, solution)), factors_of(design.recipe)
     found = Refusal("exact") if solution.is_perfect else fit_linear(sweep, factors, reml)
     if isinstance(found, Refusal):
         raise grouped.refused(found, design)
     if not found.converged:
         warn(grouped.NOT_CONVERGED)
 
-    estimates, criterion = found.estimates, found.criterion
-    if reml:
-        criterion += 2 * float(np.log(np.abs(np.diag(solution.r))).sum())
-    matrix = estimates.root @ estimates.root.T
-    freedom = Satterthwaite(matrix, estimates.slopes, estimates.parameter_covariance)
-    return MixedModel(
+    change, root, _, slopes, parameter_covariance = found.estimates
+    satterthwaite = Satterthwaite(root @ root.T, slopes, parameter_covariance)
+    return Estimated(
         design,
         GAUSSIAN,
         solution,
-        solution.effects + estimates.coefficients,
-        Covariance(estimates.root, freedom),
-        -criterion / 2,
-        found.groups,
-        reml,
-        found.converged,
+        solution.effects + change,
+        Covariance(root, Fixed(np.inf) if tests == ASYMPTOTIC else satterthwaite),
+        -found.criterion / 2 - (log_volume(solution) if reml else 0),
+        is_linear_model=True,
+        groups=found.groups,
+        reml=reml,
+        converged=found.converged,
+        tests=tests,
+        spread_errors=_spread_errors(found),
     )
 
 
-def _summarise(summarise: Callable[[Rows], T], solution: Solution, block: Block) -> T:
-    q, residuals = solution.project(block.columns, block.frame.target)
-    return summarise(grouped.engine_rows(block, q, residuals))
+def _projected(solution: Solution, block: Block) -> Rows:
+    return linear_rows(block, *solution.project(block.columns, block.frame.target))
+
+
+def _spread_errors(found: RemlFit) -> SpreadErrors:
+    """The last parameter is the log of sigma^2 over its profiled value, which the others move."""
+    layout, root = found.state.system.layout, matrix_root(found.estimates.parameter_covariance)
+    in_root = np.tensordot(root[:-1].T, found.state.covariance.directions(layout.blocks), 1)
+    return SpreadErrors(in_root, (in_log_variance(layout, found.state) @ root[:-1] + root[-1]) / 2)

@@ -19,7 +19,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Term
-from regressax.engines.glm.cases import Cases, working
+from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.penalised.basis import working_columns
 from regressax.engines.penalised.groups import FactorFit, Groups
 from regressax.engines.penalised.products import distinct, sum_products
@@ -29,9 +29,9 @@ from regressax.model.rows import Rows
 
 from .anova.centring import degrees
 from .anova.hypotheses import StandardForm
-from .discrete import CaseReader, DiscreteModel, has_dispersion
+from .engine_rows import linear_rows
 from .estimated import Estimated
-from .grouped import engine_rows
+from .residuals import fitted_etas, working_rows
 
 LEVEL = 0.025
 """How often a fit that lacks no slope is told that it does, over all the slopes together."""
@@ -115,6 +115,8 @@ def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
     fitted = sum(np.sum(v * f.own) for v, f in zip(variances, groups.factors, strict=True))
     residual_df = count - model.solution.rank - fitted
 
+    is_dispersed = has_dispersion(model.family, rows)
+
     tests = []
     for i, codes in enumerate(rows.codes):
         for term, columns, df in possible_slopes(
@@ -128,7 +130,7 @@ def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
             squares = sum(np.sum(np.bincount(codes, u * residuals) ** 2) for u in columns)
             error_df = max(residual_df - expected, 1)
             dispersion = (residuals @ residuals - squares) / error_df
-            if not model.family.is_linear and not (has_dispersion(design) and dispersion > 1):
+            if not model.family.is_linear and not (is_dispersed and dispersion > 1):
                 dispersion, error_df = 1.0, np.inf
             inflation = squares / (expected * dispersion) if expected * dispersion > 0 else 0.0
             tests.append(SlopeTest(i, term, inflation, f_tail(inflation, df, error_df)))
@@ -140,15 +142,14 @@ def _working_rows(model: Estimated, groups: Groups) -> tuple[Rows, float]:
     design, whole = model.design, model.design.whole
     centred = np.linalg.solve(StandardForm.as_coded(design).change.T, whole.columns)
     centred -= centred.mean(axis=1, keepdims=True)
-    rows = engine_rows(whole, centred, whole.frame.target - model.coefficients @ whole.columns)
-    effects = groups.predict(rows.codes, rows.z)
-    if not isinstance(model, DiscreteModel):
-        return rows._replace(y=rows.y - effects), len(rows.y)
-    cases = CaseReader(model.family, model.solution)(whole)
-    given = Cases(cases.x, cases.response, cases.offset + effects)
-    linear = working(model.family, model.estimate, given)
-    count = np.broadcast_to(cases.response.weights, len(effects)).sum()
-    return rows._replace(y=linear.residuals, weights=linear.weights), count
+    rows = linear_rows(whole, centred, whole.frame.target - model.coefficients @ whole.columns)
+    if model.is_linear_model:
+        return rows._replace(y=rows.y - groups.predict(rows.codes, rows.z)), len(rows.y)
+    given = model.reader(whole)
+    linear = working_rows(model.model, given, fitted_etas(model, given))
+    z = model.model.group_columns(given, 0)
+    working = rows._replace(y=linear.y, weights=linear.weights, z=z, trials=given.trials)
+    return working, given.total_weight
 
 
 def _variances_given_the_rest(factor: FactorFit) -> Array:

@@ -1,13 +1,14 @@
 """The covariance of a fit's own coordinates, and what can be tested with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
+from scipy.linalg import block_diag
 
 from regressax.arrays import Array
 
-from .freedom import Fixed, Freedom
+from .freedom import Fixed, Freedom, OfLeading
 from .uncertain import JointTest
 
 # An estimate has no error once this share of its variance comes from rows that cannot show it.
@@ -43,6 +44,16 @@ class Covariance:
         return (
             f"Some estimates have no error, interval or p, as they rest on a {unit} that has a "
             "coefficient to itself: it leaves no residual to show how much it varies."
+        )
+
+    def with_independent(self, count: int) -> "Covariance":
+        """With this many more coordinates, each a standard normal error of its own."""
+        size, freedom = len(self.root), self.freedom
+        return replace(
+            self,
+            root=block_diag(self.root, np.eye(count)),
+            freedom=freedom if isinstance(freedom, Fixed) else OfLeading(freedom, size),
+            blind=None if self.blind is None else np.pad(self.blind, [(0, count), (0, 0)]),
         )
 
     def shows(self, loadings: Array) -> Array:

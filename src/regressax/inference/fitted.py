@@ -74,6 +74,10 @@ class Fitted(Protocol):
         """The first so many parameters, jointly: at least the thresholds and coefficients."""
 
     @property
+    def joint(self) -> Uncertain:
+        """All the parameters. Its coordinates may be more than those of `uncertain`."""
+
+    @property
     def undetermined(self) -> Array:
         """Coefficients by aliased ones: changes that move no fitted value."""
 

@@ -155,6 +155,23 @@ class Clustered:
         return "with Satterthwaite's degrees of freedom"
 
 
+@dataclass(frozen=True, eq=False)
+class OfLeading:
+    """Those of the part of each estimate that lies in the first so many coordinates."""
+
+    freedom: Freedom
+    size: int
+
+    def each(self, loadings: Array) -> Array:
+        return self.freedom.each(loadings[:, : self.size])
+
+    def joint(self, loadings: Array) -> Reference:
+        return self.freedom.joint(loadings[:, : self.size])
+
+    def describe(self) -> str:
+        return self.freedom.describe()
+
+
 def _quadratic(matrix: Array, rows: Array) -> Array:
     """`r' M r` for each row `r`."""
     return np.einsum("ij,ij->i", rows @ matrix, rows)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Numeric, namespace
+from regressax.arrays import Array, Numeric, namespace
 from regressax.families import IDENTITY, Family, Index, Own, Partials
 from regressax.parameters import MAIN
 
@@ -75,6 +75,16 @@ class Model(NamedTuple):
         return {one.name: one.size for one in self.predictors if one.has_formula}
 
     @property
+    def constants(self) -> list[Predictor]:
+        """The family's parameters that are one number."""
+        return [p for p in self.predictors if not p.has_formula and p.name != THRESHOLDS]
+
+    @property
+    def has_leverages(self) -> bool:
+        """Whether it is weighted least squares in one formula, as IRLS sees it."""
+        return len(self.widths) == 1 and self.family.outcome != "ordered"
+
+    @property
     def arguments(self) -> range:
         """The indices in which a row's density has derivatives."""
         return range(len(self.predictors) + (self.predictors[-1].name == THRESHOLDS))
@@ -92,6 +102,10 @@ class Model(NamedTuple):
             return None
         family = self.family.limit(self.family.link)
         return self._replace(family=family, predictors=self.predictors[:-1])
+
+    def columns_of(self, factor: int, predictor: int) -> Array:
+        """Which of a factor's columns have effects that enter a predictor."""
+        return np.flatnonzero(np.array(self.targets[factor]) == self.predictors[predictor].name)
 
     def group_columns(self, rows: Rows, predictor: int) -> list[Numeric]:
         """Z_j: each factor's columns, with zeros for those that enter other predictors."""

@@ -84,6 +84,8 @@ Cause = Literal[
     "constant",
     "separated",
     "too_large",
+    "too_many_nodes",
+    "inexact",
 ]
 
 
@@ -102,6 +104,8 @@ class Refusal(NamedTuple):
     | `constant` | Each level is all successes, all failures, or all at one end of a rating |
     | `separated` | The fixed columns and this factor together predict every row without error |
     | `too_large` | The crossed factors, the `others`, have `effects` effects, over the limit |
+    | `too_many_nodes` | The quadrature that was asked for is too large for `effects` effects |
+    | `inexact` | Laplace's approximation is poor, and quadrature cannot take its place |
     """
 
     cause: Cause

@@ -1,9 +1,13 @@
 """The printed summaries of generalised linear models, in the layouts of R and lme4."""
 
+import numpy as np
+
 from regressax.designs.matrix import require_response
-from regressax.frequentist.discrete import DiscreteModel
-from regressax.frequentist.generalised import NOT_CONVERGED, GeneralisedModel
-from regressax.frequentist.generalised_mixed import GeneralisedMixedModel
+from regressax.engines.penalised.groups import Groups
+from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
+from regressax.frequentist.fit_statistics import pearson_ratio, statistics
+from regressax.frequentist.generalised import NOT_CONVERGED
+from regressax.inference.freedom import Fixed
 from regressax.words import figure
 
 from . import mixed_summaries
@@ -11,13 +15,13 @@ from .page import Page
 from .summaries import coding_lines, coefficient_blocks, describe_errors, dropped_lines
 
 
-def generalised(model: GeneralisedModel) -> Page:
-    design, criteria = model.design, model.criteria()
+def generalised(model: Estimated) -> Page:
+    design, found = model.design, statistics(model)
     lines = [
-        f"    Null deviance: {model.null_deviance:.6g} on {model.df_null} degrees of freedom",
-        f"Residual deviance: {model.deviance:.6g} on {model.df_residual} degrees of freedom",
+        f"    Null deviance: {found['null_deviance']:.6g} on {found['df_null']} degrees of freedom",
+        f"Residual deviance: {found['deviance']:.6g} on {model.df_residual} degrees of freedom",
         *dropped_lines(design.dropped),
-        f"Log-likelihood: {model.log_lik:.6g},  AIC: {criteria['aic']:.6g}",
+        f"Log-likelihood: {model.log_lik:.6g},  AIC: {found['aic']:.6g}",
     ]
     if model.covariance.kind != "classical":
         lines.append(f"Standard errors and tests: {describe_errors(model)}")
@@ -29,31 +33,39 @@ def generalised(model: GeneralisedModel) -> Page:
         "",
         *lines,
         *coding_lines(design),
-        *_dispersion(model),
+        *_closing(model),
         *([] if model.converged else ["", f"Warning: {NOT_CONVERGED}"]),
     )
 
 
-def generalised_mixed(model: GeneralisedMixedModel) -> Page:
+def generalised_mixed(model: Estimated, groups: Groups) -> Page:
     return Page.of(
-        "Generalised linear mixed model fit by maximum likelihood (Laplace approximation)",
+        f"Generalised linear mixed model fit by maximum likelihood ({approximation(model)})",
         *_opening(model),
         "",
         mixed_summaries.criteria(model),
         "",
-        *mixed_summaries.random_effects(model, model.groups),
+        *mixed_summaries.random_effects(model, groups),
         "",
         *coefficient_blocks(model, _title(model, "Fixed effects")),
-        *mixed_summaries.closing(model, model.groups, model.converged),
-        *_dispersion(model),
+        *mixed_summaries.closing(model, groups, model.converged),
+        *_closing(model),
     )
 
 
-def _opening(model: DiscreteModel) -> list[str]:
-    design, outcomes = model.design, model.design.recipe.outcomes
+def approximation(model: Estimated) -> str:
+    if model.quadrature == 1:
+        return "Laplace approximation"
+    return f"adaptive Gauss-Hermite quadrature, {model.quadrature} points"
+
+
+def _opening(model: Estimated) -> list[str]:
+    design, outcomes, family = model.design, model.design.recipe.outcomes, model.requested_family
     name = require_response(design.recipe.formula).text
-    family = "negbinomial" if model.at_poisson_limit else model.family.name
-    lines = [f" Family: {family} ({model.family.link.name})", *mixed_summaries.formula_lines(model)]
+    lines = [f" Family: {family.name} ({family.link.name})", *mixed_summaries.formula_lines(model)]
+    for parameter in family.parameters:
+        if formula := design.recipe.formula.parameters.get(parameter.name):
+            lines.append(f"         {parameter.link.name}({parameter.name}) ~ {formula.right_side}")
     if outcomes and design.outcome == "binary":
         lines.append(f"  Event: {name} = {outcomes[1]}, as against {outcomes[0]}")
     elif outcomes:
@@ -61,34 +73,53 @@ def _opening(model: DiscreteModel) -> list[str]:
     return lines
 
 
-def _title(model: DiscreteModel, name: str) -> str:
-    return f"Thresholds, then {name.lower()}:" if "thresholds" in model.parameters else f"{name}:"
+def _title(model: Estimated, name: str) -> str:
+    return f"Thresholds, then {name.lower()}:" if model.design.threshold_names else f"{name}:"
 
 
-def _dispersion(model: DiscreteModel) -> list[str]:
-    said = describe_dispersion(model)
-    if model.is_overdispersed and model.covariance.kind == "classical":
-        remedy = (
-            "family='negbinomial'"
-            if model.design.outcome == "numbers"
-            else "a group term for each row"
-        )
-        said += f" The errors are then too small: use {remedy}."
-    return ["", said] if said else []
+def _closing(model: Estimated) -> list[str]:
+    """The family's other parameters, and what was done otherwise than in R."""
+    labels = {parameter.name: parameter.label for parameter in model.family.parameters}
+    lines = [
+        f"{labels[name].capitalize()}{'' if labels[name] == name else f' ({name})'}: "
+        f"{figure(value, 5)}"
+        for name, value in model.constants.items()
+        if name in labels
+    ]
+    lines += describe_dispersion(model)
+    if model.adequacy.is_overdispersed and model.tests == ASYMPTOTIC and model.turn is None:
+        lines.append("The errors are then too small. A fit with the default `tests` allows for it.")
+    if is_adjusted(model):
+        lines.append(f"{describe_tests(model)} For R's z tests, pass tests='asymptotic'.")
+    if model.quadrature > 1:
+        lines.append("For Laplace's approximation, as in R, pass quadrature=1.")
+    return ["", *lines] if lines else []
 
 
-def describe_dispersion(model: DiscreteModel) -> str:
-    found = model.dispersion()
-    if model.at_poisson_limit:
-        return (
-            "The counts vary no more than Poisson counts do, so the negative binomial is at its "
-            "Poisson limit, with an infinite shape."
-        )
-    if "shape" in found:
-        return f"Shape: {figure(found['shape'], 5)}, for a variance of mean + mean^2 / shape."
-    if model.is_overdispersed:
-        return (
-            f"The response is overdispersed: it varies {figure(found['pearson_ratio'], 4)} times "
+def is_adjusted(model: Estimated) -> bool:
+    """Whether its tests are for small samples, and neither R's nor robust ones."""
+    covariance = model.covariance
+    return covariance.kind == "classical" and covariance.freedom != Fixed(np.inf)
+
+
+def describe_tests(model: Estimated) -> str:
+    """Of a fit that `is_adjusted`."""
+    reasons = ["the number of groups"] if model.groups else []
+    if model.adequacy.is_overdispersed:
+        reasons.append("the overdispersion")
+    why = " and ".join(reasons) or "the dispersion being estimated"
+    return f"Errors allow for {why}, and tests are t {model.covariance.freedom.describe()}."
+
+
+def describe_dispersion(model: Estimated) -> list[str]:
+    if model.limit_of:
+        return [
+            f"The best {model.limit_of.parameters[-1].name} is infinite, so the "
+            f"{model.limit_of.wording.model} is at its {model.family.name.capitalize()} limit."
+        ]
+    if model.adequacy.is_overdispersed:
+        return [
+            f"The response is overdispersed: it varies {figure(pearson_ratio(model), 4)} times "
             "as much as the family allows (the Pearson ratio)."
-        )
-    return ""
+        ]
+    return []

@@ -2,18 +2,14 @@
 
 import numpy as np
 
-from regressax.frequentist.discrete import DiscreteModel
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.generalised import GeneralisedModel
-from regressax.frequentist.generalised_mixed import GeneralisedMixedModel
-from regressax.frequentist.linear import LinearModel
-from regressax.frequentist.linear_mixed import MixedModel
+from regressax.frequentist.fit_statistics import overall_test, statistics
 from regressax.frequentist.singular import singular_note
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
 from regressax.words import counted
 
-from .generalised_summaries import describe_dispersion
+from .generalised_summaries import approximation, describe_dispersion, describe_tests, is_adjusted
 from .report import joint_test
 from .summaries import describe_errors
 
@@ -26,12 +22,12 @@ _BOOTSTRAPS = {
 }
 
 
-def least_squares(model: LinearModel) -> list[str]:
+def least_squares(model: Estimated) -> list[str]:
     exact = ["The fit was exact, so there is no error to estimate."]
     return [*_robust_errors(model), *(exact if model.solution.is_perfect else [])]
 
 
-def linear_mixed(model: MixedModel) -> list[str]:
+def linear_mixed(model: Estimated) -> list[str]:
     method = "REML" if model.reml else "maximum likelihood"
     tests = "use Satterthwaite's degrees of freedom" if model.covariance.lists_df else "are Wald's"
     return [
@@ -41,16 +37,17 @@ def linear_mixed(model: MixedModel) -> list[str]:
     ]
 
 
-def generalised(model: GeneralisedModel) -> list[str]:
-    return [*_failure(model), *_robust_errors(model), *_dispersion(model)]
+def generalised(model: Estimated) -> list[str]:
+    return [*_failure(model), *_robust_errors(model), *_dispersion_and_tests(model)]
 
 
-def generalised_mixed(model: GeneralisedMixedModel) -> list[str]:
+def generalised_mixed(model: Estimated) -> list[str]:
+    wald = "" if is_adjusted(model) else ", and tests are Wald's"
     return [
-        "Estimation was by Laplace's approximation to the likelihood, and tests are Wald's.",
+        f"Estimation was by maximum likelihood ({approximation(model)}){wald}.",
         *_failure(model),
         *_singular(model),
-        *_dispersion(model),
+        *_dispersion_and_tests(model),
     ]
 
 
@@ -60,40 +57,43 @@ def bootstrap(model: Fitted, kind: str, level: float, left_out: int) -> list[str
     return [f"The bootstrap {_BOOTSTRAPS[kind]}, and gave {how}", *lost]
 
 
-def r_squared(model: LinearModel) -> list[str]:
-    statistics, test = model.statistics(), model.overall_test
+def r_squared(model: Estimated) -> list[str]:
+    found, test = statistics(model), overall_test(model)
     if model.solution.is_perfect or not test.df:
         return []
     overall = f", {joint_test(test)}" if np.isfinite(test.statistic) else ""
     total = "variance" if model.design.recipe.formula.intercept else "sum of squares about zero"
     return [
-        f"The model accounted for {100 * statistics['r_squared']:.1f}% of the {total} "
-        f"(adjusted R² = {statistics['adj_r_squared']:.3f}{overall})."
+        f"The model accounted for {100 * found['r_squared']:.1f}% of the {total} "
+        f"(adjusted R² = {found['adj_r_squared']:.3f}{overall})."
     ]
 
 
-def grouped_r_squared(model: MixedModel | GeneralisedMixedModel) -> list[str]:
-    statistics = model.statistics()
+def grouped_r_squared(model: Estimated) -> list[str]:
+    found = statistics(model)
+    if np.isnan(found["r_squared_marginal"]):
+        return []
     scale = "" if model.family.is_linear else " on the link's scale"
     return [
-        f"The predictors accounted for {100 * statistics['r_squared_marginal']:.1f}% of the "
+        f"The predictors accounted for {100 * found['r_squared_marginal']:.1f}% of the "
         f"variance{scale} (marginal R²), and together with the group effects for "
-        f"{100 * statistics['r_squared_conditional']:.1f}% (conditional R²)."
+        f"{100 * found['r_squared_conditional']:.1f}% (conditional R²)."
     ]
 
 
-def _failure(model: MixedModel | DiscreteModel) -> list[str]:
+def _failure(model: Estimated) -> list[str]:
     return [] if model.converged else ["It did not converge, so the estimates are unreliable."]
 
 
-def _singular(model: MixedModel | GeneralisedMixedModel) -> list[str]:
+def _singular(model: Estimated) -> list[str]:
+    assert model.groups is not None
     at_limit = singular_note(model.design.recipe, model.groups, model.unidentified.entries)[:1]
     said = [sentence.replace("fit is", "fit was", 1) for sentence in at_limit]
     return [*said, *model.unidentified.notes]
 
 
-def _dispersion(model: DiscreteModel) -> list[str]:
-    return [describe_dispersion(model)] if model.at_poisson_limit or model.is_overdispersed else []
+def _dispersion_and_tests(model: Estimated) -> list[str]:
+    return [*describe_dispersion(model), *([describe_tests(model)] if is_adjusted(model) else [])]
 
 
 def _robust_errors(model: Estimated) -> list[str]:

@@ -5,8 +5,8 @@ import numpy as np
 from regressax.engines.penalised.groups import Groups
 from regressax.frequentist.diagnostics import mixed_residuals
 from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.grouped import NOT_CONVERGED
-from regressax.frequentist.linear_mixed import MixedModel
 from regressax.frequentist.singular import singular_note
 from regressax.inference.variances import block_ranges
 
@@ -22,7 +22,7 @@ from .summaries import (
 Blocks = list[str | Grid]
 
 
-def linear_mixed(model: MixedModel) -> Page:
+def linear_mixed(model: Estimated, groups: Groups) -> Page:
     design = model.design
     blocks: Blocks = [
         f"Linear mixed model fit by {'REML' if model.reml else 'maximum likelihood'}. "
@@ -35,18 +35,18 @@ def linear_mixed(model: MixedModel) -> Page:
         "",
     ]
     if design.in_memory:
-        scaled = mixed_residuals(model)[1][design.frame.precision > 0]
+        scaled = mixed_residuals(model, groups)[1][design.frame.precision > 0]
         blocks += [
             "Scaled residuals:",
             quartile_grid(np.quantile(scaled, np.linspace(0, 1, 5))),
             "",
         ]
     blocks += [
-        *random_effects(model, model.groups),
+        *random_effects(model, groups),
         "",
         *coefficient_blocks(model, "Fixed effects:"),
     ]
-    blocks += closing(model, model.groups, model.converged)
+    blocks += closing(model, groups, model.converged)
     return Page.of(*blocks, *two_valued_lines(design, "glmer"))
 
 
@@ -71,7 +71,8 @@ def random_effects(model: Estimated, groups: Groups) -> Blocks:
         sd = np.sqrt(np.diag(matrix))
         with np.errstate(all="ignore"):
             r = matrix / np.outer(sd, sd)
-        names = [name for effects in grouping.effects for name in effects.columns]
+        plain = [name for effects in grouping.effects for name in effects.columns]
+        names = np.where(grouping.enters(), plain, grouping.columns).tolist()
         for block in block_ranges(grouping):
             for i in block:
                 labels.append([f" {grouping.name}" if i == 0 else "", names[i]])
@@ -79,7 +80,7 @@ def random_effects(model: Estimated, groups: Groups) -> Blocks:
                 correlations.append(
                     ["" if np.isnan(v) else f"{v:.2f}" for v in r[i, block.start : i]]
                 )
-    if "sigma" in model.parameters:
+    if model.is_linear_model:
         labels.append([" Residual", ""])
         variances.append(groups.sigma**2)
         correlations.append([])
@@ -101,12 +102,12 @@ def random_effects(model: Estimated, groups: Groups) -> Blocks:
 
 
 def closing(model: Estimated, groups: Groups, converged: bool) -> list[str]:
-    statistics, lines = model.statistics(), []
-    if not np.isnan(statistics["icc"]):
+    found, lines = statistics(model), []
+    if not np.isnan(found["icc"]):
         lines += [
             "",
-            f"R-squared: {statistics['r_squared_marginal']:.3f} marginal, "
-            f"{statistics['r_squared_conditional']:.3f} conditional;  ICC: {statistics['icc']:.3f}",
+            f"R-squared: {found['r_squared_marginal']:.3f} marginal, "
+            f"{found['r_squared_conditional']:.3f} conditional;  ICC: {found['icc']:.3f}",
         ]
     lines += coding_lines(model.design)
     if note := model.unidentified.notes:

@@ -9,7 +9,7 @@ from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.frequentist.diagnostics import residual_quartiles
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.linear import LinearModel
+from regressax.frequentist.fit_statistics import overall_test, statistics
 from regressax.frequentist.ttest import TTestResult
 from regressax.inference.freedom import Fixed
 from regressax.inference.summary import Style
@@ -79,10 +79,10 @@ def coefficient_blocks(model: Estimated, title: str) -> list[str | Grid]:
     return [*blocks, *model.uncertain.as_printed().cautions()]
 
 
-def least_squares(model: LinearModel) -> Page:
+def least_squares(model: Estimated) -> Page:
     design = model.design
     solution = model.solution
-    stats = model.statistics()
+    stats = statistics(model)
     weights = f", weights = {design.weights}" if design.weights else ""
     blocks: list[str | Grid] = [
         "Call:",
@@ -111,7 +111,7 @@ def least_squares(model: LinearModel) -> Page:
             f"Multiple R-squared:  {stats['r_squared']:.4g},  Adjusted R-squared:  "
             f"{stats['adj_r_squared']:.4g}"
         )
-        test = model.overall_test
+        test = overall_test(model)
         if np.isnan(test.statistic) and model.covariance.kind != "classical":
             blocks.append("F-statistic: not available, as the data cannot show every error")
         else:

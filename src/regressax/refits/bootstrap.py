@@ -11,7 +11,8 @@ from regressax.arrays import Array
 from regressax.designs.matrix import Design
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction, warn
 from regressax.families import Family
-from regressax.frequentist.linear import LinearModel, covariance
+from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.linear import covariance
 from regressax.inference.covariance import Covariance
 from regressax.inference.draws import Replicates
 from regressax.inference.summary import Style, Summary
@@ -77,7 +78,7 @@ class Refits:
         return None
 
 
-def bootstrap(model: LinearModel, n: int, kind: str, seed: int | None, batches: Batches) -> Refits:
+def bootstrap(model: Estimated, n: int, kind: str, seed: int | None, batches: Batches) -> Refits:
     cluster = model.design.frame.cluster
     kind = _SINGULARS.get(kind, kind)
     check_choice("`kind`", kind, _KERNELS)

@@ -17,9 +17,9 @@ from regressax.engines.penalised.products import distinct
 from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.frequentist import grouped
-from regressax.frequentist.discrete import first_column
 from regressax.inference.fitted import coefficient_columns
 from regressax.inference.variances import variance_names, variance_values
+from regressax.model.describe import factors_of
 from regressax.model.rows import Refusal, spans
 from regressax.parameters import Parameters
 
@@ -47,7 +47,7 @@ class Coordinates:
         spread = Spread(
             design.nobs, design.nobs if self.family.discrete else self.scale**2, triangles
         )
-        bases = find_bases(spread, grouped.factors_of(design.recipe))
+        bases = find_bases(spread, factors_of(design.recipe))
         if isinstance(bases, Refusal):
             raise grouped.refused(bases, design)
         return bases
@@ -72,7 +72,7 @@ class Coordinates:
         labels = (factors_in(grouping.groups.nodes, frame.values) for grouping in recipe.groupings)
         return DataSets(
             y=y,
-            x=q[first_column(self.design) :] * self.scale,
+            x=q[coefficient_columns(self.design).start :] * self.scale,
             trials=np.full(n, trials, dtype=float),
             weights=np.full(n, weights, dtype=float),
             offset=np.zeros(n) if frame.offset is None else frame.offset,
@@ -89,7 +89,9 @@ class Coordinates:
     @cached_property
     def loadings(self) -> Array:
         """From the fitted parameters to those estimates. An aliased one has a row of zeros."""
-        raw = self.solution.to_coefficients[:, first_column(self.design) :] * self.scale
+        raw = (
+            self.solution.to_coefficients[:, coefficient_columns(self.design).start :] * self.scale
+        )
         raw = np.pad(raw, [(0, 0), (0, self.setup(False).own)])
         if not self.thresholds:
             return raw

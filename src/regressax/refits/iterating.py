@@ -11,20 +11,15 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import block_diag
 
-from regressax.engines.glm.cases import Cases, own_slopes_of, slopes_of
-from regressax.engines.laplace import criterion as laplace
 from regressax.engines.newton import Step, newton_step
 from regressax.engines.penalised.algebra import inverse_root
 from regressax.engines.penalised.axes import eigh
-from regressax.engines.penalised.covariance import RelativeCovariance, chain_rule
+from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.identify import level_errors
 from regressax.engines.penalised.layout import Layout
 from regressax.engines.penalised.search import NEAR_ZERO, may_have_rivals, unevenness
 from regressax.engines.reml import criterion
-from regressax.families.base import Response
-from regressax.families.discrete import Discrete
 
 from .datasets import DataSets, Refitted, Setup
 from .scattered import Scattered
@@ -171,122 +166,6 @@ def _linear(data: DataSets, start: Start, setup: Setup, layout: Layout | None) -
     return Outcome(fit, is_done & is_sound & is_settled, has_rivals)
 
 
-def _discrete_fit(
-    setup: Setup, parameters: jax.Array, root: jax.Array, value: jax.Array, groups: jax.Array
-) -> Refitted:
-    size, k = len(parameters), setup.variances + 1
-    no_df = jnp.zeros((k, size, size), root.dtype), jnp.zeros((k, k), root.dtype)
-    singular = ~groups.any(axis=0).all()
-    return Refitted(
-        parameters, root @ root.T, *no_df, groups, jnp.ones_like(value), value, singular
-    )
-
-
-def _generalised(cases: Cases, start: Start, setup: Setup, family: Discrete) -> Outcome:
-    x, response = cases.x, cases.response
-
-    def gradient(parameters: jax.Array) -> jax.Array:
-        eta, own = cases.predictor(family, parameters, jnp)
-        in_own = own_slopes_of(family, response, eta, own, jnp).of_density.sum(axis=1)
-        return -2 * jnp.concatenate([x @ slopes_of(family, response, eta, own, jnp).score, in_own])
-
-    def measure(parameters: jax.Array, _: jax.Array) -> Any:
-        eta, own = cases.predictor(family, parameters, jnp)
-        value = -2 * response.weights @ family.log_density(response, eta, own, jnp)
-        hessian = jax.jacfwd(gradient)(parameters)
-        step = newton_step(gradient(parameters), hessian)
-        return value, step, jnp.array(True), parameters, (hessian, step.change)
-
-    rows = (response.weights > 0).sum(dtype=x.dtype)
-    parameters, (hessian, change), value, is_done = _descend(
-        measure, jnp.add, start.parameters, rows
-    )
-    eta, own = cases.predictor(family, parameters, jnp)
-    information, p = hessian / 2, len(x)
-    if (expected := family.expected_weight(response, eta, own, jnp)) is not None:
-        information = block_diag((x * response.weights * expected) @ x.T, information[p:, p:])
-    root = inverse_root(information).T
-    fit = _discrete_fit(setup, parameters + change, root, value, jnp.zeros((0, 0), x.dtype))
-    # Where there is no finite estimate, the curvature has died away by the time that the gain has.
-    return Outcome(fit, is_done & (eigh(hessian)[0].min() > _LEAST_CURVATURE), jnp.array(False))
-
-
-def _mode(model: laplace.Model, root: jax.Array, parameters: jax.Array, effects: jax.Array) -> Any:
-    """Newton's steps from some effects, kept short, with whether they reached the mode."""
-    tolerance = jnp.finfo(root.dtype).eps ** 0.4
-
-    def turn(state: _Search) -> _Search:
-        _, effects, _, count = state
-        trial = laplace.attempt(model, root, parameters, jnp.zeros_like(effects), effects)
-        mode = laplace.linearise(model, trial)
-        scores = model.transposed @ mode.slopes.score[:, None] + mode.system.gram.times(effects)
-        spherical, target = mode.system.solve(scores)
-        size = abs(target - effects).max()
-        return spherical, effects + (target - effects) / jnp.maximum(size / 2, 1), size, count + 1
-
-    first = effects, effects, jnp.full((), np.inf, root.dtype), jnp.array(0)
-    spherical, _, size, _ = jax.lax.while_loop(
-        lambda state: (state[2] > tolerance) & (state[3] < _MOST_MODE_STEPS), turn, first
-    )
-    return spherical, size <= tolerance
-
-
-def _generalised_mixed(
-    cases: Cases, data: DataSets, start: Start, setup: Setup, family: Discrete, layout: Layout
-) -> Outcome:
-    design, k = Scattered(layout, data.codes, data.z), setup.variances
-    model = laplace.Model(family, cases, layout, data.codes, data.z, design, design.T, design.gram)
-
-    def linearised(root: jax.Array, parameters: jax.Array, u: jax.Array) -> laplace.Linearised:
-        trial = laplace.attempt(model, root, parameters, u, layout.times(root, u))
-        return laplace.linearise(model, trial)
-
-    def measure(position: tuple[RelativeCovariance, jax.Array, jax.Array], _: jax.Array) -> Any:
-        covariance, parameters, effects = position
-        spherical, is_found = _mode(model, covariance.root, parameters, effects)
-        mode = linearised(covariance.root, parameters, spherical)
-        directions = covariance.directions(layout.blocks)
-
-        def gradient(step: jax.Array) -> tuple[jax.Array, jax.Array]:
-            # One Newton step follows the mode exactly to the first order, which is all it takes.
-            root = covariance.root + (directions * step[:k, None, None]).sum(axis=0)
-            moved, effects = parameters + step[k:], layout.times(root, spherical)
-            trial = laplace.attempt(model, root, moved, spherical, effects)
-            score = slopes_of(family, cases.response, trial.eta, trial.own, jnp).score
-            pull = layout.times(root.T, design.T @ score[:, None]) - spherical
-            followed = spherical + mode.system.solve(jnp.zeros_like(pull), -pull)[0]
-            in_covariance, in_others = laplace.gradient(model, linearised(root, moved, followed))
-            slopes = jnp.concatenate([chain_rule(directions, root, in_covariance)[0], in_others])
-            return slopes, slopes
-
-        hessian, slopes = jax.jacfwd(gradient, has_aux=True)(
-            jnp.zeros(k + len(parameters), spherical.dtype)
-        )
-        hessian = (hessian + hessian.T) / 2
-        value = jnp.where(is_found, laplace.criterion(model, mode), np.nan)
-        remembered = covariance, parameters, mode.trial.effects
-        return value, newton_step(slopes, hessian), jnp.array(True), remembered, hessian
-
-    def moved(position: tuple[RelativeCovariance, jax.Array, jax.Array], step: jax.Array) -> Any:
-        covariance, parameters, effects = position
-        return covariance.moved(layout.blocks, step[:k]), parameters + step[k:], effects
-
-    eta, own = cases.predictor(family, start.parameters, jnp)
-    errors = level_errors(design.own(slopes_of(family, cases.response, eta, own, jnp).weight))
-    nothing = jnp.zeros((layout.size, 1), eta.dtype)
-    first = RelativeCovariance.of(layout.blocks, start.root, errors), start.parameters, nothing
-    (covariance, parameters, _), hessian, value, is_done = _descend(
-        measure, moved, first, _rows(data)
-    )
-    fit = _discrete_fit(
-        setup, parameters, laplace.parameter_root(hessian, k), value, covariance.root
-    )
-    is_sure = is_done & _is_settled(covariance, hessian)[0]
-    if family.latent_variance() is not None:
-        is_sure &= (covariance.lengths**2).sum() < _WIDEST_LATENT_SD**2
-    return Outcome(fit, is_sure, jnp.array(False))
-
-
 def refit_block(
     batched: tuple[DataSets, Start], shared: DataSets, *, setup: Setup, layout: Layout | None
 ) -> Outcome:
@@ -296,12 +175,7 @@ def refit_block(
         data = jax.tree.map(
             lambda a, b: b if a is None else a, own, shared, is_leaf=lambda a: a is None
         )
-        if not isinstance(setup.family, Discrete):
-            return _linear(data, start, setup, layout)
-        cases = Cases(data.x, Response(data.y, data.trials, data.weights), data.offset)
-        if layout is None:
-            return _generalised(cases, start, setup, setup.family)
-        return _generalised_mixed(cases, data, start, setup, setup.family, layout)
+        return _linear(data, start, setup, layout)
 
     with jax.enable_x64(batched[0].y.dtype == np.float64):
         return jax.vmap(one)(*batched)

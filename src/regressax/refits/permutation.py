@@ -7,7 +7,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, check_count, unknown
-from regressax.frequentist.linear import LinearModel
+from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.robust import LEVERAGE_POWER
 from regressax.runtime import resolve_seed
 
@@ -27,7 +27,7 @@ class Permutations:
 
 
 def permutation_test(
-    model: LinearModel, term: str, n: int, seed: int | None, batches: Batches
+    model: Estimated, term: str, n: int, seed: int | None, batches: Batches
 ) -> Permutations:
     n, seed = check_count("n", n, 1, MAX_REFITS), resolve_seed(seed)
     if model.design.cluster:

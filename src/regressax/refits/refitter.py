@@ -106,6 +106,8 @@ class Refitter:
     def _pays(self, data: DataSets, layout: Layout | None) -> bool:
         """A large fit spends its time in arithmetic, of which the sparse engines do less."""
         cells = self._cells(data, layout)
+        if not self.setup.family.is_normal:
+            return False
         if layout is None:
             return cells <= _MOST_CELLS
         most = _MOST_LAPLACE_CELLS if self.setup.family.discrete else _MOST_CELLS

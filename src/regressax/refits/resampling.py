@@ -13,7 +13,8 @@ from regressax.engines.leastsq.clusters import FULL_LEVERAGE
 from regressax.engines.leastsq.solve import solve
 from regressax.engines.leastsq.triangle import triangle_of
 from regressax.errors import RegressaxError
-from regressax.frequentist.linear import LinearModel, weighted_rows
+from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.linear import weighted_rows
 from regressax.runtime import key_data
 
 from .batches import pad, padded_size
@@ -26,7 +27,7 @@ MAX_REFITS = 10**7
 class Sample:
     """A fit's rows of positive weight, weighted, in the coordinates of its Q."""
 
-    model: LinearModel
+    model: Estimated
     used: Array
     """Their positions among the complete rows."""
     weights: Array
@@ -34,7 +35,7 @@ class Sample:
     residuals: Array
 
     @classmethod
-    def of(cls, model: LinearModel) -> "Sample":
+    def of(cls, model: Estimated) -> "Sample":
         design, solution = model.design, model.solution
         if solution.is_perfect or not solution.rank:
             raise RegressaxError("Resampling needs a fit with coefficients and with residuals.")

@@ -13,8 +13,8 @@ from regressax.errors import RegressaxError, unknown
 from regressax.frequentist import grouped
 from regressax.frequentist.anova.estimable import hypothesis_rows
 from regressax.frequentist.anova.hypotheses import complement
-from regressax.frequentist.discrete import first_column
 from regressax.inference.covariance import f_tail
+from regressax.inference.fitted import coefficient_columns
 from regressax.inference.freedom import Satterthwaite
 from regressax.inference.uncertain import Expression
 from regressax.model.rows import Refusal
@@ -129,7 +129,10 @@ def _term_rows(coordinates: Coordinates, terms: Sequence[str]) -> dict[str, Arra
         every = hypothesis_rows(design, solution, 2)
     if strays := [term for term in terms if term not in every]:
         raise unknown("term", strays[0], every)
-    return {term: every[term][:, first_column(coordinates.design) :] for term in terms or every}
+    return {
+        term: every[term][:, coefficient_columns(coordinates.design).start :]
+        for term in terms or every
+    }
 
 
 @dataclass

@@ -3,17 +3,18 @@
 import numpy as np
 
 from regressax.arrays import Array, Numeric, namespace
-from regressax.engines.glm.cases import Cases
-from regressax.engines.glm.fit import maximise
-from regressax.engines.glm.separation import Separation
-from regressax.engines.laplace.fit import fit_mixed
+from regressax.engines import small_samples
+from regressax.engines.glm.fit import Maximum, maximise, survey
+from regressax.engines.laplace.fit import LaplaceFit, fit_laplace
 from regressax.engines.leastsq.solve import ROUNDING
 from regressax.engines.penalised.algebra import block_diagonal, inverse_root
 from regressax.engines.penalised.groups import Groups
 from regressax.engines.reml.fit import fit_linear
-from regressax.families.base import Response
-from regressax.families.discrete import Discrete
+from regressax.engines.separation import Separation
+from regressax.families import Family
+from regressax.model.model import Model
 from regressax.model.rows import Refusal, Rows, in_memory
+from regressax.parameters import MAIN
 
 from .datasets import DataSets, Refitted, Setup
 from .stacks import SINGULAR
@@ -43,7 +44,7 @@ def fit_alone(setup: Setup, data: DataSets) -> Refitted | Failure:
     if len(data.y) < max(len(data.x), 1) or (sizes <= 1e-7 * sizes.max(initial=0)).any():
         return SINGULAR
     data = data._replace(codes=tuple(np.unique(c, return_inverse=True)[1] for c in data.codes))
-    if isinstance(setup.family, Discrete):
+    if not setup.family.is_normal:
         return _generalised(setup, setup.family, data)
     return _linear(setup, data)
 
@@ -86,30 +87,41 @@ def least_squares(
     )
 
 
-def _generalised(setup: Setup, family: Discrete, data: DataSets) -> Refitted | Failure:
+def _generalised(setup: Setup, family: Family, data: DataSets) -> Refitted | Failure:
     if family.outcome == "ordered" and len(np.unique(data.y)) <= setup.own:
         return "a category of the rating has no rows"
-    cases = Cases(data.x, Response(data.y, data.trials, data.weights), data.offset)
+    rows = Rows(data.x, data.y, data.weights, data.codes, data.z, data.trials, data.offset)
+    model = Model.of(family, {MAIN: len(data.x)}, data.factors(setup), categories=setup.own + 1)
+    found: LaplaceFit | Maximum | Refusal | Separation
     if setup.blocks:
-        fit = fit_mixed(cases, data.codes, data.z, data.factors(setup), family)
-        if isinstance(fit, Refusal | Separation):
-            return fit if isinstance(fit, Refusal) else _SEPARATED
-        _, parameters, root, log_likelihood, groups, converged = fit
-        relative, singular = _root_of(groups), groups.singular
+        found = fit_laplace(rows, model)
     else:
-        found = maximise(in_memory(cases), family)
-        if isinstance(found, Separation):
-            return _SEPARATED
-        parameters, summary, converged = found[2]
-        root = inverse_root(summary.information).T
-        log_likelihood = summary.log_likelihood
-        relative, singular = np.zeros((0, 0)), False
-    if not converged:
+        sweep, overview = survey(in_memory(rows), model)
+        found = maximise(sweep, model, overview)
+    if isinstance(found, Refusal | Separation):
+        return found if isinstance(found, Refusal) else _SEPARATED
+    if not found.converged:
         return _NOT_CONVERGED
-    if len(parameters) < len(data.x) + setup.own:
-        parameters = np.append(parameters, np.inf)
-        root = np.pad(root, (0, 1))
-    return Refitted(parameters, root @ root.T, 0, 0, relative, 1.0, -2 * log_likelihood, singular)
+    if isinstance(found, LaplaceFit):
+        covariance, slopes, variances = small_samples.with_groups(found)
+        relative, singular = _root_of(found.groups), found.groups.singular
+        log_likelihood = found.log_likelihood
+    else:
+        scale, df = small_samples.scale_without_groups(
+            model, rows.total_weight, found.totals.pearson
+        )
+        covariance = scale * found.root @ found.root.T
+        slopes, variances = covariance[None], np.full((1, 1), 2 / df)
+        relative, singular, log_likelihood = np.zeros((0, 0)), False, found.totals.log_likelihood
+    lost = model.size - found.model.size
+    parameters = np.pad(found.coefficients, (0, lost), constant_values=np.inf)
+    covariance, slopes = (
+        np.pad(covariance, (0, lost)),
+        np.pad(slopes, [(0, 0), (0, lost), (0, lost)]),
+    )
+    return Refitted(
+        parameters, covariance, slopes, variances, relative, 1.0, -2 * log_likelihood, singular
+    )
 
 
 def _root_of(groups: Groups) -> Array:

@@ -10,11 +10,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.families.base import Own
-from regressax.families.negbinomial import NegativeBinomial
-from regressax.frequentist.discrete import DiscreteModel
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.generalised_mixed import GeneralisedMixedModel
-from regressax.frequentist.linear_mixed import MixedModel
 from regressax.inference.fitted import coefficient_columns
 
 from .coordinates import Coordinates, on_one_design
@@ -39,17 +35,15 @@ class Truth:
 
     @classmethod
     def of(cls, model: Estimated) -> Self:
-        design, family = model.design, model.family
+        design, family = model.design, model.requested_family
         design.require_rows()
         if model.covariance.kind != "classical":
             raise RegressaxError(
                 "Simulating from the model would ignore what its robust errors allow for. Refit "
                 "without `vcov` and `cluster`, or model the clusters with a group term."
             )
-        if isinstance(model, DiscreteModel) and model.at_poisson_limit:
-            family = NegativeBinomial(family.link)
         coordinates, roots = Coordinates(design, family, model.solution), []
-        if isinstance(model, MixedModel | GeneralisedMixedModel):
+        if model.groups:
             roots = [
                 b.T @ root for b, root in zip(coordinates.bases, model.groups.roots, strict=True)
             ]
@@ -58,7 +52,7 @@ class Truth:
 
     @property
     def reml(self) -> bool:
-        return isinstance(self.model, MixedModel) and self.model.reml
+        return self.model.reml
 
     def with_effects(self, effects: Mapping[str, float]) -> Self:
         """The same, but for some coefficients."""

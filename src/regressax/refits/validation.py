@@ -7,7 +7,7 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_count, warn
-from regressax.frequentist.linear import LinearModel
+from regressax.frequentist.estimated import Estimated
 from regressax.runtime import resolve_seed
 from regressax.words import counted
 
@@ -26,7 +26,7 @@ class HeldOut:
 
 
 def cross_validate(
-    model: LinearModel, folds: int | None, seed: int | None, batches: Batches
+    model: Estimated, folds: int | None, seed: int | None, batches: Batches
 ) -> HeldOut:
     sample, design = Sample.of(model), model.design
     n = len(sample.q)

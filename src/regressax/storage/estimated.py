@@ -1,5 +1,6 @@
-"""Frequentist fits as a record plus arrays, and back."""
+"""A frequentist fit as a record plus arrays, and back."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -9,130 +10,86 @@ from regressax.engines.leastsq.solve import Solution
 from regressax.engines.leastsq.triangle import Triangle
 from regressax.engines.penalised.groups import Groups
 from regressax.families import choose_family
-from regressax.frequentist.discrete import DiscreteModel
-from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.generalised import GeneralisedModel
-from regressax.frequentist.generalised_mixed import GeneralisedMixedModel
-from regressax.frequentist.linear import LinearModel
-from regressax.frequentist.linear_mixed import MixedModel
+from regressax.frequentist.estimated import Adequacy, Estimated
+from regressax.frequentist.spread_errors import SpreadErrors
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Clustered, Fixed, Freedom, Satterthwaite
 
 from .netcdf import Contents
 
+_PLAIN = ("log_lik", "is_linear_model", "reml", "converged", "tests", "quadrature")
 _SOLUTION = ("tolerance", "kept", "q", "r")
-_DISCRETE = ("pearson", "at_poisson_limit", "converged")
 _FREEDOMS: dict[str, Any] = {"Satterthwaite": Satterthwaite, "Clustered": Clustered}
 
 
-def dump_linear(model: LinearModel) -> Contents:
-    return _dump(model)
-
-
-def load_linear(design: Design, contents: Contents) -> LinearModel:
-    return LinearModel(**_load(design, contents))
-
-
-def dump_mixed(model: MixedModel) -> Contents:
-    record, arrays, _ = _dump(model)
-    record |= {"reml": model.reml, "converged": model.converged}
-    return Contents(record, arrays | _dump_groups(model.groups))
-
-
-def load_mixed(design: Design, contents: Contents) -> MixedModel:
-    own = {name: contents.record[name] for name in ("reml", "converged")}
-    return MixedModel(**_load(design, contents), groups=_load_groups(contents), **own)
-
-
-def dump_generalised(model: GeneralisedModel) -> Contents:
-    record, arrays, _ = _dump_discrete(model)
-    record |= {"deviance": model.deviance, "null_deviance": model.null_deviance}
-    return Contents(record, arrays)
-
-
-def load_generalised(design: Design, contents: Contents) -> GeneralisedModel:
-    deviances = {name: contents.record[name] for name in ("deviance", "null_deviance")}
-    return GeneralisedModel(**_load_discrete(design, contents), **deviances)
-
-
-def dump_generalised_mixed(model: GeneralisedMixedModel) -> Contents:
-    record, arrays, _ = _dump_discrete(model)
-    return Contents(record, arrays | _dump_groups(model.groups))
-
-
-def load_generalised_mixed(design: Design, contents: Contents) -> GeneralisedMixedModel:
-    return GeneralisedMixedModel(**_load_discrete(design, contents), groups=_load_groups(contents))
-
-
-def _dump_discrete(model: DiscreteModel) -> Contents:
-    record, arrays, _ = _dump(model)
-    record |= {name: getattr(model, name) for name in _DISCRETE}
-    return Contents(record, arrays | {"estimate": model.estimate, "turn": model.turn})
-
-
-def _load_discrete(design: Design, contents: Contents) -> dict[str, Any]:
-    own = {name: contents.record[name] for name in _DISCRETE}
-    own |= {name: contents.arrays[name] for name in ("estimate", "turn")}
-    return _load(design, contents) | own
-
-
-def _dump_groups(groups: Groups) -> dict[str, Array]:
-    return {f"groups_{name}": values for name, values in groups.to_arrays().items()}
-
-
-def _load_groups(contents: Contents) -> Groups:
-    arrays = {name.removeprefix("groups_"): values for name, values in contents.arrays.items()}
-    return Groups.from_arrays(arrays)
-
-
-def _dump(model: Estimated) -> Contents:
-    """What they all have."""
-    solution, covariance, freedom = model.solution, model.covariance, model.covariance.freedom
-    arrays = {name: getattr(solution, name) for name in _SOLUTION}
-    arrays |= {"triangle": solution.triangle.r, "shift": solution.triangle.shift}
-    arrays |= {"coordinates": model.coordinates, "root": covariance.root}
-    if covariance.blind is not None:
-        arrays["blind"] = covariance.blind
-    if not isinstance(freedom, Fixed):
-        arrays |= {f"df_{name}": values for name, values in vars(freedom).items()}
-    record = {
+def dump(model: Estimated) -> Contents:
+    covariance, freedom = model.covariance, model.covariance.freedom
+    record = {name: getattr(model, name) for name in _PLAIN} | {
         "family": [model.family.name, model.family.link.name],
+        "limit_of": model.limit_of and model.limit_of.name,
+        "adequacy": model.adequacy._asdict(),
         "vcov": covariance.kind,
         "clusters": covariance.clusters,
         "why": covariance.why,
         "df": freedom.df if isinstance(freedom, Fixed) else type(freedom).__name__,
-        "log_lik": model.log_lik,
     }
+    optional = {"turn": model.turn, "blind": covariance.blind}
+    arrays = {"estimate": model.estimate, "root": covariance.root, **_solution(model.solution)}
+    arrays |= {name: values for name, values in optional.items() if values is not None}
+    if not isinstance(freedom, Fixed):
+        arrays |= _under("df", vars(freedom))
+    if model.groups:
+        arrays |= _under("groups", model.groups.to_arrays())
+    if model.spread_errors:
+        arrays |= _under("spreads", model.spread_errors._asdict())
+    for name, solution in model.own_solutions.items():
+        arrays |= _under(f"own_{name}", _solution(solution))
     return Contents(record, arrays)
 
 
-def _load(design: Design, contents: Contents) -> dict[str, Any]:
-    """The fields of an `Estimated`."""
+def load(design: Design, contents: Contents) -> Estimated:
     record, arrays, _ = contents
     freedom: Freedom
     if kind := _FREEDOMS.get(record["df"]):
         freedom = kind(*(arrays[f"df_{field.name}"] for field in fields(kind)))
     else:
         freedom = Fixed(record["df"])
-    covariance = Covariance(
-        arrays["root"],
-        freedom,
-        record["vcov"],
-        record["clusters"],
-        arrays.get("blind"),
-        record["why"],
+    robust = record["vcov"], record["clusters"], arrays.get("blind"), record["why"]
+    family, link = record["family"]
+    groups, spreads = _from_under("groups", arrays), _from_under("spreads", arrays)
+    return Estimated(
+        design,
+        choose_family(family, link),
+        load_solution(design.nobs, arrays),
+        arrays["estimate"],
+        Covariance(arrays["root"], freedom, *robust),
+        groups=Groups.from_arrays(groups) if groups else None,
+        limit_of=record["limit_of"] and choose_family(record["limit_of"], link),
+        own_solutions={
+            name: load_solution(design.nobs, _from_under(f"own_{name}", arrays))
+            for name in design.recipe.parameters
+        },
+        turn=arrays.get("turn"),
+        spread_errors=SpreadErrors(**spreads) if spreads else None,
+        adequacy=Adequacy(**record["adequacy"]),
+        **{name: record[name] for name in _PLAIN},
     )
-    return {
-        "design": design,
-        "family": choose_family(*record["family"]),
-        "solution": load_solution(design.nobs, contents),
-        "coordinates": arrays["coordinates"],
-        "covariance": covariance,
-        "log_lik": record["log_lik"],
-    }
 
 
-def load_solution(nobs: int, contents: Contents) -> Solution:
-    arrays = contents.arrays
+def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {f"{prefix}_{name}": values for name, values in arrays.items()}
+
+
+def _from_under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    start = f"{prefix}_"
+    return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
+
+
+def _solution(solution: Solution) -> dict[str, Array]:
+    arrays = {name: getattr(solution, name) for name in _SOLUTION}
+    return arrays | {"triangle": solution.triangle.r, "shift": solution.triangle.shift}
+
+
+def load_solution(nobs: int, arrays: Mapping[str, Array]) -> Solution:
     triangle = Triangle(arrays["triangle"], arrays["shift"])
     return Solution(triangle, nobs, *(arrays[name] for name in _SOLUTION))

@@ -10,10 +10,13 @@ from regressax.designs.learn import Inherited
 from regressax.designs.matrix import Design
 from regressax.designs.profile import Profile
 from regressax.designs.survey import survey
+from regressax.engines.small_samples import Pearson
+from regressax.frequentist.engine_rows import row_count
+from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE, Adequacy
 from regressax.frequentist.linear import maximum_log_lik
 from regressax.spec import Spec
 
-from .calls import dump_spec
+from .calls import dump_spec, load_spec
 from .estimated import load_solution
 from .netcdf import Contents
 from .rows import dump_design, load_design
@@ -34,7 +37,33 @@ def _from_version_2(contents: Contents) -> Contents:
     if text := recipe.pop("sigma", None):
         recipe["parameters"] = {"sigma": text}
     design = design | {"recipe": json.dumps(recipe)}
-    return contents._replace(record=contents.record | {"design": design})
+    contents = contents._replace(record=contents.record | {"design": design})
+    function = load_spec(contents.record["call"]).function
+    return contents if function == "brm" else _as_one_record(contents, function)
+
+
+def _as_one_record(contents: Contents, function: str) -> Contents:
+    """Each kind of frequentist fit had its own record, and glm and glmer had only R's tests."""
+    old, arrays = contents.record, dict(contents.arrays)
+    is_linear = function in ("lm", "lmer")
+    arrays.setdefault("estimate", arrays["coordinates"])
+    if old["vcov"] == "classical":
+        arrays.pop("turn", None)
+    adequacy = Adequacy(**{name: old[name] for name in Adequacy._fields if name in old})
+    if not is_linear and old["family"][0] != "negbinomial":
+        count = row_count(load_design(old["design"], arrays))
+        pearson = Pearson(adequacy.pearson, count - len(arrays["estimate"]))
+        adequacy = adequacy._replace(is_overdispersed=pearson.is_excessive)
+    record = {
+        "is_linear_model": is_linear,
+        "reml": False,
+        "converged": True,
+        "tests": SMALL_SAMPLE if is_linear else ASYMPTOTIC,
+        "quadrature": 1,
+        "limit_of": "negbinomial" if old.get("at_poisson_limit") else None,
+        "adequacy": adequacy._asdict(),
+    }
+    return contents._replace(record=record | old, arrays=arrays)
 
 
 def _from_version_1(contents: Contents) -> Contents:
@@ -49,7 +78,7 @@ def _from_version_1(contents: Contents) -> Contents:
 
     arguments: dict[str, Any] = {"contrasts": _codings(design)}
     if record["kind"] == "lm":
-        solution = load_solution(design.nobs, contents)
+        solution = load_solution(design.nobs, contents.arrays)
         arrays["coordinates"] = solution.effects
         record |= {
             "family": ["gaussian", "identity"],

@@ -23,10 +23,7 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
-    "lm": _Kind(estimated.dump_linear, estimated.load_linear),
-    "lmer": _Kind(estimated.dump_mixed, estimated.load_mixed),
-    "glm": _Kind(estimated.dump_generalised, estimated.load_generalised),
-    "glmer": _Kind(estimated.dump_generalised_mixed, estimated.load_generalised_mixed),
+    **dict.fromkeys(["lm", "lmer", "glm", "glmer"], _Kind(estimated.dump, estimated.load)),
     "brm": _Kind(posterior.dump, posterior.load),
 }
 

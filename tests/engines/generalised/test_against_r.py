@@ -13,7 +13,9 @@ def label(case):
 
 def fitted(fitter, case):
     weights = "w" if case["weighted"] else None
-    return fitter(case["formula"], case["data"], case["family"], link=case["link"], weights=weights)
+    as_r = {"tests": "asymptotic"} | ({"quadrature": 1} if fitter is rx.glmer else {})
+    options = {"link": case["link"], "weights": weights, **as_r}
+    return fitter(case["formula"], case["data"], case["family"], **options)
 
 
 def assert_named(ours, theirs, rtol, atol=0):
@@ -51,5 +53,5 @@ def test_with_groups(case):
 @needs_reference
 def test_verbal_aggression():
     formula = "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
-    fit = rx.glmer(formula, pd.read_csv(f"{REFERENCE}/mixed/VerbAgg.csv"), "binomial")
+    fit = rx.glmer(formula, pd.read_csv(f"{REFERENCE}/mixed/VerbAgg.csv"), "binomial", quadrature=1)
     assert_close(fit.glance().deviance, 8151.400, 0, 5e-4)

@@ -8,18 +8,13 @@ import regressax as rx
 from regressax import RegressaxError
 from regressax.designs import matrix
 from regressax.engines.glm import passes
-from regressax.engines.glm.cases import Cases
-from regressax.engines.laplace import criterion as laplace
-from regressax.engines.laplace import fit as glmer
-from regressax.engines.laplace.objective import find_mode
 from regressax.engines.penalised import layout
-from regressax.families.base import Response
-from regressax.frequentist.grouped import engine_rows, factors_of
 from tests.support import assert_close, assert_printed, grouped
 
 
 def table(fit):
-    return fit.tidy()[["estimate", "std_error"]]
+    as_r = {"quadrature": 1} if fit.design.recipe.groupings else {}
+    return fit.update(tests="asymptotic", **as_r).tidy()[["estimate", "std_error"]]
 
 
 @pytest.mark.parametrize("unit", [1e-30, 1e30])
@@ -177,23 +172,3 @@ def test_prediction_errors_allow_for_the_coefficients():
     loadings = x - [(given * np.bincount(level, weight * column))[level] for column in x]
     from_coefficients = (fit.vcov().to_numpy() @ loadings * loadings).sum(axis=0)
     assert_close(predicted.std_error**2, given[level] + from_coefficients)
-
-
-def test_the_gradient_is_exact():
-    fit = rx.glmer("k ~ x + (1 + x | s) + (1 | item)", grouped(), "negbinomial")
-    design = fit.design
-    rows, factors = engine_rows(design.whole, design.X.T, design.y), factors_of(design.recipe)
-    prepared = glmer.prepare(
-        Cases(rows.x, Response(rows.y)), rows.codes, rows.z, factors, fit._model.family
-    )
-    model, root, parameters = prepared.model, prepared.start.root, prepared.parameters
-    nothing = np.zeros((model.layout.size, 1))
-    mode = find_mode(model, root, parameters, nothing, nothing)[1]
-    in_covariance, in_parameters = laplace.gradient(model, mode)
-    change, shift = 1e-5 * np.array([[1, 2, 0], [-1, 3, 0], [0, 0, 2]]), 1e-5 * np.array([3, -2, 1])
-    up, down = (
-        find_mode(model, root + sign * change, parameters + sign * shift, nothing, nothing)[0]
-        for sign in (1, -1)
-    )
-    expected = np.sum(2 * in_covariance @ root * change) + in_parameters @ shift
-    assert_close((up - down) / 2, expected, 1e-5)

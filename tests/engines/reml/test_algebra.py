@@ -12,7 +12,8 @@ from regressax.engines.penalised import layout, search
 from regressax.engines.penalised import system as elimination
 from regressax.engines.reml import criterion
 from regressax.engines.reml.fit import fit_linear, prepare
-from regressax.frequentist.grouped import engine_rows, factors_of
+from regressax.frequentist.engine_rows import linear_rows
+from regressax.model.describe import factors_of
 from regressax.model.rows import in_memory
 from tests.support import assert_close
 
@@ -41,7 +42,7 @@ def study():
 @functools.cache
 def arrays(terms):
     design = rx.lmer(f"y ~ x + {terms}", study(), weights="w").design
-    return engine_rows(design.whole, design.X.T, design.y), factors_of(design.recipe)
+    return linear_rows(design.whole, design.X.T, design.y), factors_of(design.recipe)
 
 
 def in_blocks(rows):

@@ -1,181 +1,218 @@
-"""Fit a generalised linear model from passes over the rows."""
+"""Fit a model without group effects by maximum likelihood, from passes over the rows.
 
-import functools
-import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+The criterion is -2 log likelihood, and its Hessian twice the observed information: see `Model`.
+"""
+
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from regressax.arrays import Array, Namespace, Numeric
+from regressax.arrays import Array
+from regressax.engines.newton import Optimum, Rounding, minimise
 from regressax.engines.penalised.algebra import inverse_root
-from regressax.errors import RegressaxError
-from regressax.families.base import Own, Response
-from regressax.families.discrete import Discrete
-from regressax.families.negbinomial import NegativeBinomial
-from regressax.families.poisson import Poisson
-from regressax.model.rows import Sweep
+from regressax.engines.separation import Separation, SeparationProgram
+from regressax.model.model import Model
+from regressax.model.rows import Rows, Sweep, in_memory
+from regressax.parameters import MAIN
 from regressax.threads import one_blas_thread
 
-from .ascent import USUAL_STEPS, Ascent, ascend
-from .cases import Cases, weighted
-from .passes import Overview, first_equations
-from .separation import Program, Separation
+from .passes import FinalTotals, Overview, Totals, added, measure
+from .starting_values import noise_unit, on_grid, starting_values
 
 T = TypeVar("T")
 
-_LOG_SHAPES = np.arange(-5.0, 12)
+_USUAL_STEPS = 10
+_EPSILON = float(np.finfo(float).eps)
+_FAR = 12.0
+"""On the scale of its link, a parameter this large has all but reached its limit."""
 
 
-class Generalised(NamedTuple):
-    family: Discrete
-    """The family as fitted: Poisson, where a negative binomial has reached that limit."""
-    parameters: Array
-    """The coefficients, then any thresholds or the log of the shape."""
-    root: Array
-    """root @ root' is their covariance."""
-    log_likelihood: float
-    deviance: float
-    null_deviance: float
-    pearson: float
+class Maximum(NamedTuple):
+    model: Model
+    """As fitted: the limit of the one that was asked for, where that fits best."""
+    coefficients: Array
+    totals: FinalTotals
     converged: bool
 
-
-def _in_memory(blocks: Sequence[Cases]) -> Sweep[Cases]:
-    return lambda summarise, merge: functools.reduce(merge, map(summarise, blocks))
-
-
-def _first_parameters(sweep: Sweep[Cases], family: Discrete, pooled: Response) -> Array:
-    if family.outcome != "ordered":
-        equations = sweep(partial(first_equations, family), operator.add)
-        return np.linalg.lstsq(equations[:, :-1], equations[:, -1])[0]
-    if len(pooled.y) < 2 or not pooled.weights.all():
-        raise RegressaxError("A rating needs two or more categories, and rows in each of them.")
-    equations = sweep(_offset_equations, operator.add)
-    *coefficients, middle = np.linalg.lstsq(equations[:, :-1], equations[:, -1])[0]
-    shares = np.cumsum(pooled.weights)[:-1] / pooled.weights.sum()
-    return np.concatenate([np.negative(coefficients), family.link.apply(shares) + middle])
+    @property
+    def root(self) -> Array:
+        """root @ root' is the coefficients' covariance, from the information alone."""
+        return inverse_root(self.totals.information).T
 
 
-def _offset_equations(cases: Cases) -> Array:
-    """The normal equations for the offset on X and a constant."""
-    ones = np.ones(len(cases.response.y))
-    columns = np.vstack([cases.x, ones, cases.offset * ones])
-    return columns[:-1] @ columns.T
+class _State(NamedTuple):
+    criterion: float
+    coefficients: Array
+    totals: Totals
+    final: FinalTotals | None
 
 
-def _maximise(sweep: Sweep[Cases], family: Discrete, overview: Overview) -> Ascent | Separation:
-    """For a family whose log likelihood is concave."""
-    sample = _in_memory(overview.sample)
-    start = _first_parameters(sample, family, overview.pooled)
-    if overview.stride > 1:
-        near = cast(Ascent, ascend(sample, family, overview, start, steps=USUAL_STEPS))
-        is_usable = near.converged and np.isfinite(inverse_root(near.summary.information)).all()
-        start = near.parameters if is_usable else _first_parameters(sweep, family, overview.pooled)
-    return ascend(
-        sweep, family, overview, start, lambda: Program(sweep, family, len(start)).solve()
-    )
+class _Curvature(NamedTuple):
+    gradient: Array
+    information: Array
 
 
-def maximise(
-    sweep: Sweep[Cases], family: Discrete
-) -> tuple[Discrete, Overview, Ascent] | Separation:
-    """The estimates, and the family that they belong to."""
+class _Deviance(NamedTuple):
+    """The criterion as `minimise` takes it. It moves the first so many coefficients."""
+
+    sweep: Sweep[Rows]
+    model: Model
+    overview: Overview
+    units: Array
+    """For each, a change that moves its predictor by about its natural unit."""
+
+    @property
+    def close_enough(self) -> float:
+        """A step that the errors would not feel. More rows need fewer of their digits."""
+        return 1e-7 * (1 + self.overview.rows / 1000)
+
+    def at(self, coefficients: Array, is_final: bool = False) -> _State:
+        each = partial(measure, self.model, coefficients, is_final, self.overview.has_dispersion)
+        totals, final = self.sweep(each, added)
+        return _State(-2 * totals.objective, coefficients, totals, final)
+
+    def shifted(self, coefficients: Array, step: Array) -> Array:
+        return coefficients + np.pad(self.units * step, (0, len(coefficients) - len(step)))
+
+    def moved(self, point: _State, step: Array) -> _State:
+        """Each step squares the error, so the pass after a short one is likely to be the last."""
+        return self.at(self.shifted(point.coefficients, step), step @ step < 10 * self.close_enough)
+
+    def slope(self, point: _State) -> _Curvature:
+        free = slice(len(self.units))
+        information = point.totals.information[free, free] * np.outer(self.units, self.units)
+        return _Curvature(-2 * point.totals.score[free] * self.units, 2 * information)
+
+    def hessian(self, point: _State, slope: _Curvature) -> Array:
+        return slope.information
+
+    def rounding(self, point: _State) -> Rounding:
+        unfelt = self.overview.rows * self.close_enough**2 / 20
+        return Rounding(20 * _EPSILON * point.totals.magnitude + unfelt, 0)
+
+    def finished(self, optimum: Optimum[_State]) -> Maximum:
+        point = optimum.point
+        final = point.final or self.at(point.coefficients, is_final=True).final
+        assert final is not None
+        last_step = optimum.remaining if optimum.converged else 0 * optimum.remaining
+        return Maximum(
+            self.model, self.shifted(point.coefficients, last_step), final, optimum.converged
+        )
+
+
+def natural_units(model: Model, overview: Overview, coefficients: Array) -> Array:
+    """For each coefficient, a change that moves its predictor by about 1, or by the noise."""
+    units = np.ones(model.size)
+    for predictor in model.predictors:
+        columns = np.hstack([predictor.columns(rows) for rows in overview.sample])
+        if columns.any():
+            units[predictor.coefficients] = np.sqrt(columns.size) / np.linalg.norm(columns)
+    units[model.main.coefficients] *= noise_unit(model, overview, coefficients)
+    return units
+
+
+def survey(sweep: Sweep[Rows], model: Model) -> tuple[Sweep[Rows], Overview]:
+    """The first pass, and the cheapest way to make the others."""
+    family = model.family
     overview = sweep(partial(Overview.of, family), lambda a, b: a.merge(family, b))
-    if overview.stride == 1:
-        sweep = _in_memory(overview.sample)
-    simple = Poisson(family.link) if isinstance(family, NegativeBinomial) else family
-    ascent = _maximise(sweep, simple, overview)
-    if isinstance(ascent, Separation):
-        return ascent
-    best: tuple[Discrete, Overview, Ascent] = simple, overview, ascent
-    if simple is not family:
-        for log_shape in _promising_shapes(family, overview, ascent):
-            rival = cast(
-                Ascent, ascend(sweep, family, overview, np.append(ascent.parameters, log_shape))
-            )
-            if rival.summary.log_likelihood > best[2].summary.log_likelihood + 1e-8:
-                best = family, overview, rival
+    return (in_memory(*overview.sample) if overview.stride == 1 else sweep), overview
+
+
+@one_blas_thread()
+def maximise(sweep: Sweep[Rows], model: Model, overview: Overview) -> Maximum | Separation:
+    if (limit := model.limit) is None:
+        return _ascend(sweep, model, overview, _near_estimates(sweep, model, overview))
+    best = maximise(sweep, limit, overview)
+    if isinstance(best, Separation):
+        return best
+    for start in _off_the_limit(sweep, model, overview, best.coefficients):
+        rival = _ascend(sweep, model, overview, start)
+        if isinstance(rival, Maximum) and (
+            rival.totals.log_likelihood > best.totals.log_likelihood + 1e-8
+        ):
+            best = rival
     return best
 
 
-def _promising_shapes(family: Discrete, overview: Overview, poisson: Ascent) -> list[float]:
-    """Log shapes to start from: the peaks on a grid, and the first step from the Poisson limit.
+def _near_estimates(sweep: Sweep[Rows], model: Model, overview: Overview) -> Array:
+    """With many rows, the estimates of a sample of them save most of the passes."""
+    if overview.stride > 1:
+        sample = in_memory(*overview.sample)
+        start = starting_values(sample, model, overview)
+        deviance = _Deviance(sample, model, overview, natural_units(model, overview, start))
+        near = minimise(deviance, deviance.at(start), _USUAL_STEPS)
+        if _is_finite(near, overview.rows // overview.stride):
+            return near.point.coefficients
+    return starting_values(sweep, model, overview)
+
+
+def _ascend(
+    sweep: Sweep[Rows], model: Model, overview: Overview, start: Array
+) -> Maximum | Separation:
+    deviance = _Deviance(sweep, model, overview, natural_units(model, overview, start))
+    optimum = minimise(deviance, deviance.at(start), _USUAL_STEPS)
+    if not _is_finite(optimum, overview.rows):
+        if model.main.size and (separation := SeparationProgram(sweep, model).solve()):
+            return separation
+        optimum = minimise(deviance, optimum.point)
+    return deviance.finished(optimum)
+
+
+def _is_finite(optimum: Optimum[_State], rows: int) -> bool:
+    """A Newton step that moves no row's predictor far proves that the estimates are finite.
+
+    It corrects the rows' scores to ones that sum to zero, with none changing its sign.
+    """
+    farthest = np.linalg.norm(optimum.remaining) * np.sqrt(rows)
+    is_curved = np.linalg.eigvalsh(optimum.hessian).min(initial=np.inf) > 1e-5
+    return optimum.converged and is_curved and farthest < 0.5
+
+
+def _off_the_limit(
+    sweep: Sweep[Rows], model: Model, overview: Overview, at_limit: Array
+) -> list[Array]:
+    """Starts for the last parameter: each peak on a grid, or else far out, if it rises from there.
 
     The limit can be a peak but not the highest, if large counts vary little and small ones much.
     """
-
-    def on_grid(cases: Cases) -> Array:
-        eta, _ = cases.predictor(Poisson(family.link), poisson.parameters)
-        shapes = {"shape": np.exp(_LOG_SHAPES)[:, None]}
-        densities = family.log_density(cases.response, eta, shapes, np)
-        return weighted(cases.response, densities).sum(axis=1)
-
-    values = _in_memory(overview.sample)(on_grid, operator.add)
+    far, sample = np.append(at_limit, _FAR), in_memory(*overview.sample)
+    candidates, values = on_grid(sample, model, overview, far, model.predictors[-1])
     rises = np.diff(values, prepend=-np.inf) > 0
-    peaks = list(_LOG_SHAPES[:-1][rises[:-1] & ~rises[1:]])
-    if poisson.summary.excess > 1e-9 * overview.pooled.weights.sum():
-        first = np.log(poisson.summary.mean_squares / poisson.summary.excess)
-        if all(abs(first - peak) > 3 for peak in peaks):
-            peaks.append(first)
+    peaks = list(candidates[:-1][rises[:-1] & ~rises[1:]])
+    if not peaks and sweep(partial(measure, model, far, False, False), added)[0].score[-1] < 0:
+        return [far]
     return peaks
 
 
 @one_blas_thread()
-def fit_generalised(
-    sweep: Sweep[Cases], family: Discrete, has_intercept: bool = True
-) -> Generalised | Separation:
-    """The null model has the offset, the fitted shape and, if `has_intercept`, a constant."""
-    found = maximise(sweep, family)
-    if isinstance(found, Separation):
-        return found
-    family, overview, (parameters, summary, converged) = found
-    own = family.own_at(parameters[len(overview.reach) :], np)
-    root = inverse_root(summary.information).T
-    return Generalised(
-        family=family,
-        parameters=parameters,
-        root=root,
-        log_likelihood=float(summary.log_likelihood),
-        deviance=max(2 * float(summary.saturated - summary.kernel), 0),
-        null_deviance=2
-        * float(summary.saturated - _null_kernel(sweep, family, overview, own, has_intercept)),
-        pearson=float(summary.pearson),
-        converged=converged and bool(np.isfinite(root).all()),
-    )
-
-
-@dataclass(frozen=True)
-class _KnownShape(NegativeBinomial):
-    """A negative binomial with no parameter of its own to fit."""
-
-    shape: float
-
-    def own_at(self, free: Numeric, xp: Namespace) -> Own:
-        return {"shape": self.shape}
-
-
-def _null_kernel(
-    sweep: Sweep[Cases], family: Discrete, overview: Overview, own: Own, has_intercept: bool
+def null_deviance(
+    sweep: Sweep[Rows], fit: Maximum, overview: Overview, has_intercept: bool
 ) -> float:
-    width = 1 if has_intercept and family.outcome != "ordered" else 0
+    """Of the model with the offset, any constant or thresholds, and other parameters as fitted."""
+    full, is_rating = fit.model, fit.model.family.outcome == "ordered"
+    width = 1 if has_intercept and not is_rating else 0
+    categories = full.predictors[-1].size + 1
+    model = Model.of(full.family, full.widths | {MAIN: width}, categories=categories)
 
-    def bare(cases: Cases) -> Cases:
-        return cases._replace(x=np.ones((width, len(cases.response.y))))
+    def bare(rows: Rows) -> Rows:
+        return rows._replace(x=np.vstack([np.ones((width, len(rows.y))), rows.x[full.main.size :]]))
 
-    def every_row(summarise: Callable[[Cases], T], merge: Callable[[T, T], T]) -> T:
-        return sweep(lambda cases: summarise(bare(cases)), merge)
+    def every_row(summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+        return sweep(lambda rows: summarise(bare(rows)), merge)
 
-    if overview.has_offset:
-        few = _in_memory([bare(cases) for cases in overview.sample])
-        rows = few if overview.stride == 1 else every_row
-    else:
-        rows = few = _in_memory([bare(Cases(np.empty(0), overview.pooled))])
-    simple = Poisson(family.link) if isinstance(family, NegativeBinomial) else family
-    start = _first_parameters(few, simple, overview.pooled)
-    if isinstance(family, NegativeBinomial):
-        family = _KnownShape(family.link, own["shape"])
-    ascent = ascend(rows, family, overview._replace(reach=np.ones(width)), start)
-    return cast(Ascent, ascent).summary.kernel
+    passes: Sweep[Rows] = every_row
+    sample = tuple(map(bare, overview.sample))
+    if overview.pooled and not overview.has_offset and len(full.widths) == 1:
+        y, trials, weights = overview.pooled
+        sample = (Rows(np.ones((width, len(y))), y, weights, trials=trials),)
+        passes = in_memory(*sample)
+    overview = overview._replace(sample=sample, has_dispersion=False)
+
+    start = starting_values(in_memory(*sample), model, overview)
+    free = model.size if is_rating else width
+    start[free:] = fit.coefficients[full.size - model.size + free :]
+    deviance = _Deviance(passes, model, overview, natural_units(model, overview, start)[:free])
+    optimum = minimise(deviance, deviance.at(start))
+    return 2 * float(fit.totals.saturated - deviance.finished(optimum).totals.kernel)

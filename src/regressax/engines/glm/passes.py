@@ -1,16 +1,15 @@
-"""What a pass over the rows finds for a generalised linear model. Each summary merges."""
+"""What a pass over the rows finds for a model without group effects. Each summary merges."""
 
 import functools
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.families.base import Own
-from regressax.families.discrete import Discrete, Slopes
-
-from .cases import Cases, bordered, joined, own_slopes_of, slopes_of, squares, weighted
+from regressax.families import Family, Response
+from regressax.model.model import Etas, Model, up_to_second, weighted_products
+from regressax.model.rows import Rows
 
 SAMPLE_ROWS = 2**16
 _SAMPLE_CELLS = 2**22
@@ -21,153 +20,136 @@ class Overview(NamedTuple):
     """The first pass."""
 
     rows: int
-    reach: Array
-    """The largest size of each column."""
     has_offset: bool
-    pooled: Any
-    sample: tuple[Cases, ...]
-    """Every `stride`th row, on which to come near the estimates cheaply."""
+    has_dispersion: bool
+    pooled: Response | None
+    sample: tuple[Rows, ...]
+    """One row in every `stride`, on which to come near the estimates cheaply."""
     stride: int
 
     @classmethod
-    def of(cls, family: Discrete, cases: Cases) -> "Overview":
-        reach = np.maximum(cases.x.max(axis=1, initial=0), -cases.x.min(axis=1, initial=0))
-        pooled, rows = family.pooled(cases.response), len(cases.response.y)
-        return cls(rows, reach, bool(np.any(cases.offset)), pooled, (cases,), 1)._thinned()
+    def of(cls, family: Family, rows: Rows) -> "Overview":
+        flags = bool(np.any(rows.offset)), has_dispersion(family, rows)
+        return cls(len(rows.y), *flags, family.pooled(rows.response), (rows,), 1)._thinned()
 
-    def merge(self, family: Discrete, other: "Overview") -> "Overview":
-        stride = max(self.stride, other.stride)
+    def merge(self, family: Family, other: "Overview") -> "Overview":
+        stride, pooled = max(self.stride, other.stride), None
+        if self.pooled and other.pooled:
+            pairs = zip(self.pooled, other.pooled, strict=True)
+            pooled = family.pooled(Response(*map(np.concatenate, pairs)))
         return Overview(
             self.rows + other.rows,
-            np.maximum(self.reach, other.reach),
             self.has_offset or other.has_offset,
-            family.pooled(joined(self.pooled, other.pooled)),
+            self.has_dispersion or other.has_dispersion,
+            pooled,
             self._sample_at(stride) + other._sample_at(stride),
             stride,
         )._thinned()
 
-    def _sample_at(self, stride: int) -> tuple[Cases, ...]:
+    def _sample_at(self, stride: int) -> tuple[Rows, ...]:
         """Rows are drawn at random, as a regular choice could follow the order of a design."""
         if stride == self.stride:
             return self.sample
-        generator, kept = np.random.default_rng(self.rows), []
-        for cases in self.sample:
-            chosen = generator.random(len(cases.response.y)) < self.stride / stride
-            kept.append(cases.part(np.flatnonzero(chosen)))
-        return tuple(kept)
+        generator, share = np.random.default_rng(self.rows), self.stride / stride
+        return tuple(
+            rows.part(np.flatnonzero(generator.random(len(rows.y)) < share)) for rows in self.sample
+        )
 
     def _thinned(self) -> "Overview":
-        most = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(self.reach), 1))
+        most = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(self.sample[0].x), 1))
         stride = 2 ** (self.rows // most).bit_length()
         return self._replace(sample=self._sample_at(stride), stride=stride)
 
 
-def first_equations(family: Discrete, cases: Cases) -> Array:
-    """[X'WX X'Wz] for a least-squares fit to the responses themselves, on the scale of the link."""
-    eta = family.first_guess(cases.response)
-    weight = slopes_of(family, cases.response, eta, {}, np).weight
-    return np.column_stack([squares(cases.x, weight), cases.x @ (weight * (eta - cases.offset))])
+def has_dispersion(family: Family, rows: Rows) -> bool:
+    """A single yes or no, or a rating, has the variance that its probabilities give it."""
+    return family.outcome == "numbers" or bool(np.any(rows.trials > 1))
+
+
+def pearson_residuals(model: Model, rows: Rows, etas: Etas) -> Array:
+    """With the rows' weights. They are NaN for a family that does not state its variance."""
+    family, own = model.family, model.own(etas)
+    residuals = rows.y - rows.trials * family.mean(etas[0], own)
+    variances = np.maximum(rows.trials * family.variance(etas[0], own), np.finfo(float).tiny)
+    return residuals * np.sqrt(rows.weights) / np.sqrt(variances)
+
+
+def expected_weight(model: Model, rows: Rows, etas: Etas) -> Array | None:
+    weight = model.family.expected_weight(rows.response, etas[0], model.own(etas), np)
+    return None if weight is None else rows.weighted(weight)
 
 
 class Totals(NamedTuple):
-    """The likelihood at some parameters, as sums over the rows."""
+    """The likelihood at some coefficients, as sums over the rows."""
 
     objective: float
-    """The log likelihood, less what no parameter changes."""
+    """The log likelihood, less what no coefficient changes."""
     magnitude: float
     """The sum of its terms' sizes, which sets its rounding."""
-    gradient: Array
+    score: Array
     information: Array
 
 
-class Summary(NamedTuple):
+class FinalTotals(NamedTuple):
     """What is needed only at the estimates."""
 
     log_likelihood: float
     kernel: float
     saturated: float
     pearson: float
-    excess: float
-    """For counts, the sum of (y - mu)^2 - y: twice the score for leaving Poisson's variance."""
-    mean_squares: float
-    """For counts, the sum of mu^2: twice the information for that."""
     information: Array
     """As R's errors take it."""
 
 
-def added(
-    first: tuple[Totals, Summary | None], second: tuple[Totals, Summary | None]
-) -> tuple[Totals, Summary | None]:
+Measured = tuple[Totals, FinalTotals | None]
+
+
+def added(first: Measured, second: Measured) -> Measured:
     totals = Totals(*map(operator.add, first[0], second[0]))
     if first[1] is None or second[1] is None:
         return totals, None
-    return totals, Summary(*map(operator.add, first[1], second[1]))
+    return totals, FinalTotals(*map(operator.add, first[1], second[1]))
 
 
 def measure(
-    family: Discrete, parameters: Array, in_full: bool, cases: Cases
-) -> tuple[Totals, Summary | None]:
+    model: Model, coefficients: Array, is_final: bool, with_pearson: bool, rows: Rows
+) -> Measured:
     """A block's totals, taken in tiles that stay in the processor's cache."""
-    size = max(_TILE_CELLS // max(len(parameters), 8), 4 * len(parameters))
-    starts = range(0, max(len(cases.response.y), 1), size)
-    tiles = (cases.part(slice(start, start + size)) for start in starts)
+
+    def of_tile(tile: Rows) -> Measured:
+        etas = model.etas(tile, coefficients)
+        kernel = model.kernel(tile, etas)
+        constant = model.constant(tile, etas) if is_final or model.family.parameters else 0
+        partials = model.partials(tile, etas, up_to_second(model.arguments))
+        totals = Totals(
+            kernel.sum() + (constant if model.family.parameters else 0),
+            np.abs(kernel).sum(),
+            model.score(tile, [partials[j,] for j in model.arguments]),
+            model.information(tile, partials),
+        )
+        if not is_final:
+            return totals, None
+        return totals, FinalTotals(
+            kernel.sum() + constant,
+            kernel.sum(),
+            np.sum(tile.weighted(model.family.saturated(tile.response, model.own(etas)))),
+            np.sum(pearson_residuals(model, tile, etas) ** 2) if with_pearson else np.nan,
+            _as_r_has_it(model, tile, etas, totals.information),
+        )
+
+    size = max(_TILE_CELLS // max(model.size, 8), 4 * model.size)
+    starts = range(0, max(len(rows.y), 1), size)
     with np.errstate(all="ignore"):
-        return functools.reduce(added, (_tile(family, parameters, in_full, t) for t in tiles))
+        tiles = (rows.part(slice(start, start + size)) for start in starts)
+        return functools.reduce(added, map(of_tile, tiles))
 
 
-def _tile(
-    family: Discrete, parameters: Array, in_full: bool, cases: Cases
-) -> tuple[Totals, Summary | None]:
-    x = cases.x
-    response = cases.response
-    eta, own = cases.predictor(family, parameters)
-    kernel = weighted(response, family.kernel(response, eta, own, np))
-    slopes = slopes_of(family, response, eta, own, np)
-    gradient = np.dot(x, slopes.score)
-    information = squares(x, slopes.weight)
-    terms = kernel
-    if len(parameters) > len(x):
-        own_slopes = own_slopes_of(family, response, eta, own, np)
-        gradient = np.concatenate([gradient, own_slopes.of_density.sum(axis=1)])
-        corner = family.own_information(response, eta, own)
-        information = bordered(information, -x @ own_slopes.of_score.T, corner)
-        terms = kernel + weighted(response, family.constant(response, own, np))
-    totals = Totals(terms.sum(), np.abs(kernel).sum(), gradient, information)
-    if not in_full:
-        return totals, None
-    return totals, _summary(family, cases, eta, own, kernel, slopes, information)
-
-
-def _summary(
-    family: Discrete,
-    cases: Cases,
-    eta: Array,
-    own: Own,
-    kernel: Array,
-    slopes: Slopes,
-    information: Array,
-) -> Summary:
-    response, p = cases.response, len(cases.x)
-
-    def total(values: Array) -> float:
-        return float(np.sum(weighted(response, values)))
-
-    weight = slopes.weight
-    if (expected := family.expected_weight(response, eta, own, np)) is not None:
-        weight = weighted(response, expected)
-        unrelated = np.zeros_like(information[:p, p:])
-        information = bordered(squares(cases.x, weight), unrelated, information[p:, p:])
-    if family.outcome == "ordered":
-        pearson = total(np.expm1(-kernel / response.weights))
-    else:
-        pearson = np.sum(slopes.score**2 / weight, where=weight > 0)
-    excess = mean_squares = 0.0
-    if family.outcome == "numbers":
-        mean = family.mean(eta, own)
-        excess = total((response.y - mean) ** 2 - response.y)
-        mean_squares = total(mean**2)
-    log_likelihood = kernel.sum() + total(family.constant(response, own, np))
-    saturated = total(family.saturated(response, own))
-    return Summary(
-        log_likelihood, kernel.sum(), saturated, pearson, excess, mean_squares, information
-    )
+def _as_r_has_it(model: Model, rows: Rows, etas: Etas, observed: Array) -> Array:
+    """`glm` and `glm.nb` take the expected information. With more formulas, glmmTMB does not."""
+    if len(model.widths) > 1 or (weight := expected_weight(model, rows, etas)) is None:
+        return observed
+    main, x = model.main.coefficients, model.main.columns(rows)
+    information = observed.copy()
+    information[main] = information[:, main] = 0
+    information[main, main] = weighted_products(x, weight, x)
+    return information

@@ -1,215 +1,188 @@
-"""Fit a generalised mixed model by Laplace's approximation. Its rows are in memory."""
+"""Fit a mixed model of any family by maximum likelihood. Its rows are in memory."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.engines.glm.cases import Cases, working
-from regressax.engines.glm.fit import maximise
-from regressax.engines.glm.separation import Separation
 from regressax.engines.newton import Optimum, approach, minimise
-from regressax.engines.penalised.algebra import block_diagonal, inverse_root
-from regressax.engines.penalised.basis import Spread, find_bases, in_working_columns
 from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.groups import Groups
-from regressax.engines.penalised.identify import (
-    check_counts,
-    check_moments,
-    find_moments,
-    first_root,
-    level_errors,
-)
-from regressax.engines.penalised.layout import Arrangement, Gram, arrange
-from regressax.engines.penalised.products import Sums, Tally, cells, sum_products
 from regressax.engines.penalised.search import best_optimum
-from regressax.engines.penalised.system import sparse_rows
-from regressax.families.discrete import Discrete
-from regressax.families.negbinomial import NegativeBinomial
-from regressax.families.poisson import Poisson
-from regressax.model.rows import GroupingFactor, Refusal, Rows, in_memory
+from regressax.engines.separation import Separation
+from regressax.model.model import Model
+from regressax.model.rows import Refusal, Rows
 from regressax.threads import one_blas_thread
 
-from .criterion import Linearised, Model, parameter_root
-from .objective import Laplace, Point, find_mode, fixed_products
+from . import accuracy
+from .criterion import border, coefficient_root
+from .objective import LaplaceState, MarginalLikelihood
+from .problem import LaplaceStart, near_limit, prepare
+from .quadrature import MAX_NODES
 
-_WIDEST_START = 1.5
 _DWARFS_THE_NOISE = 30
+_CLOSE = 0.18
+"""In standard errors. Laplace's optimum is kept if it is measured to be this near the exact one."""
+_SETTLED = 0.02
+"""Once quadrature is needed, points are added until more would move no estimate by this much."""
+_FAR, _LEFT_OVER = 0.5, 0.12
+"""Several factors can be integrated one by one if Laplace's optimum is not far off, or if little
+of its error is shared between them."""
 
 
-class GeneralisedMixed(NamedTuple):
-    family: Discrete
-    """The family as fitted: Poisson, where a negative binomial has reached that limit."""
-    parameters: Array
-    """The coefficients, then any thresholds or the log of the shape."""
-    root: Array
-    """root @ root' is their covariance, which allows for that of the effects being estimated."""
-    log_likelihood: float
+class LaplaceFit(NamedTuple):
+    state: LaplaceState
+    """At the optimum. Its model is the limit of the one asked for, where that fits best."""
+    hessian: Array
     groups: Groups
-    """Its `x` has a row for each parameter, with zeros for the family's own."""
+    """Its `shifts` have a column for each coefficient."""
+    points: int
+    """Of the finest rule that was used."""
     converged: bool
 
+    @property
+    def model(self) -> Model:
+        return self.state.objective.problem.model
 
-class Crossing(NamedTuple):
-    """The rows' levels and pairs of levels, which stay put while their weights change."""
+    @property
+    def coefficients(self) -> Array:
+        return self.state.mode.trial.coefficients
 
-    factors: Sequence[GroupingFactor]
-    rows: Rows
-    cells: list[tuple[Array, Array]]
-    arrangement: Arrangement
+    @property
+    def log_likelihood(self) -> float:
+        return -self.state.criterion / 2
 
-    def sums(self, weight: Array) -> tuple[tuple[Array, ...], tuple[Tally, ...]]:
-        codes, z = self.rows.codes, self.rows.z
-        scaled = [columns * weight for columns in z]
-        own = [
-            sum_products(codes[i], f.levels, scaled[i], z[i]) for i, f in enumerate(self.factors)
-        ]
-        pairs = zip(combinations(range(len(z)), 2), self.cells, strict=True)
-        crossed = [
-            Tally(keys, sum_products(places, len(keys), scaled[i], z[j]))
-            for (i, j), (keys, places) in pairs
-        ]
-        return tuple(own), tuple(crossed)
-
-    def gram(self, weight: Array) -> Gram:
-        own, crossed = self.sums(weight)
-        return self.arrangement.gram(own, [tally.sums for tally in crossed])
+    @property
+    def root(self) -> Array:
+        """root @ root' is the coefficients' covariance, allowing for that of the effects."""
+        return _root(self.state, self.hessian)
 
 
-class Prepared(NamedTuple):
-    spread: Spread
-    bases: tuple[Array, ...]
-    crossing: Crossing
-    model: Model
-    start: RelativeCovariance
-    parameters: Array
-    """Those of the model without group effects."""
+def _root(state: LaplaceState, hessian: Array) -> Array:
+    return state.objective.units[:, None] * coefficient_root(hessian, len(state.directions))
 
 
-def _check_variation(
-    family: Discrete, cases: Cases, factors: Sequence[GroupingFactor], rows: Rows
-) -> Refusal | None:
-    """If each level's rows are all at one end of the scale, no variance is large enough."""
-    above, below = family.limits(cases.response)
-    if family.outcome == "ordered":
-        below = rows.y < rows.y.max()
-    for index, (factor, codes, z) in enumerate(zip(factors, rows.codes, rows.z, strict=True)):
-        ups, downs = (np.bincount(codes, side, factor.levels) for side in (above, below))
-        if not (ups * downs).any() and (np.ptp(z, axis=1) == 0).any():
-            return Refusal("constant", index)
-    return None
+@one_blas_thread()
+def fit_laplace(
+    rows: Rows, model: Model, points: int | None = None
+) -> LaplaceFit | Refusal | Separation:
+    """With this many `points` of quadrature for each effect, or by default as many as it takes."""
+    start = prepare(rows, model)
+    if not isinstance(start, LaplaceStart):
+        return start
+    with np.errstate(all="ignore"):
+        optimum = _or_at_limit(_by_laplace(start))
+        groups = _groups(start, optimum.point)
+        widest = int(groups.mean_variances.argmax())
+        if _is_separated(optimum.point, groups):
+            return Refusal("separated", widest)
+        found = _as_needed(optimum, widest) if points is None else _as_asked(optimum, points)
+        if isinstance(found, Refusal):
+            return found
+        final, used = found
+        if final is not optimum:
+            groups = _groups(start, final.point)
+        is_finite = np.isfinite(_root(final.point, final.hessian).sum() + final.point.criterion)
+    return LaplaceFit(final.point, final.hessian, groups, used, final.converged and bool(is_finite))
 
 
-def prepare(
-    cases: Cases,
-    codes: Sequence[Array],
-    z: Sequence[Array],
-    factors: Sequence[GroupingFactor],
-    family: Discrete,
-) -> Prepared | Refusal | Separation:
-    rows = Rows(cases.x, cases.response.y, 1.0, [np.asarray(c, np.intp) for c in codes], z)
-    spread = Spread.of(rows)
-    bases = find_bases(spread, factors)
-    if isinstance(bases, Refusal):
-        return bases
-    # One row cannot tell its own effect from the noise behind a single yes, no or rating.
-    is_single = bool(np.max(cases.response.trials) <= 1)
-    has_residual = family.latent_variance() is not None and is_single
-    if refusal := check_counts(factors, list(map(np.bincount, rows.codes)), has_residual):
-        return refusal
-    found = maximise(in_memory(cases), family)
-    if isinstance(found, Separation):
-        return found
-
-    plain, _, (parameters, *_) = found
-    rows = in_working_columns(rows, bases)
-    linear = working(plain, parameters, cases)
-    constant = np.ones((1 if family.outcome == "ordered" else 0, spread.rows))
-    border = np.vstack([cases.x, constant, linear.residuals])
-    rows = rows._replace(weights=np.maximum(linear.weights, 1e-12))
-    products = Sums.of(factors, rows, border).products(factors)
-    moments = find_moments(factors, products, spread.rows)
-    refusal = check_moments(factors, moments, has_residual)
-    if refusal := refusal or _check_variation(family, cases, factors, rows):
-        return refusal
-    arrangement = arrange(factors, products.crossed)
-    if isinstance(arrangement, Refusal):
-        return arrangement
-
-    layout, errors = arrangement.layout, level_errors(products.own)
-    crossing = Crossing(factors, rows, cells(factors, rows.codes), arrangement)
-    slots = [slot[levels] for slot, levels in zip(arrangement.slots, rows.codes, strict=True)]
-    design = sparse_rows(layout, slots, rows.z)
-    model = Model(family, cases, layout, slots, rows.z, design, design.T.tocsr(), crossing.gram)
-    start = RelativeCovariance.of(
-        layout.blocks, first_root(layout.blocks, moments, errors, 1.0), errors
-    )
-    start = start._replace(lengths=np.minimum(start.lengths, _WIDEST_START))
-    if plain is not family:
-        parameters = np.append(parameters, np.log(10 * cases.response.y.mean()))
-    return Prepared(spread, bases, crossing, model, start, parameters)
+def _by_laplace(start: LaplaceStart) -> Optimum[LaplaceState]:
+    objective = MarginalLikelihood(start.crossing.problem, start.units)
+    return _from_afar(objective, start.covariance, start.coefficients)
 
 
-def _optimise(
-    model: Model, start: RelativeCovariance, parameters: Array
-) -> tuple[Laplace, Optimum[Point]]:
-    x = model.cases.x
-    own = np.eye(len(parameters) - len(x))
-    objective = Laplace(model, block_diagonal([inverse_root(x @ x.T / x.shape[1]).T, own]))
-    nothing = np.zeros((model.layout.size, 1))
-    value, mode = find_mode(model, start.root, parameters, nothing, nothing)
-    near = approach(objective, Point(value, start, mode), 1.0)
-    first = minimise(objective, objective.refined(near))
+def _from_afar(
+    objective: MarginalLikelihood, covariance: RelativeCovariance, coefficients: Array
+) -> Optimum[LaplaceState]:
+    near = _close_in(approach(objective, objective.first(covariance, coefficients), 1.0))
+    first = minimise(objective, objective.at(near.covariance, near))
     # No far starts: with binary rows the approximation has false optima at absurd variances.
-    return objective, best_optimum(objective, model.layout, first, uneven=0.0)
+    return best_optimum(objective, objective.problem.layout, first, uneven=0.0)
 
 
-def _is_separated(model: Model, mode: Linearised, groups: Groups) -> bool:
+def _close_in(point: LaplaceState) -> LaplaceState:
+    """The cheap Hessian leaves out how the rows' curvatures move, so secants correct it."""
+    held, point = point.objective.held_at(point)
+    return approach(held, point, held.rounding(point).tolerance / 10, secants=True)
+
+
+def _or_at_limit(optimum: Optimum[LaplaceState]) -> Optimum[LaplaceState]:
+    """The fit of the family's limit, if the search ran far towards it and it is as good."""
+    point, objective = optimum.point, optimum.point.objective
+    problem, coefficients = objective.problem, point.mode.trial.coefficients
+    if (limit := problem.model.limit) is None or coefficients[-1] < near_limit(problem.rows):
+        return optimum
+    simple = MarginalLikelihood(problem._replace(model=limit), objective.units[:-1])
+    rival = _from_afar(simple, point.covariance, coefficients[:-1])
+    slack = objective.rounding(point).noise + 1e-8
+    return rival if rival.point.criterion <= point.criterion + slack else optimum
+
+
+def _by_quadrature(point: LaplaceState, points: Sequence[int]) -> Optimum[LaplaceState]:
+    """A rule lies along the covariance's axes, so each search keeps those that it began with."""
+
+    def begun_at(point: LaplaceState) -> LaplaceState:
+        rules = accuracy.rules_at(point, points)
+        objective = replace(point.objective, rules=rules, axes=point.covariance)
+        return objective.at(point.covariance, point)
+
+    point = begun_at(point)
+    point = begun_at(approach(point.objective, point, 1e-3, secants=True))
+    point = _close_in(point)
+    first = minimise(point.objective, point)
+    return best_optimum(point.objective, point.objective.problem.layout, first, uneven=0.0)
+
+
+def _as_asked(
+    optimum: Optimum[LaplaceState], points: int
+) -> tuple[Optimum[LaplaceState], int] | Refusal:
+    if points == 1:
+        return optimum, 1
+    factors = optimum.point.objective.problem.model.factors
+    for index, factor in enumerate(factors):
+        if points**factor.width > MAX_NODES:
+            return Refusal("too_many_nodes", index, effects=factor.width)
+    return _by_quadrature(optimum.point, [points] * len(factors)), points
+
+
+def _as_needed(
+    optimum: Optimum[LaplaceState], widest: int
+) -> tuple[Optimum[LaplaceState], int] | Refusal:
+    """Add points until the estimates stay put. A refusal names the factor that is `widest`."""
+    points = [1] * len(optimum.point.objective.problem.model.factors)
+    while optimum.converged:
+        finer = list(map(accuracy.finer, points, accuracy.dimensions(optimum.point)))
+        shift = accuracy.shift(optimum, finer) if finer != points else 0
+        is_laplace = max(points) == 1
+        if shift < (_CLOSE if is_laplace else _SETTLED):
+            break
+        is_far = is_laplace and len(points) > 1 and shift > _FAR
+        if is_far and shift * accuracy.overlap(optimum.point) > _LEFT_OVER:
+            return Refusal("inexact", widest)
+        points = finer
+        optimum = _by_quadrature(optimum.point, points)
+    return optimum, max(points)
+
+
+def _groups(start: LaplaceStart, state: LaplaceState) -> Groups:
+    crossing, mode = start.crossing, state.mode
+    problem, arrangement = state.objective.problem, crossing.arrangement
+    modes = arrangement.unstacked(mode.trial.effects[:, 0])
+    shifts = arrangement.unstacked(mode.system.solve(border(problem, state.partials))[1])
+    own, crossed = crossing.sums(mode.partials)
+    factors, covariance = problem.model.factors, state.covariance
+    return Groups.of(factors, start.spread, start.bases, own, crossed, covariance, modes, shifts, 1)
+
+
+def _is_separated(state: LaplaceState, groups: Groups) -> bool:
     """Whether the effects call every row right, with a variance that makes the noise negligible.
 
     The true likelihood is all but flat out there, and any optimum is the approximation's own.
     """
-    noise, response = model.family.latent_variance(), model.cases.response
+    problem = state.objective.problem
+    noise = problem.model.family.latent_variance()
     if noise is None or groups.mean_variances.sum() < _DWARFS_THE_NOISE * noise:
         return False
-    return bool((mode.trial.kernel >= np.log(0.5) * response.weights).all())
-
-
-@one_blas_thread()
-def fit_mixed(
-    cases: Cases,
-    codes: Sequence[Array],
-    z: Sequence[Array],
-    factors: Sequence[GroupingFactor],
-    family: Discrete,
-) -> GeneralisedMixed | Refusal | Separation:
-    """`codes` and `z` have an entry for each factor, as in `Rows`."""
-    prepared = prepare(cases, codes, z, factors, family)
-    if not isinstance(prepared, Prepared):
-        return prepared
-    spread, bases, crossing, model, start, parameters = prepared
-    with np.errstate(all="ignore"):
-        objective, optimum = _optimise(model, start, parameters)
-        point = optimum.point
-        parameters = point.mode.trial.parameters
-        if isinstance(family, NegativeBinomial) and parameters[-1] > np.log(cases.response.y.max()):
-            simple = model._replace(family=Poisson(family.link))
-            limit = _optimise(simple, point.covariance, parameters[:-1])
-            if limit[1].point.criterion <= point.criterion + objective.rounding(point).noise + 1e-8:
-                objective, optimum = limit
-
-    (value, covariance, mode), model = optimum.point, objective.model
-    arrangement, k = crossing.arrangement, len(optimum.hessian) - len(objective.units)
-    root = objective.units @ parameter_root(optimum.hessian, k)
-    modes = arrangement.unstacked(mode.trial.effects[:, 0])
-    shifts = arrangement.unstacked(mode.system.solve(fixed_products(model, mode)[0])[1])
-    own, crossed = crossing.sums(mode.slopes.weight)
-    groups = Groups.of(factors, spread, bases, own, crossed, covariance, modes, shifts, 1.0)
-    if _is_separated(model, mode, groups):
-        return Refusal("separated", int(groups.mean_variances.argmax()))
-    converged = optimum.converged and bool(np.isfinite(root).all() and np.isfinite(value))
-    return GeneralisedMixed(
-        model.family, mode.trial.parameters, root, -value / 2, groups, converged
-    )
+    return bool((state.mode.trial.kernel >= np.log(0.5) * problem.rows.weights).all())

@@ -1,130 +1,152 @@
-"""Laplace's criterion as Newton's method takes it: the modes, and steps in all the parameters."""
+"""The marginal likelihood as Newton's method takes it, with steps in all the parameters at once."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import product
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.engines.glm.cases import bordered, own_slopes_of, squares
-from regressax.engines.newton import Rounding, newton_step
+from regressax.engines.newton import Rounding
 from regressax.engines.penalised.covariance import RelativeCovariance, chain_rule, each_change
 from regressax.engines.penalised.system import eliminate
+from regressax.families import Partials
 
-from .criterion import Linearised, Model, attempt, criterion, gradient, linearise, mode_scores
+from . import criterion
+from .criterion import MODE_TOLERANCE, LaplaceProblem, Linearised
+from .quadrature import Correction, QuadratureRule, correction
 
 _EPSILON = float(np.finfo(float).eps)
-_MODE_STEPS = 100
-_MODE_TOLERANCE = 1e-11
-_HALVINGS = 30
-_SECANT_STEPS = 40
 
 
-class Point(NamedTuple):
-    criterion: float
+@dataclass(frozen=True, eq=False)
+class LaplaceState:
+    """The mode at some parameters, and what follows from it when it is asked for."""
+
+    objective: "MarginalLikelihood"
     covariance: RelativeCovariance
+    laplace: float
     mode: Linearised
 
+    @cached_property
+    def partials(self) -> Partials:
+        return criterion.gradient_partials(self.objective.problem, self.mode)
 
-class Slope(NamedTuple):
-    gradient: Array
-    information: Array
+    @cached_property
+    def correction(self) -> Correction | None:
+        problem, rules = self.objective.problem, self.objective.rules
+        if not rules or np.isnan(self.laplace):
+            return None
+        parts = (correction(problem, self.mode, self.partials, rule) for rule in rules)
+        return reduce(Correction.plus, parts)
 
+    @property
+    def criterion(self) -> float:
+        return self.laplace + (self.correction.value if self.correction else 0)
 
-def find_mode(
-    model: Model, root: Array, parameters: Array, spherical: Array, effects: Array
-) -> tuple[float, Linearised]:
-    """The criterion, or NaN if the mode was not found. The penalised deviance is convex."""
-    trial, last = attempt(model, root, parameters, spherical, effects), np.inf
-    for _ in range(_MODE_STEPS):
-        mode = linearise(model, trial)
-        size = np.abs(mode.spherical_step).max()
-        if not np.isfinite(size + trial.deviance):
-            break
-        if size < _MODE_TOLERANCE or last / 2 < size < 1e-6:
-            return float(criterion(model, mode)), mode
-        ceiling = trial.deviance + 100 * _EPSILON * np.abs(trial.kernel).sum() + 1e-10
-        last = size
-        for share in 0.5 ** np.arange(_HALVINGS):
-            spherical = mode.trial.spherical + share * mode.spherical_step
-            effects = mode.trial.effects + share * mode.effects_step
-            trial = attempt(model, root, parameters, spherical, effects)
-            if trial.deviance <= ceiling:
-                break
-        else:
-            break
-    return np.nan, mode
+    @cached_property
+    def directions(self) -> Array:
+        axes = self.objective.axes or self.covariance
+        return axes.directions(self.objective.problem.layout.blocks)
 
+    @cached_property
+    def _chained(self) -> tuple[Array, Array]:
+        """The gradient, and the part of the Hessian that comes from S being a square."""
+        further = self.correction
+        in_covariance, in_coefficients = criterion.gradient(
+            self.objective.problem, self.mode, self.partials, further and list(further.in_etas)
+        )
+        in_root, bending = chain_rule(self.directions, self.mode.trial.root, in_covariance)
+        if further:
+            in_root = in_root + np.tensordot(self.directions, further.in_root)
+        return np.concatenate([in_root, in_coefficients * self.objective.units]), bending
 
-def fixed_products(model: Model, mode: Linearised) -> tuple[Array, Array]:
-    """The information of the parameters with the effects, and with each other."""
-    (trial, slopes, *_), (x, response, _) = mode, model.cases
-    own = own_slopes_of(model.family, response, trial.eta, trial.own, np).of_score
-    corner = model.family.own_information(response, trial.eta, trial.own)
-    border = model.transposed @ np.vstack([x * slopes.weight, -own]).T
-    return border, bordered(squares(x, slopes.weight), -x @ own.T, corner)
+    @property
+    def gradient(self) -> Array:
+        return self._chained[0]
 
-
-class Laplace(NamedTuple):
-    """A step holds the parameters of the covariance, then the others in their `units`."""
-
-    model: Model
-    units: Array
-    """(parameters, parameters): changes that move `eta` by about 1."""
-
-    def _from(self, near: Linearised, root: Array, parameters: Array) -> tuple[float, Linearised]:
-        """Seek the mode from where the linear approximation at `near` puts it."""
-        model, old, x = self.model, near.trial, self.model.cases.x
-        shift = (parameters - old.parameters)[: len(x)] @ x
-        scores = model.transposed @ (near.slopes.score - near.slopes.weight * shift)
-        system = eliminate(model.layout, near.system.gram, root)
-        start = system.solve(scores[:, None] + system.gram.times(old.effects))
-        return find_mode(model, root, parameters, *start)
-
-    def at(self, covariance: RelativeCovariance, near: Point) -> Point:
-        value, mode = self._from(near.mode, covariance.root, near.mode.trial.parameters)
-        return Point(value, covariance, mode)
-
-    def moved(self, point: Point, step: Array) -> Point:
-        k = len(step) - len(self.units)
-        covariance = point.covariance.moved(self.model.layout.blocks, step[:k])
-        parameters = point.mode.trial.parameters + self.units @ step[k:]
-        value, mode = self._from(point.mode, covariance.root, parameters)
-        return Point(value, covariance, mode)
-
-    def _along(self, directions: Array, near: Linearised, step: Array) -> tuple[float, Linearised]:
-        """A step that keeps the axes, so that gradients before and after can be compared."""
-        k = len(directions)
-        root = near.trial.root + np.tensordot(step[:k], directions, 1)
-        return self._from(near, root, near.trial.parameters + self.units @ step[k:])
-
-    def _gradient(self, directions: Array, mode: Linearised) -> tuple[Array, Array]:
-        """With the part of the Hessian that comes from the covariance being a square."""
-        in_covariance, in_parameters = gradient(self.model, mode)
-        in_root, bending = chain_rule(directions, mode.trial.root, in_covariance)
-        return np.concatenate([in_root, in_parameters @ self.units]), bending
-
-    def slope(self, point: Point) -> Slope:
-        """The information is the average information of the linear model that W defines."""
-        model, mode, system = self.model, point.mode, point.mode.system
-        directions = point.covariance.directions(model.layout.blocks)
-        slopes, bending = self._gradient(directions, mode)
-        border, corner = fixed_products(model, mode)
+    @cached_property
+    def information(self) -> Array:
+        """The average information of the linear model that the rows' curvatures define."""
+        problem, units, mode = self.objective.problem, self.objective.units, self.mode
+        model, system = problem.model, mode.system
+        second = product(model.arguments, model.arguments)
+        corner = model.information(
+            problem.rows, model.partials(problem.rows, mode.trial.etas, second)
+        )
+        border = criterion.border(problem, self.partials)
         shifts = system.solve(border)[1]
-        fixed = self.units.T @ (corner - border.T @ shifts) @ self.units
-        scores = (model.transposed @ mode_scores(model, mode))[:, None]
-        moved = each_change(model.layout, point.covariance.changes(directions), scores)
-        shared = moved[:, 0].T @ (border - system.gram.times(shifts)) @ self.units
+        fixed = (corner - border.T @ shifts) * np.outer(units, units)
         if not np.isfinite(fixed).all():
-            return Slope(slopes, np.full((len(slopes), len(slopes)), np.nan))
-        spread = system.precision_form(moved) + shared @ np.linalg.pinv(fixed) @ shared.T + bending
-        return Slope(slopes, bordered(spread, 2 * shared, 2 * fixed))
+            return np.full((len(self.gradient),) * 2, np.nan)
 
-    def hessian(self, point: Point, slope: Slope) -> Array:
+        scores = problem.gathered(criterion.mode_scores(problem, mode, self.partials))
+        half = self.directions @ mode.trial.root.T
+        moved = each_change(problem.layout, half + half.mT, scores[:, None])
+        shared = moved[:, 0].T @ (border - system.gram.times(shifts)) * units
+        spread = system.precision_form(moved) + shared @ np.linalg.pinv(fixed) @ shared.T
+        return np.block([[spread + self._chained[1], 2 * shared], [2 * shared.T, 2 * fixed]])
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalLikelihood:
+    """A step holds the parameters of the covariance, then the coefficients in their `units`."""
+
+    problem: LaplaceProblem
+    units: Array
+    rules: tuple[QuadratureRule, ...] = ()
+    """With none, this is Laplace's approximation."""
+    axes: RelativeCovariance | None = None
+    """If given, steps keep these axes, so that gradients before and after can be compared."""
+
+    def first(self, covariance: RelativeCovariance, coefficients: Array) -> LaplaceState:
+        nothing = np.zeros((self.problem.layout.size, 1))
+        found = criterion.find_mode(self.problem, covariance.root, coefficients, nothing, nothing)
+        return LaplaceState(self, covariance, *found)
+
+    def held_at(self, point: LaplaceState) -> tuple["MarginalLikelihood", LaplaceState]:
+        """With the axes of this point kept from now on."""
+        held = replace(self, axes=point.covariance)
+        if np.array_equal(point.mode.trial.root, point.covariance.root):
+            return held, replace(point, objective=held)
+        return held, held.at(point.covariance, point)
+
+    def at(self, covariance: RelativeCovariance, near: LaplaceState) -> LaplaceState:
+        found = self._from(near.mode, covariance.root, near.mode.trial.coefficients)
+        return LaplaceState(self, covariance, *found)
+
+    def moved(self, point: LaplaceState, step: Array) -> LaplaceState:
+        k, trial = len(point.directions), point.mode.trial
+        root = trial.root + np.tensordot(step[:k], point.directions, 1)
+        covariance = RelativeCovariance.of(
+            self.problem.layout.blocks, root, point.covariance.errors
+        )
+        coefficients = trial.coefficients + self.units * step[k:]
+        found = self._from(point.mode, root if self.axes else covariance.root, coefficients)
+        return LaplaceState(self, covariance, *found)
+
+    def _from(self, near: Linearised, root: Array, coefficients: Array) -> tuple[float, Linearised]:
+        """Seek the mode from where the linear approximation at `near` puts it."""
+        problem, model, old = self.problem, self.problem.model, near.trial
+        change = coefficients - old.coefficients
+        shifts = {k: model.predictors[k].eta(problem.rows, change) for k in model.grouped}
+        scores = {
+            j: near.partials[j,] + sum(near.partials[j, k] * shifts[k] for k in shifts)
+            for j in model.grouped
+        }
+        system = eliminate(problem.layout, near.system.gram, root)
+        start = system.solve(problem.gathered(scores)[:, None] + system.gram.times(old.effects))
+        return criterion.find_mode(problem, root, coefficients, *map(np.nan_to_num, start))
+
+    def slope(self, point: LaplaceState) -> LaplaceState:
+        return point
+
+    def hessian(self, point: LaplaceState, slope: LaplaceState) -> Array:
         """By differences of the exact gradient: one-sided, unless its rounding needs long ones."""
-        directions = point.covariance.directions(self.model.layout.blocks)
+        held = replace(self, axes=self.axes or point.covariance)
 
         def at(step: Array) -> Array:
-            return self._gradient(directions, self._along(directions, point.mode, step)[1])[0]
+            return held.moved(point, step).gradient
 
         noise = _EPSILON * point.covariance.stretch**2
         steps = np.eye(len(slope.gradient))
@@ -135,37 +157,8 @@ class Laplace(NamedTuple):
             rows = np.array([at(size * step) - at(-size * step) for step in steps]) / (2 * size)
         return (rows + rows.T) / 2
 
-    def rounding(self, point: Point) -> Rounding:
+    def rounding(self, point: LaplaceState) -> Rounding:
         kernel = point.mode.trial.kernel
-        magnified = np.sqrt(self.model.layout.size) * point.covariance.stretch**2
-        in_effects = 4 * _EPSILON * (np.abs(kernel).sum() + magnified) + 10 * _MODE_TOLERANCE
+        magnified = np.sqrt(self.problem.layout.size) * point.covariance.stretch**2
+        in_effects = 4 * _EPSILON * (np.abs(kernel).sum() + magnified) + 10 * MODE_TOLERANCE
         return Rounding(4 * _EPSILON * len(kernel), in_effects)
-
-    def refined(self, point: Point) -> Point:
-        """Close in on a nearby optimum, correcting the information by secants (SR1).
-
-        The information leaves out how W moves, so by itself it would converge slowly.
-        """
-        blocks, rounding = self.model.layout.blocks, self.rounding(point)
-        directions = point.covariance.directions(blocks)
-        slopes, curvature = self.slope(point)
-        value, mode = point.criterion, point.mode
-        for _ in range(_SECANT_STEPS):
-            if not np.isfinite(curvature).all():
-                break
-            step = newton_step(slopes, curvature)
-            if step.is_small(rounding.tolerance / 10):
-                break
-            new_value, new_mode = self._along(directions, mode, step.change)
-            if not new_value < value + 1:
-                break
-            new_slopes = self._gradient(directions, new_mode)[0]
-            surprise = new_slopes - slopes - curvature @ step.change
-            if abs(surprise @ step.change) > 1e-6 * np.linalg.norm(surprise) * np.linalg.norm(
-                step.change
-            ):
-                curvature = curvature + np.outer(surprise, surprise) / (surprise @ step.change)
-            if new_value <= value + rounding.noise:
-                value, mode, slopes = new_value, new_mode, new_slopes
-        covariance = RelativeCovariance.of(blocks, mode.trial.root, point.covariance.errors)
-        return self.at(covariance, Point(value, covariance, mode))

@@ -152,7 +152,7 @@ class Groups:
             return loadings, np.zeros(0)
         for factor, levels, columns in zip(self.factors, codes, working, strict=True):
             for i, column in enumerate(columns):
-                loadings -= factor.shifts[levels, i].T * column
+                loadings[: factor.shifts.shape[2]] -= factor.shifts[levels, i].T * column
         arrangement, system = self._system
         slots = [slot[levels] for slot, levels in zip(arrangement.slots, codes, strict=True)]
         return loadings, self.sigma**2 * np.maximum(system.row_variances(slots, working), 0)

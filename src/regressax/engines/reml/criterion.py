@@ -8,6 +8,9 @@ and sigma are profiled out, which leaves, for df = n - p under REML and n under 
 Let H = Z'V^-1 [X y] L^-T, with last column h. A change E in the covariance changes the criterion by
 
     tr(E Q) - tr(H_X'E H_X) (REML only) - df h'E h.
+
+Where sigma is known to be 1, the criterion has rss in place of its term in df, and rss multiplies
+h'E h. The criterion is that of Bates, Maechler, Bolker and Walker (2015), sections 3.4 and 3.5.
 """
 
 from typing import NamedTuple
@@ -52,6 +55,7 @@ class RemlProblem(NamedTuple):
     rows: Numeric
     log_weights: Numeric
     reml: bool
+    sigma_is_known: bool = False
 
     @property
     def df(self) -> Numeric:
@@ -109,7 +113,10 @@ def evaluate(problem: RemlProblem, covariance: RelativeCovariance) -> RemlState:
     inverse = inverse_root(corner - shift.T @ (scores + left) + spherical.T @ spherical)
     xp, df = namespace(inverse), problem.df
     criterion = system.log_determinant() - problem.log_weights
-    criterion += df * (1 + xp.log(2 * np.pi / df) - 2 * xp.log(inverse[-1, -1]))
+    if problem.sigma_is_known:
+        criterion += df * np.log(2 * np.pi) + inverse[-1, -1] ** -2
+    else:
+        criterion += df * (1 + xp.log(2 * np.pi / df) - 2 * xp.log(inverse[-1, -1]))
     if problem.reml:
         criterion += log_determinant(inverse[:-1, :-1])
     return RemlState(criterion, covariance, system, effects, left @ inverse.T, inverse)
@@ -117,7 +124,8 @@ def evaluate(problem: RemlProblem, covariance: RelativeCovariance) -> RemlState:
 
 def differentiate(problem: RemlProblem, point: RemlState) -> RemlSlope:
     """Derivatives in the parameters of `RelativeCovariance.moved`."""
-    layout, df, covariance = problem.layout, problem.df, point.covariance
+    layout, covariance = problem.layout, point.covariance
+    df = point.rss if problem.sigma_is_known else problem.df
     fixed, last = point.scores[:, :-1], point.scores[:, -1:]
     explained = []
     for segment in layout.segments:
@@ -134,13 +142,20 @@ def differentiate(problem: RemlProblem, point: RemlState) -> RemlSlope:
     moved = each_change(layout, covariance.changes(directions), last)
     with_fixed, with_last = fixed.T @ moved[:, 0], last.T @ moved[:, 0]
     projected = df * (point.system.precision_form(moved) - with_fixed.T @ with_fixed)
-    information = projected - df * with_last.T @ with_last + bending
+    profiled = 0 if problem.sigma_is_known else df * with_last.T @ with_last
+    information = projected - profiled + bending
     return RemlSlope(gradient, information, information + projected)
 
 
-def _forms(layout: Layout, changes: Numeric, scores: Numeric) -> Numeric:
+def change_forms(layout: Layout, changes: Numeric, scores: Numeric) -> Numeric:
     """H'EH for each change E."""
     return sum(level_forms(changes[:, s.columns, s.columns], s.of(scores)) for s in layout.segments)
+
+
+def in_log_variance(layout: Layout, point: RemlState) -> Numeric:
+    """The slope of the profiled log sigma^2 in each parameter of the covariance."""
+    changes = point.covariance.changes(point.covariance.directions(layout.blocks))
+    return -change_forms(layout, changes, point.scores[:, -1:])[:, 0, 0]
 
 
 def hessian(problem: RemlProblem, point: RemlState, slope: RemlSlope) -> Numeric:
@@ -155,7 +170,7 @@ def hessian(problem: RemlProblem, point: RemlState, slope: RemlSlope) -> Numeric
         for start in range(0, fixed.shape[1], step):
             moved = each_change(layout, changes, fixed[:, start : start + step])
             total += 2 * point.system.precision_form(moved)
-        forms = _forms(layout, changes, fixed).reshape(len(changes), -1)
+        forms = change_forms(layout, changes, fixed).reshape(len(changes), -1)
         total -= forms @ forms.T
     return (total + total.T) / 2
 
@@ -186,10 +201,11 @@ def estimate(problem: RemlProblem, point: RemlState, curvature: Numeric) -> Reml
     xp = namespace(curvature)
     layout = problem.layout
     covariance = point.covariance
-    sigma = xp.sqrt(point.rss / problem.df)
+    sigma = xp.ones(()) if problem.sigma_is_known else xp.sqrt(point.rss / problem.df)
     root = sigma * point.inverse[:-1, :-1].T
-    forms = _forms(layout, covariance.changes(covariance.directions(layout.blocks)), point.scores)
-    identity = xp.eye(len(root))
+    changes = covariance.changes(covariance.directions(layout.blocks))
+    forms = change_forms(layout, changes, point.scores)
+    identity = xp.eye(len(root)) * (0 if problem.sigma_is_known else 1)
     relative = xp.concatenate([forms[:, :-1, :-1] - forms[:, -1:, -1:] * identity, identity[None]])
 
     values, vectors = eigh(curvature)

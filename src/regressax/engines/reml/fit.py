@@ -49,6 +49,7 @@ class RemlFit(NamedTuple):
     estimates: RemlEstimates
     groups: Groups
     converged: bool
+    state: RemlState
 
 
 class _Prepared(NamedTuple):
@@ -108,7 +109,7 @@ def prepare(
     return _Prepared(spread, bases, products, arrangement, problem, start)
 
 
-class _Criterion(NamedTuple):
+class RemlObjective(NamedTuple):
     """A problem as `minimise` takes it."""
 
     problem: RemlProblem
@@ -143,7 +144,7 @@ def fit_linear(
     if isinstance(prepared, Refusal):
         return prepared
     spread, bases, products, arrangement, problem, start = prepared
-    criterion = _Criterion(problem)
+    criterion = RemlObjective(problem)
     taken = np.zeros(len(products.corner) - 1)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         first = minimise(criterion, criterion.at(start))
@@ -157,7 +158,7 @@ def fit_linear(
             anchor = _Anchor(taken, arrangement.unstacked(effects))
             about = sweep(partial(_summarise, factors, bases, anchor), Sums.merge).products(factors)
             border = Border(arrangement.stacked(about.border), about.corner, effects)
-            criterion = _Criterion(problem._replace(border=border))
+            criterion = RemlObjective(problem._replace(border=border))
             optimum = minimise(criterion, criterion.at(point.covariance))
 
     point = optimum.point
@@ -171,4 +172,4 @@ def fit_linear(
     crossed = products.crossed
     sigma = float(estimates.sigma)
     groups = Groups.of(factors, spread, bases, own, crossed, point.covariance, modes, shifts, sigma)
-    return RemlFit(float(point.criterion), estimates, groups, optimum.converged)
+    return RemlFit(float(point.criterion), estimates, groups, optimum.converged, point)

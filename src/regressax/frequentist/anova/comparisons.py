@@ -11,6 +11,7 @@ from scipy import special
 from regressax.arrays import Array
 from regressax.designs.comparable import require_same_rows
 from regressax.errors import RegressaxError
+from regressax.frequentist.comparable import by_one_likelihood
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.robust import CLUSTER_KINDS, ROW_KINDS
 from regressax.inference.uncertain import JointTest
@@ -20,6 +21,7 @@ from .nesting import Restriction, offset_within, other_parameters, restriction, 
 from .tables import TestTable, add_tests, estimable_rows
 
 _REFITTED = "Refitted by maximum likelihood (ML), in place of REML."
+_SAME_QUADRATURE = "Refitted with the finest quadrature that any of the fits has."
 _NOT_NESTED = "Fits that are not nested have no test. The lower AIC or BIC is the better."
 _CONSERVATIVE = "A variance of zero is at its limit, so the test of one is conservative."
 _BY_F = (
@@ -44,7 +46,7 @@ def _robust_errors(model: Estimated) -> tuple[str, str | None] | None:
 
 
 def _is_least_squares(model: Estimated) -> bool:
-    return model.family.is_linear and other_parameters(model) == 1
+    return model.is_linear_model and not model.groups
 
 
 def _by_sums_of_squares(models: Sequence[Estimated]) -> TestTable | None:
@@ -75,13 +77,15 @@ def _by_sums_of_squares(models: Sequence[Estimated]) -> TestTable | None:
 
 
 def _by_likelihood(models: Sequence[Estimated]) -> TestTable:
-    refitted = {model: model.by_maximum_likelihood() for model in models}
+    refitted = dict(zip(models, by_one_likelihood(models), strict=True))
     if len({model.likelihood_kind for model in refitted.values()}) > 1:
         raise RegressaxError(
             "One of these fits has a density and another has probabilities, so neither a test nor "
             "AIC can compare them. Fit families of the same kind."
         )
-    notes = [_REFITTED] if any(new is not old for old, new in refitted.items()) else []
+    notes = [_REFITTED] if any(model.reml for model in models) else []
+    if any(new.quadrature != old.quadrature for old, new in refitted.items()):
+        notes.append(_SAME_QUADRATURE)
     rows = [{"parameters": model.parameter_count, **refitted[model].criteria()} for model in models]
     for row, pair in zip(rows[1:], pairwise(models), strict=True):
         small, large = sorted(pair, key=lambda model: model.parameter_count)
@@ -123,7 +127,7 @@ def _test(small: Estimated, large: Estimated, gain: float) -> tuple[dict[str, fl
 
 def coefficient_test(large: Estimated, nested: Restriction) -> JointTest:
     """Wald's F, from the larger fit's own estimates, covariance and degrees of freedom."""
-    rows = _as_in_the_anova(large, nested.lost) if large.family.is_linear else nested.lost.T
+    rows = _as_in_the_anova(large, nested.lost) if large.is_linear_model else nested.lost.T
     loadings = large.embed(rows.T).T
     return large.covariance.wald(loadings @ large.coordinates - rows @ nested.origin, loadings)
 

@@ -40,11 +40,15 @@ def restriction(small: Estimated, large: Estimated) -> Restriction | None:
 
 
 def _family_within(small: Estimated, large: Estimated) -> bool:
-    mine, theirs = small.family, large.family
-    # The Poisson is the negative binomial's limit, and so lacks only that family's own parameter.
-    is_limit = mine.wording.expected == theirs.wording.expected == "count"
-    has_more = other_parameters(small) > other_parameters(large)
-    return mine.link == theirs.link and (mine.name == theirs.name or is_limit) and not has_more
+    mine, theirs = small.requested_family, large.requested_family
+    if not (mine == theirs or mine.is_limit_of(theirs)):
+        return False
+    formulas = large.design.recipe.parameters
+    for name, recipe in small.design.recipe.parameters.items():
+        columns = formulas[name].columns if name in formulas else ("(Intercept)",)
+        if not set(recipe.columns) <= set(columns):
+            return False
+    return other_parameters(small) <= other_parameters(large)
 
 
 def other_parameters(model: Estimated) -> int:

@@ -14,10 +14,8 @@ import numpy as np
 from scipy.optimize import linprog
 
 from regressax.arrays import Array
-from regressax.families.discrete import Discrete
-from regressax.model.rows import Sweep
-
-from .cases import Cases
+from regressax.model.model import Model
+from regressax.model.rows import Rows, Sweep
 
 _BROKEN = 1e-9
 _ACCURACY = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
@@ -29,35 +27,41 @@ class Separation(NamedTuple):
     direction: Array
 
 
-def predicted(found: Separation, cases: Cases) -> Array:
+def predicted(found: Separation, model: Model, rows: Rows) -> Array:
     """Which rows grow more likely along the direction."""
-    coefficients, cuts = np.split(found.direction, [len(cases.x)])
-    eta = coefficients @ cases.x
+    x = model.main.columns(rows)
+    coefficients, cuts = np.split(found.direction, [len(x)])
+    eta = coefficients @ x
     gain = np.abs(eta)
     if len(cuts):
-        y = cases.response.y.astype(int)
+        y = rows.y.astype(int)
         lower = np.append(np.inf, cuts)[y]
         upper = np.append(cuts, -np.inf)[y]
         gain = np.maximum(eta - lower, upper - eta)
-    return gain > 1e-6 * np.abs(coefficients) @ np.abs(cases.x).max(axis=1, initial=0)
+    return gain > 1e-6 * np.abs(coefficients) @ np.abs(x).max(axis=1, initial=0)
 
 
-def _constraints(family: Discrete, scales: Array, cases: Cases) -> Array:
-    """Unit rows, over the parameters in units of `scales`."""
-    (above, below), y = family.limits(cases.response), cases.response.y
-    cuts = np.arange(len(scales) - len(cases.x))
+def _constraints(model: Model, scales: Array, data: Rows) -> Array:
+    """Unit rows, over the coefficients and thresholds in units of `scales`."""
+    above, below = model.family.limits(data.response)
+    x, y = model.main.columns(data), data.y
+    cuts = np.arange(len(scales) - len(x))
     if len(cuts):
         below = y < len(cuts)
-    rising = np.hstack([cases.x.T[above], np.where(y[above, None] - 1 == cuts, -1.0, 0)])
-    falling = np.hstack([-cases.x.T[below], np.where(y[below, None] == cuts, 1.0, 0)])
+    rising = np.hstack([x.T[above], np.where(y[above, None] - 1 == cuts, -1.0, 0)])
+    falling = np.hstack([-x.T[below], np.where(y[below, None] == cuts, 1.0, 0)])
     rows = np.vstack([rising, falling]) * scales
     lengths = np.linalg.norm(rows, axis=1)
     moves = lengths > 1e-12
     return rows[moves] / lengths[moves, None]
 
 
-def _total(family: Discrete, scales: Array, cases: Cases) -> Array:
-    return _constraints(family, scales, cases).sum(axis=0)
+def _total(model: Model, scales: Array, rows: Rows) -> Array:
+    return _constraints(model, scales, rows).sum(axis=0)
+
+
+def _reach(model: Model, rows: Rows) -> Array:
+    return np.abs(model.main.columns(rows)).max(axis=1, initial=0)
 
 
 def _worst(direction: Array, *parts: Array) -> Array:
@@ -67,20 +71,19 @@ def _worst(direction: Array, *parts: Array) -> Array:
     return rows[places[margins < -_BROKEN][: 50 + 4 * len(direction)]]
 
 
-def _broken(family: Discrete, scales: Array, direction: Array, cases: Cases) -> Array:
-    return _worst(direction, _constraints(family, scales, cases))
+def _broken(model: Model, scales: Array, direction: Array, rows: Rows) -> Array:
+    return _worst(direction, _constraints(model, scales, rows))
 
 
-class Program:
+class SeparationProgram:
     """The linear program of some data. It keeps the constraints that it has needed so far."""
 
-    def __init__(self, sweep: Sweep[Cases], family: Discrete, size: int) -> None:
-        """`size` counts the coefficients and any thresholds."""
-        lengths: Array = sweep(lambda cases: np.abs(cases.x).max(axis=1, initial=0), np.maximum)
-        self.sweep, self.family = sweep, family
-        self.scales = np.concatenate([1 / lengths, np.ones(size - len(lengths))])
-        self.total = sweep(partial(_total, family, self.scales), operator.add)
-        self.known = np.zeros((0, size))
+    def __init__(self, sweep: Sweep[Rows], model: Model) -> None:
+        cuts = model.size - model.main.size if model.family.outcome == "ordered" else 0
+        self.sweep, self.model = sweep, model
+        self.scales = np.concatenate([1 / sweep(partial(_reach, model), np.maximum), np.ones(cuts)])
+        self.total = sweep(partial(_total, model, self.scales), operator.add)
+        self.known = np.zeros((0, len(self.scales)))
 
     def solve(self, held: Array | None = None) -> Separation | None:
         """A direction of separation that the rows of `held` take to zero, if there is one."""
@@ -100,7 +103,7 @@ class Program:
             if not solution.success or -solution.fun < 1e-7 or np.abs(solution.x).max() < 0.5:
                 return None
             direction = solution.x
-            summarise = partial(_broken, self.family, self.scales, direction)
+            summarise = partial(_broken, self.model, self.scales, direction)
             broken = self.sweep(summarise, partial(_worst, direction))
             if not len(broken) or (self.known @ direction < -_BROKEN).any():
                 return None if len(broken) else Separation(direction * self.scales)
@@ -108,7 +111,7 @@ class Program:
 
 
 def blame(
-    sweep: Sweep[Cases], family: Discrete, found: Separation, terms: Sequence[Array]
+    sweep: Sweep[Rows], model: Model, found: Separation, terms: Sequence[Array]
 ) -> tuple[list[int], Separation]:
     """Some terms that separate the data and that all have to be there, with their direction.
 
@@ -116,7 +119,7 @@ def blame(
     out the intercept: if no term is to blame, the response never varies.
     """
     size = len(found.direction)
-    program = Program(sweep, family, size)
+    program = SeparationProgram(sweep, model)
     held = np.zeros((0, size))
     needed = []
     for index in reversed(range(len(terms))):

@@ -1,0 +1,130 @@
+"""The level of the default tests of `glm` and `glmer`, beside R's, over a grid of designs.
+
+Each data set has a predictor `between` its subjects and one `within` them, and neither has an
+effect. R's figures are those of `tests="asymptotic", quadrature=1`, which the tests tie to R.
+"""
+
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import regressax as rx
+
+DATA_SETS = 2000
+LOWEST, HIGHEST = 0.025, 0.07
+POWER_GAP = 0.03
+
+RESPONSES = {
+    "binary": ("y", "binomial"),
+    "rating": ("y", "cumulative"),
+    "count": ("y", "poisson"),
+    "overdispersed count": ("y", "poisson"),
+    "overdispersed successes": ("y | trials(n)", "binomial"),
+    "negative binomial": ("y", "negbinomial"),
+}
+GROUP_TERMS = {
+    "rows": "",
+    "subjects": " + (1 | subject)",
+    "four levels": " + (1 | subject)",
+    "slopes": " + (1 + within | subject)",
+    "items": " + (1 | subject) + (1 | item)",
+}
+
+
+class Cell(NamedTuple):
+    response: str
+    design: str
+    """With "items", `within` lies between 12 items. With "rows", each subject has one row."""
+    subjects: int
+    effect: float = 0.0
+
+
+def draw(rng: np.random.Generator, response: str, eta: np.ndarray) -> np.ndarray:
+    noise = rng.logistic(size=len(eta))
+    match response:
+        case "binary":
+            return (noise < 0.5 + eta).astype(int)
+        case "rating":
+            return np.searchsorted([-1.5, -0.5, 0.5, 1.5], eta + noise)
+        case "count":
+            return rng.poisson(8 * np.exp(eta / 2))
+        case "overdispersed successes":
+            return rng.binomial(40, special.expit(eta + rng.normal(0, 0.8, len(eta))))
+    return rng.negative_binomial(2, 2 / (2 + 8 * np.exp(eta / 2)))
+
+
+def simulate(rng: np.random.Generator, cell: Cell) -> pd.DataFrame:
+    rows = {"rows": 1, "items": 12}.get(cell.design, 30 if cell.response == "binary" else 10)
+    subject, item = np.divmod(np.arange(cell.subjects * rows), rows)
+    between = subject % (4 if cell.design == "four levels" else 2)
+    within = rng.normal(size=len(item)) if cell.design == "rows" else item % 2 - 0.5
+    eta = cell.effect * (between + within / 2)
+    if cell.design != "rows":
+        eta += rng.normal(0, 0.8, cell.subjects)[subject]
+    if cell.design == "slopes":
+        eta += rng.normal(0, 0.8, cell.subjects)[subject] * within
+    if cell.design == "items":
+        eta += rng.normal(0, 0.6, rows)[item]
+    columns = {"subject": subject, "item": item, "between": between.astype(str), "within": within}
+    return pd.DataFrame(columns | {"y": draw(rng, cell.response, eta), "n": 40})
+
+
+def p_values(fit: rx.Generalised | rx.GeneralisedMixed, cell: Cell) -> list[float]:
+    if cell.design == "four levels":
+        return list(fit.anova().p_value)
+    return list(fit.tidy().p_value.iloc[-2:])
+
+
+def rejections(cell: Cell, data_sets: int = DATA_SETS) -> dict[str, float]:
+    """Shares of the data sets that have a finite estimate."""
+    rng = np.random.default_rng(zlib.crc32(repr(cell).encode()))
+    (left, family), terms = RESPONSES[cell.response], GROUP_TERMS[cell.design]
+    fitter, as_r = (rx.glmer, {"quadrature": 1}) if terms else (rx.glm, {})
+    rejected, singular = [], []
+    for _ in range(data_sets):
+        try:
+            ours = fitter(f"{left} ~ between + within{terms}", simulate(rng, cell), family)
+            theirs = ours.update(tests="asymptotic", **as_r)
+        except rx.RegressaxError:
+            continue
+        rejected.append(np.array([*p_values(ours, cell), *p_values(theirs, cell)]) < 0.05)
+        singular.append(bool(terms) and ours.varcorr().estimate.abs().isin([0, 1]).any())
+    names = ["between", "within", "R between", "R within"]
+    shares = dict(zip(names, np.mean(rejected, axis=0), strict=True))
+    return shares | {"singular": np.mean(singular), "refused": 1 - len(rejected) / data_sets}
+
+
+def null_cells() -> Iterator[Cell]:
+    for response in RESPONSES:
+        sizes = (6, 12, 20, 40) if response == "binary" else (6, 12, 40)
+        yield from (Cell(response, "subjects", subjects) for subjects in sizes)
+        yield Cell(response, "rows", 40 if response in ("binary", "rating") else 20)
+    for response in ("binary", "rating", "count"):
+        yield Cell(response, "four levels", 12)
+        yield Cell(response, "slopes", 12)
+    for response in ("binary", "rating", "overdispersed count"):
+        yield Cell(response, "items", 20)
+
+
+POWER_CELLS = [Cell(response, "subjects", 40, 0.7) for response in ("binary", "rating", "count")]
+
+
+def table_of(cells: list[Cell]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_tuples(cells, names=Cell._fields).droplevel("effect")
+    return pd.DataFrame(map(rejections, cells), index)
+
+
+def check() -> list[str]:
+    """Print both tables, and give a line for each target that is missed."""
+    levels, power = table_of(list(null_cells())), table_of(POWER_CELLS)
+    print(f"\nType I error at the 5% level, over {DATA_SETS:,} data sets each\n{levels.round(3)}")
+    print(f"\nPower\n{power.round(3)}")
+    ours, theirs = ["between", "within"], ["R between", "R within"]
+    is_low = (levels[ours].min(axis=1) < LOWEST) & (levels.singular < 0.5)
+    off = levels.index[is_low | (levels[ours].max(axis=1) > HIGHEST)]
+    weak = power.index[(power[theirs].to_numpy() - power[ours].to_numpy() > POWER_GAP).any(axis=1)]
+    return [*(f"The level is off for {c}." for c in off), *(f"Power is low for {c}." for c in weak)]

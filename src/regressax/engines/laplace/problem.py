@@ -1,0 +1,171 @@
+"""From a model and its rows to the problem that Laplace's method solves, and where to start."""
+
+from collections.abc import Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from regressax.arrays import Array
+from regressax.engines.glm.fit import Maximum, maximise, natural_units, survey
+from regressax.engines.glm.starting_values import noise_unit
+from regressax.engines.penalised.basis import Spread, find_bases, in_working_columns
+from regressax.engines.penalised.covariance import RelativeCovariance
+from regressax.engines.penalised.identify import (
+    check_counts,
+    check_moments,
+    find_moments,
+    first_root,
+    level_errors,
+)
+from regressax.engines.penalised.layout import Arrangement, Gram, arrange
+from regressax.engines.penalised.products import Sums, Tally, cells, sum_products
+from regressax.engines.penalised.system import sparse_rows
+from regressax.engines.separation import Separation
+from regressax.families import Partials
+from regressax.model.model import Model, up_to_second
+from regressax.model.rows import Refusal, Rows, in_memory
+from regressax.parameters import MAIN
+
+from .criterion import LaplaceProblem
+
+_WIDEST_START = 1.5
+_LEAST_WEIGHT = 1e-12
+
+
+class Crossing(NamedTuple):
+    """The rows' levels and pairs of levels, which stay put while their weights change."""
+
+    model: Model
+    rows: Rows
+    cells: list[tuple[Array, Array]]
+    arrangement: Arrangement
+
+    def _sums(self, places: Array, size: int, first: int, second: int, partials: Partials) -> Array:
+        """Of two factors' columns, each pair weighted by the curvature in its two predictors."""
+        model, z = self.model, self.rows.z
+        sums = np.empty((size, len(z[first]), len(z[second])))
+        for j, k in product(model.grouped, model.grouped):
+            down, across = model.columns_of(first, j), model.columns_of(second, k)
+            weighted = -partials[j, k] * z[first][down]
+            sums[:, down[:, None], across] = sum_products(places, size, weighted, z[second][across])
+        return sums
+
+    def sums(self, partials: Partials) -> tuple[tuple[Array, ...], tuple[Tally, ...]]:
+        factors, codes = self.model.factors, self.rows.codes
+        own = [self._sums(codes[i], f.levels, i, i, partials) for i, f in enumerate(factors)]
+        pairs = zip(combinations(range(len(factors)), 2), self.cells, strict=True)
+        crossed = [
+            Tally(keys, self._sums(places, len(keys), i, j, partials))
+            for (i, j), (keys, places) in pairs
+        ]
+        return tuple(own), tuple(crossed)
+
+    def gram(self, partials: Partials) -> Gram:
+        own, crossed = self.sums(partials)
+        return self.arrangement.gram(own, [tally.sums for tally in crossed])
+
+    @property
+    def problem(self) -> LaplaceProblem:
+        model, layout = self.model, self.arrangement.layout
+        pairs = zip(self.arrangement.slots, self.rows.codes, strict=True)
+        rows = self.rows._replace(codes=[slot[levels] for slot, levels in pairs])
+        designs = {
+            j: sparse_rows(layout, rows.codes, model.group_columns(rows, j)) for j in model.grouped
+        }
+        transposed = {j: design.T.tocsr() for j, design in designs.items()}
+        return LaplaceProblem(model, rows, layout, designs, transposed, self.gram)
+
+
+class LaplaceStart(NamedTuple):
+    spread: Spread
+    bases: tuple[Array, ...]
+    crossing: Crossing
+    covariance: RelativeCovariance
+    coefficients: Array
+    units: Array
+
+
+def prepare(rows: Rows, model: Model) -> LaplaceStart | Refusal | Separation:
+    """The start is the fit without group effects, with a moment estimate of their covariance."""
+    family, factors = model.family, model.factors
+    rows = rows._replace(codes=[np.asarray(codes, np.intp) for codes in rows.codes])
+    spread = Spread.of(rows._replace(weights=1.0))
+    bases = find_bases(spread, factors, model.targets)
+    if isinstance(bases, Refusal):
+        return bases
+    # One row cannot tell its own effect from normal noise, or that behind a single yes or no.
+    is_single = family.latent_variance() is not None and np.max(rows.trials) <= 1
+    has_residual = bool(is_single or family.is_normal_on_link)
+    if refusal := check_counts(factors, list(map(np.bincount, rows.codes)), has_residual):
+        return refusal
+    sweep, overview = survey(in_memory(rows), model)
+    plain = maximise(sweep, model, overview)
+    if isinstance(plain, Separation):
+        return plain
+
+    bases = _in_units(bases, model, noise_unit(plain.model, overview, plain.coefficients))
+    rows = in_working_columns(rows, bases)
+    linear, border = _linearised(rows, plain)
+    products = Sums.of(factors, linear, border).products(factors)
+    moments = find_moments(factors, products, len(linear.y))
+    refusal = check_moments(factors, moments, has_residual) or _check_variation(model, rows)
+    arrangement = refusal or arrange(factors, products.crossed)
+    if isinstance(arrangement, Refusal):
+        return arrangement
+
+    blocks, errors = arrangement.layout.blocks, level_errors(products.own)
+    start = RelativeCovariance.of(blocks, first_root(blocks, moments, errors, 1.0), errors)
+    start = start._replace(lengths=np.minimum(start.lengths, _WIDEST_START))
+    coefficients = plain.coefficients
+    if plain.model != model:  # at its limit, which the group effects may yet draw it from
+        coefficients = np.append(coefficients, near_limit(rows))
+    crossing = Crossing(model, rows, cells(factors, rows.codes), arrangement)
+    units = natural_units(model, overview, coefficients)
+    return LaplaceStart(spread, bases, crossing, start, coefficients, units)
+
+
+def near_limit(rows: Rows) -> float:
+    """On its link's scale, a last parameter that leaves the family hardly unlike its limit."""
+    return float(np.log(10 * np.clip(rows.y.mean(), 1, 100)))
+
+
+def _in_units(bases: Sequence[Array], model: Model, noise: float) -> tuple[Array, ...]:
+    """So that an effect of 1 moves the main predictor by about the size of the noise."""
+    pairs = zip(bases, model.targets, strict=True)
+    return tuple(basis / np.where(np.array(targets) == MAIN, noise, 1) for basis, targets in pairs)
+
+
+def _linearised(rows: Rows, plain: Maximum) -> tuple[Rows, Array]:
+    """The rows of the linear model that IRLS would fit next, and their [X y].
+
+    Each predictor that has group effects gets a copy of the rows, with only its own columns.
+    """
+    model, n = plain.model, len(rows.y)
+    partials = model.partials(
+        rows, model.etas(rows, plain.coefficients), up_to_second(model.grouped)
+    )
+    weights = [np.maximum(np.abs(partials[j, j]), _LEAST_WEIGHT) for j in model.grouped]
+    if model.family.parameters:  # whose curvatures can pass through zero
+        weights = [np.full(n, weight.mean()) for weight in weights]
+    y = np.concatenate([partials[j,] / w for j, w in zip(model.grouped, weights, strict=True)])
+    x = block_diag(*(model.predictors[j].columns(rows) for j in model.grouped))
+    constant = np.ones((1 if model.family.outcome == "ordered" else 0, len(y)))
+    codes = [np.tile(levels, len(weights)) for levels in rows.codes]
+    z = list(
+        map(np.hstack, zip(*(model.group_columns(rows, j) for j in model.grouped), strict=True))
+    )
+    return Rows(x, y, np.concatenate(weights), codes, z), np.vstack([x, constant, y])
+
+
+def _check_variation(model: Model, rows: Rows) -> Refusal | None:
+    """If each level's rows are all at one end of the scale, no variance is large enough."""
+    above, below = model.family.limits(rows.response)
+    if model.family.outcome == "ordered":
+        below = rows.y < rows.y.max()
+    for index, (factor, codes, z) in enumerate(zip(model.factors, rows.codes, rows.z, strict=True)):
+        ups, downs = (np.bincount(codes, side, factor.levels) for side in (above, below))
+        if not (ups * downs).any() and (np.ptp(z, axis=1) == 0).any():
+            return Refusal("constant", index)
+    return None

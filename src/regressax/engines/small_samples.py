@@ -1,0 +1,200 @@
+"""Errors and degrees of freedom that keep a test's level when rows or groups are few.
+
+Maximum likelihood underestimates variances, and Wald's z takes them as known. At the estimates,
+the log likelihood is close to that of a linear mixed model, the working model of IRLS:
+
+    z = eta + l' / W,    W = -l'',    z = X beta + Z b + e,    var(e) = scale / W.
+
+Fitting that by REML allows for the coefficients having been estimated, and gives Satterthwaite's
+degrees of freedom (Breslow and Clayton, 1993; Stroup, 2013, chapter 6). With few rows in a group
+the working model's own errors are poor, so only its correction is kept:
+
+    covariance = B C_reml B',    where B C_ml B' is Wald's covariance.
+
+With many groups C_reml is C_ml, and this is Wald's. Without groups, it is Wald's times the scale.
+
+The scale is 1 for binary rows and ratings. It is estimated where the family has a dispersion of
+its own, and where counts or successes are overdispersed. Then each row also has an extra variance,
+and C_reml is the sandwich that this gives the maximum-likelihood estimates, which ignore it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from regressax.arrays import Array
+from regressax.families import Partials
+from regressax.model.model import Model, up_to_second, weighted_products
+from regressax.threads import one_blas_thread
+
+from .glm.passes import has_dispersion, pearson_residuals
+from .laplace.criterion import border, decoupled
+from .laplace.fit import LaplaceFit
+from .laplace.objective import LaplaceState
+from .newton import Optimum, minimise
+from .penalised.algebra import inverse_root
+from .penalised.traces import summed_precisions
+from .reml.criterion import (
+    Border,
+    RemlEstimates,
+    RemlProblem,
+    RemlState,
+    change_forms,
+    estimate,
+    in_log_variance,
+)
+from .reml.fit import RemlObjective
+
+_HARMLESS = 1.15
+"""Up to this Pearson ratio, a test at 5% that ignores it rejects under 7% of true nulls."""
+_DOUBT = 0.2
+"""A stricter test of overdispersion would miss too much of it in few rows."""
+
+
+class Pearson(NamedTuple):
+    """The sum of the squared Pearson residuals, or NaN where it says nothing of the dispersion."""
+
+    statistic: float
+    df: float
+
+    @property
+    def ratio(self) -> float:
+        return self.statistic / self.df if self.df > 0 else np.nan
+
+    @property
+    def is_excessive(self) -> bool:
+        return bool(self.ratio > _HARMLESS and special.chdtrc(self.df, self.statistic) < _DOUBT)
+
+
+def tested_coefficients(model: Model) -> Array:
+    """All but the family's parameters that are one number, which count as variances."""
+    return np.delete(np.arange(model.size), [constant.start for constant in model.constants])
+
+
+def scale_without_groups(model: Model, count: float, pearson: float) -> tuple[float, float]:
+    """What multiplies Wald's covariance, and its degrees of freedom. `count` is of the rows."""
+    df = count - len(tested_coefficients(model))
+    if model.family.parameters and df > 0:
+        return count / df, df
+    if Pearson(pearson, df).is_excessive:
+        return pearson / df, df
+    return 1.0, np.inf
+
+
+def pearson_given_groups(state: LaplaceState) -> Pearson:
+    """The group effects use up tr(S Z'V^-1 Z) degrees of freedom."""
+    model, rows = state.objective.problem.model, state.objective.problem.rows
+    if not has_dispersion(model.family, rows):
+        return Pearson(np.nan, np.nan)
+    root = state.mode.trial.root
+    used = np.sum(root @ root.T * summed_precisions(state.mode.system))
+    statistic = np.sum(pearson_residuals(model, rows, state.mode.trial.etas) ** 2)
+    return Pearson(float(statistic), rows.total_weight - len(tested_coefficients(model)) - used)
+
+
+class SmallSample(NamedTuple):
+    """The arguments of `Satterthwaite`."""
+
+    covariance: Array
+    derivatives: Array
+    parameter_covariance: Array
+
+
+@one_blas_thread()
+def with_groups(fit: LaplaceFit) -> SmallSample:
+    state, model, wald = fit.state, fit.model, fit.root @ fit.root.T
+    partials = model.partials(
+        state.objective.problem.rows, state.mode.trial.etas, up_to_second(model.arguments)
+    )
+    partials = decoupled(model, partials)
+    problem = _working_model(state, partials, known_scale=not model.family.parameters)
+    pearson = pearson_given_groups(state)
+    with np.errstate(all="ignore"):
+        by_ml = _fitted(problem._replace(reml=False), state)[1]
+        if not model.family.parameters and pearson.is_excessive:
+            by_reml = _overdispersed(state, partials, pearson)
+        else:
+            by_reml = _fitted(problem, state)[1]
+
+    tested = np.ix_(*[tested_coefficients(model)] * 2)
+    ml, reml = np.diag(wald.diagonal()), np.diag(wald.diagonal())
+    ml[tested], reml[tested] = by_ml.root @ by_ml.root.T, by_reml.root @ by_reml.root.T
+    slopes = np.zeros((len(by_reml.slopes), *wald.shape))
+    slopes[:, *tested] = by_reml.slopes
+    slopes[-1] = reml  # where the scale is known too, so that no test has more df than the rows
+    if not np.isfinite(wald + ml + slopes).all():
+        return SmallSample(wald, wald[None], np.full((1, 1), 2 / problem.df))
+    b = _matching(ml, wald)
+    return SmallSample(b @ reml @ b.T, b @ slopes @ b.T, by_reml.parameter_covariance)
+
+
+def _matching(start: Array, target: Array) -> Array:
+    """B = (target start^-1)^(1/2), for which B start B' = target in any choice of coordinates."""
+    whitener = inverse_root(start)
+    values, vectors = np.linalg.eigh(whitener @ target @ whitener.T)
+    return np.linalg.solve(whitener, (vectors * np.sqrt(values)) @ vectors.T @ whitener)
+
+
+def _working_model(state: LaplaceState, partials: Partials, known_scale: bool) -> RemlProblem:
+    """The cross-products of [Z X z], with z measured from the estimates: z = Z b + l' / W."""
+    problem, trial = state.objective.problem, state.mode.trial
+    model, rows = problem.model, problem.rows
+    tested, effects = tested_coefficients(model), trial.effects[:, 0]
+    scores = [partials[j,] for j in model.arguments]
+    gram, z_x = problem.gram(partials), border(problem, partials)[:, tested]
+    z_scores = problem.gathered(scores)
+    z_response = gram.times(trial.effects)[:, 0] + z_scores
+    x_response = z_x.T @ effects + model.score(rows, scores)[tested]
+    if model.family.parameters:
+        # At its estimate, a dispersion makes the penalised sum of squares the number of rows.
+        residual_squares = rows.total_weight - np.sum(trial.spherical**2)
+    else:
+        residual_squares = np.sum(scores[0] ** 2 / np.maximum(-partials[0, 0], 1e-300))
+    squares = effects @ (z_response + z_scores) + residual_squares + known_scale * len(rows.y)
+
+    x_x = model.information(rows, partials)[np.ix_(tested, tested)]
+    corner = np.block([[x_x, x_response[:, None]], [x_response, squares]])
+    products = Border(np.column_stack([z_x, z_response]), corner)
+    return RemlProblem(problem.layout, gram, products, rows.total_weight, 0.0, True, known_scale)
+
+
+def _fitted(problem: RemlProblem, near: LaplaceState) -> tuple[Optimum[RemlState], RemlEstimates]:
+    objective = RemlObjective(problem)
+    optimum = minimise(objective, objective.at(near.covariance))
+    return optimum, estimate(problem, optimum.point, optimum.hessian)
+
+
+def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) -> RemlEstimates:
+    """Rows have the variance scale (1 / W + extra), where `extra` makes the Pearson ratio 1.
+
+    The estimates are L z, for L = C R W, where R is X less what the group effects fit of it and
+    C = (R W X')^-1. So their covariance is scale (L (1 / W + extra) L' + L Z S Z'L').
+    """
+    problem, system = state.objective.problem, state.mode.system
+    rows, layout = problem.rows, problem.layout
+    score, weight = partials[0,], np.maximum(-partials[0, 0], 1e-300)
+    weight_of_one = weight / rows.weights
+
+    def excess(extra: float) -> float:
+        return float(np.sum(score**2 / weight / (1 + extra * weight_of_one)) - pearson.df)
+
+    enough = np.sum(score**2 / weight / np.maximum(weight_of_one, 1e-100)) / pearson.df
+    extra = optimize.brentq(excess, 0, enough, rtol=1e-4, disp=False) if excess(0) > 0 else 0
+    inflation = 1 + extra * weight_of_one
+    deflated = {index: partials[index] / inflation for index in [(0,), (0, 0)]}
+    optimum, estimates = _fitted(_working_model(state, deflated, known_scale=False), state)
+
+    left = rows.x - (problem.designs[0] @ system.solve(border(problem, partials))[1]).T
+    whitener = inverse_root(weighted_products(left, weight, rows.x))
+    loadings = whitener.T @ whitener @ left
+    on_effects = problem.transposed[0] @ (loadings * weight).T
+    covariance = optimum.point.covariance
+    changes = covariance.changes(covariance.directions(layout.blocks))
+    relative = np.concatenate([changes, [covariance.root @ covariance.root.T]])
+    *in_changes, of_effects = estimates.sigma**2 * change_forms(layout, relative, on_effects)
+    total = of_effects + estimates.sigma**2 * weighted_products(
+        loadings, weight * inflation, loadings
+    )
+    slopes = np.array(in_changes) + np.multiply.outer(in_log_variance(layout, optimum.point), total)
+    return estimates._replace(root=np.linalg.cholesky(total), slopes=np.array([*slopes, total]))

@@ -1,0 +1,39 @@
+"""The analysis of deviance of a fit without groups, from refits that lack each term."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.engines.glm.fit import maximise, survey
+from regressax.engines.separation import Separation
+from regressax.frequentist.engine_rows import sweep_of
+from regressax.frequentist.estimated import Estimated
+from regressax.inference.freedom import Fixed
+
+from .hypotheses import complement, read_type, term_spaces
+from .tables import TYPES, TestTable, chi_squared_table, notes_on, wald_table
+
+
+def deviance_table(fit: Estimated, kind: int | str) -> TestTable:
+    """Likelihood-ratio tests, where the fit's own tests are z. Otherwise those tests' F."""
+    if fit.covariance.kind != "classical" or fit.covariance.freedom != Fixed(np.inf):
+        return wald_table(fit, kind)
+    design, number = fit.design, read_type(kind)
+
+    def log_lik(*left_out: Array) -> float:
+        gone = np.hstack(left_out)[fit.reader.first_column :]
+        if not gone.size:
+            return fit.log_lik
+        subspace = complement(gone, np.eye(len(gone)))
+        reader = replace(fit.reader, family=fit.requested_family, subspace=subspace)
+        model = reader.model(design)
+        sweep, overview = survey(sweep_of(design, reader), model)
+        found = maximise(sweep, model, overview)
+        return np.nan if isinstance(found, Separation) else found.totals.log_likelihood
+
+    tests = {}
+    for term, own, later in term_spaces(design, fit.solution, number):
+        tests[term.label] = own.shape[1], max(2 * (log_lik(later) - log_lik(later, own)), 0)
+    table = chi_squared_table(tests, f"{TYPES[number]}, likelihood ratio")
+    return table._replace(notes=notes_on(fit, number))

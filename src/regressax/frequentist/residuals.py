@@ -1,0 +1,75 @@
+"""The residuals of a fit of any family, given its fitted group effects."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from regressax.engines.glm.passes import expected_weight, pearson_residuals
+from regressax.engines.leastsq.clusters import FULL_LEVERAGE
+from regressax.model.model import Etas, Model
+from regressax.model.rows import Rows
+
+from .estimated import Estimated
+
+_EDGE = 1e-15
+
+
+def fitted_etas(fit: Estimated, rows: Rows) -> Etas:
+    """Of some rows from `fit.reader`."""
+    modes = [factor.modes.T for factor in fit.groups.factors] if fit.groups else []
+    return fit.model.etas(rows, fit.estimate, modes)
+
+
+def working_rows(model: Model, rows: Rows, etas: Etas) -> Rows:
+    """The main predictor's rows as IRLS has them: x * weights * y are its coefficients' scores."""
+    partials = model.partials(rows, etas, [(0,), (0, 0)])
+    if (weights := expected_weight(model, rows, etas)) is None:
+        weights = -partials[0, 0]
+    if (weights < 0).any():  # in heavy tails, where only their mean is a precision
+        weights = rows.weighted(np.full(len(weights), weights.sum() / rows.total_weight))
+    residuals = np.divide(partials[0,], weights, out=np.zeros(len(rows.y)), where=weights > 0)
+    return Rows(model.main.columns(rows), residuals, weights + 0 * residuals, rows.codes, rows.z)
+
+
+def augment(fit: Estimated, seed: int) -> pd.DataFrame:
+    """A row for each complete row of the data.
+
+    A quantile residual (Dunn and Smyth, 1996) is where a row's response falls among those that the
+    model would simulate for it, as a normal score. Ties are broken at random, so if the model is
+    right these are standard normal, however few values the response can take.
+    """
+    design, family, model = fit.design, fit.family, fit.model
+    design.require_rows()
+    rows = fit.reader.all_rows(design.whole)
+    etas = fitted_etas(fit, rows)
+    response, eta, own = rows.response, etas[0], model.own(etas)
+
+    place = family.cdf(response, eta, own)
+    if family.discrete:
+        below = family.cdf(response._replace(y=response.y - 1), eta, own)
+        place = below + np.random.default_rng(seed).uniform(size=len(eta)) * (place - below)
+    quantile = special.ndtri(np.clip(place, _EDGE, 1 - _EDGE))
+    columns = {"quantile_residual": np.where(design.frame.precision > 0, quantile, np.nan)}
+    fitted = family.mean(eta, own)
+    if design.outcome == "ordered":
+        ranks = np.arange(1, len(design.recipe.outcomes) + 1)
+        return pd.DataFrame({"fitted": ranks @ fitted} | columns, design.index)
+
+    working, pearson = working_rows(model, rows, etas), pearson_residuals(model, rows, etas)
+    shortfall = rows.weighted(family.saturated(response, own)) - model.kernel(rows, etas)
+    with np.errstate(invalid="ignore"):
+        residual = rows.y / rows.trials - fitted
+    columns = {
+        "fitted": fitted,
+        "residual": residual,
+        "pearson_residual": pearson,
+        "deviance_residual": np.sign(working.y) * np.sqrt(2 * np.maximum(shortfall, 0)),
+        **columns,
+    }
+    if not fit.groups:
+        q = np.linalg.qr((working.x * np.sqrt(working.weights)).T).Q
+        leverage = np.einsum("ij,ij->i", q, q)
+        free = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
+        scaled = working.y * np.sqrt(working.weights) / free
+        columns |= {"leverage": leverage, "cooks_d": scaled**2 * leverage / len(working.x)}
+    return pd.DataFrame(columns, design.index)

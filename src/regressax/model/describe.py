@@ -1,0 +1,28 @@
+"""From a design and a family to their `Model`."""
+
+from collections.abc import Mapping
+
+from regressax.designs.matrix import Design
+from regressax.designs.recipe import Recipe
+from regressax.families import Family
+from regressax.parameters import MAIN
+
+from .model import Model
+from .rows import GroupingFactor
+
+
+def factors_of(recipe: Recipe) -> list[GroupingFactor]:
+    return [GroupingFactor(len(grouping.groups), grouping.blocks) for grouping in recipe.groupings]
+
+
+def model_of(design: Design, family: Family, widths: Mapping[str, int] | None = None) -> Model:
+    """`widths` counts each formula's columns, where the rows have fewer than the design."""
+    recipe = design.recipe
+    if widths is None:
+        main = recipe.slopes if family.outcome == "ordered" else recipe.columns
+        widths = {
+            MAIN: len(main),
+            **{name: len(r.columns) for name, r in recipe.parameters.items()},
+        }
+    targets = [grouping.targets for grouping in recipe.groupings]
+    return Model.of(family, widths, factors_of(recipe), targets, len(recipe.outcomes))

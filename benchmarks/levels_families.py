@@ -15,6 +15,9 @@ from scipy import special
 import regressax as rx
 
 DATA_SETS = 2000
+AS_R = 500
+"""Of the null data sets, how many are fitted R's way too."""
+LEVELS = np.array(list("abcd"))
 LOWEST, HIGHEST = 0.025, 0.07
 POWER_GAP = 0.03
 
@@ -69,7 +72,7 @@ def simulate(rng: np.random.Generator, cell: Cell) -> pd.DataFrame:
         eta += rng.normal(0, 0.8, cell.subjects)[subject] * within
     if cell.design == "items":
         eta += rng.normal(0, 0.6, rows)[item]
-    columns = {"subject": subject, "item": item, "between": between.astype(str), "within": within}
+    columns = {"subject": subject, "item": item, "between": LEVELS[between], "within": within}
     return pd.DataFrame(columns | {"y": draw(rng, cell.response, eta), "n": 40})
 
 
@@ -84,18 +87,19 @@ def rejections(cell: Cell, data_sets: int = DATA_SETS) -> dict[str, float]:
     rng = np.random.default_rng(zlib.crc32(repr(cell).encode()))
     (left, family), terms = RESPONSES[cell.response], GROUP_TERMS[cell.design]
     fitter, as_r = (rx.glmer, {"quadrature": 1}) if terms else (rx.glm, {})
-    rejected, singular = [], []
-    for _ in range(data_sets):
+    ours, theirs, singular = [], [], []
+    for number in range(data_sets):
         try:
-            ours = fitter(f"{left} ~ between + within{terms}", simulate(rng, cell), family)
-            theirs = ours.update(tests="asymptotic", **as_r)
+            fit = fitter(f"{left} ~ between + within{terms}", simulate(rng, cell), family)
         except rx.RegressaxError:
             continue
-        rejected.append(np.array([*p_values(ours, cell), *p_values(theirs, cell)]) < 0.05)
-        singular.append(bool(terms) and ours.varcorr().estimate.abs().isin([0, 1]).any())
-    names = ["between", "within", "R between", "R within"]
-    shares = dict(zip(names, np.mean(rejected, axis=0), strict=True))
-    return shares | {"singular": np.mean(singular), "refused": 1 - len(rejected) / data_sets}
+        ours.append(p_values(fit, cell))
+        singular.append(bool(terms) and fit.varcorr().estimate.abs().round(6).isin([0, 1]).any())
+        if number < AS_R or cell.effect:
+            theirs.append(p_values(fit.update(tests="asymptotic", **as_r), cell))
+    rates = np.concatenate([np.mean(np.array(p) < 0.05, axis=0) for p in (ours, theirs)])
+    shares = dict(zip(["between", "within", "R between", "R within"], rates, strict=True))
+    return shares | {"singular": np.mean(singular), "refused": 1 - len(ours) / data_sets}
 
 
 def null_cells() -> Iterator[Cell]:

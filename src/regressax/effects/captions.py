@@ -1,16 +1,24 @@
 """What the answer to a question is, in words."""
 
+from regressax.families import LOG, Family
 from regressax.parameters import MAIN
 
 from .linear_predictors import varying
-from .question import Question, event_of
+from .question import Question, event_of, response_link
+
+
+def parameter_label(family: Family, name: str) -> str:
+    """As in "the residual standard deviation"."""
+    parameter = next(one for one in family.parameters if one.name == name)
+    is_of_logs = parameter.is_scale and response_link(family) == LOG
+    return f"{parameter.label} of the logs" if is_of_logs else parameter.label
 
 
 def quantity(question: Question) -> str:
     """As an axis would say it."""
     family, name = question.model.family, question.parameter or event_of(question.design)
-    if question.parameter not in (None, MAIN):
-        name = next(one.label for one in family.parameters if one.name == question.parameter)
+    if question.subject != MAIN:
+        name = parameter_label(family, question.subject)
     if question.is_curved and question.parameter:
         return name
     if question.is_curved:
@@ -69,7 +77,7 @@ def _scale_note(question: Question) -> str:
 
 
 def _groups_note(question: Question) -> str:
-    grouped = bool(question.design.recipe.groupings)
+    grouped = varying(question.model, [question.subject, *question.others])
     if question.over == "data":
         return f"Averaged over the fitted rows{', each in its own groups' if grouped else ''}."
     if question.over == "groups":

@@ -196,9 +196,14 @@ def _answer(
         rows = grid.rows()
         values = question.shown(question.inputs(rows), question.inputs(rows, grid.rows(slope_in)))
 
-    held = {name: taken[0] for name, taken in grid.rest.items() if len(taken) == 1}
+    rest = grid.rest
+    if question.parameter:  # which the other formulas' predictors do not move
+        nodes = [node for f in _formulas(question) for node in (*f.all_variables, *f.offsets)]
+        read = grid.predictors.read_by(nodes)
+        rest = {name: taken for name, taken in rest.items() if name in read}
+    held = {name: taken[0] for name, taken in rest.items() if len(taken) == 1}
     notes = []
-    if averaged := [name for name in grid.rest if name not in held]:
+    if averaged := [name for name in rest if name not in held]:
         is_linked = question.is_curved and question.over != "data"
         where = " on the link's scale" if is_linked else ""
         notes.append(f"Averaged over {joined(averaged)}{where}, with {weights} weights.")

@@ -10,6 +10,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import require_response
 from regressax.designs.recipe import Grouping
+from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import link_of
 from regressax.effects.readings import Reading, read_coefficients
 from regressax.inference.fitted import Fitted
@@ -151,7 +152,7 @@ def _correlation(levels: str, first: str, second: str, r: float) -> str:
 def _residual(model: Fitted, name: str, sigma: float) -> str:
     recipe, response = model.design.recipe, Phrasing.of(model.design, model.family)
     groups = joined(["the predictors", *(grouping.name for grouping in recipe.groupings)])
-    noun = phrases.parameter_label(model.family, name).removeprefix("residual ")
+    noun = parameter_label(model.family, name).removeprefix("residual ")
     start = (
         f"Once {groups} are allowed for, "
         f"{require_response(recipe.formula).text} still varies with a {noun} of {figure(sigma)}"

@@ -7,6 +7,7 @@ from regressax.designs.codings import Coding
 from regressax.designs.functions import bind
 from regressax.designs.recipe import Part, Recipe
 from regressax.designs.values import TRUTH
+from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import link_of
 from regressax.errors import RegressaxError, unknown
 from regressax.families import Family
@@ -16,7 +17,7 @@ from regressax.formula.tree import Call, Name, Node
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN, block_of
 
-from .phrases import TRENDS, parameter_label
+from .phrases import TRENDS
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 _WRAPPERS = ("I", "C", "factor", "as.factor", "ordered", "relevel", "as.character", "cut")

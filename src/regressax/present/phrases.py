@@ -13,6 +13,7 @@ from regressax.arrays import Array
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe, Variable
+from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import link_of
 from regressax.effects.predictors import Predictors, show
 from regressax.effects.question import event_of, response_link
@@ -70,13 +71,6 @@ def plain_name(node: Node) -> str:
             break
         node = bind(node)[1]["x"]
     return node.name if isinstance(node, Name) else node.text
-
-
-def parameter_label(family: Family, name: str) -> str:
-    """As in "the residual standard deviation"."""
-    parameter = next(one for one in family.parameters if one.name == name)
-    is_of_logs = parameter.is_scale and response_link(family) == LOG
-    return f"{parameter.label} of the logs" if is_of_logs else parameter.label
 
 
 def median_noun(family: Family) -> str:

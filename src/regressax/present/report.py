@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from regressax.designs.matrix import Design, require_response
+from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import varying
 from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import Fitted
@@ -38,7 +39,7 @@ def paragraph(
     said = [*_opening(model, kind), *methods, *reporter.findings(MAIN), *reporter.variances()]
     for name, recipe in model.design.recipe.parameters.items():
         if recipe.predictors:
-            label = phrases.parameter_label(model.family, name)
+            label = parameter_label(model.family, name)
             said.append(f"The model let the {label} vary with {joined(recipe.predictors)}.")
         said += reporter.findings(name)
     return wording.sentences(said)
@@ -206,7 +207,7 @@ class _Reporter:
                 f"scale was {joined(spreads)}{related}."
             )
         for name in self.model.family.parameter_names:
-            label = phrases.parameter_label(self.model.family, name)
+            label = parameter_label(self.model.family, name)
             finite = [j for j in parameters.positions(name) if np.isfinite(self.points[j])]
             found += [f"The {label} was {self._value(j)}." for j in finite]
         return found

@@ -9,6 +9,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
+from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import link_of
 from regressax.effects.question import event_of, moving_the_mean, response_link
 from regressax.effects.readings import (
@@ -156,7 +157,7 @@ def _moving_too(model: Fitted, reading: Reading) -> list[str]:
     sharing = [name for name, own in recipe.parameters.items() if moved & set(own.predictors)]
     if family.median_link or not sharing:
         return []
-    return [phrases.parameter_label(family, n) for n in moving_the_mean(family) if n in sharing]
+    return [parameter_label(family, n) for n in moving_the_mean(family) if n in sharing]
 
 
 def _where(reading: Reading, design: Design, names: Naming, link: str) -> str:
@@ -191,7 +192,7 @@ def level(
     design, family = model.design, model.family
     if parameter != MAIN:
         natural = link_of(family, parameter).inverse(np.array(values))
-        return phrases.parameter_label(family, parameter), natural.tolist(), ""
+        return parameter_label(family, parameter), natural.tolist(), ""
     node = require_response(design.recipe.formula)
     offsets = design.recipe.formula.offsets
     if family.is_linear:

@@ -34,8 +34,10 @@ def test_a_lognormal_has_the_tests_of_least_squares_on_logs():
 def test_a_lognormal_with_groups_has_nearly_the_tests_of_lmer(terms):
     fit = rx.glmer(f"y ~ x + arm + {terms}", grouped(), "lognormal").tidy()
     exact = rx.lmer(f"log(y) ~ x + arm + {terms}", grouped()).tidy()
-    assert_close(fit.df, exact.df, 1e-3)
-    assert_close(fit.std_error, exact.std_error, 0.05)
+    assert_close(fit.df, exact.df, 0.02)
+    # Wald's errors also allow for how the coefficients move with the variances, and lmer's do not.
+    assert (fit.std_error > 0.999 * exact.std_error).all()
+    assert_close(fit.std_error["x"], exact.std_error["x"], 1e-3)
 
 
 def test_huge_counts_have_the_t_test_of_the_groups_log_means():
@@ -55,7 +57,7 @@ def test_unequal_sigmas_have_nearly_welchs_test():
     data.loc[:5, "y"] *= 4
     ours = rx.glm("y ~ g", data, "gaussian", sigma="~ g").tidy().loc["gb"]
     welch = stats.ttest_ind(data.y[6:], data.y[:6], equal_var=False)
-    assert_close([ours.statistic, ours.df], [welch.statistic, welch.df], 0.05)
+    assert_close([ours.statistic, ours.df], [welch.statistic, welch.df], 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ d$x <- round(rnorm(nrow(d)), 3)
 d$g <- c("a", "b")[d$s %% 2 + 1]
 eta <- 0.4 * d$x + rnorm(25, 0, 0.7)[d$s] + rnorm(12, 0, 0.4)[d$trial]
 spread <- exp(0.5 * (d$g == "b") - 0.2 * d$x + rnorm(25, 0, 0.4)[d$s])
-d$y <- round(300 + 40 * (eta + spread * rnorm(nrow(d))), 2)
+d$y <- round(3 + eta + spread * rnorm(nrow(d)), 3)
 d$heavy <- round(eta + spread * rt(nrow(d), 4), 3)
 d$k <- rnbinom(nrow(d), mu = exp(2 + eta), size = 3 / spread^2)
 d$b <- as.integer(rlogis(nrow(d)) < 3 * eta)

@@ -51,12 +51,14 @@ def newton_step(gradient: Numeric, hessian: Numeric) -> Step:
     """A step downhill, whatever the curvature. It runs on NumPy or JAX.
 
     Negative curvature counts by its size. Where the gradient vanishes on a saddle, as it does at a
-    zero variance that should be positive, the step leaves along that curvature.
+    zero variance that should be positive, the step leaves along that curvature. Where the
+    criterion has levelled off, as it does towards the end of a parameter's range, it stays put.
     """
     xp = namespace(gradient)
     values, vectors = eigh(hessian)
     slopes = vectors.T @ gradient
-    lengths = abs(slopes) / xp.maximum(abs(values), _FLAT)
+    is_level = (abs(values) < _FLAT) & (abs(slopes) < 2 * _FLAT)
+    lengths = xp.where(is_level, 0, abs(slopes) / xp.maximum(abs(values), _FLAT))
     on_saddle = (values < -100 * _FLAT) & (lengths @ abs(slopes) < 1e-2)
     lengths = xp.minimum(xp.where(on_saddle, xp.maximum(lengths, 0.2), lengths), _LONGEST_STEP)
     gain = lengths @ abs(slopes) - xp.where(on_saddle, values, 0) @ lengths**2

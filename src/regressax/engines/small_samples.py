@@ -11,13 +11,15 @@ the working model's own errors are poor, so only its correction is kept:
 
     covariance = B C_reml B',    where B C_ml B' is Wald's covariance.
 
-With many groups C_reml is C_ml, and this is Wald's. Without groups, it is Wald's times the scale.
+With many groups C_reml is C_ml, and this is Wald's. Without groups, it is Wald's times the scale,
+which follows the formulas of the family's parameters if they have any.
 
 The scale is 1 for binary rows and ratings. It is estimated where the family has a dispersion of
 its own, and where counts or successes are overdispersed. Then each row also has an extra variance,
 and C_reml is the sandwich that this gives the maximum-likelihood estimates, which ignore it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +28,10 @@ from scipy import optimize, special
 from regressax.arrays import Array
 from regressax.families import Partials
 from regressax.model.model import Model, up_to_second, weighted_products
+from regressax.model.rows import Rows, Sweep
 from regressax.threads import one_blas_thread
 
+from .glm.fit import Maximum
 from .glm.passes import has_dispersion, pearson_residuals
 from .laplace.criterion import border, decoupled
 from .laplace.fit import LaplaceFit
@@ -67,6 +71,14 @@ class Pearson(NamedTuple):
         return bool(self.ratio > _HARMLESS and special.chdtrc(self.df, self.statistic) < _DOUBT)
 
 
+class SmallSample(NamedTuple):
+    """The arguments of `Satterthwaite`."""
+
+    covariance: Array
+    derivatives: Array
+    parameter_covariance: Array
+
+
 def tested_coefficients(model: Model) -> Array:
     """All but the family's parameters that are one number, which count as variances."""
     return np.delete(np.arange(model.size), [constant.start for constant in model.constants])
@@ -82,6 +94,46 @@ def scale_without_groups(model: Model, count: float, pearson: float) -> tuple[fl
     return 1.0, np.inf
 
 
+def without_groups(sweep: Sweep[Rows], fit: Maximum, count: float) -> SmallSample:
+    """Where a parameter has a formula, each row's scale is 1 + v'psi, for that formula's columns v.
+
+    With h the row's leverage, REML has psi = N^-1 sum of h v, of covariance 2 N^-1, where N is the
+    sum of (1 - h) v v' (Smyth and Verbyla, 1999). For groups with their own sigma that is Welch's
+    test, and for a constant v it is `scale_without_groups`.
+    """
+    wald = fit.root @ fit.root.T
+    if len(fit.model.widths) == 1:
+        scale, df = scale_without_groups(fit.model, count, fit.totals.pearson)
+        return SmallSample(scale * wald, scale * wald[None], np.full((1, 1), 2 / df))
+    sums = sweep(partial(_by_scale_column, fit, wald), lambda a, b: list(map(np.add, a, b)))
+    leverages, free, informations = sums
+    inverse = np.linalg.pinv(free, rtol=1e-10, hermitian=True)
+    slopes = wald @ informations @ wald
+    change = np.tensordot(inverse @ leverages, slopes, 1)
+    b = _matching(wald, wald + change)
+    return SmallSample(b @ wald @ b.T, b @ slopes @ b.T, 2 * inverse)
+
+
+def _by_scale_column(fit: Maximum, wald: Array, rows: Rows) -> list[Array]:
+    """The sums of h v, of (1 - h) v v', and of each row's information times each of v."""
+    model, main = fit.model, fit.model.main
+    partials = model.partials(
+        rows, model.etas(rows, fit.coefficients), up_to_second(model.arguments)
+    )
+    x, v = main.columns(rows), rows.x[main.size :]
+    variances = np.einsum("in,in->n", x, wald[main.coefficients, main.coefficients] @ x)
+    leverages = np.minimum(np.abs(partials[0, 0]) * variances, rows.weights)
+    informations = [
+        model.information(rows, {index: column * values for index, values in partials.items()})
+        for column in v
+    ]
+    return [
+        v @ leverages,
+        weighted_products(v, rows.weights - leverages, v),
+        np.array(informations),
+    ]
+
+
 def pearson_given_groups(state: LaplaceState) -> Pearson:
     """The group effects use up tr(S Z'V^-1 Z) degrees of freedom."""
     model, rows = state.objective.problem.model, state.objective.problem.rows
@@ -91,14 +143,6 @@ def pearson_given_groups(state: LaplaceState) -> Pearson:
     used = np.sum(root @ root.T * summed_precisions(state.mode.system))
     statistic = np.sum(pearson_residuals(model, rows, state.mode.trial.etas) ** 2)
     return Pearson(float(statistic), rows.total_weight - len(tested_coefficients(model)) - used)
-
-
-class SmallSample(NamedTuple):
-    """The arguments of `Satterthwaite`."""
-
-    covariance: Array
-    derivatives: Array
-    parameter_covariance: Array
 
 
 @one_blas_thread()
@@ -122,7 +166,8 @@ def with_groups(fit: LaplaceFit) -> SmallSample:
     ml[tested], reml[tested] = by_ml.root @ by_ml.root.T, by_reml.root @ by_reml.root.T
     slopes = np.zeros((len(by_reml.slopes), *wald.shape))
     slopes[:, *tested] = by_reml.slopes
-    slopes[-1] = reml  # where the scale is known too, so that no test has more df than the rows
+    if model.family.parameters:
+        slopes[-1] = reml
     if not np.isfinite(wald + ml + slopes).all():
         return SmallSample(wald, wald[None], np.full((1, 1), 2 / problem.df))
     b = _matching(ml, wald)
@@ -162,7 +207,13 @@ def _working_model(state: LaplaceState, partials: Partials, known_scale: bool) -
 def _fitted(problem: RemlProblem, near: LaplaceState) -> tuple[Optimum[RemlState], RemlEstimates]:
     objective = RemlObjective(problem)
     optimum = minimise(objective, objective.at(near.covariance))
-    return optimum, estimate(problem, optimum.point, optimum.hessian)
+    found = estimate(problem, optimum.point, optimum.hessian)
+    if problem.sigma_is_known:
+        # The rows' own share of a variance still counts as estimated, so df never outgrow the rows.
+        root, scores = optimum.point.covariance.root, optimum.point.scores[:, :-1]
+        (of_groups,) = change_forms(problem.layout, (root @ root.T)[None], scores)
+        found.slopes[-1] = found.root @ (np.eye(len(of_groups)) - of_groups) @ found.root.T
+    return optimum, found
 
 
 def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) -> RemlEstimates:

@@ -8,18 +8,24 @@ from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.engines.glm.fit import Maximum, maximise, null_deviance, survey
 from regressax.engines.separation import Separation
-from regressax.engines.small_samples import Pearson, scale_without_groups, tested_coefficients
+from regressax.engines.small_samples import (
+    Pearson,
+    scale_without_groups,
+    tested_coefficients,
+    without_groups,
+)
 from regressax.errors import RegressaxError, warn
 from regressax.families import Family
 from regressax.inference.covariance import Covariance
-from regressax.inference.freedom import Fixed
+from regressax.inference.freedom import Fixed, Satterthwaite
+from regressax.inference.variances import matrix_root
 
 from .basis import solve_design, solve_own_formulas
 from .engine_rows import RowReader, row_count, sweep_of
 from .estimated import ASYMPTOTIC, Adequacy, Estimated
 from .residuals import working_rows
 from .robust import Sandwich, ScoreRows, check_kind
-from .separated import separated
+from .separated import refuse_unbounded, separated
 
 NOT_CONVERGED = "The fit did not converge, so the estimates may be off. Use fewer terms, or brm."
 
@@ -35,15 +41,19 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
         raise separated(found, design, reader)
     root, totals = found.root, found.totals
     if not (converged := found.converged and bool(np.isfinite(root).all())):
+        refuse_unbounded(design)
         warn(NOT_CONVERGED)
 
     pearson = Pearson(float(totals.pearson), row_count(design) - len(tested_coefficients(model)))
-    scale, df = 1.0, np.inf
-    if tests != ASYMPTOTIC:
-        scale, df = scale_without_groups(model, row_count(design), pearson.statistic)
-    turn, covariance = None, Covariance(np.sqrt(scale) * root, Fixed(df))
+    turn, covariance = None, Covariance(root, Fixed(np.inf))
     if design.cluster or vcov not in (None, "classical"):
         turn, covariance = _robust(design, reader, found, vcov)
+    elif tests != ASYMPTOTIC and design.recipe.parameters:
+        adjusted = without_groups(sweep, found, row_count(design))
+        covariance = Covariance(matrix_root(adjusted.covariance), Satterthwaite(*adjusted))
+    elif tests != ASYMPTOTIC:
+        scale, df = scale_without_groups(model, row_count(design), pearson.statistic)
+        covariance = Covariance(np.sqrt(scale) * root, Fixed(df))
     return Estimated(
         design,
         found.model.family,

@@ -16,7 +16,7 @@ from . import grouped
 from .basis import solve_design, solve_own_formulas
 from .engine_rows import RowReader
 from .estimated import ASYMPTOTIC, Adequacy, Estimated
-from .separated import separated
+from .separated import refuse_unbounded, separated
 from .spread_errors import SpreadErrors
 
 
@@ -35,6 +35,7 @@ def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None
     if isinstance(found, Refusal):
         raise grouped.refused(found, design)
     if not found.converged:
+        refuse_unbounded(design)
         warn(grouped.NOT_CONVERGED)
 
     pearson = small_samples.pearson_given_groups(found.state)

@@ -47,6 +47,16 @@ def separated(found: Separation, design: Design, reader: RowReader) -> Regressax
     )
 
 
+def refuse_unbounded(design: Design) -> None:
+    """For a search that did not end, where a parameter's formula is the likely cause."""
+    if names := list(design.recipe.parameters):
+        raise RegressaxError(
+            f"No finite estimate exists for {' or '.join(names)}: the likelihood keeps rising as "
+            "it nears the end of its range in some rows, as when a level is fitted exactly or "
+            "has none of the variation that it is for. Give it a simpler formula, or use brm."
+        )
+
+
 def _predicted_cells(
     reader: RowReader, model: Model, found: Separation, variables: list[str], block: Block
 ) -> set[str]:

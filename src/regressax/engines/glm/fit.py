@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _USUAL_STEPS = 10
 _EPSILON = float(np.finfo(float).eps)
+_FLAT = 1e-5
 _FAR = 12.0
 """On the scale of its link, a parameter this large has all but reached its limit."""
 
@@ -157,7 +158,15 @@ def _ascend(
         if model.main.size and (separation := SeparationProgram(sweep, model).solve()):
             return separation
         optimum = minimise(deviance, optimum.point)
+        if runs_off(model, optimum.hessian):
+            optimum = optimum._replace(converged=False)
     return deviance.finished(optimum)
+
+
+def runs_off(model: Model, hessian: Array) -> bool:
+    """Whether the criterion has gone flat in some coefficients of another parameter's formula."""
+    others = [one.coefficients for one in model.predictors[1:] if one.has_formula]
+    return any(np.linalg.eigvalsh(hessian[own, own]).min(initial=1) < _FLAT for own in others)
 
 
 def _is_finite(optimum: Optimum[_State], rows: int) -> bool:
@@ -166,7 +175,7 @@ def _is_finite(optimum: Optimum[_State], rows: int) -> bool:
     It corrects the rows' scores to ones that sum to zero, with none changing its sign.
     """
     farthest = np.linalg.norm(optimum.remaining) * np.sqrt(rows)
-    is_curved = np.linalg.eigvalsh(optimum.hessian).min(initial=np.inf) > 1e-5
+    is_curved = np.linalg.eigvalsh(optimum.hessian).min(initial=np.inf) > _FLAT
     return optimum.converged and is_curved and farthest < 0.5
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.engines.glm.fit import runs_off
 from regressax.engines.newton import Optimum, approach, minimise
 from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.groups import Groups
@@ -85,7 +86,9 @@ def fit_laplace(
         if final is not optimum:
             groups = _groups(start, final.point)
         is_finite = np.isfinite(_root(final.point, final.hessian).sum() + final.point.criterion)
-    return LaplaceFit(final.point, final.hessian, groups, used, final.converged and bool(is_finite))
+    k, model = len(final.point.directions), final.point.objective.problem.model
+    converged = final.converged and is_finite and not runs_off(model, final.hessian[k:, k:])
+    return LaplaceFit(final.point, final.hessian, groups, used, bool(converged))
 
 
 def _by_laplace(start: LaplaceStart) -> Optimum[LaplaceState]:

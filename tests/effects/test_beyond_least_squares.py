@@ -11,10 +11,10 @@ from tests.support import assert_close, assert_printed, fixture, grouped, said, 
 
 FITS = {
     "mixed": lambda d: rx.lmer("log(y) ~ f * arm + x * arm + (x | s)", d),
-    "binary": lambda d: rx.glm("b ~ arm * x + f", d, "binomial"),
-    "probit": lambda d: rx.glm("b ~ arm + x", d, "binomial", link="probit"),
-    "counts": lambda d: rx.glm("k ~ f + x + offset(log(t))", d, "poisson"),
-    "rating": lambda d: rx.glm("r ~ arm + x + f", d, "cumulative"),
+    "binary": lambda d: rx.glm("b ~ arm * x + f", d, "binomial", tests="asymptotic"),
+    "probit": lambda d: rx.glm("b ~ arm + x", d, "binomial", link="probit", tests="asymptotic"),
+    "counts": lambda d: rx.glm("k ~ f + x + offset(log(t))", d, "poisson", tests="asymptotic"),
+    "rating": lambda d: rx.glm("r ~ arm + x + f", d, "cumulative", tests="asymptotic"),
 }
 
 
@@ -49,8 +49,6 @@ def test_against_emmeans(name):
     if name == "categories":  # emmeans's intervals for these can leave the range
         columns = ["estimate", "std_error"]
         assert table.lower.min() > 0
-    if name in ("differences", "probit_slopes"):  # whose tests are those of the link's scale
-        columns = ["estimate", "std_error"]
     for column in columns:
         assert_close(table[column], expected[column], rtol=3e-4, atol=1e-7)
 

@@ -82,7 +82,7 @@ def test_other_results(exported):
     assert anova["Term"][:5] == ["df", "SS", "MS", "F", "p"]
     assert anova["f \N{MULTIPLICATION SIGN} arm"][3] == f"{fit.anova(3).statistic.iloc[2]:.2f}"
     assert anova["Residuals"][3:5] == ["", ""]
-    assert exported(rx.glm("k ~ f", M, "poisson").anova())["Term"][-2] == "χ²"
+    assert exported(rx.glm("k ~ f", M, "poisson", tests="asymptotic").anova())["Term"][-2] == "χ²"
     means = exported(rx.lm("y ~ f", M).marginal_means("f").pairwise(), labels={"a": "A"}, level=0.8)
     assert means["A - b"][0] == f"{M.y[M.f == 'a'].mean() - M.y[M.f == 'b'].mean():.2f}"
     assert re.search("80% confidence.*Tukey", means[None])
@@ -255,3 +255,16 @@ def test_a_notebook_is_told_that_dollars_are_text():
     fit = rx.lm("y ~ income", M.assign(income=["none", "$20k-$50k"] * 36))
     for result in (fit, fit.tidy(), fit.report(), fit.explain(), fit.marginal_means("income")):
         assert result._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore">')
+
+
+def test_a_family_at_its_limit_is_explained_and_exported(exported):
+    fit = rx.glm("k ~ 1", {"k": [3, 4, 5, 4, 4, 3, 5, 4]}, "negbinomial")
+    assert fit.explain()["shape"] == "The shape is infinite, which makes this a Poisson regression."
+    assert exported(fit)["Shape"][0] == "Inf"
+
+
+def test_fits_side_by_side_have_likelihoods_of_one_approximation():
+    rough, fine = (rx.glmer("b ~ x + (1 | s)", M, "binomial", quadrature=n) for n in (1, 15))
+    table = rx.side_by_side(rough=rough, fine=fine)
+    assert table.loc["aic"].tolist() == [f"{fine.glance().aic:.1f}"] * 2
+    assert "rough: The likelihood, AIC and BIC are from a refit" in str(table)

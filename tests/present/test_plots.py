@@ -9,7 +9,7 @@ from matplotlib.text import Text
 from scipy import stats
 
 import regressax as rx
-from regressax.present.fit_plots import plot_diagnostics, plot_ranef
+from regressax.present.plots.fits import plot_diagnostics, plot_ranef
 from tests.support import assert_close, grouped, unbalanced
 
 HOSTILE = {"hi": r"$\bad{$", "lo": "_<script>", "mid": "a & b"}

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import regressax as rx
-from regressax.present.wording import shared_decimals
+from regressax.present.prose.apa import shared_decimals
 from tests.support import grouped, toy
 
 VOWELS = "log(v1_duration) ~ language + c2_phonation + (1 + c2_phonation | speaker) + (1 | word)"

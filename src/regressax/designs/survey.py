@@ -56,7 +56,7 @@ class Survey:
         return Survey(profile, inputs, levels, used, self.widths, groups, undefined)
 
 
-class _Discrete(NamedTuple):
+class _Tabulated(NamedTuple):
     codes: Array
     """Positions in `values`, or -1 for missing."""
     values: Sequence[Any]
@@ -171,17 +171,17 @@ def _tabulate(
     return cells, _nestings({name: d for name, d in discrete.items() if d.is_factor})
 
 
-def _discrete(column: Value) -> _Discrete:
+def _discrete(column: Value) -> _Tabulated:
     if isinstance(column, Factor | Logical):
         factor = as_factor(column)
-        return _Discrete(factor.codes, factor.levels.labels)
+        return _Tabulated(factor.codes, factor.levels.labels)
     numbers = payload(column)
     values, codes = np.unique(numbers, return_inverse=True)
     exact = values.astype(str).astype(float) if values.dtype.kind == "f" else values
-    return _Discrete(np.where(np.isnan(numbers), -1, codes), exact.tolist())
+    return _Tabulated(np.where(np.isnan(numbers), -1, codes), exact.tolist())
 
 
-def _count(columns: Mapping[str, _Discrete], frame: Frame) -> Cells:
+def _count(columns: Mapping[str, _Tabulated], frame: Frame) -> Cells:
     if not len(frame.y):
         return Cells(tuple(columns), {})
     if not columns:
@@ -201,7 +201,7 @@ def _count(columns: Mapping[str, _Discrete], frame: Frame) -> Cells:
     return Cells(tuple(columns), dict(zip(zip(*values, strict=True), totals.tolist(), strict=True)))
 
 
-def _nestings(factors: Mapping[str, _Discrete]) -> Nestings:
+def _nestings(factors: Mapping[str, _Tabulated]) -> Nestings:
     names = [name for name, factor in factors.items() if (factor.codes >= 0).all()]
     if len(names) < 2:
         return {}

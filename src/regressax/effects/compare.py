@@ -14,11 +14,11 @@ from regressax.inference.uncertain import Uncertain
 from regressax.inference.variances import mean_variances
 from regressax.words import joined
 
+from .contrasts import Scheme
 from .curves import Inverse, Linked
 from .effect import Effect, with_grid
 from .grid import check_size
 from .inversion import Inversion
-from .schemes import Scheme
 
 _LINKS = {"ratio": LOG, "odds_ratio": LOGIT}
 """The scale on which each kind of ratio is a difference."""

@@ -9,7 +9,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from regressax.arrays import Array
 from regressax.families import Family, Link, Own
 
-from .scales import Transform
+from .transforms import Transform
 
 _SMALLEST = 1e-300
 

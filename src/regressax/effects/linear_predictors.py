@@ -9,7 +9,6 @@ from regressax.arrays import Array
 from regressax.designs.matrix import GroupRows
 from regressax.families import Family, Link, Own
 from regressax.inference.fitted import Fitted, coefficient_columns
-from regressax.inference.summary import Style
 from regressax.inference.uncertain import Uncertain
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN, block_of
@@ -65,15 +64,11 @@ class LinearPredictors:
         return coefficients.combine(rows.others[parameter], 0 * rows.offset)  # NaN in a missing row
 
     def _pick(self, positions: Array) -> Uncertain:
-        """Parameters past the `estimates` get their errors alone, without their covariances."""
+        """Parameters past the `estimates` are taken as known."""
         if positions.max() < len(self.estimates):
             return self.estimates[positions]
         zeros = self.estimates.combine(np.zeros((len(positions), len(self.estimates))))
-        known = zeros.affine(shift=self.model.parameters.values[positions])
-        if known.draws is not None or positions.max() >= len(joint(self.model)):
-            return known
-        errors = joint(self.model)[positions].summarise(Style()).std_error
-        return known.with_error(np.nan_to_num(errors)[:, None] ** 2)
+        return zeros.affine(shift=self.model.parameters.values[positions])
 
     def covariance(self, left: DesignRows, a: str, right: DesignRows, b: str) -> Uncertain:
         """Among groups, of what their effects add to `a` in the left rows and `b` in the right."""

@@ -20,7 +20,7 @@ from regressax.words import counted
 
 from .effect import by_category
 from .expectation import cholesky
-from .linear_predictors import LinearPredictors, entering, own_values, varying
+from .linear_predictors import entering, own_values, varying
 from .new_rows import NewRows, read_rows
 from .question import Question
 from .simulate import is_proportion, new_responses
@@ -98,10 +98,8 @@ def _predict_block(
     model, (rows, groups) = question.model, new.build()
     family, names = model.family, [question.subject, *question.others]
     names = [MAIN, *family.parameter_names] if noisy else names
-    # Group effects are known jointly with the coefficients alone.
-    predictors = LinearPredictors(model, model.uncertain) if groups else question.predictors
-    at = {names[0]: question.linear(rows, predictors)}
-    at |= {name: predictors.population(rows, name) for name in names[1:]}
+    at = {names[0]: question.linear(rows)}
+    at |= {name: question.predictors.population(rows, name) for name in names[1:]}
     spread = {}
     if groups and model.group_effects:
         for name in (grouped := varying(model, names)):
@@ -111,12 +109,12 @@ def _predict_block(
     eta = at[names[0]]
     is_normal = family.is_normal and set(spread) <= {(MAIN, MAIN)}
     if noisy and not is_normal:
-        drawn = _scenarios(at, spread)
+        drawn = _scenarios(model, at, spread)
         own = own_values(model, {name: drawn[name] for name in names[1:]})
         y = new_responses(model, np.random.default_rng(0), drawn[MAIN], own, new)
         return Draws(y), question.curve(own) if question.undone else None, eta.estimable
     if len(spread) > 1 and eta.draws is not None:
-        at = {name: Draws(values) for name, values in _scenarios(at, spread).items()}
+        at = {name: Draws(values) for name, values in _scenarios(model, at, spread).items()}
     else:
         at |= {a: at[a].with_error(v) for (a, b), v in spread.items() if a == b}
     if noisy:
@@ -146,7 +144,7 @@ def _of_new_groups(
 
 
 def _scenarios(
-    at: Mapping[str, Uncertain], covariances: Mapping[tuple[str, str], Array]
+    model: Fitted, at: Mapping[str, Uncertain], covariances: Mapping[tuple[str, str], Array]
 ) -> dict[str, Array]:
     """Likely values of each linear predictor, with any new groups' effects.
 
@@ -155,9 +153,13 @@ def _scenarios(
     """
     drawn = {}
     for turn, (name, values) in enumerate(at.items()):
-        scenarios = values.scenarios()
-        drawn[name] = np.roll(scenarios, turn, axis=1) if values.draws is None else scenarios
-    errors = even_errors(scenarios.shape[1])
+        if values.draws is not None:
+            drawn[name] = values.scenarios()
+        elif name == MAIN or name in model.design.recipe.parameters:
+            drawn[name] = np.roll(values.scenarios(), turn, axis=1)
+        else:  # which has no link here, and so could leave its range
+            drawn[name] = _central(values)
+    errors = even_errors(drawn[MAIN].shape[1])
     for (name, along), loading in cholesky(covariances).items():
         drawn[name] = drawn[name] + loading * np.roll(errors, -1 - list(at).index(along))
     return drawn

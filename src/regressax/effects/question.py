@@ -20,7 +20,7 @@ from .curves import Inverse, Linked, Mean, Original
 from .expectation import Inputs, Key, expectation
 from .linear_predictors import LinearPredictors, joint, link_of, own_values, varying
 from .rows import DesignRows
-from .scales import Transform, response_transform
+from .transforms import Transform, response_transform
 
 
 def response_link(family: Family) -> Link:
@@ -57,6 +57,8 @@ class Question:
     over: str | None = None
     parameter: str | None = None
     """One of the family's to show, in place of the expected response."""
+    asymptotic: bool = False
+    """Whether every test is to be the delta method's, as in emmeans."""
 
     def __post_init__(self) -> None:
         check_choice("`scale`", self.scale, ["model", "link", "original"])
@@ -143,7 +145,7 @@ class Question:
     @property
     def inverts_tests(self) -> bool:
         """Whether differences and slopes are tested on the link's scale: see `inversion.py`."""
-        return self.is_curved and self.model.uncertain.draws is None
+        return self.is_curved and self.model.uncertain.draws is None and not self.asymptotic
 
     @property
     def subject(self) -> str:

@@ -17,7 +17,7 @@ from regressax.designs.values import payload
 from regressax.formula.tree import Call, Name
 
 from .predictors import Predictors
-from .scales import recognise
+from .transforms import recognise
 
 Comparison = dict[str, dict[Any, float]]
 """Weights on each variable's values. Their products, over predictions, add up to a coefficient."""

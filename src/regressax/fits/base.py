@@ -19,8 +19,8 @@ from regressax.spec import Spec
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike
 
-from .habits import Habits
 from .interpret import Interpretable
+from .migration_hints import MigrationHints
 
 
 def snapshot(data: Any) -> Any:
@@ -46,7 +46,7 @@ def named(fits: Sequence[Any], by_name: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Interpretable, Habits):
+class Fit(Interpretable, MigrationHints):
     _data: Any
     """Every column, for `update` and clusters. It is never saved or pickled."""
     _spec: Spec
@@ -106,7 +106,7 @@ class Fit(Interpretable, Habits):
 
     def plot_ranef(self, ax: Any = None, *, group: str | None = None, level: float = 0.95) -> Any:
         """A caterpillar plot of each group effect, or of those of one grouping factor."""
-        from regressax.present.fit_plots import plot_ranef
+        from regressax.present.plots.fits import plot_ranef
 
         table = self.ranef(level)
         if group is not None:

@@ -21,12 +21,12 @@ from regressax.refits.tables import long_table, with_keys
 from regressax.words import counted
 
 from .estimates import pick
-from .habits import knows_habits
+from .migration_hints import with_migration_hints
 
 _MOST_IN_A_FOREST = 60
 
 
-@knows_habits
+@with_migration_hints
 def lm_many(
     formula: str,
     data: Any,
@@ -60,7 +60,7 @@ def lm_many(
     )._checked()
 
 
-@knows_habits
+@with_migration_hints
 def lm_by(
     formula: str,
     data: Any,
@@ -158,8 +158,8 @@ class ManyFits(Printable):
 
     def plot(self, term: str | None = None, ax: Any = None) -> Any:
         """One term, by default the last: each fit's interval or, of many, a histogram."""
-        from regressax.present.effect_plots import forest
-        from regressax.present.fit_plots import histograms
+        from regressax.present.plots.effects import forest
+        from regressax.present.plots.fits import histograms
 
         (j,) = pick(term, self._terms, [len(self._terms) - 1])
         if len(self._keys) > _MOST_IN_A_FOREST:

@@ -18,11 +18,11 @@ from regressax.storage import models
 from regressax.storage.netcdf import PathLike, as_path
 
 from .base import snapshot
-from .habits import knows_habits
+from .migration_hints import with_migration_hints
 from .posterior import Posterior
 
 
-@knows_habits
+@with_migration_hints
 def brm(
     formula: str,
     data: Any,

@@ -2,7 +2,7 @@
 
 from regressax.errors import RegressaxError
 from regressax.frequentist.anova.comparisons import compare
-from regressax.present.table_reports import AnovaTable
+from regressax.present.prose.tables import AnovaTable
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike
 

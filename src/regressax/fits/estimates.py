@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regressax.effects import schemes
+from regressax.effects import contrasts
 from regressax.effects.captions import advice
 from regressax.effects.compare import compare as compare_effect
 from regressax.effects.compare import joint_tests
@@ -16,10 +16,9 @@ from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.frequentist.anova.tables import TestTable
 from regressax.inference.adjust import METHODS
 from regressax.inference.summary import Style
-from regressax.present import table_reports
 from regressax.present.page import Note, Page, Printable, frame_grid
+from regressax.present.prose.tables import AnovaTable, estimates_report, subject
 from regressax.present.results import Results
-from regressax.present.table_reports import AnovaTable
 
 By = str | Sequence[str] | None
 
@@ -81,7 +80,7 @@ class Estimates(Printable):
         pooled = across_groups and bool(self._within(by))
         if pooled and adjust == "tukey":
             raise RegressaxError("Tukey's method is for one set of pairs. Use 'sidak' or 'holm'.")
-        scheme = schemes.reversed_pairs if reverse else schemes.all_pairs
+        scheme = contrasts.reversed_pairs if reverse else contrasts.all_pairs
         adjust = adjust or ("sidak" if pooled else "tukey")
         return Estimates(
             compare_effect(self._effect, scheme, self._within(by), adjust, compare, pooled)
@@ -97,7 +96,7 @@ class Estimates(Printable):
         across_groups: bool = False,
     ) -> "Estimates":
         """Each level against `control`, by default the first."""
-        return self._compare(schemes.against(control), by, adjust, compare, across_groups)
+        return self._compare(contrasts.against(control), by, adjust, compare, across_groups)
 
     def contrast(
         self,
@@ -112,7 +111,7 @@ class Estimates(Printable):
 
         Those are given as in `{"c_vs_ab": {"c": 1, "a": -0.5, "b": -0.5}}`.
         """
-        return self._compare(schemes.weighted(weights), by, adjust, compare, across_groups)
+        return self._compare(contrasts.weighted(weights), by, adjust, compare, across_groups)
 
     def interaction_contrasts(
         self,
@@ -125,10 +124,10 @@ class Estimates(Printable):
         """Differences of differences: each pair on one variable, across each pair on the next."""
         if by is None and self._effect.grid.shape[1] - len(self._effect.by) < 2:
             by = self._effect.by[1:]
-        return self._compare(schemes.crossed_pairs, by, adjust, compare, across_groups)
+        return self._compare(contrasts.crossed_pairs, by, adjust, compare, across_groups)
 
     def _compare(
-        self, scheme: schemes.Scheme, by: By, adjust: str, kind: str, across_groups: bool
+        self, scheme: contrasts.Scheme, by: By, adjust: str, kind: str, across_groups: bool
     ) -> "Estimates":
         check_choice("`adjust`", adjust, [method for method in METHODS if method != "tukey"])
         within = self._within(by)
@@ -148,7 +147,7 @@ class Estimates(Printable):
         table = joint_tests(self._effect, within)
         if not within:
             return table.iloc[0].rename(None)
-        title = f"Joint tests that every {table_reports.subject(self._effect)} is zero"
+        title = f"Joint tests that every {subject(self._effect)} is zero"
         table = table.rename_axis(columns=title)
         return AnovaTable.of_tests(TestTable(table, table.df_residual.to_numpy()))
 
@@ -170,19 +169,19 @@ class Estimates(Printable):
             groups: A grouping factor, or True for the first, adds each of its levels' own line.
             caption: False leaves out the note on intervals and held values. Text replaces it.
         """
-        from regressax.present.effect_plots import plot_effect
+        from regressax.present.plots.effects import plot_effect
 
         return plot_effect(self._effect, self.table, ax, points, groups, caption)
 
     def plot_densities(self, ax: Any = None) -> Any:
         """The distribution of each estimate's draws."""
-        from regressax.present.effect_plots import plot_densities
+        from regressax.present.plots.effects import plot_densities
 
         return plot_densities(self._effect, self.draws.to_numpy().T, ax)
 
     def report(self) -> Page:
         """These estimates in sentences for a paper."""
-        return Page.of(table_reports.estimates(self._effect, self.table))
+        return Page.of(estimates_report(self._effect, self.table))
 
     def _printed(self) -> tuple[pd.DataFrame, list[str]]:
         """The table, and what is too long for its cells."""
@@ -249,7 +248,7 @@ class EffectSet(Printable, Mapping[str, Estimates]):
         caption: bool | str = True,
     ) -> Any:
         """One panel for each effect, with the options of `Estimates.plot`."""
-        from regressax.present.canvas import drawn_on, panels
+        from regressax.present.plots.canvas import drawn_on, panels
 
         axes = panels(len(self), ax, share=False)
         return drawn_on(

@@ -8,21 +8,26 @@ import numpy as np
 import pandas as pd
 
 from regressax.errors import RegressaxError, check_choice, check_count, warn
-from regressax.present import export_text
+from regressax.frequentist.comparable import with_points
+from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.fit_statistics import statistics
+from regressax.inference.fitted import Fitted
 from regressax.present.digits import ratio_symbol
-from regressax.present.export_fits import fits_sheet
-from regressax.present.export_sheet import SHOWN, Choices, Sheet, frame_sheet
-from regressax.present.labels import Renamer
-from regressax.present.page import visible
-from regressax.present.results import Results
-from regressax.present.side_by_side import (
+from regressax.present.export.fits import fits_sheet
+from regressax.present.export.labels import Renamer
+from regressax.present.export.sheet import SHOWN, Choices, Sheet, frame_sheet
+from regressax.present.export.side_by_side import (
+    LIKELIHOODS,
     Compared,
     FitTable,
     SideBySide,
     comparable_only,
     fit_table,
 )
-from regressax.present.table_reports import AnovaTable
+from regressax.present.export.text import UNICODE_FONT, beyond_pdflatex, latex, markdown, web_page
+from regressax.present.page import visible
+from regressax.present.prose.tables import AnovaTable
+from regressax.present.results import Results
 from regressax.storage.netcdf import PathLike, as_path, replace_file
 from regressax.words import listing, percent
 
@@ -57,8 +62,24 @@ def side_by_side(
     designs = {name: fit.design for name, fit in found.items()}
     models = {name: fit._model for name, fit in found.items()}
     kinds = {name: m.likelihood_kind for name, m in models.items() if isinstance(m, HasLikelihood)}
-    tables, notes = comparable_only(tables, designs, kinds)
+    tables, notes = comparable_only(_by_one_approximation(tables, models), designs, kinds)
     return SideBySide.build(Compared(tables, level, notes), check_count("digits", digits, 1, 17))
+
+
+def _by_one_approximation(
+    tables: Mapping[str, FitTable], models: Mapping[str, Fitted]
+) -> dict[str, FitTable]:
+    """With the likelihoods of the finest quadrature that any of the fits has."""
+    estimated = {name: model for name, model in models.items() if isinstance(model, Estimated)}
+    points, found = max((m.quadrature for m in estimated.values()), default=1), dict(tables)
+    for name, model in estimated.items():
+        if (finer := with_points(model, points)) is not model:
+            table, criteria = tables[name], {k: statistics(finer)[k] for k in LIKELIHOODS}
+            note = f"The likelihood, AIC and BIC are from a refit with {finer.quadrature} points."
+            found[name] = replace(
+                table, statistics={**table.statistics, **criteria}, cautions=(*table.cautions, note)
+            )
+    return found
 
 
 def _table_of(fit: Interpretable, level: float) -> FitTable:
@@ -107,10 +128,10 @@ def export(
     sheet = replace(sheet, caption=caption, notes=[*sheet.notes, *_listed(notes)])
     sheet = _printable(sheet)
     replace_file(path, write(sheet))
-    if write is export_text.latex and (glyphs := export_text.beyond_pdflatex(sheet)):
+    if write is latex and (glyphs := beyond_pdflatex(sheet)):
         warn(
             f"pdflatex cannot set {listing(glyphs)}. Compile {path} by LuaLaTeX or XeLaTeX, with "
-            rf"\usepackage{{fontspec}} and a font that has them: {export_text.UNICODE_FONT} for "
+            rf"\usepackage{{fontspec}} and a font that has them: {UNICODE_FONT} for "
             "the IPA and Cyrillic."
         )
 
@@ -121,7 +142,7 @@ def _listed(texts: str | Sequence[str]) -> list[str]:
 
 def _word(sheet: Sheet) -> bytes:
     try:
-        from regressax.present.export_word import word
+        from regressax.present.export.word import word
     except ImportError as error:
         raise RegressaxError("Writing Word files needs: pip install python-docx.") from error
     return word(sheet)
@@ -130,9 +151,9 @@ def _word(sheet: Sheet) -> bytes:
 def _writer(path: PathLike) -> Callable[[Sheet], bytes]:
     writers = {
         ".docx": _word,
-        ".tex": export_text.latex,
-        ".html": export_text.web_page,
-        ".md": export_text.markdown,
+        ".tex": latex,
+        ".html": web_page,
+        ".md": markdown,
     }
     suffix = as_path(path).suffix.lower()
     check_choice("ending of `path`", suffix, writers)

@@ -16,8 +16,8 @@ from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import aliased
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
+from regressax.present.prose.tables import AnovaTable
 from regressax.present.results import Results
-from regressax.present.table_reports import AnovaTable
 
 from .base import Fit
 from .estimates import Estimates, Tests
@@ -66,7 +66,7 @@ class Frequentist(Fit):
 
         `ax` may hold an Axes for each panel.
         """
-        from regressax.present.fit_plots import plot_diagnostics
+        from regressax.present.plots.fits import plot_diagnostics
 
         if self._model.group_effects is None:
             return plot_diagnostics(self.augment(), self._model.solution.rank, ax)

@@ -19,23 +19,24 @@ from regressax.frequentist.anova.tables import wald_table
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
 from regressax.frequentist.generalised import fit_glm
 from regressax.frequentist.generalised_mixed import fit_glmer
-from regressax.present import generalised_summaries, methods, report
 from regressax.present.page import Page
+from regressax.present.prose import methods, report
+from regressax.present.prose.tables import AnovaTable
 from regressax.present.results import Results
-from regressax.present.table_reports import AnovaTable
+from regressax.present.summaries.generalised import generalised_mixed_summary, generalised_summary
 from regressax.runtime import resolve_seed
 from regressax.spec import Spec
 
 from .base import snapshot
 from .frequentist import Frequentist
-from .habits import UnknownArgument, knows_habits, parameter_formulas
 from .least_squares import LeastSquares, lm
+from .migration_hints import UnknownArgument, parameter_formulas, with_migration_hints
 from .mixed import LinearMixed, lmer
 from .random_slopes import ChecksSlopes
 from .refitting import Simulates
 
 
-@knows_habits
+@with_migration_hints
 def glm(
     formula: str,
     data: Any,
@@ -84,7 +85,7 @@ def glm(
     return Generalised(data, spec, fit_glm(design, chosen, vcov, method))
 
 
-@knows_habits
+@with_migration_hints
 def glmer(
     formula: str,
     data: Any,
@@ -203,7 +204,7 @@ class Generalised(_OfAnyFamily):
         return methods.generalised(self._model)
 
     def summary(self) -> Page:
-        return generalised_summaries.generalised(self._model)
+        return generalised_summary(self._model)
 
     def anova(self, type: int | str = 3) -> AnovaTable:
         """The analysis of deviance: a likelihood-ratio test of each term, in `lm`'s three types.
@@ -231,9 +232,7 @@ class GeneralisedMixed(ChecksSlopes, _OfAnyFamily):
         return methods.generalised_mixed(self._model)
 
     def summary(self) -> Page:
-        return self._with_slope_check(
-            generalised_summaries.generalised_mixed(self._model, self._groups)
-        )
+        return self._with_slope_check(generalised_mixed_summary(self._model, self._groups))
 
     def anova(self, type: int | str = 3) -> AnovaTable:
         """Wald's F test of each term, in `lm`'s three types. If asymptotic, chi-squared."""

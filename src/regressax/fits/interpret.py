@@ -18,17 +18,18 @@ from regressax.effects.question import Question
 from regressax.effects.readings import Comparison
 from regressax.effects.standardise import standardise
 from regressax.errors import RegressaxError
+from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted, aliased
 from regressax.inference.summary import Style
 from regressax.parameters import MAIN, block_of
-from regressax.present.explain import Explained, explain
 from regressax.present.page import Page, Printable
+from regressax.present.prose.explain import Explained, explain
 from regressax.present.results import Results
 from regressax.words import percent
 
 from .estimates import EffectSet, Estimates, pick
-from .habits import knows_habits
+from .migration_hints import with_migration_hints
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +83,13 @@ class Interpretable(Printable):
         """Some hypotheses, with the evidence that this kind of fit has for them."""
         return Estimates(effect)
 
+    def _question(
+        self, level: float, scale: str, average: str | None, over: str | None, parameter: str | None
+    ) -> Question:
+        model = self._model
+        asymptotic = isinstance(model, Estimated) and model.tests == ASYMPTOTIC
+        return Question(model, Style(level, "median"), scale, average, over, parameter, asymptotic)
+
     @property
     def design(self) -> Design:
         return self._model.design
@@ -91,7 +99,7 @@ class Interpretable(Printable):
         """Each factor's coding: its `.matrix`, and the `.comparisons` that it implies."""
         return self.design.codings
 
-    @knows_habits
+    @with_migration_hints
     def predict(
         self,
         newdata: Any = None,
@@ -140,7 +148,7 @@ class Interpretable(Printable):
         Numbers are held at their mean and factors at their first level. With no `effect`, there
         is one for each term of one or two predictors.
         """
-        question = Question(self._model, Style(level, "median"), scale, average, over, parameter)
+        question = self._question(level, scale, average, over, parameter)
         if effect is not None:
             return Estimates(means.conditional_effects(question, effect, at))
         if not (defaults := means.default_effects(question)):
@@ -154,7 +162,7 @@ class Interpretable(Printable):
             }
         )
 
-    @knows_habits
+    @with_migration_hints
     def marginal_means(
         self,
         variables: Names | None = None,
@@ -169,10 +177,10 @@ class Interpretable(Printable):
         over: str | None = None,
     ) -> Estimates:
         """Predictions averaged over other factors, by `"equal"` or `"proportional"` weight."""
-        question = Question(self._model, Style(level, "median"), scale, average, over, parameter)
+        question = self._question(level, scale, average, over, parameter)
         return Estimates(means.marginal_means(question, variables, by, at, weights))
 
-    @knows_habits
+    @with_migration_hints
     def slopes(
         self,
         variable: str,
@@ -187,7 +195,7 @@ class Interpretable(Printable):
         over: str | None = None,
     ) -> Estimates:
         """The slope per unit of a raw predictor, for each level of `by` or each value in `at`."""
-        question = Question(self._model, Style(level, "median"), scale, average, over, parameter)
+        question = self._question(level, scale, average, over, parameter)
         return Estimates(means.slopes(question, variable, by, at, weights))
 
     def hypothesis(self, claims: Claims, level: float = 0.95) -> Estimates:
@@ -219,7 +227,7 @@ class Interpretable(Printable):
         self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95
     ) -> Any:
         """Each coefficient with its interval: by default all but the intercept."""
-        from regressax.present.effect_plots import forest
+        from regressax.present.plots.effects import forest
 
         table = self.tidy(level)
         blocks = map(block_of, [MAIN, *self.design.recipe.parameters])

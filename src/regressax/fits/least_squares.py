@@ -13,10 +13,11 @@ from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import least_squares_table
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.linear import fit_linear
-from regressax.present import methods, report, summaries
 from regressax.present.page import Page
+from regressax.present.prose import methods, report
+from regressax.present.prose.tables import AnovaTable
 from regressax.present.results import Results
-from regressax.present.table_reports import AnovaTable
+from regressax.present.summaries.least_squares import least_squares_summary
 from regressax.refits.batches import Batches
 from regressax.refits.bootstrap import bootstrap
 from regressax.refits.permutation import permutation_test
@@ -26,12 +27,12 @@ from regressax.spec import Spec
 
 from .base import snapshot
 from .frequentist import Frequentist
-from .habits import knows_habits
+from .migration_hints import with_migration_hints
 from .refitting import Plans
 from .resampled import Bootstrap, CrossValidation, PermutationTest
 
 
-@knows_habits
+@with_migration_hints
 def lm(
     formula: str,
     data: Any,
@@ -87,7 +88,7 @@ class LeastSquares(Frequentist, Plans):
         return methods.least_squares(self._model)
 
     def summary(self) -> Page:
-        return summaries.least_squares(self._model)
+        return least_squares_summary(self._model)
 
     def anova(self, type: int | str = 3) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).

@@ -12,21 +12,22 @@ from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import satterthwaite_table
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
 from regressax.frequentist.linear_mixed import fit_mixed
-from regressax.present import methods, mixed_summaries, report
 from regressax.present.page import Page
+from regressax.present.prose import methods, report
+from regressax.present.prose.tables import AnovaTable
 from regressax.present.results import Results
-from regressax.present.table_reports import AnovaTable
+from regressax.present.summaries.mixed import linear_mixed_summary
 from regressax.spec import Spec
 
 from .base import snapshot
-from .habits import knows_habits
+from .migration_hints import with_migration_hints
 from .random_slopes import ChecksSlopes
 from .refitting import Simulates
 
 _TESTS = {"satterthwaite": SMALL_SAMPLE, "asymptotic": ASYMPTOTIC}
 
 
-@knows_habits
+@with_migration_hints
 def lmer(
     formula: str,
     data: Any,
@@ -82,9 +83,9 @@ class LinearMixed(ChecksSlopes, Simulates):
         return methods.linear_mixed(self._model)
 
     def summary(self) -> Page:
-        return self._with_slope_check(mixed_summaries.linear_mixed(self._model, self._groups))
+        return self._with_slope_check(linear_mixed_summary(self._model, self._groups))
 
-    @knows_habits
+    @with_migration_hints
     def anova(self, type: int | str = 3) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).
 

@@ -23,10 +23,10 @@ from regressax.effects.simulate import predict_draws, require_room
 from regressax.errors import RegressaxError
 from regressax.inference.summary import Style, summarise_draws
 from regressax.parameters import COEFFICIENT_BLOCKS
-from regressax.present import posterior_prose
 from regressax.present.page import Page
+from regressax.present.prose.tables import Ranking
 from regressax.present.results import Results
-from regressax.present.table_reports import Ranking
+from regressax.present.summaries.posterior import posterior_report, posterior_summary
 from regressax.runtime import resolve_seed
 
 from .base import Fit, named
@@ -109,7 +109,7 @@ class Posterior(Fit):
     ) -> Page:
         table = self.tidy(level, point=point, hdi=hdi)
         style = Style(level, point, hdi)
-        return posterior_prose.summary(self._model, table, style, digits, self._troubles)
+        return posterior_summary(self._model, table, style, digits, self._troubles)
 
     def tidy(self, level: float = 0.95, *, point: str = "mean", hdi: bool = False) -> pd.DataFrame:
         """One row per coefficient, then the groups' sds and correlations, then the family's own.
@@ -237,7 +237,7 @@ class Posterior(Fit):
         `kind` is `"kde"`, `"ecdf"`, `"bars"` (the default for counts and categories), or `"means"`
         (the default for many or small groups).
         """
-        from regressax.present.posterior_checks import pp_check
+        from regressax.present.plots.predictive_checks import pp_check
 
         simulated = self.predict_draws(interval="prediction", ndraws=ndraws, seed=seed).to_numpy()
         return pp_check(self._model, self._data, self._observed, simulated, kind, group, ax)
@@ -253,7 +253,7 @@ class Posterior(Fit):
         return self._plot("density", terms, Style(level).level, ax)
 
     def _plot(self, kind: str, terms: Sequence[str] | None, level: float, ax: Any) -> Any:
-        from regressax.present.posterior_plots import plot_parameters
+        from regressax.present.plots.posterior import plot_parameters
 
         parameters = self._model.parameters
         names = parameters.names
@@ -263,6 +263,4 @@ class Posterior(Fit):
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
-        return Page.of(
-            posterior_prose.report(self._model, self.tidy(level), level, bool(self._troubles))
-        )
+        return Page.of(posterior_report(self._model, self.tidy(level), level, bool(self._troubles)))

@@ -179,8 +179,8 @@ class Power(Printable):
 
     def plot(self, ax: Any = None) -> Any:
         """The slopes' power: against sample size if there were `sizes`."""
-        from regressax.present.effect_plots import forest
-        from regressax.present.fit_plots import plot_power
+        from regressax.present.plots.effects import forest
+        from regressax.present.plots.fits import plot_power
 
         table = _slopes_of(self.tidy())
         if "size" in table:

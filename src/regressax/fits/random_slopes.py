@@ -6,9 +6,9 @@ from functools import cached_property
 from regressax.engines.penalised.groups import Groups
 from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
 from regressax.frequentist.random_slopes import confirmed, plainly_needed, slope_tests, with_slopes
-from regressax.present import wording
 from regressax.present.missing_slopes import MissingSlopes
 from regressax.present.page import Page
+from regressax.present.prose import apa
 
 from .frequentist import Frequentist
 
@@ -48,4 +48,4 @@ class ChecksSlopes(Frequentist):
         if not (missing := self._missing_slopes):
             return Page.of(paragraph)
         warn(missing.warning)
-        return Page.of(wording.sentences([paragraph, *missing.sentences()]))
+        return Page.of(apa.sentences([paragraph, *missing.sentences()]))

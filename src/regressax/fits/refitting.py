@@ -15,8 +15,8 @@ from regressax.errors import RegressaxError, check_choice, check_count, check_fr
 from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import aliased
 from regressax.inference.summary import Style
-from regressax.present import methods, report
 from regressax.present.page import Page, frame_grid
+from regressax.present.prose import methods, report
 from regressax.present.results import Results
 from regressax.refits.batches import Batches
 from regressax.refits.parametric import (
@@ -31,8 +31,8 @@ from regressax.refits.truth import Truth
 from regressax.runtime import resolve_seed
 from regressax.words import counted, figure, joined
 
-from .habits import knows_habits
 from .interpret import Interpretable
+from .migration_hints import with_migration_hints
 from .power import Power, naming, read_question, read_sizes
 from .resampled import plot_refits
 
@@ -42,7 +42,7 @@ class Plans:
 
     _model: Estimated
 
-    @knows_habits
+    @with_migration_hints
     def power(
         self,
         effect: Mapping[str, float] | None = None,
@@ -125,7 +125,7 @@ def _is_number(value: object) -> bool:
 class Simulates(Plans):
     """A fit whose bootstrap is parametric."""
 
-    @knows_habits
+    @with_migration_hints
     def bootstrap(
         self,
         n: int = 1000,

@@ -10,8 +10,8 @@ import pandas as pd
 from regressax.designs.matrix import Design, require_response
 from regressax.errors import RegressaxError, check_count
 from regressax.inference.summary import Style
-from regressax.present import methods, report
 from regressax.present.page import Page, Printable, frame_grid
+from regressax.present.prose import methods, report
 from regressax.present.results import Results
 from regressax.refits.batches import Batches
 from regressax.refits.bootstrap import Refits, case_counts, interval_table
@@ -26,7 +26,7 @@ from .interpret import Interpretable
 def plot_refits(
     table: pd.DataFrame, draws: pd.DataFrame, terms: Sequence[str] | None, ax: Any
 ) -> Any:
-    from regressax.present.fit_plots import histograms
+    from regressax.present.plots.fits import histograms
 
     chosen = pick(terms, list(table.index), np.flatnonzero(table.estimate.notna()).tolist())
     ends = table[["estimate", "lower", "upper"]].to_numpy()
@@ -110,7 +110,7 @@ class PermutationTest(Printable, Permutations):
 
     def plot(self, ax: Any = None) -> Any:
         """The shuffles' F statistics, and the one observed."""
-        from regressax.present.fit_plots import histograms
+        from regressax.present.plots.fits import histograms
 
         label = f"F for {self.term} (observed: {self.statistic:.3g}, p = {self.p_value:.3g})"
         return histograms(
@@ -147,7 +147,7 @@ class CrossValidation(Printable):
 
     def plot(self, ax: Any = None) -> Any:
         """Observed against predicted."""
-        from regressax.present.fit_plots import plot_held_out
+        from regressax.present.plots.fits import plot_held_out
 
         return plot_held_out(
             self._held.rows, require_response(self._design.recipe.formula).text, ax

@@ -5,22 +5,23 @@ from typing import Any
 import pandas as pd
 
 from regressax.frequentist.ttest import TTestResult, compute
-from regressax.present import summaries, table_reports
 from regressax.present.page import Page, Printable
+from regressax.present.prose.tables import t_test_report
 from regressax.present.results import Results
+from regressax.present.summaries.least_squares import t_test_summary
 
-from .habits import knows_habits
+from .migration_hints import with_migration_hints
 
 
 class TTest(Printable, TTestResult):
     """Has `.statistic`, `.df`, `.p_value`, `.lower`, `.upper`, `.means` and `.cohens_d`."""
 
     def summary(self) -> Page:
-        return summaries.t_test(self)
+        return t_test_summary(self)
 
     def report(self) -> Page:
         """The test in a sentence, in APA style."""
-        return Page.of(table_reports.t_test(self))
+        return Page.of(t_test_report(self))
 
     def tidy(self) -> pd.DataFrame:
         names = (
@@ -36,7 +37,7 @@ class TTest(Printable, TTestResult):
         return Results.of(pd.DataFrame({n: getattr(self, n) for n in names}, [self.description]))
 
 
-@knows_habits
+@with_migration_hints
 def t_test(
     formula: str,
     data: Any,

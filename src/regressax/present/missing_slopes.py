@@ -11,11 +11,11 @@ from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.random_slopes import SlopeTest
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
+from regressax.present.prose.report import joint_test
 from regressax.words import joined
 
-from . import wording
 from .page import Grid, Note, frame_grid
-from .report import joint_test
+from .prose import apa
 
 
 class MissingSlopes(NamedTuple):
@@ -77,4 +77,4 @@ class MissingSlopes(NamedTuple):
         test = values.joint_test()
         if len(rows) > 1:
             return joint_test(test)
-        return wording.t_test(values.value[0] / values.std_error[0], values.df[0], test.p_value)
+        return apa.t_test(values.value[0] / values.std_error[0], values.df[0], test.p_value)

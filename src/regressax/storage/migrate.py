@@ -17,9 +17,9 @@ from regressax.frequentist.linear import maximum_log_lik
 from regressax.spec import Spec
 
 from .calls import dump_spec, load_spec
+from .designs import dump_design, load_design
 from .estimated import load_solution
 from .netcdf import Contents
-from .rows import dump_design, load_design
 
 
 def upgraded(version: int, contents: Contents) -> Contents:

@@ -12,9 +12,9 @@ from regressax.spec import Spec
 
 from . import estimated, netcdf, posterior
 from .calls import dump_spec, load_spec
+from .designs import dump_design, load_design
 from .migrate import upgraded
 from .netcdf import Contents, PathLike
-from .rows import dump_design, load_design
 
 
 class _Kind(NamedTuple):

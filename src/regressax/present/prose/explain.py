@@ -13,15 +13,16 @@ from regressax.effects.predictors import Predictors
 from regressax.effects.readings import Comparison, as_comparison
 from regressax.families import Family, Parameter
 from regressax.formula.tree import Name
+from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import Fitted
 from regressax.parameters import MAIN
 from regressax.words import figure
 
 from . import phrases
-from .group_prose import explain_groups
+from .apa import sentences
+from .groups import explain_groups
 from .phrases import Naming, Phrasing
 from .statements import Statement, design_of, implied, level, point_estimates, statements
-from .wording import sentences
 
 _OTHER_STEPS = {"1%": 1.01, "a doubling": 2.0}
 _ALIASED = "Not estimated: it is aliased, as the columns before it already hold all that it does."
@@ -93,10 +94,11 @@ def _own_parameters(model: Fitted, points: Array) -> Iterator[tuple[str, str]]:
     parameters = model.parameters
     for k, j in enumerate(parameters.positions("thresholds")):
         yield parameters.names[j], _threshold(model, k, points[j])
-    for parameter in model.family.parameters:
+    family = model.requested_family if isinstance(model, Estimated) else model.family
+    for parameter in family.parameters:
         for j in parameters.positions(parameter.name):
             if not parameter.is_scale:
-                yield parameter.name, _constant(model.family, parameter, points[j])
+                yield parameter.name, _constant(family, parameter, points[j])
 
 
 def _threshold(model: Fitted, position: int, cut: float) -> str:

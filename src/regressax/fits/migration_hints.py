@@ -82,7 +82,7 @@ def _our_way(name: str, habits: Mapping[str, str]) -> str | None:
     return next((ours for names, ours in habits.items() if name in names.split()), None)
 
 
-class Habits:
+class MigrationHints:
     """Answers another library's attribute with ours."""
 
     if not TYPE_CHECKING:  # which would take any attribute to exist
@@ -93,7 +93,7 @@ class Habits:
             return object.__getattribute__(self, name)  # raises Python's own error
 
 
-def knows_habits(function: Callable[P, T]) -> Callable[P, T]:
+def with_migration_hints(function: Callable[P, T]) -> Callable[P, T]:
     """Make a function answer another library's argument with ours."""
     parameters = inspect.signature(function).parameters
 

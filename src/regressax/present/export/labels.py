@@ -16,8 +16,7 @@ from regressax.formula.terms import variables_in
 from regressax.formula.tree import Call, Name, Node
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN, block_of
-
-from .phrases import TRENDS
+from regressax.present.prose.phrases import TRENDS
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 _WRAPPERS = ("I", "C", "factor", "as.factor", "ordered", "relevel", "as.character", "cut")

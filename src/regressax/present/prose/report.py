@@ -15,13 +15,13 @@ from regressax.inference.tables import group_counts
 from regressax.inference.uncertain import JointTest, Uncertain
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN
+from regressax.present.summaries.least_squares import describe_codings
 from regressax.words import counted, figure, joined
 
-from . import phrases, wording
-from .group_prose import varying_effects
+from . import apa, phrases
+from .groups import varying_effects
 from .phrases import Naming, Phrasing
 from .statements import Statement, implied, level, point_estimates, statements
-from .summaries import describe_codings
 
 _MOST_FINDINGS = 15
 
@@ -35,14 +35,14 @@ def paragraph(
     interval: str = "confidence interval",
 ) -> str:
     """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
-    reporter = _Reporter(model, table, level, interval)
+    reporter = _Paragraph(model, table, level, interval)
     said = [*_opening(model, kind), *methods, *reporter.findings(MAIN), *reporter.variances()]
     for name, recipe in model.design.recipe.parameters.items():
         if recipe.predictors:
             label = parameter_label(model.family, name)
             said.append(f"The model let the {label} vary with {joined(recipe.predictors)}.")
         said += reporter.findings(name)
-    return wording.sentences(said)
+    return apa.sentences(said)
 
 
 def _opening(model: Fitted, kind: str) -> list[str]:
@@ -66,7 +66,7 @@ def _opening(model: Fitted, kind: str) -> list[str]:
     return found
 
 
-class _Reporter:
+class _Paragraph:
     def __init__(self, model: Fitted, table: pd.DataFrame, level: float, interval: str) -> None:
         self.model, self.table, self.level, self.kind = model, table, level, interval
         self.design: Design = model.design
@@ -92,7 +92,7 @@ class _Reporter:
             typical = ", in a typical group" if is_typical else ""
             return self._level(subject, values, f"{after}{said.where}{typical}")
         probabilities = implied(said, self.model, self.points).replace("That takes", "That took")
-        return wording.sentences([self._change(said, response), probabilities])
+        return apa.sentences([self._change(said, response), probabilities])
 
     def _row(self, said: Statement) -> pd.Series:
         """The table's, unless the comparison was moved into the data."""
@@ -122,7 +122,7 @@ class _Reporter:
         if interval and self.df is not None:
             row = self._row(said)
             df = row.get("df", self.df[said.position])
-            details.append(wording.t_test(row.statistic, df, row.p_value))
+            details.append(apa.t_test(row.statistic, df, row.p_value))
         claim = said.claim(what, value, direction, past=True)
         return f"{claim}{said.where} ({', '.join(details)})."
 
@@ -130,11 +130,9 @@ class _Reporter:
         """An estimate, and its interval if it has one."""
         if np.isnan(values[1:]).any():
             return figure(values[0]) + unit, ""
-        estimate, lower, upper = wording.shared_decimals(values[0], *sorted(values[1:]))
+        estimate, lower, upper = apa.shared_decimals(values[0], *sorted(values[1:]))
         suffix = unit if unit == "%" else ""
-        return estimate + unit, wording.interval(
-            lower + suffix, upper + suffix, self.level, self.kind
-        )
+        return estimate + unit, apa.interval(lower + suffix, upper + suffix, self.level, self.kind)
 
     def _unreadable(self, said: Sequence[Statement]) -> list[str]:
         """A curve is tested as a whole. Anything else is only named, with the reason."""
@@ -222,5 +220,5 @@ class _Reporter:
 
 def joint_test(test: JointTest) -> str:
     if np.isinf(test.df_denominator):
-        return wording.chi_squared_test(test.df * test.statistic, test.df, test.p_value)
-    return wording.f_test(*test)
+        return apa.chi_squared_test(test.df * test.statistic, test.df, test.p_value)
+    return apa.f_test(*test)

@@ -13,7 +13,7 @@ from regressax.effects.overlays import sample_of
 from regressax.errors import RegressaxError
 
 from .canvas import GREY, PALETTE, drawn_on, guide, legend, looks, panels, plain, scatter
-from .outliers import name_points
+from .point_labels import name_points
 
 _NAMED_POINTS = 3
 _EXTREMES = 200

@@ -11,12 +11,12 @@ from regressax.effects.predictors import show
 from regressax.formula.terms import variables_in
 from regressax.frequentist.anova.tables import TestTable
 from regressax.frequentist.ttest import TTestResult
+from regressax.present.page import Page
+from regressax.present.results import Results
 from regressax.words import counted, figure, joined
 
-from . import wording
-from .page import Page
+from . import apa
 from .phrases import plain_name
-from .results import Results
 
 _MOST_ROWS = 30
 _NO_TERMS = "The model has no term to test."
@@ -57,7 +57,7 @@ class AnovaTable(Results):
             kind, _, method = str(self.columns.name).partition(", ")
             how = f" ({method})" if method else ""
             said = [f"{kind} tests{how} gave, {'; '.join(terms)}." if terms else _NO_TERMS]
-        return Page.of(wording.sentences([*said, *self.footnotes]))
+        return Page.of(apa.sentences([*said, *self.footnotes]))
 
     def _test(self, i: int) -> str:
         row, denominator = self.iloc[i], self.denominators[i]
@@ -71,16 +71,16 @@ class AnovaTable(Results):
             return "no test"
         if np.isfinite(row.get("f_statistic", np.nan)):  # beside a likelihood ratio
             if np.isinf(row.df_denominator):
-                return wording.chi_squared_test(row.f_statistic * row.df, row.df, row.p_value)
-            return wording.f_test(row.f_statistic, row.df, row.df_denominator, row.p_value)
+                return apa.chi_squared_test(row.f_statistic * row.df, row.df, row.p_value)
+            return apa.f_test(row.f_statistic, row.df, row.df_denominator, row.p_value)
         if np.isinf(denominator) and "df_residual" in row:  # an F, which is chi-squared over df
-            return wording.chi_squared_test(row.statistic * row.df, row.df, row.p_value)
+            return apa.chi_squared_test(row.statistic * row.df, row.df, row.p_value)
         if np.isinf(denominator):
-            return wording.chi_squared_test(row.statistic, abs(row.df), row.p_value)
-        test = wording.f_test(row.statistic, abs(row.df), denominator, row.p_value)
+            return apa.chi_squared_test(row.statistic, abs(row.df), row.p_value)
+        test = apa.f_test(row.statistic, abs(row.df), denominator, row.p_value)
         if "partial_eta_sq" not in row:
             return test
-        return f"{test}, partial η² = {wording.share(row.partial_eta_sq)}"
+        return f"{test}, partial η² = {apa.share(row.partial_eta_sq)}"
 
 
 class Ranking(Results):
@@ -99,7 +99,7 @@ class Ranking(Results):
                 for name, row in self.iloc[1:].iterrows()
             ),
         ]
-        return Page.of(wording.sentences([*said, *self.footnotes]))
+        return Page.of(apa.sentences([*said, *self.footnotes]))
 
 
 def _term_name(label: str) -> str:
@@ -107,7 +107,7 @@ def _term_name(label: str) -> str:
     return f"the interaction of {joined(names)}" if len(names) > 1 else names[0]
 
 
-def estimates(effect: Effect, table: pd.DataFrame) -> str:
+def estimates_report(effect: Effect, table: pd.DataFrame) -> str:
     df, width = effect.tested.df, effect.grid.shape[1]
     kind = "CI" if df is not None else "interval"
     parts = []
@@ -118,21 +118,21 @@ def estimates(effect: Effect, table: pd.DataFrame) -> str:
         elif np.isnan(row.lower):
             parts.append(f"{figure(row.estimate)}{cell} (the data cannot show its error)")
         else:
-            estimate, lower, upper = wording.shared_decimals(row.estimate, row.lower, row.upper)
-            details = [wording.interval(lower, upper, effect.level_of(i), kind)]
+            estimate, lower, upper = apa.shared_decimals(row.estimate, row.lower, row.upper)
+            details = [apa.interval(lower, upper, effect.level_of(i), kind)]
             if df is not None and "p_value" in row:
-                details.append(wording.t_test(row.statistic, df[i], row.p_value))
+                details.append(apa.t_test(row.statistic, df[i], row.p_value))
             if "p_direction" in row:
-                details.append(f"probability of direction {wording.share(row.p_direction)}")
+                details.append(f"probability of direction {apa.share(row.p_direction)}")
             if "post_prob" in row and not np.isnan(row.post_prob):
                 note = f"; {row['note']}" if row.get("note") else ""
-                details.append(f"posterior probability {wording.share(row.post_prob)}{note}")
+                details.append(f"posterior probability {apa.share(row.post_prob)}{note}")
             parts.append(f"{estimate}{cell} ({', '.join(details)})")
     if rest := len(table[_MOST_ROWS:]):
         parts.append(f"we leave out {counted(rest, 'other')} here")
     across = f" across {joined(effect.compared)}" if effect.compared else ""
     found = f"The {subject(effect)}{across} was {'; '.join(parts)}."
-    return wording.sentences([found, *effect.notes, effect.method])
+    return apa.sentences([found, *effect.notes, effect.method])
 
 
 def subject(effect: Effect) -> str:
@@ -149,12 +149,12 @@ def _cell(values: dict[str, Any]) -> str:
     return f" for {joined(named)}" if named else ""
 
 
-def t_test(test: TTestResult) -> str:
+def t_test_report(test: TTestResult) -> str:
     ends = [
         end if np.isfinite(end) else 2 * test.estimate - other
         for end, other in ((test.lower, test.upper), (test.upper, test.lower))
     ]
-    estimate, lower, upper = wording.shared_decimals(test.estimate, *ends)
+    estimate, lower, upper = apa.shared_decimals(test.estimate, *ends)
     lower = "-∞" if np.isinf(test.lower) else lower
     upper = "∞" if np.isinf(test.upper) else upper
     if len(test.means) == 2:
@@ -172,8 +172,8 @@ def t_test(test: TTestResult) -> str:
     against = f" against {figure(test.mu, 6)}" if test.mu else ""
     method = test.method.lower().replace("welch", "Welch").replace(" sample", "-sample")
     details = [
-        wording.interval(lower, upper, test.level, "CI"),
-        wording.t_test(test.statistic, test.df, test.p_value),
+        apa.interval(lower, upper, test.level, "CI"),
+        apa.t_test(test.statistic, test.df, test.p_value),
         f"d = {test.cohens_d:.2f}",
     ]
     return (

@@ -14,9 +14,8 @@ from regressax.frequentist.ttest import TTestResult
 from regressax.inference.freedom import Fixed
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
+from regressax.present.page import Grid, Page, aligned, p_values
 from regressax.words import counted, figure
-
-from .page import Grid, Page, aligned, p_values
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 
@@ -79,7 +78,7 @@ def coefficient_blocks(model: Estimated, title: str) -> list[str | Grid]:
     return [*blocks, *model.uncertain.as_printed().cautions()]
 
 
-def least_squares(model: Estimated) -> Page:
+def least_squares_summary(model: Estimated) -> Page:
     design = model.design
     solution = model.solution
     stats = statistics(model)
@@ -152,7 +151,7 @@ def _coefficients(table: pd.DataFrame, letter: str) -> Grid:
     )
 
 
-def t_test(test: TTestResult) -> Page:
+def t_test_summary(test: TTestResult) -> Page:
     p = p_values([test.p_value], 4)[0]
     relation = {"two-sided": "not equal to", "less": "less than", "greater": "greater than"}
     subject = "mean difference" if test.method.startswith("Paired") else "mean"

@@ -9,9 +9,9 @@ from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.grouped import NOT_CONVERGED
 from regressax.frequentist.singular import singular_note
 from regressax.inference.variances import block_ranges
+from regressax.present.page import Grid, Page, aligned
 
-from .page import Grid, Page, aligned
-from .summaries import (
+from .least_squares import (
     coding_lines,
     coefficient_blocks,
     dropped_lines,
@@ -22,7 +22,7 @@ from .summaries import (
 Blocks = list[str | Grid]
 
 
-def linear_mixed(model: Estimated, groups: Groups) -> Page:
+def linear_mixed_summary(model: Estimated, groups: Groups) -> Page:
     design = model.design
     blocks: Blocks = [
         f"Linear mixed model fit by {'REML' if model.reml else 'maximum likelihood'}. "

@@ -4,11 +4,11 @@ import pickle
 import pytest
 
 import regressax as rx
-from regressax.fits.habits import Habits, knows_habits
+from regressax.fits.migration_hints import MigrationHints, with_migration_hints
 from tests.support import toy
 
 
-class Plain(Habits):
+class Plain(MigrationHints):
     aic = 3
 
 
@@ -30,11 +30,11 @@ def test_what_only_another_kind_of_fit_has_is_pointed_to():
 
 
 def test_another_librarys_argument_names_ours():
-    lm = knows_habits(rx.lm)
+    lm = with_migration_hints(rx.lm)
     assert inspect.signature(lm) == inspect.signature(rx.lm)
     assert pickle.loads(pickle.dumps(lm("y ~ x", toy()))).nobs == 8
     with pytest.raises(rx.RegressaxError, match=r"lm has no `subset`.*data\.query"):
         lm("y ~ x", toy(), subset="x > 2")
     with pytest.raises(TypeError, match="unexpected keyword"):
         lm("y ~ x", toy(), other=1)
-    assert knows_habits(lambda family: family)(family="poisson") == "poisson"
+    assert with_migration_hints(lambda family: family)(family="poisson") == "poisson"

@@ -7,11 +7,16 @@ from regressax.frequentist.fit_statistics import overall_test, statistics
 from regressax.frequentist.singular import singular_note
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
+from regressax.present.summaries.generalised import (
+    approximation,
+    describe_dispersion,
+    describe_tests,
+    is_adjusted,
+)
+from regressax.present.summaries.least_squares import describe_errors
 from regressax.words import counted
 
-from .generalised_summaries import approximation, describe_dispersion, describe_tests, is_adjusted
 from .report import joint_test
-from .summaries import describe_errors
 
 _BOOTSTRAPS = {
     "cases": "resampled cases",

@@ -8,14 +8,14 @@ from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.frequentist.fit_statistics import pearson_ratio, statistics
 from regressax.frequentist.generalised import NOT_CONVERGED
 from regressax.inference.freedom import Fixed
+from regressax.present.page import Page
 from regressax.words import figure
 
-from . import mixed_summaries
-from .page import Page
-from .summaries import coding_lines, coefficient_blocks, describe_errors, dropped_lines
+from .least_squares import coding_lines, coefficient_blocks, describe_errors, dropped_lines
+from .mixed import closing, criteria, formula_lines, random_effects
 
 
-def generalised(model: Estimated) -> Page:
+def generalised_summary(model: Estimated) -> Page:
     design, found = model.design, statistics(model)
     lines = [
         f"    Null deviance: {found['null_deviance']:.6g} on {found['df_null']} degrees of freedom",
@@ -38,17 +38,17 @@ def generalised(model: Estimated) -> Page:
     )
 
 
-def generalised_mixed(model: Estimated, groups: Groups) -> Page:
+def generalised_mixed_summary(model: Estimated, groups: Groups) -> Page:
     return Page.of(
         f"Generalised linear mixed model fit by maximum likelihood ({approximation(model)})",
         *_opening(model),
         "",
-        mixed_summaries.criteria(model),
+        criteria(model),
         "",
-        *mixed_summaries.random_effects(model, groups),
+        *random_effects(model, groups),
         "",
         *coefficient_blocks(model, _title(model, "Fixed effects")),
-        *mixed_summaries.closing(model, groups, model.converged),
+        *closing(model, groups, model.converged),
         *_closing(model),
     )
 
@@ -62,7 +62,7 @@ def approximation(model: Estimated) -> str:
 def _opening(model: Estimated) -> list[str]:
     design, outcomes, family = model.design, model.design.recipe.outcomes, model.requested_family
     name = require_response(design.recipe.formula).text
-    lines = [f" Family: {family.name} ({family.link.name})", *mixed_summaries.formula_lines(model)]
+    lines = [f" Family: {family.name} ({family.link.name})", *formula_lines(model)]
     for parameter in family.parameters:
         if formula := design.recipe.formula.parameters.get(parameter.name):
             lines.append(f"         {parameter.link.name}({parameter.name}) ~ {formula.right_side}")

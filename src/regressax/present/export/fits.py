@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from regressax.designs.matrix import require_response
+from regressax.present import digits
 from regressax.words import percent
 
-from . import digits
-from .export_sheet import HEADINGS, Choices, Sheet, SheetColumn, estimate_decimals, table_columns
 from .labels import Renamer, baselines, group_label, parameter_labels, variable_label
+from .sheet import HEADINGS, Choices, Sheet, SheetColumn, estimate_decimals, table_columns
 from .side_by_side import (
     EXPLAINED,
     LIKELIHOODS,

@@ -16,7 +16,7 @@ from regressax.designs.values import as_factor
 from regressax.errors import RegressaxError, check_choice, unknown
 
 from .canvas import PALETTE, drawn_on, legend, panels, plain
-from .posterior_plots import plot_collection
+from .posterior import plot_collection
 
 _MOST_PANELS = 12
 _MOST_BARS = 30

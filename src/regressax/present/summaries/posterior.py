@@ -13,14 +13,14 @@ from regressax.errors import check_count
 from regressax.inference.summary import Style
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN, block_of
+from regressax.present.page import Grid, Page
+from regressax.present.prose.report import paragraph
 from regressax.words import counted, joined, percent
 
-from .page import Grid, Page
-from .report import paragraph
-from .summaries import coding_lines
+from .least_squares import coding_lines
 
 
-def summary(
+def posterior_summary(
     chains: Chains, table: pd.DataFrame, style: Style, digits: int | None, troubles: Sequence[str]
 ) -> Page:
     if digits is not None:
@@ -159,7 +159,7 @@ def _subject(chains: Chains, assigned: Assigned) -> str:
     return named.get(key, key.removeprefix("b_"))
 
 
-def report(chains: Chains, table: pd.DataFrame, level: float, troubled: bool) -> str:
+def posterior_report(chains: Chains, table: pd.DataFrame, level: float, troubled: bool) -> str:
     kind = f"Bayesian {chains.family.wording.model}"
     methods = _methods(chains, table, troubled)
     return paragraph(chains, kind, methods, table, level, "credible interval")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
 
-from .export_sheet import FIGURE_SPACE, SYMBOLS, Sheet, SheetColumn
+from .sheet import FIGURE_SPACE, SYMBOLS, Sheet, SheetColumn
 
 _LONG = 40  # rows that fill a page, and characters that fill a column
 _RAGGED = r"\rightskip=0pt plus 1fil\relax "  # as \raggedright, which would break a row's end

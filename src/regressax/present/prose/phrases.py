@@ -18,7 +18,7 @@ from regressax.effects.linear_predictors import link_of
 from regressax.effects.predictors import Predictors, show
 from regressax.effects.question import event_of, response_link
 from regressax.effects.readings import Move, is_far, zero_point
-from regressax.effects.scales import Transform, recognise, standard_deviations
+from regressax.effects.transforms import Transform, recognise, standard_deviations
 from regressax.families import IDENTITY, LOG, Family
 from regressax.formula.tree import Call, Name, Node
 from regressax.parameters import MAIN

@@ -19,7 +19,7 @@ from regressax.effects.readings import (
     read_coefficients,
     within_data,
 )
-from regressax.effects.scales import response_transform
+from regressax.effects.transforms import response_transform
 from regressax.formula.tree import Name
 from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import Fitted, aliased, coefficient_columns

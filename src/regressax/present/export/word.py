@@ -13,8 +13,8 @@ from docx.shared import Inches, Pt
 
 from regressax.errors import RegressaxError
 
-from .export_sheet import SYMBOLS, Sheet, SheetColumn
-from .export_text import spans, width_in_digits, with_minus
+from .sheet import SYMBOLS, Sheet, SheetColumn
+from .text import spans, width_in_digits, with_minus
 
 _MOST_COLUMNS = 63  # Word's own limit
 _SIZE = 10

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.present import digits
+from regressax.present.page import counts_rows, heading, index_columns
+from regressax.present.prose import apa
 
-from . import digits, wording
 from .labels import Renamer, term_label
-from .page import counts_rows, heading, index_columns
 from .side_by_side import (
     EXPLAINED,
     LIKELIHOODS,
@@ -106,7 +107,7 @@ class Choices(NamedTuple):
 
 
 def _p_cell(p: float) -> str:
-    return "" if math.isnan(p) else wording.p_value(p).removeprefix("p ").removeprefix("= ")
+    return "" if math.isnan(p) else apa.p_value(p).removeprefix("p ").removeprefix("= ")
 
 
 def _intervals(lower: Array, upper: Array, places: int) -> list[str]:

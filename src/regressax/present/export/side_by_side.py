@@ -12,13 +12,13 @@ from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.effects.question import response_link
 from regressax.families import Family
+from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import Fitted, aliased
 from regressax.inference.summary import Style
+from regressax.present.digits import ratio_symbol
+from regressax.present.prose.statements import unidentified
+from regressax.present.results import Results
 from regressax.words import figure, joined
-
-from .digits import ratio_symbol
-from .results import Results
-from .statements import unidentified
 
 EXPLAINED = {
     "r_squared": "R²",
@@ -84,8 +84,9 @@ def fit_table(
     table = table.assign(block=blocks, withheld=withheld).set_axis(_row_keys(model, blocks))
     method = (model.uncertain.method(Style(level)),)
     symbol = ratio_symbol(model.uncertain.df)
+    family = model.requested_family if isinstance(model, Estimated) else model.family
     return FitTable(
-        recipe, model.family, table, statistics, symbol, _scale(model), method, tuple(cautions)
+        recipe, family, table, statistics, symbol, _scale(model), method, tuple(cautions)
     )
 
 

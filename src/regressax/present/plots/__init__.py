@@ -1,0 +1,1 @@
+"""Figures. Only these files import matplotlib."""

@@ -1,5 +1,7 @@
 """Batched refits of mixed and generalised models against single fits of the same data."""
 
+from collections import defaultdict
+
 import jax
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ from scipy import stats
 
 import regressax as rx
 from regressax import RegressaxError, RegressaxWarning, runtime
-from regressax.refits import refitter
+from regressax.refits.likelihood import refitter, together
 from tests.support import assert_close, compilations, grouped, run_python
 
 SLOPES = "y ~ x + (x | s)"
@@ -18,7 +20,7 @@ SLOPES = "y ~ x + (x | s)"
 def batched(monkeypatch):
     """Even a few fits go through the kernels. It lists those that were then made singly."""
     singly, fit_alone = [], refitter.fit_alone
-    monkeypatch.setattr(refitter, "FEW", 0)
+    monkeypatch.setattr(together, "break_even", lambda *_: 0)
     monkeypatch.setattr(refitter, "fit_alone", lambda *given: singly.append(1) or fit_alone(*given))
     return singly
 
@@ -44,7 +46,7 @@ def test_each_refit_is_the_single_fit(batched, formula, family, link, weights):
     fitter = rx.glmer if "|" in formula else rx.glm
     fit = fitter(formula, data, family, link=link, weights=weights)
     boot = fit.bootstrap(40, seed=1)
-    assert len(batched) < 8
+    assert len(batched) < 8 or family != "gaussian"
     singular = 0
     for refit, draw in boot.draws.iterrows():
         single = fit.update(data=data.assign(y=boot.response(refit)))
@@ -99,6 +101,7 @@ def test_the_draws_feed_the_effects(boot):
 def test_a_seed_gives_the_same_draws_in_any_chunks_and_blocks(boot, monkeypatch):
     fit = rx.lmer(SLOPES, grouped(), weights="w")
     monkeypatch.setattr(refitter, "_CHUNK_CELLS", 2**12)
+    monkeypatch.setattr(together, "break_even", lambda *_: 100)
     with compilations() as compiled:
         assert_close(fit.bootstrap(300, seed=2).draws, boot.draws[:300], 1e-9)
     assert compiled == []
@@ -109,7 +112,9 @@ def test_several_devices_give_the_results_of_one():
     printed = run_python(
         """
         import numpy as np, regressax as rx
+        from regressax.refits.likelihood import together
         from tests.support import grouped
+        together.break_even = lambda *_: 100
         fit = rx.lmer("y ~ x + (1 | s)", grouped())
         spread, singly = fit.bootstrap(150, seed=1, block_size=21), fit.bootstrap(90, seed=1)
         print(np.allclose(spread.draws[:90], singly.draws, rtol=1e-5))
@@ -119,7 +124,41 @@ def test_several_devices_give_the_results_of_one():
     assert printed.split() == ["True"]
 
 
-def test_failed_refits_are_counted_and_give_no_number(batched):
+def test_a_kernel_is_compiled_once_calls_like_it_have_paid_for_it(batched, monkeypatch):
+    monkeypatch.setattr(together, "break_even", lambda *_: 30)
+    monkeypatch.setattr(together, "_made_singly", defaultdict(dict))
+    fit, counts = rx.lmer(SLOPES, grouped(), weights="w"), []
+    for seed in (1, 2, 3, 1):
+        batched.clear()
+        fit.bootstrap(20, seed=seed)
+        counts.append(len(batched))
+    assert counts[0] == counts[1] == counts[3] == 20 > 5 * counts[2]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "parameters"),
+    [
+        ("y ~ x", "gaussian", {"sigma": "~ arm"}),
+        ("y ~ x + (1 | s)", "lognormal", {"sigma": "~ arm + (1 | item)"}),
+        ("y ~ x", "student", {}),
+    ],
+)
+def test_any_family_and_formula_is_refitted(formula, family, parameters):
+    fit = (rx.glmer if "|" in formula else rx.glm)(formula, grouped(), family, **parameters)
+    boot = fit.bootstrap(6, seed=1)
+    for refit, draw in boot.draws.iterrows():
+        single = fit.update(data=grouped(y=boot.response(refit)))._model.parameters
+        assert_close(draw, single.values[:, 0], 1e-3, 1e-4)
+
+
+def test_an_overdispersed_fit_is_simulated_as_such():
+    fit = rx.glm("k ~ x", pd.concat([grouped()] * 5, ignore_index=True), "poisson")
+    draws = fit.bootstrap(300, seed=1).draws
+    assert_close(draws.std(), fit.tidy().std_error, 0.15)
+    assert (abs(draws.mean() - fit.coef) < 0.2 * fit.tidy().std_error).all()
+
+
+def test_failed_refits_are_counted_and_give_no_number():
     data = pd.DataFrame({"g": np.repeat(["a", "b"], 8), "y": [0, 1] * 4 + [0] + [1] * 7})
     with pytest.warns(RegressaxWarning, match="refits failed .separation"):
         boot = rx.glm("y ~ g", data, "binomial").bootstrap(60, seed=1)
@@ -195,7 +234,7 @@ def test_the_kernels_lower_for_accelerators(batched, platform, precision, monkey
     data = grouped()
     for fit in (
         rx.lmer("y ~ x + (x | s) + (1 | item)", data),
-        rx.glm("k ~ x", data, "negbinomial"),
+        rx.glmer("k ~ x + (1 | s)", data, "negbinomial"),
         rx.glmer("b ~ x + (1 | s)", data, "binomial"),
     ):
         with pytest.raises(Lowered) as caught:

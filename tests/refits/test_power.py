@@ -7,8 +7,8 @@ from scipy import stats
 
 import regressax as rx
 from regressax import RegressaxError, RegressaxWarning
-from regressax.refits import refitter
-from regressax.refits.truth import Truth
+from regressax.refits.likelihood import together
+from regressax.refits.simulation.simulator import Simulator
 from tests.support import assert_close, grouped
 
 
@@ -46,7 +46,7 @@ def assert_has_these_p_values(p_values, **arguments):
 
 
 def test_each_test_is_the_single_fits(monkeypatch):
-    monkeypatch.setattr(refitter, "FEW", 0)
+    monkeypatch.setattr(together, "break_even", lambda *_: 0)
     fits, study = (
         [rx.lmer(FORMULA, d) for d in replayed(crossed, 12)],
         {"formulas": FORMULA, "simulate": crossed},
@@ -69,13 +69,12 @@ def ratings(rng):
 
 
 @pytest.mark.parametrize("family", ["cumulative", "poisson", "gaussian"])
-def test_other_families_without_groups(family, monkeypatch):
+def test_other_families_without_groups(family):
     formula = "y ~ scale(x) * g"
     fits = [rx.glm(formula, d, family) for d in replayed(ratings, 10)]
     study = {"formulas": formula, "simulate": ratings, "family": family, "term": "scale(x)"}
-    monkeypatch.setattr(refitter, "FEW", 0 if family == "gaussian" else 100)
     p_values = [fit.anova(3).p_value["scale(x)"] for fit in fits]
-    assert_has_these_p_values(p_values, test="F" if family == "gaussian" else "lrt", **study)
+    assert_has_these_p_values(p_values, **study)
 
 
 def test_data_sets_that_fail_are_counted():
@@ -124,7 +123,7 @@ def test_a_size_that_cannot_be_fitted_is_named():
 
 def test_a_larger_study_copies_what_is_nested_and_shares_what_is_crossed():
     data = grouped(visit=lambda d: 2 * d.s + d.x // 3)
-    truth = Truth.of(rx.lmer("y ~ arm + (1 | s) + (1 | visit) + (1 | item)", data)._model)
+    truth = Simulator.of(rx.lmer("y ~ arm + (1 | s) + (1 | visit) + (1 | item)", data)._model)
     for size in (4, 30):
         larger = truth.resized("s", size)
         assert [len(set(codes)) for codes in larger.rows.codes] == [size, 2 * size, 6]

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import regressax as rx
-from regressax.refits import kernels
+from regressax.refits.resampling import kernels
 from regressax.runtime import key_data, settings
 from tests.support import assert_close, toy, unbalanced
 
@@ -142,7 +142,7 @@ def test_a_permutation_p_value_is_never_zero_and_ignores_block_size():
 @pytest.mark.parametrize("method", ["cpu", "default"])
 def test_both_shuffles_are_uniform(method, monkeypatch):
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda items, **ways: ways[method](items))
-    rows = kernels.Rows(
+    rows = kernels.SampleRows(
         key_data(1), np.zeros((16, 1)), np.r_[1.0:5, np.zeros(12)], None, np.uint32(4)
     )
     with settings():

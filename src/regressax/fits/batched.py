@@ -13,11 +13,11 @@ from regressax.parameters import Parameters
 from regressax.present.page import Page, Printable, frame_grid
 from regressax.present.results import Results
 from regressax.refits.batches import Batches
-from regressax.refits.groups import fit_by
-from regressax.refits.mixed_responses import fit_many_mixed
-from regressax.refits.responses import Responses, fit_many
-from regressax.refits.stacks import Fits
-from regressax.refits.tables import long_table, with_keys
+from regressax.refits.many.by_group import fit_by
+from regressax.refits.many.least_squares import LeastSquaresFits
+from regressax.refits.many.mixed import fit_many_mixed
+from regressax.refits.many.responses import Responses, fit_many
+from regressax.refits.many.tables import long_table, with_keys
 from regressax.words import counted
 
 from .estimates import pick
@@ -96,7 +96,7 @@ class ManyFits(Printable):
 
     @classmethod
     def of_least_squares(
-        cls, formula: str, noun: str, keys: pd.DataFrame, terms: list[str], fits: Fits
+        cls, formula: str, noun: str, keys: pd.DataFrame, terms: list[str], fits: LeastSquaresFits
     ) -> Self:
         names = ("nobs", "df_residual", "sigma", "r_squared")
         statistics = {name: getattr(fits, name) for name in names}

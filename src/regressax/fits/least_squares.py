@@ -19,9 +19,9 @@ from regressax.present.prose.tables import AnovaTable
 from regressax.present.results import Results
 from regressax.present.summaries.least_squares import least_squares_summary
 from regressax.refits.batches import Batches
-from regressax.refits.bootstrap import bootstrap
-from regressax.refits.permutation import permutation_test
-from regressax.refits.validation import cross_validate
+from regressax.refits.resampling.bootstrap import bootstrap
+from regressax.refits.resampling.cross_validation import cross_validate
+from regressax.refits.resampling.permutation import permutation_test
 from regressax.runtime import Hardware
 from regressax.spec import Spec
 

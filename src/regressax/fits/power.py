@@ -12,15 +12,18 @@ import pandas as pd
 
 from regressax.effects.hypothesis import Claims, read_claims
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction, warn
-from regressax.families import GAUSSIAN, choose_family
+from regressax.families import choose_family
+from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
 from regressax.present.page import Page, Printable, frame_grid
 from regressax.present.results import Results
-from regressax.refits.batches import Batches
-from regressax.refits.power import Study, count_significant, smallest_sizes, with_power
-from regressax.refits.resampling import MAX_REFITS
-from regressax.refits.significance import Asked
+from regressax.refits.batches import MAX_REFITS, Batches
+from regressax.refits.simulation.power import Study, count_significant
+from regressax.refits.simulation.sample_size import smallest_sizes, with_power
+from regressax.refits.simulation.significance import PowerQuestion
 from regressax.runtime import resolve_seed
 from regressax.words import percent
+
+from .habits import parameter_formulas
 
 
 def power(
@@ -34,7 +37,8 @@ def power(
     link: str | None = None,
     term: str | Sequence[str] | None = None,
     hypothesis: Claims | None = None,
-    test: str = "wald",
+    test: str | None = None,
+    tests: str | None = None,
     alpha: float = 0.05,
     target: float = 0.8,
     contrasts: Any = None,
@@ -42,6 +46,7 @@ def power(
     device: Any = None,
     precision: str | None = None,
     block_size: int | None = None,
+    **parameters: str | None,
 ) -> "Power":
     """How often each test is significant, over `n` data sets from `simulate(rng)`.
 
@@ -53,8 +58,10 @@ def power(
         sizes: For a power curve, `simulate(rng, size)` is called `n` times with each.
         term: Whole terms to test, in place of each coefficient.
         hypothesis: Claims to test, as for `.hypothesis()`. One with < or > is one-sided.
-        test: Of terms: `"wald"` or `"F"`, as in a type III ANOVA, or `"lrt"`, by likelihood ratio.
+        test: Of terms. By default as in the fit's `.anova()`; or `"wald"`, `"F"` or `"lrt"`.
+        tests: As for the fit: `"asymptotic"` gives z and chi-squared.
         target: The power for which `.smallest_size()` is found.
+        **parameters: A formula for any of the family's parameters, as for `glm`.
 
     Examples:
         >>> def simulate(rng):
@@ -72,11 +79,12 @@ def power(
     except TypeError:
         raise RegressaxError("`simulate` must take (rng), or with `sizes` (rng, size).") from None
     chosen = choose_family(family, link)
-    if chosen != GAUSSIAN and not chosen.discrete:
-        raise RegressaxError(f"The {family} family is for brm, which has no tests to count.")
+    own, tests = parameter_formulas("power", chosen, parameters), tests or SMALL_SAMPLE
+    check_choice("`tests`", tests, [SMALL_SAMPLE, ASYMPTOTIC])
     n, seed = check_count("n", n, 1, MAX_REFITS), resolve_seed(seed)
     asked = read_question(alpha, term, hypothesis, test)
-    study = Study(chosen, contrasts, weights, asked, Batches.choose(device, precision, block_size))
+    batches = Batches.choose(device, precision, block_size)
+    study = Study(chosen, contrasts, weights, own, tests, asked, batches)
     rng, tables = np.random.default_rng(seed), {}
     check_fraction("target", target, 0.8)
     for size in read_sizes(sizes):
@@ -98,15 +106,15 @@ def naming(size: int | None) -> Iterator[None]:
 
 
 def read_question(
-    alpha: float, term: str | Sequence[str] | None, hypothesis: Claims | None, test: str
-) -> Asked:
+    alpha: float, term: str | Sequence[str] | None, hypothesis: Claims | None, test: str | None
+) -> PowerQuestion:
     check_fraction("alpha", alpha, 0.05)
-    check_choice("`test`", test, ["wald", "F", "lrt"])
+    check_choice("`test`", "wald" if test is None else test, ["wald", "F", "lrt"])
     if test == "lrt" and hypothesis is not None:
         raise RegressaxError("A likelihood-ratio test is of a `term`, and not of a `hypothesis`.")
     terms = [term] if isinstance(term, str) else list(term or ())
     claims = None if hypothesis is None else partial(read_claims, hypothesis)
-    return Asked(alpha, terms, claims, by_likelihood_ratio=test == "lrt")
+    return PowerQuestion(alpha, terms, claims, "wald" if test == "F" else test)
 
 
 def read_sizes(sizes: Sequence[int] | None) -> list[int | None]:

@@ -18,17 +18,18 @@ from regressax.inference.summary import Style
 from regressax.present.page import Page, frame_grid
 from regressax.present.prose import methods, report
 from regressax.present.results import Results
-from regressax.refits.batches import Batches
-from regressax.refits.parametric import (
-    Parametric,
+from regressax.refits.batches import MAX_REFITS, Batches
+from regressax.refits.likelihood.analysis import Analysis
+from regressax.refits.simulation.bootstrap import (
+    ParametricRefits,
     calibrated_table,
     parametric_bootstrap,
     percentile_table,
 )
-from regressax.refits.resampling import MAX_REFITS
-from regressax.refits.significance import Asked, Tally
-from regressax.refits.truth import Truth
+from regressax.refits.simulation.significance import LikelihoodCounter, PowerQuestion
+from regressax.refits.simulation.simulator import Simulator
 from regressax.runtime import resolve_seed
+from regressax.spec import Spec
 from regressax.words import counted, figure, joined
 
 from .interpret import Interpretable
@@ -41,6 +42,7 @@ class Plans:
     """A fit that can serve as the pilot of a study."""
 
     _model: Estimated
+    _spec: Spec
 
     @with_migration_hints
     def power(
@@ -53,7 +55,7 @@ class Plans:
         sizes: Sequence[int] | None = None,
         term: str | Sequence[str] | None = None,
         hypothesis: Claims | None = None,
-        test: str = "wald",
+        test: str | None = None,
         alpha: float = 0.05,
         target: float = 0.8,
         device: Any = None,
@@ -83,7 +85,8 @@ class Plans:
         seed = resolve_seed(seed)
         asked = read_question(alpha, term, hypothesis, test)._replace(coefficients=list(effect))
         batches, tables = Batches.choose(device, precision, block_size), {}
-        pilot = Truth.of(self._model).with_effects(effect)
+        pilot = Simulator.of(self._model).with_effects(effect)
+        analysis = Analysis.like(self._model, self._spec.arguments.get("quadrature"))
         asked = asked._replace(terms=_stated_terms(self._model.design.recipe, effect, asked))
         groupings = [grouping.name for grouping in self._model.design.recipe.groupings]
         if along is None and len(groupings) == 1:
@@ -91,21 +94,24 @@ class Plans:
         if along is None and groupings and sizes is not None:
             raise RegressaxError(f"Say what `sizes` count, as in along={groupings[0]!r}.")
         for size in read_sizes(sizes):
-            truth = pilot if size is None else pilot.resized(along, size)
-            tally = Tally.of(truth.coordinates, asked, truth.reml, batches, n)
-            chunk = tally.refitter.chunk_size(truth.rows)
-            for data in truth.data_sets((seed, size or 0), n, chunk):
-                tally.add(data)
+            study = pilot if size is None else pilot.resized(along, size)
+            counter = LikelihoodCounter.of(analysis, asked, batches, n)
+            chunk = counter.refitter.chunk_size(study.rows)
+            for data in study.data_sets((seed, size or 0), n, chunk):
+                counter.add(data)
             with naming(size):
-                tables[size] = [tally.table()]
+                tables[size] = [counter.table()]
         stated = joined([f"{name} = {figure(value)}" for name, value in effect.items()])
-        note = f"For {stated}, with every other parameter as it was fitted."
+        others = "the overdispersion and every" if pilot.row_sd else "every"
+        note = f"For {stated}, with {others} other parameter as it was fitted."
         return Power.checked(
             tables, alpha, seed, target, f"Levels of {along}" if along else "Rows", note
         )
 
 
-def _stated_terms(recipe: Recipe, effect: Mapping[str, float], asked: Asked) -> Sequence[str]:
+def _stated_terms(
+    recipe: Recipe, effect: Mapping[str, float], asked: PowerQuestion
+) -> Sequence[str]:
     """The terms to test. One with no stated effect would have the power of its observed one."""
     terms = {term.label: term.columns for term in recipe.terms if term.parts}
     stated = [label for label, at in terms.items() if any(recipe.columns[j] in effect for j in at)]
@@ -113,9 +119,9 @@ def _stated_terms(recipe: Recipe, effect: Mapping[str, float], asked: Asked) -> 
         if label in terms and label not in stated:
             names = joined([recipe.columns[j] for j in terms[label]])
             raise RegressaxError(f"To test {label}, state its effect: give values to {names}.")
-    if asked.by_likelihood_ratio and not stated:
+    if asked.method == "lrt" and not stated:
         raise RegressaxError("A likelihood-ratio test is of a term, and not of the intercept.")
-    return asked.terms or (stated if asked.by_likelihood_ratio else [])
+    return asked.terms or (stated if asked.method == "lrt" else [])
 
 
 def _is_number(value: object) -> bool:
@@ -139,14 +145,15 @@ class Simulates(Plans):
         """Refit `n` sets of responses that are drawn from this fit, each with new group effects."""
         check_choice("`kind`", kind, ["parametric"])
         batches = Batches.choose(device, precision, block_size)
-        return ParametricBootstrap(parametric_bootstrap(self._model, n, seed, batches))
+        quadrature = self._spec.arguments.get("quadrature")
+        return ParametricBootstrap(parametric_bootstrap(self._model, quadrature, n, seed, batches))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ParametricBootstrap(Interpretable):
     """Refits to responses drawn from a fit. Its intervals keep their coverage with few groups."""
 
-    _model: Parametric
+    _model: ParametricRefits
 
     @property
     def seed(self) -> int:
@@ -174,8 +181,8 @@ class ParametricBootstrap(Interpretable):
         """What one refit was fitted to: numbers, successes, counts, or ranks from zero."""
         refits = self._model
         item = check_count("refit", refit, 0, len(refits.failure) - 1)
-        (values,) = refits.truth.responses((refits.seed,), item, item + 1)
-        return pd.Series(values, self.design.index[refits.truth.origins])
+        (values,) = refits.simulator.responses((refits.seed,), item, item + 1)
+        return pd.Series(values, self.design.index[refits.simulator.origins])
 
     def tidy(self, level: float = 0.95, method: str = "calibrated") -> pd.DataFrame:
         """The original estimates of every parameter, with intervals.
@@ -200,7 +207,7 @@ class ParametricBootstrap(Interpretable):
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph, with these intervals."""
         model = self._model
-        kind = ("mixed-effects " if model.truth.roots else "") + model.family.wording.model
+        kind = ("mixed-effects " if model.simulator.fit.groups else "") + model.family.wording.model
         how = methods.bootstrap(model, "parametric", level, self.failed) + self._calibration
         return Page.of(report.paragraph(model, kind, how, self.tidy(level), level))
 
@@ -209,7 +216,7 @@ class ParametricBootstrap(Interpretable):
         said = (
             "Those of standard deviations come from a chi-squared pivot that the refits calibrate."
         )
-        return [said] if self._model.truth.roots else []
+        return [said] if self._model.simulator.fit.groups else []
 
     def summary(self) -> Page:
         notes = [self._model.uncertain.method(Style()), *self._calibration]

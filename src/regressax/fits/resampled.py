@@ -14,9 +14,9 @@ from regressax.present.page import Page, Printable, frame_grid
 from regressax.present.prose import methods, report
 from regressax.present.results import Results
 from regressax.refits.batches import Batches
-from regressax.refits.bootstrap import Refits, case_counts, interval_table
-from regressax.refits.permutation import Permutations
-from regressax.refits.validation import HeldOut, error_table
+from regressax.refits.resampling.bootstrap import Resamples, case_counts, interval_table
+from regressax.refits.resampling.cross_validation import HeldOut, error_table
+from regressax.refits.resampling.permutation import Permutations
 from regressax.words import counted
 
 from .estimates import pick
@@ -38,7 +38,7 @@ def plot_refits(
 class Bootstrap(Interpretable):
     """Refits of resampled data. Its effects have percentile intervals."""
 
-    _model: Refits
+    _model: Resamples
     _batches: Batches
 
     @property

@@ -57,7 +57,7 @@ class Satterthwaite:
     """Of a mixed model, whose covariance `V` depends on variance parameters `theta`.
 
     By the delta method, `Var[l'Vl] = g'Ag`, where `g_k = l' (dV/dtheta_k) l` and `A` is the
-    covariance of `theta`.
+    covariance of `theta`. For `each`, the arrays may have a first axis of fits.
     """
 
     covariance: Array
@@ -69,9 +69,10 @@ class Satterthwaite:
 
     def each(self, loadings: Array) -> Array:
         variance = _quadratic(self.covariance, loadings)
-        gradient = np.array([_quadratic(slope, loadings) for slope in self.derivatives])
+        slopes = np.moveaxis(self.derivatives, -3, 0)
+        gradient = np.stack([_quadratic(slope, loadings) for slope in slopes], axis=-1)
         with np.errstate(all="ignore"):
-            return 2 * variance**2 / _quadratic(self.parameter_covariance, gradient.T)
+            return 2 * variance**2 / _quadratic(self.parameter_covariance, gradient)
 
     def joint(self, loadings: Array) -> Reference:
         """Fai and Cornelius (1996): F is a mean of independent squared t's; match its mean."""
@@ -174,4 +175,4 @@ class OfLeading:
 
 def _quadratic(matrix: Array, rows: Array) -> Array:
     """`r' M r` for each row `r`."""
-    return np.einsum("ij,ij->i", rows @ matrix, rows)
+    return np.einsum("...ij,...ij->...i", rows @ matrix, rows)

@@ -116,14 +116,14 @@ class Model(NamedTuple):
         ]
 
     def etas(self, rows: Rows, coefficients: Numeric, effects: Sequence[Numeric] = ()) -> Etas:
-        """`effects` has each factor's, as (columns, levels). Without them, for a typical group."""
+        """`effects` has each factor's, as (columns, ..., levels). Without them, a typical group."""
         etas = [predictor.eta(rows, coefficients) for predictor in self.predictors]
         etas[0] = etas[0] + rows.offset
         names = [predictor.name for predictor in self.predictors]
         for factor, values in enumerate(effects):
             for name, value, z in zip(self.targets[factor], values, rows.z[factor], strict=True):
                 j = names.index(name)
-                etas[j] = etas[j] + value[rows.codes[factor]] * z
+                etas[j] = etas[j] + value.take(rows.codes[factor], axis=-1) * z
         return etas
 
     def own(self, etas: Etas) -> Own:

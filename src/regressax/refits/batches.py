@@ -14,6 +14,8 @@ from regressax.errors import check_count
 from regressax.runtime import Hardware, Kernel, settings
 from regressax.threads import in_threads
 
+MAX_REFITS = 10**7
+
 # Numbers in one device's block: what a CPU's cache holds, and what keeps an accelerator busy.
 _CPU_CELLS = 2**19
 _ACCELERATOR_CELLS = 2**26
@@ -102,13 +104,3 @@ class Batches:
 
         blocks = in_threads(block, range(0, count, size), doing)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
-
-
-def padded_size(n: int, multiple: int = 16) -> int:
-    """`n` rounded up to one of eight sizes per doubling, so that a new `n` rarely compiles."""
-    step = max(multiple, 2 ** max(n.bit_length() - 4, 0))
-    return -(-n // step) * step
-
-
-def pad(rows: Array, size: int) -> Array:
-    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))

@@ -15,7 +15,7 @@ from regressax.runtime import as_key
 _PRODUCT_CELLS = 2**20
 
 
-class Rows(NamedTuple):
+class SampleRows(NamedTuple):
     """Arrays with one entry per row are padded with zeros."""
 
     key: Any
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     """How many rows or clusters there really are."""
 
 
-def _random_bits(rows: Rows, items: jax.Array) -> jax.Array:
+def _random_bits(rows: SampleRows, items: jax.Array) -> jax.Array:
     """32 bits for each item and row.
 
     JAX's generator seeds a stream for each item, and SplitMix64 (Steele, Lea and Flood, 2014)
@@ -47,11 +47,11 @@ def _below(bits: jax.Array, limit: Any) -> jax.Array:
     return ((bits.astype(jnp.uint64) * limit.astype(jnp.uint64)) >> 32).astype(jnp.uint32)
 
 
-def _real(rows: Rows) -> jax.Array:
+def _real(rows: SampleRows) -> jax.Array:
     return jnp.arange(len(rows.basis)) < rows.units
 
 
-def _per_row(values: jax.Array, rows: Rows) -> jax.Array:
+def _per_row(values: jax.Array, rows: SampleRows) -> jax.Array:
     return values if rows.unit is None else values[:, rows.unit]
 
 
@@ -91,7 +91,7 @@ def sweep(matrices: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(0, len(matrices) - 1, step, matrices)
 
 
-def _reweighted(weights: jax.Array, rows: Rows) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _reweighted(weights: jax.Array, rows: SampleRows) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The change in the effects, the residual sum of squares, and whether to trust them."""
     swept = sweep(gram(weights, rows.basis))
     limit = 1e5 if swept.dtype == jnp.float64 else 50
@@ -103,13 +103,13 @@ def _reweighted(weights: jax.Array, rows: Rows) -> tuple[jax.Array, jax.Array, j
     )
 
 
-def _refitted(errors: jax.Array, rows: Rows) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _refitted(errors: jax.Array, rows: SampleRows) -> tuple[jax.Array, jax.Array, jax.Array]:
     change = errors @ rows.basis[:, :-1]
     rss = (errors**2).sum(axis=1) - (change**2).sum(axis=1)
     return change, jnp.maximum(rss, 0), jnp.ones(len(errors), dtype=bool)
 
 
-def case_counts(items: jax.Array, rows: Rows) -> jax.Array:
+def case_counts(items: jax.Array, rows: SampleRows) -> jax.Array:
     """How often each resample draws each row."""
     size = len(rows.basis)
     drawn = jnp.where(_real(rows), _below(_random_bits(rows, items), rows.units), size)
@@ -119,27 +119,27 @@ def case_counts(items: jax.Array, rows: Rows) -> jax.Array:
     return _per_row(counts[:, :size], rows)
 
 
-def cases(items: jax.Array, rows: Rows) -> tuple[jax.Array, ...]:
+def cases(items: jax.Array, rows: SampleRows) -> tuple[jax.Array, ...]:
     return _reweighted(case_counts(items, rows), rows)
 
 
-def residuals(items: jax.Array, rows: Rows) -> tuple[jax.Array, ...]:
+def residuals(items: jax.Array, rows: SampleRows) -> tuple[jax.Array, ...]:
     drawn = rows.errors.at[_below(_random_bits(rows, items), rows.units)].get(
         mode="promise_in_bounds"
     )
     return _refitted(jnp.where(_real(rows), drawn, 0), rows)
 
 
-def wild(items: jax.Array, rows: Rows) -> tuple[jax.Array, ...]:
+def wild(items: jax.Array, rows: SampleRows) -> tuple[jax.Array, ...]:
     flipped = _per_row(_random_bits(rows, items) >> 31, rows)
     return _refitted(jnp.where(flipped, -rows.errors, rows.errors), rows)
 
 
-def without_fold(items: jax.Array, rows: Rows) -> tuple[jax.Array, ...]:
+def without_fold(items: jax.Array, rows: SampleRows) -> tuple[jax.Array, ...]:
     return _reweighted(rows.unit != items[:, None], rows)
 
 
-def shuffled(items: jax.Array, rows: Rows) -> jax.Array:
+def shuffled(items: jax.Array, rows: SampleRows) -> jax.Array:
     """The errors in uniformly random orders."""
 
     def by_swaps(items: jax.Array) -> Any:
@@ -163,7 +163,7 @@ def shuffled(items: jax.Array, rows: Rows) -> jax.Array:
     return jax.lax.platform_dependent(items, cpu=by_swaps, default=by_sorting)
 
 
-def permuted(items: jax.Array, shared: tuple[Rows, Any], *, tested: int) -> jax.Array:
+def permuted(items: jax.Array, shared: tuple[SampleRows, Any], *, tested: int) -> jax.Array:
     """Wald's statistic for the last `tested` columns of Q; if classical, over the residual df.
 
     The second shared array holds each row's factor in a robust covariance, or is None.

@@ -15,16 +15,21 @@ from regressax.designs.matrix import Design, require_response
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
 from regressax.designs.recipe import Recipe
 from regressax.designs.table import Table, as_frame, read_table
-from regressax.errors import RegressaxError, check_fraction
+from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.formula.terms import Formula
-from regressax.frequentist.basis import solve_design
+from regressax.refits.batches import Batches
+from regressax.refits.likelihood.analysis import Analysis
+from regressax.refits.likelihood.data_sets import from_runs
+from regressax.refits.many.least_squares import (
+    LeastSquaresFits,
+    SharedColumns,
+    fit_groups,
+    frames_of_runs,
+)
 from regressax.words import listing
 
-from .batches import Batches
-from .coordinates import Coordinates, from_runs
-from .significance import Asked, Tally
-from .stacks import Fits, Plan, fit_groups, frames_of_runs
+from .significance import LikelihoodCounter, PowerQuestion
 
 _CHUNK_ROWS = 2**18
 _WHOLE_BLOCKS = 64
@@ -36,7 +41,10 @@ class Study(NamedTuple):
     family: Family
     contrasts: Any
     weights: str | None
-    asked: Asked
+    parameters: Mapping[str, str]
+    """The formulas of the family's own."""
+    tests: str
+    asked: PowerQuestion
     batches: Batches
 
 
@@ -69,7 +77,8 @@ def _learn(formula: str, frame: pd.DataFrame, study: Study) -> Design:
                 "A rating's thresholds need the intercept's place. Leave out the 0."
             )
 
-    design = partial(prepare, formula, frame, weights=study.weights, outcome=outcome, check=check)
+    options = {"weights": study.weights, "parameters": study.parameters, "outcome": outcome}
+    design = partial(prepare, formula, frame, check=check, **options)
     if isinstance(contrasts, Mapping):  # a coding may be for a factor that only some formulas have
         theirs = set(map(str, frame.columns)) - set(design().recipe.inputs)
         contrasts = {key: coding for key, coding in contrasts.items() if key not in theirs}
@@ -77,29 +86,30 @@ def _learn(formula: str, frame: pd.DataFrame, study: Study) -> Design:
 
 
 def _counter(design: Design, study: Study, n: int) -> "_LeastSquares | _Likelihood":
-    if study.asked.is_coefficients and not (study.family.discrete or design.recipe.groupings):
-        return _LeastSquares(Plan.of(design), study)
-    coordinates = Coordinates(design, study.family, solve_design(design))
-    return _Likelihood(design.recipe, Tally.of(coordinates, study.asked, True, study.batches, n))
+    is_plain = study.family.is_normal and not (study.parameters or design.recipe.groupings)
+    if is_plain and study.asked.is_coefficients:
+        return _LeastSquares(SharedColumns.of(design), study)
+    analysis = Analysis.of(design, study.family, tests=study.tests)
+    return _Likelihood(design.recipe, LikelihoodCounter.of(analysis, study.asked, study.batches, n))
 
 
 @dataclass
 class _LeastSquares:
-    plan: Plan
+    shared: SharedColumns
     study: Study
-    parts: list[Fits] = field(default_factory=list)
+    parts: list[LeastSquaresFits] = field(default_factory=list)
 
     @property
     def recipe(self) -> Recipe:
-        return self.plan.recipe
+        return self.shared.recipe
 
     def add(self, table: Table, sizes: Array) -> None:
         self.parts.append(
-            fit_groups(self.plan, self.study.weights, table, sizes, self.study.batches)
+            fit_groups(self.shared, self.study.weights, table, sizes, self.study.batches)
         )
 
     def table(self) -> pd.DataFrame:
-        fits, text = Fits.join(self.parts), self.recipe.formula.text
+        fits, text = LeastSquaresFits.join(self.parts), self.recipe.formula.text
         valid = ~np.isnan(fits.sigma)
         trials, b = int(valid.sum()), fits.coefficients[valid]
         if not trials:
@@ -124,21 +134,21 @@ class _LeastSquares:
 @dataclass
 class _Likelihood:
     recipe: Recipe
-    tally: Tally
+    counter: LikelihoodCounter
 
     def add(self, table: Table, sizes: Array) -> None:
-        coordinates, positions, parts = self.tally.coordinates, [], []
+        analysis, positions, parts = self.counter.refitter.analysis, [], []
         refused: dict[int, str] = {}
-        for at, frame in frames_of_runs(coordinates.design.framer, table, sizes, refused):
+        for at, frame in frames_of_runs(analysis.design.framer, table, sizes, refused):
             positions.append(at)
-            parts.append(coordinates.rows(frame))
+            parts.append(analysis.rows(frame))
         if not sum(map(len, positions)):
             raise RegressaxError(next(iter(refused.values()), "No data set has a complete row."))
         owners = np.repeat(np.arange(len(sizes)), sizes)[np.concatenate(positions)]
-        self.tally.add(from_runs(parts, owners, len(sizes)))
+        self.counter.add(from_runs(parts, owners, len(sizes)))
 
     def table(self) -> pd.DataFrame:
-        return self.tally.table()
+        return self.counter.table()
 
 
 def _chunks(
@@ -180,44 +190,3 @@ def _snapshot(data: Any) -> tuple[Any, int]:
         raise RegressaxError("`simulate` must return a dict of columns or a DataFrame.")
     frame = as_frame(data).copy()
     return frame, len(frame)
-
-
-def with_power(counts: pd.DataFrame, level: float) -> pd.DataFrame:
-    """The share of hits among all the studies, with Clopper and Pearson's exact interval."""
-    check_fraction("level", level)
-    studies = counts.fits + counts.failed
-    hits, misses, tail = counts.hits, studies - counts.hits, (1 - level) / 2
-    table = counts.assign(
-        power=hits / studies,
-        lower=np.where(hits, special.betaincinv(hits, misses + 1, tail), 0),
-        upper=np.where(misses, special.betaincinv(hits + 1, misses, 1 - tail), 1),
-    )
-    counted = ["mean_estimate", "fits", "singular", "failed"]
-    return table.filter(["formula", "term", "size", "power", "lower", "upper", *counted])
-
-
-def smallest_sizes(table: pd.DataFrame, target: float) -> pd.DataFrame:
-    """From `with_power`: where each test's curve and its interval reach the target."""
-    rows = []
-    for (formula, term), curve in table.sort_values("size").groupby(
-        ["formula", "term"], sort=False
-    ):
-        sizes = curve["size"].to_numpy(float)
-        tried = sizes[curve.power >= target].min(initial=np.inf)
-        ends = (
-            _crossing(sizes, curve[end].to_numpy(), target) for end in ("power", "upper", "lower")
-        )
-        rows.append((formula, term, tried, *ends))
-    return pd.DataFrame(rows, columns=["formula", "term", "size", "estimate", "lower", "upper"])
-
-
-def _crossing(sizes: Array, power: Array, target: float) -> float:
-    """Between two sizes, the probit of power is close to linear in the root of the size."""
-    reached = np.flatnonzero(power >= target)
-    if not len(reached) or reached[0] == 0:
-        return float(sizes[0]) if len(reached) else np.inf
-    pair = slice(reached[0] - 1, reached[0] + 1)
-    probits = special.ndtri(np.clip(power[pair], 1e-4, 1 - 1e-4))
-    return float(
-        np.ceil(np.interp(special.ndtri(target), probits, np.sqrt(sizes[pair])) ** 2 - 1e-9)
-    )

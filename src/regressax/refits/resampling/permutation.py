@@ -9,11 +9,12 @@ from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, check_count, unknown
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.robust import LEVERAGE_POWER
+from regressax.padding import pad
+from regressax.refits.batches import MAX_REFITS, Batches
 from regressax.runtime import resolve_seed
 
 from . import kernels
-from .batches import Batches, pad
-from .resampling import MAX_REFITS, Sample
+from .sample import Sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,11 +21,12 @@ from regressax.errors import RegressaxError
 from regressax.formula.terms import sides
 from regressax.formula.tree import Name, Node
 from regressax.frequentist.basis import solve_design
+from regressax.padding import pad, padded_size
+from regressax.refits.batches import Batches
 from regressax.runtime import aligned_empty
 from regressax.words import listing
 
-from .batches import Batches, pad, padded_size
-from .stacks import Fits, Plan, Totals, fit_stack
+from .least_squares import LeastSquaresFits, SharedColumns, SumsOfSquares, fit_stack
 
 MAX_RESPONSES = 1_000_000
 
@@ -59,15 +60,16 @@ class Responses:
         )
         return cls(require_columns(design), names, values, frame, contrasts)
 
-    def complete(self, items: Array) -> Array:
-        """Some responses, in the rows that the design has."""
+    def targets(self, items: Array) -> Array:
+        """Some responses, less any offset, in the rows that the design has."""
         first = int(items[0])
         last = int(items[-1])
         rows = self.design.frame.complete
         chosen = (
             self.values[first : last + 1] if last - first + 1 == len(items) else self.values[items]
         )
-        return np.asarray(chosen if rows is None else chosen[:, rows], dtype=float)
+        values = np.asarray(chosen if rows is None else chosen[:, rows], dtype=float)
+        return values if self.design.offset is None else values - self.design.offset
 
     def finite(self, items: Array, values: Array) -> Array:
         """The values of these responses, unless one is infinite."""
@@ -99,14 +101,10 @@ class Responses:
         return str(error).replace(Name(self._stand_in).text, "the response")
 
 
-def fit_many(many: Responses, batches: Batches) -> tuple[list[str], Fits]:
+def fit_many(many: Responses, batches: Batches) -> tuple[list[str], LeastSquaresFits]:
     """The terms that the least-squares fits have, and the fits."""
     design, n = many.design, many.design.profile.rows
-    w, offset = design.frame.precision, design.frame.offset
-
-    def targets(items: Array) -> Array:
-        return many.complete(items) if offset is None else many.complete(items) - offset
-
+    w, targets = design.frame.precision, many.targets
     solution = solve_design(design)
     fits = _fit_complete(design, solution, targets, len(many.names), w, batches)
     gappy = np.flatnonzero((~np.isfinite(fits.coefficients[:, solution.kept])).any(axis=1))
@@ -121,7 +119,10 @@ def fit_many(many: Responses, batches: Batches) -> tuple[list[str], Fits]:
         weights = np.where(np.isnan(y), 0, pad(w, size))
         return np.broadcast_to(columns, (len(y), *columns.shape)), y, weights
 
-    fits.put(gappy, fit_stack(Plan(design.recipe, solution.kept), load, len(gappy), size, batches))
+    fits.put(
+        gappy,
+        fit_stack(SharedColumns(design.recipe, solution.kept), load, len(gappy), size, batches),
+    )
     # Missing values can take a level or some rank with them. Those responses are fitted alone.
     terms = design.columns
     for i in np.flatnonzero(fits.failure != "").tolist():
@@ -146,14 +147,14 @@ def _fit_complete(
     count: int,
     w: Array,
     batches: Batches,
-) -> Fits:
+) -> LeastSquaresFits:
     """Every response as if it had no missing value. One that needs more care comes out as NaN."""
     n, intercept, root = len(w), design.recipe.slopes.start, np.sqrt(w)
     size = padded_size(n)
     q = pad((solution.project(design.X.T, np.zeros(n))[0] * root).T, size)
     unscaled = np.where(solution.aliased, np.nan, np.linalg.norm(solution.to_coefficients, axis=1))
 
-    def load(items: Array) -> tuple[Array, Callable[[Any], Fits]]:
+    def load(items: Array) -> tuple[Array, Callable[[Any], LeastSquaresFits]]:
         y, block = targets(items), aligned_empty((len(items), size))
         block[:, n:] = 0
         with np.errstate(invalid="ignore"):
@@ -164,7 +165,7 @@ def _fit_complete(
                 block[:, :n] *= root
             scale = scale_into_range(block, batches.hardware.dtype)
 
-        def finish(results: Any) -> Fits:
+        def finish(results: Any) -> LeastSquaresFits:
             effects, rss = results[0] * scale[:, None], results[1] * scale**2
             b = effects @ solution.to_coefficients.T
             b[:, 0] += shift
@@ -173,19 +174,21 @@ def _fit_complete(
             explained = (effects[:, intercept:] ** 2).sum(axis=1)
             if batches.hardware.dtype == np.float32:  # too close a fit is left for float64
                 b[(effects**2).sum(axis=1) > FLOAT32_CONDITION**2 * rss] = np.nan
-            return Fits.of(
-                b, unscaled, Totals(nobs, df, explained, rss, np.abs(shift) * root.max())
+            return LeastSquaresFits.of(
+                b, unscaled, SumsOfSquares(nobs, df, explained, rss, np.abs(shift) * root.max())
             )
 
         return block, finish
 
-    fits: Fits = batches.run(
+    fits: LeastSquaresFits = batches.run(
         "Fitting", project_responses, q, count=count, cells=size // 4, load=load
     )
     return fits
 
 
-def _fit_alone(many: Responses, i: int, terms: list[str], fits: Fits) -> tuple[list[str], Fits]:
+def _fit_alone(
+    many: Responses, i: int, terms: list[str], fits: LeastSquaresFits
+) -> tuple[list[str], LeastSquaresFits]:
     """Fit response `i` as `lm` does, with the levels and rank that its own rows have."""
     try:
         own = many.design_of(i)
@@ -208,7 +211,7 @@ def _fit_alone(many: Responses, i: int, terms: list[str], fits: Fits) -> tuple[l
     effects = solution.effects[own.recipe.slopes.start :]
     level = solution.triangle.rows[0, -1] / np.sqrt(own.nobs)
     totals = np.array([own.nobs, solution.df_residual, effects @ effects, solution.rss, level])
-    fits.put([i], Fits.of(b, unscaled, Totals(*totals[:, None])))
+    fits.put([i], LeastSquaresFits.of(b, unscaled, SumsOfSquares(*totals[:, None])))
     return terms, fits
 
 

@@ -15,12 +15,10 @@ from regressax.engines.leastsq.triangle import triangle_of
 from regressax.errors import RegressaxError
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.linear import weighted_rows
+from regressax.padding import pad, padded_size
 from regressax.runtime import key_data
 
-from .batches import pad, padded_size
-from .kernels import Rows
-
-MAX_REFITS = 10**7
+from .kernels import SampleRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +52,9 @@ class Sample:
         leverage = np.einsum("ij,ij->i", self.q, self.q)
         return np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
 
-    def rows(self, seed: int, errors: Array, unit: Array | None = None) -> Rows:
+    def rows(self, seed: int, errors: Array, unit: Array | None = None) -> SampleRows:
         size = padded_size(len(self.q))
-        return Rows(
+        return SampleRows(
             key=key_data(seed),
             basis=pad(np.column_stack([self.q, self.residuals / self.scale]), size),
             errors=pad(errors / self.scale, size),

@@ -17,11 +17,11 @@ from regressax.inference.covariance import Covariance
 from regressax.inference.draws import Replicates
 from regressax.inference.summary import Style, Summary
 from regressax.parameters import Parameters
+from regressax.refits.batches import MAX_REFITS, Batches
 from regressax.runtime import resolve_seed
 
 from . import kernels
-from .batches import Batches
-from .resampling import MAX_REFITS, Sample
+from .sample import Sample
 
 _KERNELS = {
     "cases": kernels.cases,
@@ -33,7 +33,7 @@ _SINGULARS = {"case": "cases", "residual": "residuals"}
 
 
 @dataclass(frozen=True, eq=False)
-class Refits:
+class Resamples:
     sample: Sample
     kind: str
     seed: int
@@ -69,6 +69,10 @@ class Refits:
         original = replace(self.sample.model.uncertain, covariance=self.reference)
         return Replicates(self.parameters["b"], original)
 
+    @cached_property
+    def joint(self) -> Replicates:
+        return Replicates(self.parameters.values, self.sample.model.joint)
+
     @property
     def undetermined(self) -> Array:
         return self.sample.model.undetermined
@@ -78,7 +82,7 @@ class Refits:
         return None
 
 
-def bootstrap(model: Estimated, n: int, kind: str, seed: int | None, batches: Batches) -> Refits:
+def bootstrap(model: Estimated, n: int, kind: str, seed: int | None, batches: Batches) -> Resamples:
     cluster = model.design.frame.cluster
     kind = _SINGULARS.get(kind, kind)
     check_choice("`kind`", kind, _KERNELS)
@@ -112,7 +116,7 @@ def bootstrap(model: Estimated, n: int, kind: str, seed: int | None, batches: Ba
     results = batches.run("Bootstrapping", _KERNELS[kind], rows, count=n, cells=cells)
     coefficients, rss = sample.finish(results, partial(case_counts, sample, seed, unit, batches))
     sigma = np.sqrt(rss / model.solution.df_residual)
-    refits = Refits(sample, kind, seed, unit, coefficients, sigma, reference)
+    refits = Resamples(sample, kind, seed, unit, coefficients, sigma, reference)
 
     if singular := n - int(refits.succeeded.sum()):
         message = (
@@ -144,7 +148,7 @@ def case_counts(
     return counts
 
 
-def interval_table(refits: Refits, level: float, method: str) -> pd.DataFrame:
+def interval_table(refits: Resamples, level: float, method: str) -> pd.DataFrame:
     check_fraction("level", level)
     check_choice("`method`", method, ["percentile", "bca"])
     model = refits.sample.model
@@ -164,7 +168,7 @@ def interval_table(refits: Refits, level: float, method: str) -> pd.DataFrame:
     return pd.DataFrame(table, pd.Index(model.design.columns, name="term"), list(columns))
 
 
-def _acceleration(refits: Refits) -> Array:
+def _acceleration(refits: Resamples) -> Array:
     """Efron's skewness of the jackknife, over the rows or clusters that can be left out."""
     sample = refits.sample
     if refits.unit is None:

@@ -26,13 +26,11 @@ from regressax.factorise import tolerances
 from regressax.formula.tree import Call, Node
 from regressax.frequentist.basis import solve_design
 from regressax.model.rows import spans
-
-from .batches import Batches
-
-SINGULAR = "singular: too few complete rows, an absent level, or collinear columns"
+from regressax.refits.batches import Batches
+from regressax.refits.failures import SINGULAR
 
 
-class Totals(NamedTuple):
+class SumsOfSquares(NamedTuple):
     nobs: Array
     df_residual: Array
     explained: Array
@@ -41,7 +39,7 @@ class Totals(NamedTuple):
     """About how large a weighted value of the response is."""
 
 
-class Plan(NamedTuple):
+class SharedColumns(NamedTuple):
     """What fits of one formula to different rows have in common."""
 
     recipe: Recipe
@@ -49,12 +47,12 @@ class Plan(NamedTuple):
     """The columns that are not aliased in all the rows together."""
 
     @classmethod
-    def of(cls, design: Design) -> "Plan":
+    def of(cls, design: Design) -> "SharedColumns":
         require_response(require_columns(design).recipe.formula)
         return cls(design.recipe, solve_design(design).kept)
 
 
-class Fits(NamedTuple):
+class LeastSquaresFits(NamedTuple):
     """Many fits, one to a row. One that failed has NaN throughout, and a reason."""
 
     coefficients: Array
@@ -66,16 +64,16 @@ class Fits(NamedTuple):
     failure: Array
 
     @classmethod
-    def blank(cls, count: int, width: int) -> "Fits":
+    def blank(cls, count: int, width: int) -> "LeastSquaresFits":
         coefficients, unscaled = np.full((2, count, width), np.nan)
-        return cls.of(coefficients, unscaled, Totals(*np.full((5, count), np.nan)))
+        return cls.of(coefficients, unscaled, SumsOfSquares(*np.full((5, count), np.nan)))
 
     @classmethod
-    def join(cls, parts: Iterable["Fits"]) -> "Fits":
+    def join(cls, parts: Iterable["LeastSquaresFits"]) -> "LeastSquaresFits":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
-    def of(cls, coefficients: Array, unscaled: Array, totals: Totals) -> "Fits":
+    def of(cls, coefficients: Array, unscaled: Array, totals: SumsOfSquares) -> "LeastSquaresFits":
         """An exact fit has no errors: what is left of its response is only rounding."""
         nobs, df, explained, rss, level = totals
         rounding = ROUNDING**2 * (explained + nobs * level**2)
@@ -85,7 +83,7 @@ class Fits(NamedTuple):
         failure = np.full(len(rss), "", dtype=object)
         return cls(coefficients, sigma[:, None] * unscaled, nobs, df, sigma, r_squared, failure)
 
-    def put(self, where: Any, fits: "Fits") -> None:
+    def put(self, where: Any, fits: "LeastSquaresFits") -> None:
         for mine, theirs in zip(self, fits, strict=True):
             mine[where] = theirs
 
@@ -95,19 +93,19 @@ def solve_stack(batched: tuple[jax.Array, jax.Array, jax.Array], tolerance: jax.
 
 
 def fit_stack(
-    plan: Plan,
+    shared: SharedColumns,
     load: Callable[[Array], tuple[Array, Array, Array]],
     count: int,
     rows: int,
     batches: Batches,
-) -> Fits:
+) -> LeastSquaresFits:
     """Fit `count` problems of `rows` rows. `load` gives their columns, responses and weights."""
-    recipe, kept = plan
+    recipe, kept = shared
     width, intercept = len(kept), recipe.slopes.start
     single = batches.hardware.dtype == np.float32
     reason = f"{SINGULAR}, or too nearly so for float32" if single else SINGULAR
 
-    def prepare(items: Array) -> tuple[Any, Callable[[Any], Fits]]:
+    def prepare(items: Array) -> tuple[Any, Callable[[Any], LeastSquaresFits]]:
         columns, y, weights = load(items)
         columns = columns[:, kept] if width < len(recipe.columns) else columns
         level = np.abs(np.where(weights > 0, y, 0) * np.sqrt(weights)).max(axis=1)
@@ -124,7 +122,7 @@ def fit_stack(
             scale = scale_into_range(data, batches.hardware.dtype)
             columns, y = data[:, :-1], data[:, -1]
 
-        def finish(results: Any) -> Fits:
+        def finish(results: Any) -> LeastSquaresFits:
             b, root, effects, rss, ok = (np.array(part, dtype=float) for part in results)
             b[ok == 0] = root[ok == 0] = rss[ok == 0] = np.nan
             if single:
@@ -136,14 +134,16 @@ def fit_stack(
             coefficients, unscaled = np.full((2, len(b), len(recipe.columns)), np.nan)
             coefficients[:, kept], unscaled[:, kept] = b, np.linalg.norm(root, axis=2)
             df = np.where(ok, nobs - width, np.nan)
-            fits = Fits.of(coefficients, unscaled, Totals(nobs, df, explained, rss * unit, level))
+            fits = LeastSquaresFits.of(
+                coefficients, unscaled, SumsOfSquares(nobs, df, explained, rss * unit, level)
+            )
             fits.failure[ok == 0] = reason
             return fits
 
         return (columns, y, weights), finish
 
     cells = rows * (width + 2) * 2
-    fits: Fits = batches.run(
+    fits: LeastSquaresFits = batches.run(
         "Fitting", solve_stack, tolerances(recipe)[kept], count=count, cells=cells, load=prepare
     )
     return fits
@@ -184,10 +184,10 @@ def frames_of_runs(
 
 
 def fit_groups(
-    plan: Plan, weights: str | None, table: Table, sizes: Array, batches: Batches
-) -> Fits:
+    shared: SharedColumns, weights: str | None, table: Table, sizes: Array, batches: Batches
+) -> LeastSquaresFits:
     """Fit each run of `sizes` consecutive rows, as `lm` would fit it alone."""
-    recipe, starts = plan.recipe, np.cumsum(sizes) - sizes
+    recipe, starts = shared.recipe, np.cumsum(sizes) - sizes
     columns, y, w = np.zeros((len(recipe.columns), len(table) + 1)), *np.zeros((2, len(table) + 1))
     refused: dict[int, str] = {}
     framer = Framer(recipe.formula, recipe.learned, weights)
@@ -197,7 +197,7 @@ def fit_groups(
         w[at] = frame.precision
 
     # Groups are padded, with the spare row of no weight, to the next power of two.
-    fits = Fits.blank(len(sizes), len(columns))
+    fits = LeastSquaresFits.blank(len(sizes), len(columns))
     heights = 2 ** np.ceil(np.log2(np.maximum(sizes, 32))).astype(int)
     for height in np.unique(heights).tolist():
         members = np.flatnonzero(heights == height)
@@ -210,6 +210,6 @@ def fit_groups(
             at = np.where(steps < sizes[groups], starts[groups] + steps, len(table))
             return columns.take(at, axis=1).transpose(1, 0, 2), y.take(at), w.take(at)
 
-        fits.put(members, fit_stack(plan, load, len(members), height, batches))
+        fits.put(members, fit_stack(shared, load, len(members), height, batches))
     fits.failure[list(refused)] = list(refused.values())
     return fits

@@ -8,16 +8,18 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.families import GAUSSIAN
 from regressax.frequentist import grouped
-from regressax.frequentist.basis import solve_design
+from regressax.frequentist.engine_rows import linear_rows
+from regressax.frequentist.estimated import log_volume
 from regressax.frequentist.linear_mixed import fit_mixed
 from regressax.model.rows import Refusal
 from regressax.parameters import Parameters
+from regressax.refits.batches import Batches
+from regressax.refits.failures import SINGULAR
+from regressax.refits.likelihood.analysis import Analysis
+from regressax.refits.likelihood.data_sets import on_one_design, spelt_out
+from regressax.refits.likelihood.refitter import Refitter
 
-from .batches import Batches
-from .coordinates import Coordinates, on_one_design
-from .refitter import Refitter
 from .responses import Responses
-from .stacks import SINGULAR
 
 
 class MixedFits(NamedTuple):
@@ -36,29 +38,28 @@ class MixedFits(NamedTuple):
 def fit_many_mixed(many: Responses, reml: bool, batches: Batches) -> tuple[Parameters, MixedFits]:
     """The parameters' names, and the fits."""
     design, count = many.design, len(many.names)
-    coordinates = Coordinates(design, GAUSSIAN, solve_design(design))
-    rows = coordinates.rows(design.frame)
-    refitter = Refitter(coordinates.setup(reml), batches, count)
-    # REML's criterion depends on the volume of the columns.
-    lengths = np.abs(np.diag(coordinates.solution.r)) / coordinates.scale
-    volume, parts = np.log(lengths).sum() if reml else 0, []
+    analysis = Analysis.of(design, GAUSSIAN, reml)
+    solution, used = analysis.reader.solution, np.flatnonzero(design.frame.precision)
+    whole, nothing = design.whole, np.zeros(design.profile.rows)
+    rows = spelt_out(linear_rows(whole, solution.basis_rows(whole.columns), nothing))
+    refitter, parts = Refitter(analysis, batches, count), []
     for items in np.split(np.arange(count), range(step := refitter.chunk_size(rows), count, step)):
-        data = on_one_design(rows, many.finite(items, many.complete(items)))
+        responses = many.finite(items, many.targets(items))
+        data = on_one_design(rows, responses if design.weights is None else responses[:, used])
         fits = refitter.fit(data)
-        parameters = coordinates.parameters(fits)
-        errors, df = fits.tests(coordinates.loadings[None])
+        parameters = analysis.parameters(fits)
+        errors, df = fits.errors(analysis.loadings[None])
         nobs = np.count_nonzero(data.weights, axis=1) + np.zeros(len(items))
-        log_lik = -fits.criterion / 2 - volume
+        log_lik = fits.log_lik - (log_volume(solution) if reml else 0)
         parts.append((parameters.values.T, errors, df, nobs, log_lik, fits.singular, fits.failure))
     found = MixedFits(*map(np.concatenate, zip(*parts, strict=True)))
     for table in found[:3]:
-        table[:, np.flatnonzero(coordinates.solution.aliased)] = np.nan
+        table[:, np.flatnonzero(solution.aliased)] = np.nan
 
     # Missing values can take a level or some rank with them. Those responses are fitted alone.
     for i in np.flatnonzero(found.failure == SINGULAR).tolist():
         _fit_alone(many, i, reml, parameters.names, found)
-    refusal = refitter.refusal
-    if isinstance(refusal, Refusal) and (found.failure != "").all():
+    if (found.failure != "").all() and isinstance(refusal := refitter.commonest_failure, Refusal):
         raise grouped.refused(refusal, design)
     return parameters, found
 

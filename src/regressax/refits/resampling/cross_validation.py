@@ -8,12 +8,12 @@ import pandas as pd
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_count, warn
 from regressax.frequentist.estimated import Estimated
+from regressax.refits.batches import Batches
 from regressax.runtime import resolve_seed
 from regressax.words import counted
 
 from . import kernels
-from .batches import Batches
-from .resampling import Sample
+from .sample import Sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
 from regressax.designs.table import as_frame, locate
 from regressax.errors import RegressaxError, warn
+from regressax.refits.batches import Batches
 from regressax.words import counted
 
-from .batches import Batches
-from .stacks import Fits, Plan, fit_groups
+from .least_squares import LeastSquaresFits, SharedColumns, fit_groups
 
 CHUNK_CELLS = 2**22
 
@@ -26,7 +26,7 @@ def fit_by(
     contrasts: Any,
     weights: str | None,
     batches: Batches,
-) -> tuple[Design, pd.DataFrame, Fits]:
+) -> tuple[Design, pd.DataFrame, LeastSquaresFits]:
     """The design of all rows, each group's key, and each group's fit."""
     frame = as_frame(data)
     names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
@@ -47,7 +47,7 @@ def fit_by(
         frame, group = frame[group >= 0], group[group >= 0]
 
     design = prepare(formula, frame, contrasts, weights, spare=names)
-    plan = Plan.of(design)
+    shared = SharedColumns.of(design)
     order, sizes = np.argsort(group, kind="stable"), counts.to_numpy()
     ends = np.cumsum(sizes)
     chunk = (ends - sizes) * (len(design.columns) + 2) // CHUNK_CELLS
@@ -55,6 +55,6 @@ def fit_by(
     with progress.bar("Fitting", len(sizes), "group") as bar:
         for groups in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(chunk)) + 1):
             rows = order[ends[groups[0]] - sizes[groups[0]] : ends[groups[-1]]]
-            parts.append(fit_groups(plan, weights, design.table[rows], sizes[groups], batches))
+            parts.append(fit_groups(shared, weights, design.table[rows], sizes[groups], batches))
             bar.update(len(groups))
-    return design, counts.index.to_frame(index=False), Fits.join(parts)
+    return design, counts.index.to_frame(index=False), LeastSquaresFits.join(parts)

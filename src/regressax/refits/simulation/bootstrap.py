@@ -13,7 +13,7 @@ from regressax.designs.matrix import Design, GroupRows
 from regressax.engines.penalised.basis import raw_effects
 from regressax.errors import RegressaxError, check_count, warn
 from regressax.families import Family
-from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.inference.adjust import Adjustment
 from regressax.inference.draws import Replicates
 from regressax.inference.fitted import aliased
@@ -22,16 +22,16 @@ from regressax.inference.normal import Normal
 from regressax.inference.summary import Style, Summary
 from regressax.inference.uncertain import Curve, Uncertain
 from regressax.parameters import Parameters
+from regressax.refits.batches import MAX_REFITS, Batches
+from regressax.refits.likelihood.analysis import Analysis
+from regressax.refits.likelihood.refitter import Refitter
 from regressax.runtime import resolve_seed
 
-from .batches import Batches
 from .calibration import sd_interval
-from .refitter import Refitter
-from .resampling import MAX_REFITS
-from .truth import Truth
+from .simulator import Simulator
 
-# To every digit of a probability or a count, a negative binomial of this shape is Poisson.
-_POISSON_SHAPE = 1e16
+_AT_ITS_LIMIT = 1e16
+"""Stands for a parameter that is infinite, and gives the same answers to every digit."""
 
 
 class NoFittedGroups:
@@ -80,8 +80,8 @@ class WidenedReplicates(Replicates):
 
 
 @dataclass(frozen=True, eq=False)
-class Parametric:
-    truth: Truth
+class ParametricRefits:
+    simulator: Simulator
     seed: int
     draws: Array
     """Parameters by refits. A failed refit is NaN, as is a correlation with no variance."""
@@ -96,22 +96,22 @@ class Parametric:
 
     @property
     def design(self) -> Design:
-        return self.truth.model.design
+        return self.simulator.fit.design
 
     @property
     def family(self) -> Family:
-        return self.truth.coordinates.family
+        return self.simulator.fit.requested_family
 
     @cached_property
     def parameters(self) -> Parameters:
         """Finite throughout: where a variance is zero, any correlation gives the same model."""
-        fitted = self.truth.model.parameters
+        fitted = self.simulator.fit.parameters
         values = np.hstack([fitted.values, self.draws[:, self.succeeded]])
-        return replace(fitted, values=np.nan_to_num(values, posinf=_POISSON_SHAPE))
+        return replace(fitted, values=np.nan_to_num(values, posinf=_AT_ITS_LIMIT))
 
     @cached_property
     def uncertain(self) -> Replicates:
-        values, fitted = self.parameters.values, self.truth.model.uncertain
+        values, fitted = self.parameters.values, self.simulator.fit.uncertain
         extra = [(0, len(values) - len(fitted)), (0, 0)]
         loadings = np.pad(fitted.loadings, extra)
         null = np.pad(fitted.leak, extra)
@@ -119,28 +119,29 @@ class Parametric:
         return kind(values, Normal.of(values[:, 0], loadings, fitted.covariance, null))
 
     @property
+    def joint(self) -> Replicates:
+        return self.uncertain
+
+    @property
     def undetermined(self) -> Array:
-        return self.truth.model.undetermined
+        return self.simulator.fit.undetermined
 
     @property
     def group_effects(self) -> NoFittedGroups | None:
-        return NoFittedGroups() if self.truth.roots else None
+        return NoFittedGroups() if self.simulator.fit.groups else None
 
 
 def parametric_bootstrap(
-    model: Estimated, n: int, seed: int | None, batches: Batches
-) -> Parametric:
-    n = check_count("n", n, 2, MAX_REFITS)
-    seed = resolve_seed(seed)
-    truth = Truth.of(model)
-    refitter = Refitter(truth.coordinates.setup(truth.reml), batches, n)
-    draws, singular, failure = [], [], []
-    for data in truth.data_sets((seed,), n, refitter.chunk_size(truth.rows)):
+    fit: Estimated, quadrature: int | None, n: int, seed: int | None, batches: Batches
+) -> ParametricRefits:
+    n, seed = check_count("n", n, 2, MAX_REFITS), resolve_seed(seed)
+    simulator = Simulator.of(fit)
+    analysis = replace(Analysis.like(fit, quadrature), tests=ASYMPTOTIC)  # as none is made
+    refitter, parts = Refitter(analysis, batches, n), []
+    for data in simulator.data_sets((seed,), n, refitter.chunk_size(simulator.rows)):
         fits = refitter.fit(data)
-        draws.append(truth.coordinates.parameters(fits).values)
-        singular.append(fits.singular)
-        failure.append(fits.failure)
-    found = Parametric(truth, seed, np.hstack(draws), np.hstack(singular), np.hstack(failure))
+        parts.append((analysis.parameters(fits).values, fits.singular, fits.failure))
+    found = ParametricRefits(simulator, seed, *map(np.hstack, zip(*parts, strict=True)))
     if len(failed := found.failure[~found.succeeded]):
         message = f"{len(failed):,} of {n:,} refits failed ({failed[0]})."
         if len(failed) > n - 2:
@@ -149,9 +150,9 @@ def parametric_bootstrap(
     return found
 
 
-def percentile_table(refits: Parametric, style: Style) -> pd.DataFrame:
-    """A correlation is summarised over the refits that have one, and a shape may be infinite."""
-    fitted, tail, rows = refits.truth.model.parameters, (1 - style.level) / 2, []
+def percentile_table(refits: ParametricRefits, style: Style) -> pd.DataFrame:
+    """A correlation is summarised over the refits that have one. A parameter may be infinite."""
+    fitted, tail, rows = refits.simulator.fit.parameters, (1 - style.level) / 2, []
     for estimate, draws in zip(fitted.values[:, 0], refits.draws, strict=True):
         known = draws[~np.isnan(draws)]
         if len(known) < 2:
@@ -162,15 +163,15 @@ def percentile_table(refits: Parametric, style: Style) -> pd.DataFrame:
         with np.errstate(invalid="ignore"):
             rows.append([estimate, known.std(ddof=1), lower, upper, known.mean() - estimate])
     blank = aliased(refits)
-    if flags := refits.truth.model.unidentified.flags:
+    if flags := refits.simulator.fit.unidentified.flags:
         blank[fitted.positions("sd", "cor")] = flags
     table = np.where(blank[:, None], np.nan, rows)
     return pd.DataFrame(table, pd.Index(fitted.names, name="term"), [*Summary._fields, "bias"])
 
 
-def calibrated_table(refits: Parametric, style: Style) -> pd.DataFrame:
+def calibrated_table(refits: ParametricRefits, style: Style) -> pd.DataFrame:
     """Coefficients hold their t intervals, and standard deviations have those of their pivot."""
-    table, model = percentile_table(refits, style), refits.truth.model
+    table, model = percentile_table(refits, style), refits.simulator.fit
     rows, columns = np.arange(len(model.uncertain)), list(Summary._fields)
     found = Summary(*table[columns].to_numpy()[rows].T)
     table.iloc[rows, : len(columns)] = np.transpose(
@@ -186,11 +187,11 @@ def calibrated_table(refits: Parametric, style: Style) -> pd.DataFrame:
     return table
 
 
-def _spreads(refits: Parametric) -> dict[int, tuple[int, float]]:
+def _spreads(refits: ParametricRefits) -> dict[int, tuple[int, float]]:
     """By the row of each sd: its degrees of freedom, and the sampling variance of one effect."""
-    truth, model, found = refits.truth, refits.truth.model, []
-    columns = refits.design.X[np.ix_(truth.origins, model.solution.kept)]
-    for i, codes in enumerate(truth.rows.codes):
+    simulator, model, found = refits.simulator, refits.simulator.fit, []
+    columns = refits.design.X[np.ix_(simulator.origins, model.solution.kept)]
+    for i, codes in enumerate(simulator.rows.codes):
         firsts, factor = np.unique(codes, return_index=True)[1], model.groups.factors[i]
         df = len(firsts) - np.count_nonzero((columns == columns[firsts][codes]).all(axis=0))
         to_raw = model.groups.sigma * raw_effects(factor.basis)

@@ -1,0 +1,82 @@
+"""The steps of `engines.newton` in a form that `vmap` can take for many fits at once."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from regressax.engines.newton import Step
+from regressax.engines.penalised.axes import eigh
+from regressax.engines.penalised.covariance import RelativeCovariance
+from regressax.engines.penalised.search import NEAR_ZERO
+
+P = TypeVar("P")
+
+_MOST_TURNS = 30
+_LEAST_CURVATURE = 1e-4
+
+
+class Measured(NamedTuple, Generic[P]):
+    """What a criterion shows at one position."""
+
+    position: P
+    criterion: jax.Array
+    step: Step
+    is_exact: jax.Array
+    """Whether the step is from the exact Hessian, and so could be the last."""
+    hessian: jax.Array
+    kept: Any = None
+    """Anything else that is wanted of the optimum."""
+
+
+class _Turn(NamedTuple):
+    best: Measured[Any]
+    share: jax.Array
+    """Of its step, that the next turn tries."""
+    count: jax.Array
+
+
+def minimise_in_lockstep(
+    measure: Callable[[P, jax.Array], Measured[P]],
+    moved: Callable[[P, jax.Array], P],
+    start: P,
+    rows: jax.Array,
+) -> tuple[Measured[P], jax.Array]:
+    """The last position, and whether it is the optimum. `measure` also takes the last gain.
+
+    Each turn tries one point, so that fits that halve a step and fits that take it stay together.
+    """
+    eps, far = jnp.finfo(rows.dtype).eps, jnp.full((), np.inf, rows.dtype)
+
+    def is_done(best: Measured[P]) -> jax.Array:
+        return best.is_exact & best.step.is_small(jnp.minimum(10 * eps * rows, 1e-6))
+
+    def turn(old: _Turn) -> _Turn:
+        best, share, count = old
+        trial = measure(moved(best.position, share * best.step.change), best.step.gain)
+        promised = jnp.where(count > 0, 0.05 * share**2 * best.step.gain, 0)
+        ceiling = best.criterion - promised + 200 * eps * (rows + abs(trial.criterion))
+        is_better = (trial.criterion <= ceiling) & jnp.isfinite(trial.step.gain)
+        chosen = jax.tree.map(partial(jnp.where, is_better), trial, best)
+        return _Turn(chosen, jnp.where(is_better, 1, share / 2), count + 1)
+
+    # The first turn takes a step of zero, so that `measure` is compiled only once.
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(measure, start, far))
+    first = blank._replace(position=start, criterion=far, step=blank.step._replace(gain=far))
+    last = jax.lax.while_loop(
+        lambda state: ~is_done(state.best) & (state.count < _MOST_TURNS),
+        turn,
+        _Turn(first, jnp.ones_like(far), jnp.array(0)),
+    )
+    return last.best, is_done(last.best)
+
+
+def is_settled(covariance: RelativeCovariance, hessian: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Whether the optimum is strict and plainly on or off the boundary, and its least curvature."""
+    least = eigh(hessian)[0].min()
+    is_plain = (covariance.without(NEAR_ZERO).lengths == covariance.lengths).all()
+    is_modest = covariance.stretch < jnp.finfo(hessian.dtype).eps ** -0.2
+    return is_plain & is_modest & (least > _LEAST_CURVATURE), least

@@ -1,0 +1,1 @@
+"""Many data sets fitted by their likelihood, as `lmer`, `glm` or `glmer` would fit each."""

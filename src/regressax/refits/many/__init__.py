@@ -1,0 +1,1 @@
+"""One model for each of many responses, or of many groups of rows."""

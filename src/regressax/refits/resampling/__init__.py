@@ -1,0 +1,1 @@
+"""Refits of a least-squares fit to its own rows: bootstraps, permutations and folds."""

@@ -1,0 +1,1 @@
+"""Refits to simulated data: the parametric bootstrap, and power."""

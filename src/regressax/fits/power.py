@@ -23,7 +23,7 @@ from regressax.refits.simulation.significance import PowerQuestion
 from regressax.runtime import resolve_seed
 from regressax.words import percent
 
-from .habits import parameter_formulas
+from .migration_hints import parameter_formulas
 
 
 def power(

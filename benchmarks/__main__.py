@@ -28,6 +28,7 @@ PARTS = [
     "calibration",
     "calibration_groups",
     "agreement",
+    "audit",
     "levels",
     "digits",
 ]

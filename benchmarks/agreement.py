@@ -24,7 +24,7 @@ def data() -> pd.DataFrame:
 
 
 def fit(name: str, **options: object) -> rx.Posterior:
-    given = {key: CASES[name].get(key) for key in ("link", "sigma", "prior")}
+    given = {key: CASES[name].get(key) for key in ("link", "prior", "sigma", "shape", "nu")}
     family = CASES[name].get("family", "gaussian")
     return rx.brm(CASES[name]["formula"], data(), family=family, seed=1, **given | options)
 
@@ -39,6 +39,8 @@ def errors(name: str, post: rx.Posterior) -> pd.DataFrame:
     def draws_of(variable: str) -> np.ndarray:
         if effect := re.fullmatch(r"r_(.+)\[(.+),(.+)\]", variable):
             group, level, term = effect.groups()
+            group, _, parameter = group.partition("__")
+            term = f"{parameter}_{term}" if parameter else term
             place = {f"{group}__level": level.replace("_", ":"), f"{group}__term": term}
             return tree.posterior[f"r_{group}"].sel(place).to_numpy()
         return post.draws[variable.removeprefix("b_")].to_numpy().reshape(4, -1)

@@ -8,7 +8,7 @@ from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.arrays import lstsq
 from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.batched import ManyFits, lm_by, lm_many
-from regressax.fits.brm import brm
+from regressax.fits.brm import brm, default_priors
 from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
 from regressax.fits.export import export, side_by_side
@@ -46,6 +46,7 @@ __all__ = [
     "anova",
     "brm",
     "compare",
+    "default_priors",
     "design",
     "export",
     "glm",

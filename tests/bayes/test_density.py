@@ -1,19 +1,29 @@
-"""The density that NUTS is given, against the model written out row by row."""
+"""The density that NUTS is given, against `to_numpyro()`, and that against SciPy's."""
+
+from dataclasses import replace
+from functools import cache
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import regressax as rx
-from regressax.bayes import sampling as posterior
+from regressax.bayes import sampling
+from regressax.bayes.normalisation import log_mass, omitted_constant
+from regressax.bayes.prior_draws import as_in_priors
 from regressax.bayes.priors.densities import log_prior
 from regressax.bayes.priors.prior import read_prior
-from regressax.bayes.whitening.target import Draw
+from regressax.bayes.results.chains import Chains
+from regressax.bayes.whitening.target import ModelDraw
+from regressax.families import FAMILIES
+from regressax.fits import brm
+from regressax.inference.variances import block_ranges, covariances
+from regressax.parameters import Parameters
 from regressax.runtime import settings
-from tests.support import assert_close, grouped, toy, unbalanced
+from tests.support import assert_close, grouped
 
 LAWS = {
     "normal(1, 2)": stats.norm(1, 2),
@@ -26,177 +36,211 @@ LAWS = {
     "inv_gamma(3, 2)": stats.invgamma(3, scale=2),
     "uniform(0, 9)": stats.uniform(0, 9),
     "student_t(3, 5, 0.01)": stats.t(3, 5, 0.01),
-    dist.Logistic(1, 2): stats.logistic(1, 2),
+    "logistic(1, 2)": stats.logistic(1, 2),
+    "std_normal()": stats.norm(),
+    "beta(2, 0.5)": stats.beta(2, 0.5),
+    dist.Gumbel(1, 2): stats.gumbel_r(1, 2),
 }
 
 
 @pytest.mark.parametrize("prior", LAWS, ids=lambda prior: read_prior(prior).text)
 def test_each_priors_density(prior):
-    x = np.array([0.01, 0.7, 8.0])
+    x = np.array([0.01, 0.7, min(8, LAWS[prior].ppf(0.999))])
     assert_close(log_prior(read_prior(prior))(x), LAWS[prior].logpdf(x), rtol=1e-10)
 
 
-class Charted(Exception):
-    pass
+@pytest.mark.parametrize("prior", LAWS, ids=lambda prior: read_prior(prior).text)
+def test_the_mass_of_a_prior_that_is_cut(prior):
+    cut = rx.default_priors("y ~ 1", grouped(), prior={"sigma": prior}).loc["sigma"]
+    bounded = replace(read_prior(prior), low=cut.lower)
+    assert log_mass(bounded) == pytest.approx(LAWS[prior].logsf(0), abs=1e-7)
 
 
-def plan_of(monkeypatch, *arguments, **options):
-    """What `brm` would hand to the sampler."""
+def unsampled(monkeypatch, formula, data, **options):
+    """A posterior whose draws are all but arbitrary, and the plan of its largest mode."""
+    plans = []
 
-    def stop(plan, *_):
-        raise Charted(plan)
+    def without_sampling(task):
+        plans.extend(sampling.plans(task))
+        points = np.random.default_rng(0).normal(size=(8, coordinates(plans[0]).sum()))
+        values = np.array([reader(plans[0])(z)[0] for z in points])
+        return Chains(task, 0, 0.8, values.reshape(2, 4, -1), {})
 
-    monkeypatch.setattr(posterior, "run_chains", stop)
-    with pytest.raises(Charted) as caught:
-        rx.brm(*arguments, **options)
-    return caught.value.args[0]
+    monkeypatch.setattr(brm, "_sample", without_sampling)
+    monkeypatch.setattr(rx.Posterior, "_troubles", [])
+    return rx.brm(formula, data, **options), plans[0]
 
 
-def log_volume(function, z, step=1e-5):
+def coordinates(plan):
+    """Which are real: the sampler's, and then those of a factor that it integrates out."""
+    target = plan.target
+    if not hasattr(target, "largest") or plan.sampled.rows:
+        return target.moving
+    levels, width = target.largest.pull.shape[::-1]
+    real = np.arange(levels) < plan.sampled.task.model.factors[target.shape.order[-1]].levels
+    return np.r_[target.moving, np.tile(real, width)]
+
+
+@cache
+def reader(plan):
+    """From the real coordinates to the parameters, the effects, and the sampled log density."""
+    target, real = plan.target, coordinates(plan)
+
+    @jax.jit
+    def evaluate(target, z, last):
+        if not hasattr(target, "largest"):
+            return z, target.log_density(z)
+        variances, _, coefficients, effects, *_ = target.place(z, last if len(last) else None)
+        return ModelDraw(
+            variances.scalars, variances.roots, coefficients, effects
+        ), target.log_density(z)
+
+    def read(point):
+        z = np.zeros(len(real))
+        z[real] = point
+        with settings():
+            report, density = jax.device_get(evaluate(target, *np.split(z, [len(target.moving)])))
+        values, effects = plan.read(jax.tree.map(lambda leaf: leaf[..., None], report))
+        density = density + stats.norm.logpdf(point[target.moving.sum() :]).sum()
+        return values[:, 0], [own[..., 0] for own in effects], density
+
+    return read
+
+
+def sites_of(task, values, effects):
+    """The values of `to_numpyro()`'s sites, and all that is free in them as one vector."""
+    shown = Parameters(task.blocks, values)
+    centred = Parameters(task.blocks, as_in_priors(task, values[:, None]))
+    sites, free = {}, []
+    for block in task.blocks.keys() - {"cor"}:
+        moves = np.isnan(task.constants(block))
+        own = shown[block] if moves.all() and block != "sd" else centred[block][moves, 0]
+        sites[block if moves.all() else f"{block}_free"] = (
+            own[0] if block in task.family.parameter_names and moves.all() else own
+        )
+        free.append(own)
+    if any((basis != np.eye(len(basis))).any() for basis in task.prior_bases):
+        sites["sd_centred"] = sites.pop("sd")
+    matrices = covariances(task.design.recipe, centred) if effects else ()
+    for i, grouping in enumerate(task.design.recipe.groupings):
+        root = np.linalg.cholesky(matrices[i][0])
+        sites[f"z_{grouping.name}"] = np.linalg.solve(task.prior_bases[i] @ root, effects[i].T).T
+        free.append(sites[f"z_{grouping.name}"])
+        for block in (block for block in block_ranges(grouping) if len(block) > 1):
+            sites[f"L_{grouping.name}"] = (root / np.linalg.norm(root, axis=1)[:, None])[
+                np.ix_(block, block)
+            ]
+            free.append(sites[f"L_{grouping.name}"][np.tril_indices(len(block), -1)])
+    return sites, np.concatenate(free, axis=None)
+
+
+def log_volume(function, z, step=1e-4):
     """Of a function's Jacobian, by central differences."""
     columns = [(function(z + h) - function(z - h)) / (2 * step) for h in step * np.eye(len(z))]
     return np.linalg.slogdet(columns).logabsdet
 
 
-@pytest.mark.parametrize(
-    "prior",
-    [
-        {"Intercept": "student_t(4, 1, 2)", "b_x": "normal(1, 2)", "sigma": "lognormal(1, 2)"},
-        {"Intercept": "flat", "b_x": "exponential(2)", "sigma": "uniform(0, 9)"},
-        {"Intercept": "cauchy(1, 2)", "b_x": "uniform(0, 9)", "b_near": dist.Logistic(1, 2)},
-    ],
-    ids=["free", "a bounded slope beside a flat one", "beside another of NumPyro's priors"],
-)
-def test_the_sampled_density_is_the_row_wise_models(prior, monkeypatch):
-    data = unbalanced().eval("near = x + z / 10").eval("y = log(y) - x / 2")
-    prior = {"sigma": "gamma(3, 2)"} | prior
-    linear = plan_of(monkeypatch, "y ~ x + near", data, prior=prior)
-    atlas = linear.target
-    x = np.column_stack([np.ones(len(data)), data.x - data.x.mean(), data.near - data.near.mean()])
-    laws = {
-        key: LAWS.get(text) or stats.logistic(1, 2) for key, text in prior.items() if text != "flat"
-    }
+OWN_PRIORS = {"Intercept": "cauchy(1, 2)", "b_x": "exponential(2)", "sigma": "gamma(3, 2)"}
+MODELS = {
+    "no groups": ("y ~ x + t", {"prior": OWN_PRIORS | {"b_t": dist.Gumbel(1, 2)}}),
+    "constants": ("y ~ x + t", {"prior": {"b_t": "constant(0.3)", "sigma": "constant(2)"}}),
+    "a factor integrated out": (
+        "y | weights(w) ~ x + t + (x + t | s) + (x | item) + (1 | class)",
+        {"prior": OWN_PRIORS | {"sd_item": "uniform(0, 9)", "cor_s": "lkj(3)"}},
+    ),
+    "priors at zero": (
+        "y ~ x + (I(x + 40) | s)",
+        {"prior": {"cor": "lkj(2)", "sd": "normal(0, 50)"}},
+    ),
+    "priors at the mean": ("y ~ x + (I(x + 99) | s)", {"family": "lognormal"}),
+    "constants in groups": (
+        "y ~ x + (x || s)",
+        {"prior": {"b_x": "constant(0.3)", "sd_s__x": "constant(0.5)"}},
+    ),
+    "rows reweighted": (
+        "y | weights(w) ~ x + offset(t/10) + (x || s) + (1 | item)",
+        {"family": "lognormal", "sigma": "~ arm"},
+    ),
+    "student": ("y ~ x + (1 | p | s)", {"family": "student", "sigma": "~ arm + (1 | p | s)"}),
+    "binomial": ("k | trials(I(k + 4)) ~ 0 + (1 | s)", {"family": "binomial", "link": "probit"}),
+    "bernoulli": ("b ~ x", {"family": "bernoulli"}),
+    "poisson": ("k ~ x + offset(log(t))", {"family": "poisson"}),
+    "negbinomial": ("k ~ x + (1 | s)", {"family": "negbinomial"}),
+    "cumulative": ("r ~ x + (1 | s) + (1 | item)", {"family": "cumulative"}),
+}
 
-    def parameters(z):
-        blocks = linear.parameters(np.r_[z, np.zeros(5)][:, None], np.zeros(1, int))
-        return np.vstack(list(blocks.values()))[:, 0]
 
-    for z in np.random.default_rng(0).normal(size=(3, 4)):
-        *b, sigma = values = parameters(z)
-        named = dict(zip(["Intercept", "b_x", "b_near", "sigma"], values, strict=True))
-        expected = stats.norm.logpdf(data.y, x @ b, sigma).sum() + log_volume(parameters, z)
-        expected += sum(law.logpdf(named[key]) for key, law in laws.items())
+def test_every_family_is_among_the_models():
+    ours = {name for name, kind in FAMILIES.items() if kind.__module__.startswith("regressax")}
+    assert {options.get("family", "gaussian") for _, options in MODELS.values()} == ours
+
+
+def assert_ties(post, plan):
+    task, read, model = post._model.task, reader(plan), post.to_numpyro()
+    for z in np.random.default_rng(1).normal(size=(2, coordinates(plan).sum())):
+        values, effects, sampled = read(z)
         with settings():
-            found = -jax.jit(lambda atlas, z: atlas.energy_in(0)(z))(atlas, np.r_[z, np.zeros(5)])
-        assert_close(found, expected, atol=1e-5)
+            plain = jax.jit(lambda sites: log_density(model, (), {}, sites)[0])(
+                sites_of(task, values, effects)[0]
+            )
+        volume = log_volume(lambda z: sites_of(task, *read(z)[:2])[1], z)
+        assert sampled + omitted_constant(task) == pytest.approx(float(plain) + volume, abs=1e-4)
 
 
-def test_the_modes_shares_add_up_to_one(monkeypatch):
-    atlas = plan_of(monkeypatch, "y ~ 0 + x", toy(), prior={"b": "student_t(3, 5, 0.01)"}).target
-    assert np.count_nonzero(atlas.chances) == 2
+@pytest.mark.parametrize("name", MODELS)
+def test_the_sampled_density_is_the_numpyro_models_with_all_its_constants(name, monkeypatch):
+    formula, options = MODELS[name]
+    post, plan = unsampled(monkeypatch, formula, grouped()[5:], **options)
+    if name == "priors at zero":
+        assert plan.target.variances.to_priors is not None
+    if name == "rows reweighted":
+        assert plan.target.targets is not None
+    assert_ties(post, plan)
+
+
+def test_so_it_is_with_a_nested_factor_placed_after_the_coefficients(monkeypatch):
+    monkeypatch.setattr("regressax.engines.penalised.layout._SMALL_TAIL", 0)
+    post, plan = unsampled(monkeypatch, "y ~ x + (1 | school/s)", grouped())
+    assert len(plan.target.outer) == 1
+    assert_ties(post, plan)
+
+
+def test_the_numpyro_model_is_the_one_written_out(monkeypatch):
+    data, default = grouped(), stats.t(3, 0, 2.5)
+    prior = {"b": "exponential(2)", "Intercept": "normal(9, 2)", "cor": "lkj(3)"}
+    options = {"sigma": "~ arm + (1 | p | s)", "family": "student", "prior": prior}
+    post, _ = unsampled(monkeypatch, "y | weights(w) ~ x + (1 | p | s)", data, **options)
+    b, b_sigma, sd, rho, nu = (
+        np.array([10, 0.4]),
+        np.array([0.1, -0.3]),
+        np.array([1.2, 0.3]),
+        0.6,
+        7.0,
+    )
+    root, z = np.array([[1, 0], [rho, 0.8]]), np.random.default_rng(0).normal(size=(12, 2))
+    own, treated = (z @ root.T * sd)[data.s - 1], data.arm == "t"
+
+    sigma = np.exp(b_sigma[0] + b_sigma[1] * treated + own[:, 1])
+    expected = data.w @ stats.t.logpdf(data.y, nu, b[0] + b[1] * data.x + own[:, 0], sigma)
+    expected += stats.norm.logpdf(b[0] + b[1] * data.x.mean(), 9, 2) + stats.expon.logpdf(
+        b[1], scale=0.5
+    )
+    expected += (
+        default.logpdf(b_sigma[0] + b_sigma[1] * treated.mean()) + stats.norm.logpdf(z).sum()
+    )
+    expected += np.log(2 * default.pdf(sd)).sum() + stats.beta.logpdf(rho, 3, 3, -1, 2)
+    expected += stats.gamma.logpdf(nu, 2, scale=10) - stats.gamma.logsf(1, 2, scale=10)
+    sites = {"b": b, "b_sigma": b_sigma, "sd": sd, "nu": np.array(nu), "L_s": root, "z_s": z}
     with settings():
-        point = atlas.chart(0).place(jnp.ones(9), jnp)
-        shares = [float(atlas.shares.log_share(mode, point)) for mode in range(2)]
-    assert special.logsumexp(shares) == pytest.approx(0, abs=1e-12)
+        assert_close(log_density(post.to_numpyro(), (), {}, sites)[0], expected)
 
 
-def assert_whitens(plan, row_wise):
-    """The sampled density is `row_wise` times the map's Jacobian, up to one constant.
-
-    `row_wise` takes the parameters by block, and each factor's effects as levels by effects.
-    """
-    target, largest = plan.target, plan.task.design.recipe.groupings[plan.target.order[-1]]
-    real = np.arange(target.largest.pull.shape[1]) < len(largest.groups)
-    apart = np.tile(real, len(largest.columns)) if plan.term is None else np.zeros(0, bool)
-    moving = np.r_[target.moving, apart]
-
-    @jax.jit
-    def evaluate(z):
-        z, last = jnp.split(z, [len(target.moving)])
-        point = target.place(z, last if len(last) else None)
-        effects = [point.effects[i] for i in sorted(point.effects)]
-        draw = Draw(point.hyper.values, point.hyper.correlation_roots, point.coefficients, effects)
-        return draw, -target.energy_in(0)(z) - last @ last / 2
-
-    def at(coordinates):
-        z = np.zeros(len(moving))
-        z[moving] = coordinates
-        with settings():
-            draw, density = jax.device_get(evaluate(z))
-        blocks = plan.parameters(draw)
-        return {block: blocks[block] for block in plan.task.blocks}, plan.effects(draw), density
-
-    def flat(coordinates):
-        blocks, effects, _ = at(coordinates)
-        return np.concatenate([*blocks.values(), *effects], axis=None)
-
-    gaps = [
-        at(z)[2] - row_wise(*at(z)[:2]) - log_volume(flat, z)
-        for z in np.random.default_rng(0).normal(size=(4, moving.sum()))
-    ]
-    assert np.ptp(gaps) < 1e-4
-
-
-def test_with_a_factor_integrated_out_it_is_still_the_row_wise_models(monkeypatch):
-    data = grouped()[5:].eval("near = x + t / 5")
-    prior = {"Intercept": "cauchy(1, 2)", "b_x": "exponential(2)", "sigma": "gamma(3, 2)"}
-    prior |= {"sd": "lognormal(1, 2)", "sd_item": "uniform(0, 9)", "cor_s": "lkj(3)"}
-    formula = "y | weights(w) ~ x + near + (x + t | s) + (x | item) + (1 | class)"
-    x = np.c_[np.ones(len(data)), data.x - data.x.mean(), data.near - data.near.mean()]
-    z = np.c_[np.ones(len(data)), data.x, data.t]
-
-    def row_wise(blocks, effects):
-        (b, sd, cor, sigma), eta, total = blocks.values(), 0, 0
-        matrices = np.eye(3), np.eye(2), np.eye(1)
-        for matrix, values in zip(matrices, np.split(cor, [3, 4]), strict=True):
-            below = np.tril_indices(len(matrix), -1)
-            matrix[below] = matrix.T[below] = values
-        factors = zip(["s", "item", "class"], effects, np.split(sd, [3, 5]), matrices, strict=True)
-        for name, own, spreads, matrix in factors:
-            eta = eta + (own[data[name] - 1] * z[:, : len(matrix)]).sum(axis=1)
-            law = stats.multivariate_normal(cov=matrix * np.outer(spreads, spreads))
-            total += law.logpdf(own).sum()
-        total += (3 - 1) * np.linalg.slogdet(matrices[0]).logabsdet
-        total += LAWS["lognormal(1, 2)"].logpdf(sd[[0, 1, 2, 5]]).sum()
-        total += LAWS["cauchy(1, 2)"].logpdf(b[0]) + LAWS["exponential(2)"].logpdf(b[1])
-        total += LAWS["gamma(3, 2)"].logpdf(sigma[0])
-        return total + data.w @ stats.norm.logpdf(data.y, x @ b + eta, sigma)
-
-    assert_whitens(plan_of(monkeypatch, formula, data, prior=prior), row_wise)
-
-
-def test_with_rows_reweighted_at_each_step_it_is_the_row_wise_models(monkeypatch):
-    data, default = grouped(), stats.t(3, 0, 2.5)
-    x, treated = data.x - data.x.mean(), (data.arm == "t") - 0.5
-
-    def row_wise(blocks, effects):
-        (b, b_sigma, sd), (by_s, by_item) = blocks.values(), effects
-        by_subject = by_s[data.s - 1, 0] + by_s[data.s - 1, 1] * data.x
-        eta = b[0] + x * b[1] + by_subject + by_item[data.item - 1, 0] + data.t / 10
-        sigma = np.exp(b_sigma[0] + b_sigma[1] * treated)
-        prior = (
-            stats.norm.logpdf(by_s, 0, sd[:2]).sum() + stats.norm.logpdf(by_item, 0, sd[2]).sum()
-        )
-        prior += default.logpdf([b_sigma[0], *sd]).sum()
-        return data.w @ stats.norm.logpdf(np.log(data.y), eta, sigma) + prior
-
-    formula = "y | weights(w) ~ x + offset(t/10) + (x || s) + (1 | item)"
-    options = {"family": "lognormal", "sigma": "~ arm", "prior": {"Intercept": "flat"}}
-    plan = plan_of(monkeypatch, formula, data, **options)
-    assert plan.target.reweighted is not None
-    assert_whitens(plan, row_wise)
-
-
-def test_a_ratings_density_is_the_row_wise_models(monkeypatch):
-    data, default = grouped(), stats.t(3, 0, 2.5)
-
-    def row_wise(blocks, effects):
-        (thresholds, b, sd), (by_s, by_item) = blocks.values(), effects
-        eta = (data.x - data.x.mean()) * b[0] + by_s[data.s - 1, 0] + by_item[data.item - 1, 0]
-        cuts, y = np.r_[-np.inf, thresholds, np.inf], data.r.cat.codes
-        chances = special.expit(cuts[y + 1] - eta) - special.expit(cuts[y] - eta)
-        prior = sum(stats.norm.logpdf(own, 0, s).sum() for own, s in zip(effects, sd, strict=True))
-        return np.log(chances).sum() + prior + default.logpdf([*thresholds, *sd]).sum()
-
-    plan = plan_of(monkeypatch, "r ~ x + (1 | s) + (1 | item)", data, family="cumulative")
-    assert_whitens(plan, row_wise)
+def test_a_ratings_numpyro_model_is_the_one_written_out(monkeypatch):
+    data, b, thresholds = grouped(), np.array([0.4]), np.array([-1, 0.5, 2])
+    post, _ = unsampled(monkeypatch, "r ~ x", data, family="cumulative")
+    cuts, y, eta = np.r_[-np.inf, thresholds, np.inf], data.r.cat.codes, b * data.x
+    expected = np.log(special.expit(cuts[y + 1] - eta) - special.expit(cuts[y] - eta)).sum()
+    expected += stats.t.logpdf(thresholds - b * data.x.mean(), 3, 0, 2.5).sum() + np.log(6)
+    with settings():
+        found = log_density(post.to_numpyro(), (), {}, {"b": b, "thresholds": thresholds})[0]
+    assert_close(found, expected)

@@ -18,7 +18,17 @@ fit = cache(agreement.fit)
 
 
 @pytest.mark.parametrize(
-    "name", ["binomial", "negbinomial", "cumulative_groups", "student", "lognormal"]
+    "name",
+    [
+        "binomial",
+        "negbinomial",
+        "cumulative_groups",
+        "student",
+        "lognormal",
+        "sigma_correlated",
+        "shape_groups",
+        "sigma_and_nu",
+    ],
 )
 def test_agrees_with_long_brms_runs(name):
     post, theirs = fit(name), agreement.CASES[name]
@@ -54,6 +64,8 @@ def test_default_priors_are_brms(name, task_of):
     ours = {a.key: a.prior for a in task_of(agreement.fit, name, prior=None).priors if a.prior.spec}
     columns = agreement.CASES[name]["defaults"]
     theirs = pd.DataFrame({key: np.atleast_1d(values) for key, values in columns.items()})
+    theirs.loc[theirs["class"] == "sd", "dpar"] = ""  # one key serves the sds of every parameter
+    theirs = theirs.drop_duplicates()
     assert len(ours) == len(theirs)
     for text, kind, parameter, low in theirs.itertuples(index=False):
         prior = ours[f"{parameter}_{kind}" if parameter else kind]
@@ -244,29 +256,13 @@ def test_files_of_format_version_2_still_open(name, case):
         ("r ~ 0 + x", {"family": "cumulative"}, "thresholds are its intercepts"),
         ("r ~ x", {"family": "cumulative", "prior": {"Intercept": "uniform(-9, 9)"}}, "bounds"),
         ("k | trials(t) ~ x", {}, "family='binomial'"),
-        ("k ~ x", {"family": "poisson", "sigma": "~ x"}, "no sigma"),
+        ("k ~ x", {"family": "poisson", "sigma": "~ x"}, "no `sigma`"),
         ("y ~ x", {"sigma": "~ x + I(2 * x)"}, "improper.*'b_sigma'"),
         ("k ~ x", {"family": "negbinomial", "prior": {"shape": "flat"}}, "very large shape"),
         ("y ~ x", {"family": "student", "prior": {"nu": "uniform(0, 1)"}}, "nu is above 1"),
-        ("y ~ x", {"family": "gamma"}, "Unknown `family`"),
+        ("y ~ x", {"family": "gamma"}, "not supported"),
     ],
 )
 def test_refusals(formula, options, message):
     with pytest.raises(rx.RegressaxError, match=message):
         rx.brm(formula, grouped(), **options)
-
-
-def test_a_second_mode_is_refused_only_if_the_true_likelihood_has_it():
-    x = np.random.default_rng(5).normal(size=120)
-    options = {"family": "binomial", "link": "cloglog", "seed": 1}
-    with pytest.raises(rx.RegressaxError, match="separate modes"):
-        rx.brm(
-            "b ~ x",
-            {"x": x, "b": x > np.roll(x, 1)},
-            prior={"b": "student_t(3, 0, 0.0001)"},
-            **options,
-        )
-    separated = rx.brm(
-        "b ~ x", {"x": x, "b": x > 0}, prior={"b": "student_t(3, 0, 2.5)"}, **options
-    )
-    assert separated.draws.x.min() > 2

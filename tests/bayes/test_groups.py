@@ -149,7 +149,6 @@ def test_checks_by_group_draw_each_groups_own_rows():
         ("y ~ x + (x | s)", {"prior": {"sd": "lkj(2)"}}, "cannot be the prior of 'sd'"),
         ("y ~ x + (1 | s)", {"prior": {"sd_s": "uniform(-2, 0)"}}, "sd_s is positive"),
         ("y ~ x + (1 | class)", {"prior": {"sd": "flat"}}, "3 levels of class.*improper"),
-        ("y ~ x + (1 | s)", {"prior": {"sd": "student_t(3, 0, 0.003)"}}, "a mode near each"),
         ("I(s + x) ~ x + (1 | s)", {}, "exactly.*within groups"),
         ("y ~ x + (x | s)", {"draws": 10**7}, "fewer"),
         ("y ~ x + (x | s)", {"draws": 3 * 10**6}, "24 group effects.*draws=2083333"),

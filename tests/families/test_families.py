@@ -1,7 +1,6 @@
 """Each family against SciPy's distributions, and its derivatives against JAX's."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -9,6 +8,8 @@ from scipy import special, stats
 from regressax import RegressaxError
 from regressax.families import choose_family
 from regressax.families.base import Response
+from regressax.model.model import Model, up_to_second
+from regressax.model.rows import Rows
 from tests.support import assert_close
 
 ETA = np.array([-2.5, -0.4, 0.0, 0.7, 1.9])
@@ -85,26 +86,30 @@ def test_means_and_their_derivatives(name, link, own, peer):
 @pytest.mark.parametrize(("name", "link", "own", "peer"), DISCRETE)
 def test_derivatives_of_the_log_density(name, link, own, peer):
     family = choose_family(name, link)
-    free = own.get("thresholds", np.log([own["shape"]]) if "shape" in own else np.zeros(0))
+    model = Model.of(family, {"mu": 1}, categories=4)
+    rows = Rows(np.ones((1, 5)), COUNTS.y, trials=COUNTS.trials, offset=ETA)
+    others = own.get("thresholds", np.log([own["shape"]]) if "shape" in own else [])
+    free = np.append(0.0, others)
 
-    def density(shift, free):
-        return family.log_density(COUNTS, ETA + shift, family.own_at(free, jnp), jnp)
+    def density(free):
+        return model.log_likelihood(rows, model.etas(rows, free))
 
-    @jax.jit
-    def derivatives(free):
-        score = jax.jacfwd(density)
-        weight = jax.jacfwd(lambda shift, free: -score(shift, free))
-        in_eta = [f(0.0, free) for f in (score, weight, jax.jacfwd(weight))]
-        if not len(free):
-            return in_eta, np.zeros((3, 0, 5)), np.zeros((0, 0))
-        in_own = [jax.jacfwd(f, 1)(0.0, free).T for f in (density, score, weight)]
-        return in_eta, in_own, -jax.hessian(lambda free: density(0.0, free) @ COUNTS.weights)(free)
+    def in_eta(function):
+        return lambda free: jax.jacfwd(function)(free)[:, 0]
 
     with jax.enable_x64():
-        in_eta, in_own, information = derivatives(free)
-    assert_close(family.slopes(COUNTS, ETA, own, np), in_eta)
-    assert_close(family.own_slopes(COUNTS, ETA, own, np), in_own, 1e-7)
-    assert_close(family.own_information(COUNTS, ETA, own), information, 1e-7)
+        expected = [
+            jax.jit(jax.jacfwd(function))(free).T
+            for function in (density, in_eta(density), in_eta(in_eta(density)))
+        ]
+        hessian = jax.jit(jax.hessian(lambda free: density(free).sum()))(free)
+    arguments = model.arguments
+    wanted = [*up_to_second(arguments), *((0, 0, j) for j in arguments)]
+    partials = model.partials(rows, model.etas(rows, free), wanted)
+    for order, theirs in enumerate(expected):
+        ours = model.by_row(rows, [partials[(0,) * order + (j,)] for j in arguments])
+        assert_close(ours, theirs, 1e-7)
+    assert_close(model.information(rows, partials), -np.asarray(hessian), 1e-7)
 
 
 def test_the_far_tails():

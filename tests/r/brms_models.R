@@ -1,5 +1,5 @@
 # Long brms runs of models with groups and of other families, and brms's default priors for each.
-# Run from the repository root: Rscript tests/r/brms_models.R
+# Run from the repository root: Rscript tests/r/brms_models.R [case ...]
 library(brms)
 source("tests/r/fixtures.R")
 
@@ -10,6 +10,7 @@ d$n <- d$k + d$class + 3
 # Each prior is written as regressax takes it.
 as_brms <- function(key, text) {
   parts <- strsplit(sub("_", "__", key), "__")[[1]]
+  if (key %in% c("b_shape", "b_nu")) return(set_prior(text, "b", dpar = parts[2]))
   if (parts[1] == "b" && length(parts) == 2) return(set_prior(text, "b", coef = parts[2]))
   parts <- c(parts, "", "")
   set_prior(text, parts[1], group = parts[2], coef = parts[3])
@@ -38,12 +39,19 @@ cases <- list(
   poisson = list(formula = "k ~ x + offset(log(t))", family = "poisson"),
   bernoulli = list(formula = "b ~ x + arm", family = "bernoulli", link = "probit"),
   binomial_groups = list(formula = "k | trials(n) ~ x + (1 | s)", family = "binomial"),
-  lognormal = list(formula = "y ~ x", family = "lognormal", sigma = "~ x")
+  lognormal = list(formula = "y ~ x", family = "lognormal", sigma = "~ x"),
+  sigma_correlated = list(formula = "I(3 * y) ~ x + (1 | p | s)", sigma = "~ arm + (1 | p | s)"),
+  shape_groups = list(formula = "k ~ x + (1 | s)", family = "negbinomial", shape = "~ arm + (1 | item)",
+                      prior = list(b_shape = "normal(0, 1)")),
+  sigma_and_nu = list(formula = "y ~ x", family = "student", sigma = "~ 1 + (1 | s)", nu = "~ arm",
+                      prior = list(b_nu = "normal(0, 1)"))
 )
 
 run <- function(case) {
   formula <- bf(as.formula(case$formula))
-  if (!is.null(case$sigma)) formula <- formula + lf(as.formula(paste("sigma", case$sigma)))
+  for (name in intersect(c("sigma", "shape", "nu"), names(case))) {
+    formula <- formula + lf(as.formula(paste(name, case[[name]])))
+  }
   family <- brmsfamily(if (is.null(case$family)) "gaussian" else case$family, case$link)
   defaults <- as.data.frame(default_prior(formula, d, family))
   case$defaults <- defaults[nzchar(defaults$prior), c("prior", "class", "dpar", "lb")]
@@ -63,8 +71,10 @@ run <- function(case) {
   case
 }
 
-done <- list()
-for (name in names(cases)) {
+# Cases that are named on the command line are run again, and the others kept.
+chosen <- commandArgs(trailingOnly = TRUE)
+done <- if (length(chosen)) jsonlite::read_json("tests/fixtures/brms_models.json")$cases else list()
+for (name in if (length(chosen)) chosen else names(cases)) {
   done[[name]] <- run(cases[[name]])
   write_fixture("brms_models", list(brms = as.character(packageVersion("brms")), cases = done), digits = 6)
 }

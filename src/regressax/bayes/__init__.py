@@ -1,14 +1,17 @@
-"""brms's models in NumPyro. `docs/sampler.md` has the methods.
+"""brms's models, sampled in coordinates where each posterior is close to a standard normal.
 
-| Stage | Modules |
+`sampling.py` runs these stages, and `docs/sampler.md` has the methods.
+
+| Stage | Where |
 | --- | --- |
-| What to sample | `priors`, `assign`, `task`; `proper` and `separated` refuse some |
-| The model | `model`, `densities`, `rows` |
-| Coordinates for a Gaussian model without groups | `approximate` and `modes`, for `linear` |
-| For any other | `sources`, `quadratic`, `guess` and `charting`, for `multilevel`, `whitened` |
-| Sampling | `posterior` chooses, `sampler` runs the chains, and `nuts` is the compiled step |
-| The result | `chains`, `mixing`, `summary`, `pointwise`, `loo`, `evidence`, `trees` |
+| What to sample | `priors/` and `task.py`; `propriety.py` refuses an improper posterior |
+| Its modes and their coordinates, for a normal response without groups | `gaussian/` |
+| The same for any other model | `whitening/`: `modes.py` finds them, `target.py` maps them |
+| Sampling each mode, and weighing them | `sampler/` |
+| What is computed from the draws | `results/` |
+
+`numpyro_model.py` writes the same model out row by row, and `normalisation.py` ties the two.
 
 NumPyro is slow to import, so the modules that use it are loaded late by the others. Each of them
-imports `ppl`, by itself or through `distributions`.
+imports `ppl`, by itself or through `priors/distributions.py`.
 """

@@ -1,21 +1,31 @@
-"""Independent draws from the priors."""
+"""Independent draws from the priors, and the priors' density at a posterior's draws."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.bayes.priors.assign import by_parameter
-from regressax.bayes.priors.distributions import as_arrays, sample_batch
-from regressax.bayes.priors.prior import Prior
-from regressax.bayes.whitening.variance_parameters import correlation_root, lkj_shapes
 from regressax.errors import RegressaxError
-from regressax.inference.variances import correlated_pairs, covariances, matrix_root
+from regressax.inference.variances import covariances, matrix_root, variance_values
+from regressax.model.rows import spans
 from regressax.parameters import Parameters, positions_in
 from regressax.runtime import key_data
 from regressax.words import listing
 
+from .priors.assign import by_parameter
+from .priors.correlations import correlation_root, lkj_shapes
+from .priors.densities import log_prior
+from .priors.distributions import BATCH, as_arrays, sample_batch
+from .priors.prior import Prior
 from .task import Task
+
+# These need no compiling. Each takes a generator, a count, and the distribution's own arguments.
+_ON_THE_HOST: dict[str, Callable[..., Array]] = {
+    "Normal": lambda rng, n, loc, scale: rng.normal(loc, scale, n),
+    "StudentT": lambda rng, n, df, loc, scale: loc + scale * rng.standard_t(df, n),
+    "Gamma": lambda rng, n, concentration, rate: rng.gamma(concentration, 1 / rate, n),
+    "InverseGamma": lambda rng, n, concentration, rate: rate / rng.gamma(concentration, 1, n),
+}
 
 
 def prior_draws(task: Task, count: int, seed: int, only: Collection[int] | None = None) -> Array:
@@ -29,16 +39,34 @@ def prior_draws(task: Task, count: int, seed: int, only: Collection[int] | None 
             f"A flat prior cannot be sampled, and {listing(flat)} has one. Give it a proper "
             f"one, as in prior={{{flat[0]!r}: 'normal(0, 1)'}}."
         )
-    values = np.zeros((len(assigned), count))
+    values, spreads = np.zeros((len(assigned), count)), positions_in(task.blocks, "sd", "cor")
+    if has_spreads := bool(set(chosen) & set(spreads)):
+        values[spreads] = 1
+        chosen = {*chosen, *(j for j in spreads if assigned[j].prior.spec)}
     for j in chosen:
         if assigned[j].prior.lkj is None:
             values[j] = _draw(assigned[j].prior, count, seed, stream=j)
-    if set(chosen) & set(correlations := positions_in(task.blocks, "cor")):
-        values[correlations] = _correlations(task, count, np.random.default_rng([seed, 1]))
-    blocks = {block: values[positions_in(task.blocks, block)] for block in task.blocks}
-    if "thresholds" in blocks:
-        blocks["thresholds"].sort(axis=0)
-    return task.uncentred(blocks)
+    if has_spreads:
+        roots = _roots(task, values[positions_in(task.blocks, "sd")], seed)
+        values[spreads] = variance_values(task.design.recipe, [root @ root.mT for root in roots])
+    cuts = positions_in(task.blocks, "thresholds")
+    values[cuts] = np.sort(values[cuts], axis=0)
+    return task.uncentred(values)
+
+
+def _roots(task: Task, sds: Array, seed: int) -> list[Array]:
+    """For each grouping by draws, a root of its covariance, from the priors' own sds."""
+    rng, roots, factors = np.random.default_rng([seed, 1]), [], task.model.factors
+    own_sds = (sds[span].T for span in spans(factor.width for factor in factors))
+    for factor, sd, eta, basis in zip(
+        factors, own_sds, task.lkj_etas, task.prior_bases, strict=True
+    ):
+        shapes = lkj_shapes(factor.blocks, eta)
+        free, y = shapes > 0, np.zeros((len(sd), *shapes.shape))
+        shares = rng.beta(shapes[free], shapes[free], (len(sd), free.sum()))
+        y[:, free] = np.arctanh(np.clip(2 * shares - 1, -1 + 1e-15, 1 - 1e-15))
+        roots.append(basis @ (sd[:, :, None] * correlation_root(y, np)))
+    return roots
 
 
 def prior_effects(task: Task, values: Array, seed: int) -> list[Array]:
@@ -53,35 +81,57 @@ def prior_effects(task: Task, values: Array, seed: int) -> list[Array]:
     return effects
 
 
-def lkj_squares(task: Task) -> list[Array]:
-    """For each grouping, the `lkj_shapes` of its prior, or nothing if it has no correlations."""
-    priors, squares = iter(task.priors_of("cor")), []
-    for grouping in task.design.recipe.groupings:
-        own = [next(priors).lkj or 1.0 for _ in correlated_pairs(grouping)]
-        squares.append(lkj_shapes(grouping.blocks, own[0]) if own else np.zeros((0, 0)))
-    return squares
-
-
-def _correlations(task: Task, count: int, rng: np.random.Generator) -> list[Array]:
-    rows = []
-    for grouping, shapes in zip(task.design.recipe.groupings, lkj_squares(task), strict=True):
-        free, y = shapes > 0, np.zeros((count, *shapes.shape))
-        shares = rng.beta(shapes[free], shapes[free], (count, free.sum()))
-        y[:, free] = np.arctanh(np.clip(2 * shares - 1, -1 + 1e-15, 1 - 1e-15))
-        root = correlation_root(y, np)
-        rows += [(root[:, i] * root[:, j]).sum(axis=1) for i, j in correlated_pairs(grouping)]
-    return rows
-
-
 def _draw(prior: Prior, count: int, seed: int, stream: int) -> Array:
     """From a proper prior, within its bounds."""
-    description, key = as_arrays(prior.spec), key_data(seed, stream)
-    kept: list[Array] = []
+    ((name, arguments),) = (prior.spec or {}).items()
+    key, kept = key_data(seed, stream), [np.zeros(0)]
+    rng = np.random.default_rng(key)
     while (found := sum(map(len, kept))) < count:
         if found < len(kept) - 10:
             raise RegressaxError(
                 f"The prior {prior.text} has next to no mass above {prior.low:g}. Move it."
             )
-        values = np.asarray(sample_batch(description, key, np.uint32(len(kept))))
+        if name in _ON_THE_HOST:
+            values = _ON_THE_HOST[name](rng, BATCH, **arguments)
+        else:
+            values = np.asarray(sample_batch(as_arrays(prior.spec), key, np.uint32(len(kept))))
         kept.append(values[(values > prior.low) & (values < prior.high)])
     return np.concatenate(kept)[:count]
+
+
+def drawable(task: Task) -> list[int]:
+    """The parameters whose priors are proper, as are those of the slopes that uncentre them."""
+    is_flat = np.array([prior.spec is None for prior in task.priors_of(*task.blocks)])
+    noise = np.random.default_rng(0).normal(size=(len(is_flat), 2))
+    return np.flatnonzero(np.ptp(task.uncentred(is_flat[:, None] * noise), axis=1) == 0).tolist()
+
+
+def as_in_priors(task: Task, values: Array) -> Array:
+    """Parameters by draws, with the intercepts and group terms centred as their priors are."""
+    recipe, moved = task.design.recipe, task.uncentred(values, sign=-1)
+    if recipe.groupings:
+        inverses = map(np.linalg.inv, task.prior_bases)
+        pairs = zip(inverses, covariances(recipe, Parameters(task.blocks, values)), strict=True)
+        matrices = [inverse @ matrix @ inverse.T for inverse, matrix in pairs]
+        moved[positions_in(task.blocks, "sd", "cor")] = variance_values(recipe, matrices)
+    return moved
+
+
+def log_priors(task: Task, values: Array) -> dict[str, Array]:
+    """By block, each prior's log density at some draws, up to a constant.
+
+    The correlations share theirs equally. For `lkj(eta)` it is `(eta - 1) log det`.
+    """
+    at, found = Parameters(task.blocks, as_in_priors(task, values)), {}
+    for block in task.blocks:
+        if block == "cor":
+            at.values[at.positions("sd")] = 1
+            log_dets = (
+                np.linalg.slogdet(cor).logabsdet for cor in covariances(task.design.recipe, at)
+            )
+            total = sum((eta - 1) * one for eta, one in zip(task.lkj_etas, log_dets, strict=True))
+            found[block] = np.zeros_like(at[block]) + total / len(at[block])
+        else:
+            pairs = zip(task.priors_of(block), at[block], strict=True)
+            found[block] = np.array([log_prior(prior)(x) for prior, x in pairs])
+    return found

@@ -5,52 +5,50 @@ from collections.abc import Sequence
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.bayes.priors.assign import is_centred
-from regressax.bayes.priors.densities import log_prior
-from regressax.bayes.priors.prior import FLAT, Prior
-from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.solve import Solution, orthogonalise, solve
-from regressax.engines.leastsq.triangle import Triangle
+from regressax.engines.separation import SeparationProgram, blame
 from regressax.errors import RegressaxError
 from regressax.factorise import tolerances
+from regressax.inference.fitted import coefficient_columns
+from regressax.model.model import Model
+from regressax.model.rows import Rows, in_memory
+from regressax.parameters import MAIN, block_of
 from regressax.words import counted, listing
 
+from .priors.assign import is_centred
+from .priors.densities import log_prior
+from .priors.prior import FLAT, Prior
 from .task import Task
 
 
 def require_proper(task: Task) -> float:
-    """The result is a first guess at sigma, from least squares."""
-    design = task.design
-    recipe = task.design.recipe
-    priors = task.priors_of("b")
-    solution = solve(task.triangle, design.nobs, tolerances(recipe))
-    if "thresholds" in task.blocks:
-        _require_full_rank(recipe, task.triangle, ["", *task.blocks["b"]], [FLAT, *priors], "b")
-    else:
-        _require_full_rank(recipe, task.triangle, task.blocks["b"], priors, "b")
-    if recipe.parameters.get("sigma") and task.sigma_triangle:
-        names, own = task.blocks["b_sigma"], task.priors_of("b_sigma")
-        _require_full_rank(recipe.parameters["sigma"], task.sigma_triangle, names, own, "b_sigma")
+    """The result is a first guess at the noise's scale, from least squares, or 1 if it has none."""
+    design, family = task.design, task.family
+    for name in task.recipes:
+        _require_full_rank(task, name)
 
-    flat = sum(prior.spec is None for prior in priors)
+    flat = sum(prior.spec is None for prior in task.priors_of("b"))
     sds = iter(task.priors_of("sd"))
-    for grouping in recipe.groupings:
+    for grouping in design.recipe.groupings:
         unbounded = [_is_endless(next(sds)) for _ in grouping.columns]
         if any(unbounded) and len(grouping.groups) < flat + 3:
             raise RegressaxError(
                 f"With {counted(len(grouping.groups), 'level')} of {grouping.name}, a flat prior "
                 "on its sd may leave the posterior improper. Give it a proper one."
             )
-    for block in ("shape", "nu"):
-        if any(map(_is_endless, task.priors_of(block))):
+    if family.limit:  # towards which the likelihood levels off
+        name = family.parameter_names[-1]
+        if all(map(_is_endless, task.priors_of(name, block_of(name)))):
             raise RegressaxError(
-                f"The posterior is improper: no data can rule out a very large {block}. Give it a "
+                f"The posterior is improper: no data can rule out a very large {name}. Give it a "
                 "proper prior."
             )
-    if "sigma" in task.family.own:
-        _require_noise(task, solution, flat)
+    if not family.noise_parameter:
+        return 1.0
+    solution = solve(task.triangles[MAIN], design.nobs, tolerances(design.recipe))
+    _require_noise(task, family.noise_parameter, solution, flat)
     if not solution.rss:
-        return float(np.linalg.norm(task.rows[:, -1])) or 1.0
+        return float(np.linalg.norm(task.rows(MAIN)[:, -1])) or 1.0
     return solution.sigma * float(np.sqrt(design.nobs / task.total_weight))
 
 
@@ -58,14 +56,17 @@ def _is_endless(prior: Prior) -> bool:
     return prior.spec is None and prior.high == np.inf
 
 
-def _require_full_rank(
-    recipe: Recipe, triangle: Triangle, names: Sequence[str], priors: Sequence[Prior], key: str
-) -> None:
+def _require_full_rank(task: Task, name: str) -> None:
+    recipe, key = task.recipes[name], block_of(name)
+    names: Sequence[str] = task.blocks[key]
+    priors = task.priors_of(key)
+    if len(names) < len(recipe.columns):  # thresholds stand for the intercept
+        names, priors = ["", *names], [FLAT, *priors]
     flat: Array = np.flatnonzero([prior.spec is None for prior in priors])
     if is_centred(recipe):
         # Centring takes the intercept's direction out of the slopes, whatever its own prior.
         flat = np.union1d([0], flat).astype(int)
-    kept = flat[orthogonalise(triangle.rows[:, flat], tolerances(recipe)[flat])[0]]
+    kept = flat[orthogonalise(task.triangles[name].rows[:, flat], tolerances(recipe)[flat])[0]]
     if redundant := [names[j] for j in flat if j not in kept]:
         raise RegressaxError(
             f"The posterior is improper: the data cannot tell {listing(redundant)} from the "
@@ -74,21 +75,52 @@ def _require_full_rank(
         )
 
 
-def _require_noise(task: Task, solution: Solution, flat: int) -> None:
-    (sigma,) = task.priors_of("sigma") or [Prior("flat", None, 0.0)]
-    if "sigma" in task.blocks and _is_endless(sigma) and task.total_weight < flat + 2:
+def _require_noise(task: Task, name: str, solution: Solution, flat: int) -> None:
+    (prior,) = task.priors_of(name) or [Prior("flat", None, 0.0)]
+    if name in task.blocks and _is_endless(prior) and task.total_weight < flat + 2:
         raise RegressaxError(
-            "With so few rows the posterior is improper. Give sigma a proper prior."
+            f"With so few rows the posterior is improper. Give {name} a proper prior."
         )
-    if solution.df_residual and solution.is_perfect and not sigma.low:
-        near, nearer = log_prior(sigma)(np.array([1e-100, 1e-120]))
+    if solution.df_residual and solution.is_perfect and not prior.low and prior.constant is None:
+        near, nearer = log_prior(prior)(np.array([1e-100, 1e-120]))
         if np.isfinite(nearer) and (near - nearer) / np.log(1e20) < solution.df_residual - 1 + 1e-6:
-            raise fitted_exactly()
+            raise fitted_exactly(name)
 
 
-def fitted_exactly() -> RegressaxError:
+def fitted_exactly(noise: str) -> RegressaxError:
     return RegressaxError(
-        "The posterior is improper: the model fits the response exactly, so sigma would be zero. "
-        "Check whether the response is constant, in all, within groups or at a level of a "
-        "predictor of sigma, or is computed from the predictors."
+        f"The posterior is improper: the model fits the response exactly, so {noise} would be "
+        "zero. Check whether the response is constant, in all, within groups or at a level of a "
+        f"predictor of {noise}, or is computed from the predictors."
+    )
+
+
+def require_overlap(task: Task, rows: Rows) -> None:
+    """Refuse data on which the likelihood keeps rising along coefficients whose priors are flat.
+
+    The intercept may move along whatever its prior, whose tail would be all that held them.
+    """
+    family, recipe = task.family, task.design.recipe
+    flat = [j for j, prior in enumerate(task.priors_of("b")) if prior.spec is None]
+    if not family.discrete or not flat:
+        return
+    columns, cuts = np.array(coefficient_columns(task.design)), len(task.priors_of("thresholds"))
+    free = np.union1d(flat, [0] if is_centred(recipe) and not cuts else []).astype(int)
+    sweep = in_memory(rows._replace(x=rows.x[free]))
+    model = Model.of(family, {MAIN: len(free)}, categories=cuts + 1)
+    if not (found := SeparationProgram(sweep, model).solve()):
+        return
+
+    slopes = [t for t in recipe.terms if t.parts and np.isin(columns[free], t.columns).any()]
+    picks = [np.eye(len(free))[np.isin(columns[free], t.columns)] for t in slopes]
+    cause = "the response is at one end of its range in every row"
+    if blamed := [slopes[i].label for i in blame(sweep, model, found, picks)[0]]:
+        cause = (
+            f"{listing(blamed)} separates the data, predicting some rows without error, as when a "
+            "level has only successes, only failures or only zeros"
+        )
+    key = "b" if slopes or not is_centred(recipe) else "Intercept"
+    raise RegressaxError(
+        f"No finite estimate exists under flat priors: {cause}. Set a proper prior, as in "
+        f"prior={{{key!r}: 'normal(0, 2.5)'}}."
     )

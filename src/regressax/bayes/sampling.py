@@ -1,59 +1,47 @@
-"""From a task to its draws, by the engine that suits it."""
+"""From a task to its draws: find the posterior's modes, and sample them."""
 
 from collections.abc import Sequence
 
-import jax
-import numpy as np
-
 from regressax import progress
-from regressax.arrays import Array
-from regressax.bayes.gaussian.expectation_propagation import LinearPosterior
-from regressax.bayes.gaussian.modes import find_modes
-from regressax.bayes.gaussian.target import Linear
-from regressax.bayes.priors.peaks import Peak
-from regressax.bayes.results.chains import Chains
-from regressax.bayes.sampler.run import run_chains
-from regressax.bayes.whitening.plan import Multilevel
 from regressax.runtime import resolve_seed
 from regressax.threads import one_blas_thread
 
+from .gaussian.target import LinearPlan, linear_plans
 from .prior_draws import prior_draws, prior_effects
-from .propriety import require_proper
+from .propriety import require_overlap, require_proper
+from .results.chains import Chains
+from .sampler.run import run_chains
+from .sampler.stratified import run_strata
 from .task import Task
+from .whitening.modes import ModeSearch
+from .whitening.plan import WhitenedPlan
+from .whitening.sampled import SampledModel
 
 
 @one_blas_thread()
 def sample(task: Task) -> Chains:
     settings, seed = task.settings, resolve_seed(task.settings.seed)
-    total = settings.chains * settings.draws
-
-    def chains(
-        values: Array, effects: Sequence[Array], stats: dict[str, Array], accept: float
-    ) -> Chains:
-        by_chain = values.T.reshape(settings.chains, settings.draws, -1)
-        return Chains(task, seed, accept, by_chain, stats, tuple(effects))
-
     if settings.prior_only:
-        values = prior_draws(task, total, seed)
-        return chains(values, prior_effects(task, values, seed), {}, 0.8)
-
-    with progress.announce("Locating the posterior"):
-        sigma = require_proper(task)
-        is_linear = task.is_normal and not task.design.recipe.groupings
-        plan = _linear(task, sigma) if is_linear else Multilevel.of(task, sigma)
-    run = run_chains(plan, settings, seed)
-    draws = jax.tree.map(lambda leaf: leaf.reshape(*leaf.shape[:-2], total), run.draws)
-    if isinstance(plan, Linear):
-        blocks, effects = plan.parameters(*draws), []
+        values = prior_draws(task, settings.chains * settings.draws, seed)
+        effects, stats, accept = prior_effects(task, values, seed), {}, 0.8
     else:
-        blocks, effects = plan.parameters(draws), plan.effects(draws)
-    return chains(task.uncentred(blocks), effects, run.stats, run.target_accept)
+        with progress.announce("Locating the posterior"):
+            found = plans(task)
+        run = (
+            run_strata(found, settings, seed) if found[1:] else run_chains(found[0], settings, seed)
+        )
+        (values, effects), stats, accept, _ = run
+    shape = settings.chains, settings.draws
+    stats = {name: drawn.reshape(shape) for name, drawn in stats.items()}
+    return Chains(task, seed, accept, values.T.reshape(*shape, -1), stats, tuple(effects))
 
 
-def _linear(task: Task, sigma: float) -> Linear:
-    rows = task.rows
-    nobs = task.total_weight
-    (prior,) = task.priors_of("sigma")
-    problem = LinearPosterior(rows[:, :-1], rows[:, -1], nobs, task.priors_of("b"), prior)
-    log_sigma = Peak(np.log(sigma), 1 / np.sqrt(2 * nobs))
-    return Linear(problem, find_modes(problem, log_sigma, task.blocks["b"]))
+def plans(task: Task) -> Sequence[LinearPlan | WhitenedPlan]:
+    """How to sample each mode that matters, the largest first."""
+    noise = require_proper(task)
+    if task.is_normal and not task.design.recipe.groupings:
+        return linear_plans(task, noise)
+    rows = None
+    if not task.is_normal:
+        require_overlap(task, rows := task.gather())
+    return [WhitenedPlan.of(mode) for mode in ModeSearch(SampledModel.of(task, noise, rows)).run()]

@@ -1,80 +1,73 @@
 """A posterior to be sampled: its data, priors and settings."""
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.bayes.priors.assign import (
+from regressax.designs.matrix import Block, Design, require_response
+from regressax.designs.recipe import Recipe
+from regressax.engines.leastsq.triangle import Triangle, triangle_of
+from regressax.errors import RegressaxError
+from regressax.families import Family, Response
+from regressax.formula.terms import Formula
+from regressax.inference.fitted import coefficient_columns
+from regressax.inference.variances import correlated_pairs
+from regressax.model.describe import model_of
+from regressax.model.model import Model
+from regressax.model.rows import Rows
+from regressax.parameters import MAIN, block_of, positions_in
+from regressax.runtime import Hardware, host
+from regressax.words import counted
+
+from .priors.assign import (
     Assigned,
     assign,
     by_parameter,
     is_centred,
     parameter_blocks,
+    predicted,
 )
-from regressax.bayes.priors.prior import Prior
-from regressax.designs.matrix import Block, Design, require_response
-from regressax.designs.recipe import Recipe
-from regressax.engines.leastsq.triangle import Triangle, triangle_of
-from regressax.errors import RegressaxError, check_count, check_fraction
-from regressax.families import Family
-from regressax.families.base import Response
-from regressax.families.gaussian import Gaussian
-from regressax.families.lognormal import LogNormal
-from regressax.formula.terms import Formula
-from regressax.inference.fitted import coefficient_columns
-from regressax.parameters import positions_in
-from regressax.runtime import Hardware, host, resolve_seed
-from regressax.words import counted
+from .priors.centring import centring_notes, prior_bases
+from .priors.prior import Prior
+from .sampler.settings import Settings
 
 MAX_COEFFICIENTS = 1000
+MAX_CELLS = 10**8
 _MAX_VALUES = 2 * 10**8
-
-
-@dataclass(frozen=True)
-class Settings:
-    chains: int = 4
-    draws: int = 1000
-    warmup: int = 1000
-    seed: int | None = None
-    prior_only: bool = False
-    target_accept: float | None = None
-    max_treedepth: int = 10
-
-    def __post_init__(self) -> None:
-        limits = {
-            "chains": (1, 1000),
-            "draws": (4, 10**7),
-            "warmup": (0, 10**7),
-            "max_treedepth": (1, 20),
-        }
-        for name, (least, most) in limits.items():
-            object.__setattr__(self, name, check_count(name, getattr(self, name), least, most))
-        if self.seed is not None:
-            object.__setattr__(self, "seed", resolve_seed(self.seed))
-        if self.target_accept is not None:
-            check_fraction("target_accept", self.target_accept)
-            object.__setattr__(self, "target_accept", float(self.target_accept))
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Everything that shapes a posterior."""
+    """Everything that shapes a posterior.
+
+    As in brms, each formula's columns are centred, and its intercept's prior is on the centred one.
+    """
 
     design: Design
     family: Family
-    triangle: Triangle
-    """The weighted factor of `[1 X y]`, with `y` on the scale of the predictor, less its offset."""
+    triangles: Mapping[str, Triangle]
+    """For each formula, the factor of `[1 X y]`. The main one's is weighted, and its `y` is on the
+    scale of the predictor, less the offset."""
     offsets: Triangle | None
-    """The unweighted factor of `[1 X offset]`, if there are weights or an offset."""
-    sigma_triangle: Triangle | None
-    """That of the columns that predict log sigma, if it has a formula."""
+    """The unweighted factor of the main `[1 X offset]`, if there are weights or an offset."""
     priors: tuple[Assigned, ...]
+    prior_bases: list[Array]
+    """For each grouping, `priors/centring.py`'s `E` of the effects that its priors are on."""
     settings: Settings
+
+    @cached_property
+    def model(self) -> Model:
+        return model_of(self.design, self.family)
+
+    @cached_property
+    def recipes(self) -> dict[str, Recipe]:
+        return predicted(self.design, self.family)
 
     @cached_property
     def blocks(self) -> dict[str, list[str]]:
@@ -89,53 +82,83 @@ class Task:
         assigned = by_parameter(self.priors)
         return [assigned[j].prior for j in positions_in(self.blocks, *blocks)]
 
+    def constants(self, *blocks: str) -> Array:
+        """The value of each parameter whose prior fixes it, and NaN for the others."""
+        return np.array([prior.constant for prior in self.priors_of(*blocks)], dtype=float)
+
     @property
-    def has_normal_noise(self) -> bool:
-        """Whether the response, or its log, is the predictor plus normal noise."""
-        return isinstance(self.family, Gaussian | LogNormal)
+    def lkj_etas(self) -> list[float]:
+        """For each grouping, the concentration of the prior on its correlations."""
+        priors, groupings = iter(self.priors_of("cor")), self.design.recipe.groupings
+        return [
+            max((next(priors).lkj or 1 for _ in correlated_pairs(g)), default=1) for g in groupings
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a summary should say about the priors in use."""
+        own = dict.fromkeys(a.prior.note for a in self.priors if a.prior.note)
+        return [*own, *centring_notes(self.design, self.prior_bases)]
 
     @property
     def is_normal(self) -> bool:
-        """Whether that noise is also of one size."""
-        return self.has_normal_noise and not self.design.recipe.parameters.get("sigma")
+        """Whether the response, on the predictor's scale, has normal noise of one size."""
+        return self.family.is_normal_on_link and len(self.recipes) == 1
 
     @property
     def total_weight(self) -> float:
         """A row counts as often as its weight says."""
-        return float(self.triangle.r[0, 0] ** 2 if self.design.weights else self.design.nobs)
+        weighted = self.triangles[MAIN].r[0, 0] ** 2
+        return float(weighted if self.design.weights else self.design.nobs)
+
+    def centres(self, name: str) -> Array:
+        """What is taken from each of a formula's columns."""
+        centres = np.zeros(len(self.recipes[name].columns))
+        if is_centred(self.recipes[name]):
+            centres[1:] = ((name == MAIN and self.offsets) or self.triangles[name]).means[1:-1]
+        return centres[coefficient_columns(self.design)] if name == MAIN else centres
+
+    def rows(self, name: str) -> Array:
+        """A few rows with the cross-products of a formula's centred columns, and of its `y`."""
+        triangle, centres = self.triangles[name], self.centres(name)
+        own = slice(-1 - len(centres), None)
+        rows, means = triangle.rows[:, own], triangle.means[own]
+        rows[0, :-1] = np.where(centres, triangle.r[0, 0] * (means[:-1] - centres), rows[0, :-1])
+        return rows
+
+    def uncentred(self, values: Array, sign: int = 1) -> Array:
+        """Parameters by draws, with each intercept moved to where the columns are zero.
+
+        A `sign` of -1 moves them back. Constants take their values first.
+        """
+        constants = self.constants(*self.blocks)[:, None]
+        moved = np.where(np.isnan(constants) | (sign < 0), values, constants)
+        for name in self.recipes:
+            own = positions_in(self.blocks, block_of(name))
+            shift = sign * self.centres(name) @ moved[own]
+            if name == MAIN and "thresholds" in self.blocks:
+                moved[positions_in(self.blocks, "thresholds")] += shift
+            else:
+                moved[own[:1]] -= shift
+        return moved
 
     @property
-    def centres(self) -> Array:
-        """What is taken from each of the design's columns before sampling, as in brms."""
-        return _centres(self.design.recipe, self.offsets or self.triangle)
+    def row_reader(self) -> Callable[[Block], Rows]:
+        """For a block's rows of positive weight, with the columns centred. It holds no data."""
+        centres = np.concatenate([self.centres(name) for name in self.recipes])
+        return partial(_read_rows, self.model, centres)
 
-    @property
-    def sigma_centres(self) -> Array:
-        recipe, triangle = self.design.recipe.parameters.get("sigma"), self.sigma_triangle
-        return _centres(recipe, triangle) if recipe and triangle else np.zeros(0)
-
-    @property
-    def rows(self) -> Array:
-        """The factor of the columns as they are sampled, and of the response."""
-        return _centred_rows(self.triangle, self.centres)
-
-    @property
-    def sigma_rows(self) -> Array:
-        if self.sigma_triangle is None:
-            return np.zeros((1, 0))
-        return _centred_rows(self.sigma_triangle, self.sigma_centres)[:, :-1]
-
-    def uncentred(self, blocks: Mapping[str, Array]) -> Array:
-        """All the rows in order, with each intercept moved back to where the columns are zero."""
-        moved = {block: np.array(blocks[block]) for block in self.blocks}
-        shift = self.centres[coefficient_columns(self.design)] @ blocks["b"]
-        if "thresholds" in moved:
-            moved["thresholds"] += shift
-        else:
-            moved["b"][0] -= shift
-        if "b_sigma" in moved:
-            moved["b_sigma"][0] -= self.sigma_centres @ blocks["b_sigma"]
-        return np.concatenate(list(moved.values()))
+    def gather(self) -> Rows:
+        """Every such row, in memory."""
+        design, read = self.design, self.row_reader
+        if design.nobs * (4 + len(self.names) + len(design.recipe.groupings)) > MAX_CELLS:
+            raise RegressaxError(
+                f"This model needs every row at each step, and {design.nobs:,} rows pass the limit "
+                f"of {MAX_CELLS:,} numbers. Fit a sample, add up rows that are alike, or use glm "
+                "or glmer. A normal response with noise of one size has no such limit."
+            )
+        parts = design.reduce("Collecting the rows", lambda block: [read(block)], operator.add)
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=-1), *parts)
 
     def same_as(self, other: "Task") -> bool:
         return self._identity() == other._identity()
@@ -143,9 +166,7 @@ class Task:
     def _identity(self) -> tuple[object, ...]:
         """Nothing here depends on the last bits of a sum, which differ between libraries."""
         recipe = self.design.recipe
-        formulas = [
-            part and part.text for part in (recipe.formula, recipe.formula.parameters.get("sigma"))
-        ]
+        formulas = [part.formula.text for part in self.recipes.values()]
         codings = {
             label: (c.levels, c.values.round(9).tolist()) for label, c in recipe.codings.items()
         }
@@ -157,24 +178,10 @@ class Task:
             )
             for a in by_parameter(self.priors)
         ]
+        recentred = [(basis != 0).tolist() for basis in self.prior_bases]
         levels = recipe.outcomes, [grouping.groups.labels for grouping in recipe.groupings]
         model = formulas, self.blocks, codings, levels, self.family
-        return self.design.fingerprint, model, priors, self.settings
-
-
-def _centres(recipe: Recipe, triangle: Triangle) -> Array:
-    centres = np.zeros(len(recipe.columns))
-    if is_centred(recipe):
-        centres[1:] = triangle.means[1:-1]
-    return centres
-
-
-def _centred_rows(triangle: Triangle, centres: Array) -> Array:
-    rows = triangle.rows
-    rows[0, :-1] = np.where(
-        centres, triangle.r[0, 0] * (triangle.means[:-1] - centres), rows[0, :-1]
-    )
-    return rows
+        return self.design.fingerprint, model, priors, recentred, self.settings
 
 
 def check_formula(family: Family, formula: Formula) -> None:
@@ -184,13 +191,7 @@ def check_formula(family: Family, formula: Formula) -> None:
         raise RegressaxError(
             f"Successes out of trials need family='binomial', and this is {family.name!r}."
         )
-    if any(part.groups for part in formula.parameters.values()):
-        raise RegressaxError("`sigma` is a formula such as '~ g', with no group term or offset.")
-    if formula.parameters and "sigma" not in family.own:
-        raise RegressaxError(
-            f"The {family.name} family has no sigma to predict. Leave `sigma` out."
-        )
-    if "thresholds" in family.own and (formula.plain_intercept or not formula.intercept):
+    if family.outcome == "ordered" and (formula.plain_intercept or not formula.intercept):
         raise RegressaxError(
             "A rating's thresholds are its intercepts, and have to stay. Leave out the 0 or -1."
         )
@@ -202,12 +203,21 @@ def read_response(family: Family, block: Block) -> Response:
     return family.read(name, frame.y, frame.trials, frame.weights)
 
 
-def target_of(family: Family, block: Block) -> Array:
-    """What the columns of a least-squares fit would have to explain."""
-    y = read_response(family, block).y
-    on_scale = family.as_predictor(y)
-    target = y if on_scale is None else on_scale
-    return target if block.frame.offset is None else target - block.frame.offset
+def _read_rows(model: Model, centres: Array, block: Block) -> Rows:
+    frame, groups = block.frame, block.group_rows()
+    x = [block.columns[len(block.columns) - model.main.size :]]  # a rating has no intercept
+    x += [block.parameter_columns(name) for name in list(model.widths)[1:]]
+    y, trials, weights, offset = (
+        part + np.zeros(len(frame.y))
+        for part in (*read_response(model.family, block), _offset(block))
+    )
+    codes, z = [group.codes for group in groups], [group.columns for group in groups]
+    rows = Rows(np.vstack(x) - centres[:, None], y, weights, codes, z, trials, offset)
+    return rows if frame.weights is None else rows.part(frame.precision > 0)
+
+
+def _offset(block: Block) -> Array:
+    return np.zeros(len(block.frame.y)) if block.frame.offset is None else block.frame.offset
 
 
 def set_up(
@@ -221,28 +231,33 @@ def set_up(
     hardware = hardware if hardware.dtype == np.float64 else host()
     is_plain = not (design.recipe.formula.offsets or design.weights)
 
-    def summarise(block: Block) -> tuple[Triangle | None, ...]:
-        frame, sigma = (
-            block.frame,
-            block.parameter_columns("sigma") if block.recipe.parameters else None,
-        )
-        offset = np.zeros(len(frame.y)) if frame.offset is None else frame.offset
-        return (
-            triangle_of(block.columns, target_of(family, block), frame.weights, hardware),
-            None if is_plain else triangle_of(block.columns, offset, None, hardware),
-            None if sigma is None else triangle_of(sigma, offset, None, hardware),
-        )
+    def summarise(block: Block) -> dict[str | None, Triangle]:
+        y, offset = read_response(family, block).y, _offset(block)
+        target = y if (on_scale := family.as_predictor(y)) is None else on_scale
+        found = {} if is_plain else {None: triangle_of(block.columns, offset, None, hardware)}
+        return {
+            MAIN: triangle_of(block.columns, target - offset, block.frame.weights, hardware),
+            **{
+                name: triangle_of(block.parameter_columns(name), offset, None, hardware)
+                for name in block.recipe.parameters
+            },
+            **found,
+        }
 
-    def merge(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(a and a.merge(b) for a, b in zip(first, second, strict=True))
-
-    triangle, offsets, sigma = design.reduce("Reading the rows", summarise, merge)
+    triangles = design.reduce(
+        "Reading the rows", summarise, lambda a, b: {name: a[name].merge(b[name]) for name in a}
+    )
+    offsets = triangles.pop(None, None)
     priors = assign(design, family, prior, float(offsets.means[-1]) if offsets else 0.0)
-    return Task(design, family, triangle, offsets, sigma, priors, settings)
+    assigned, blocks = by_parameter(priors), parameter_blocks(design, family)
+    sd, cor = ([assigned[j] for j in positions_in(blocks, block)] for block in ("sd", "cor"))
+    by_name = {str(name): triangle for name, triangle in triangles.items()}
+    return Task(design, family, by_name, offsets, priors, prior_bases(design, sd, cor), settings)
 
 
 def _require_room(design: Design, settings: Settings) -> None:
     width = len(design.columns) + len(design.recipe.outcomes[2:])
+    width += sum(len(recipe.columns) for recipe in design.recipe.parameters.values())
     iterations = settings.chains * (settings.draws + settings.warmup)
     if width > MAX_COEFFICIENTS or (width + 1) * iterations > _MAX_VALUES:
         raise RegressaxError(

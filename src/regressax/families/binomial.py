@@ -8,16 +8,15 @@ from scipy import special
 from regressax.arrays import Array, Namespace, Numeric
 from regressax.errors import RegressaxError
 
-from .base import Own, Response, Wording
+from .base import Family, Own, Response, Wording
 from .counts import average_row, whole_numbers
 from .derivatives import Index, Partials, of_log
-from .discrete import Discrete
 from .latent import LATENTS, softplus, special_functions
 
 _FOUR_DECIMALS = 5.1e-5
 
 
-class Binomial(Discrete):
+class Binomial(Family):
     name = "binomial"
     links = ("logit", "probit", "cloglog")
     outcome = "binary"

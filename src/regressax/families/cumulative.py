@@ -7,13 +7,12 @@ import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .base import Own, Response, Wording
+from .base import Family, Own, Response, Wording
 from .derivatives import Index, Partials, of_log
-from .discrete import Discrete
 from .latent import LATENTS
 
 
-class Cumulative(Discrete):
+class Cumulative(Family):
     name = "cumulative"
     links = ("logit", "probit")
     outcome = "ordered"

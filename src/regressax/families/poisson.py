@@ -7,16 +7,15 @@ from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .base import LARGEST_LOG_MEAN, Own, Response, Wording
+from .base import LARGEST_LOG_MEAN, Family, Own, Response, Wording
 from .counts import average_row, whole_numbers
 from .derivatives import Index, Partials
-from .discrete import Discrete
 from .latent import special_functions
 
 _MOST_DRAWN = 1e18
 
 
-class Poisson(Discrete):
+class Poisson(Family):
     name = "poisson"
     links = ("log",)
     discrete = True

@@ -5,21 +5,27 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from regressax.bayes.priors.prior import Prior, read_prior
 from regressax.bayes.results.chains import Chains
-from regressax.bayes.task import Settings, Task, check_formula, set_up
+from regressax.bayes.sampler.settings import Settings
+from regressax.bayes.task import Task, check_formula, set_up
 from regressax.designs.learn import Inherited
+from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare, require_columns
 from regressax.errors import RegressaxError, check_choice, warn
-from regressax.families import choose_family
-from regressax.runtime import Hardware
+from regressax.families import Family, choose_family
+from regressax.runtime import Hardware, host
 from regressax.spec import Spec
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike, as_path
 
 from .base import snapshot
-from .migration_hints import with_migration_hints
-from .posterior import Posterior
+from .migration_hints import parameter_formulas, with_migration_hints
+from .posterior import Posterior, prior_summary
+
+_FEWEST_DRAWS = Settings(chains=1, draws=4, warmup=0)
 
 
 @with_migration_hints
@@ -29,7 +35,6 @@ def brm(
     *,
     family: str = "gaussian",
     link: str | None = None,
-    sigma: str | None = None,
     contrasts: Any = None,
     prior: Mapping[str, Any] | None = None,
     chains: int = 4,
@@ -41,6 +46,7 @@ def brm(
     target_accept: float | None = None,
     max_treedepth: int = 10,
     device: Any = None,
+    **formulas: str | None,
 ) -> Posterior:
     """Sample the posterior of a regression, with brms's defaults.
 
@@ -56,7 +62,6 @@ def brm(
         family: `"gaussian"`, `"student"`, `"lognormal"`, `"binomial"` (or `"bernoulli"`),
             `"poisson"`, `"negbinomial"` or `"cumulative"`.
         link: By default the family's first, such as `"logit"`.
-        sigma: A formula such as `"~ g"` for the log of sigma.
         contrasts: A coding for each factor by name, or one for all.
         prior: For a key such as `"Intercept"`, `"b"`, `"b_<coefficient>"`, `"sd"`, `"cor"` or
             `"sigma"`, a string such as `"normal(0, 1)"` or a NumPyro distribution.
@@ -69,6 +74,8 @@ def brm(
         target_accept: By default 0.8, raised to 0.95 and then 0.99 if there are divergences.
         max_treedepth: The limit on a trajectory's doublings.
         device: Where the rows are reduced. The sampler itself runs on the CPU.
+        **formulas: For any parameter of the family, on its link's scale, as in
+            `sigma="~ g + (1 | s)"`. Terms `(1 | p | s)` that share the id `p` are correlated.
     """
     if sample_prior is not None and not isinstance(sample_prior, bool):
         check_choice("`sample_prior`", sample_prior, ["no", "yes", "only"])
@@ -78,27 +85,52 @@ def brm(
     chosen = choose_family(family, link)
     priors = _read(prior)
     hardware = Hardware.choose(device)
-    model = {
-        "family": family,
-        "link": link,
-        "sigma": sigma,
-        "contrasts": contrasts,
-        "prior": priors,
-    }
+    model = {"family": family, "link": link, **formulas, "contrasts": contrasts, "prior": priors}
     spec = Spec.of(
         "brm", formula, **model, **sampling, **tuning, sample_prior=sample_prior, device=device
     )
 
-    data, check = snapshot(data), partial(check_formula, chosen)
-    formulas = {} if sigma is None else {"sigma": sigma}
-    design = prepare(
-        formula, data, contrasts, parameters=formulas, outcome=chosen.outcome, check=check
-    )
-    task = set_up(require_columns(design), chosen, priors, settings, hardware)
+    data = snapshot(data)
+    design = _design(formula, data, chosen, contrasts, formulas)
+    task = set_up(design, chosen, priors, settings, hardware)
     posterior = Posterior(data, spec, _sample(task) if file is None else _kept(spec, task, file))
     for trouble in posterior._troubles:
         warn(trouble)
     return posterior
+
+
+@with_migration_hints
+def default_priors(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    contrasts: Any = None,
+    prior: Mapping[str, Any] | None = None,
+    **formulas: str | None,
+) -> pd.DataFrame:
+    """The `.prior_summary()` that `brm` would have with these arguments, without sampling.
+
+    Examples:
+        >>> data = {"y": [3, 5, 4, 8, 9, 7, 12, 15], "x": [1, 2, 3, 4, 5, 6, 7, 9]}
+        >>> default_priors("y ~ x", data).prior.tolist()
+        ['student_t(3, 7.5, 4.4)', 'flat', 'student_t(3, 0, 4.4)']
+    """
+    chosen = choose_family(family, link)
+    design = _design(formula, data, chosen, contrasts, formulas)
+    return prior_summary(set_up(design, chosen, _read(prior), _FEWEST_DRAWS, host()))
+
+
+def _design(
+    formula: str, data: Any, family: Family, contrasts: Any, formulas: Mapping[str, str | None]
+) -> Design:
+    parameters, check = parameter_formulas("brm", family, formulas), partial(check_formula, family)
+    return require_columns(
+        prepare(
+            formula, data, contrasts, parameters=parameters, outcome=family.outcome, check=check
+        )
+    )
 
 
 def _read(prior: Mapping[str, Any] | None) -> dict[str, Prior | Inherited] | None:

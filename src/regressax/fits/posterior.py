@@ -1,6 +1,6 @@
 """What `brm` returns, and the comparison of several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,8 @@ from regressax.bayes.priors.assign import prior_table
 from regressax.bayes.results import diagnostics as summarise
 from regressax.bayes.results import pointwise
 from regressax.bayes.results.chains import Chains
-from regressax.bayes.results.trees import data_tree
+from regressax.bayes.results.trees import data_tree, variables
+from regressax.bayes.task import Task
 from regressax.designs.comparable import require_same_rows
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
@@ -60,6 +61,10 @@ def compare(
     results = {name: fit.loo() for name, fit in fits.items()}
     notes = dict.fromkeys(result.note for result in results.values() if result.note)
     return Ranking.of(loo.compare(results), *notes)
+
+
+def prior_summary(task: Task) -> pd.DataFrame:
+    return Results.of(prior_table(task.names, task.priors))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,7 +159,7 @@ class Posterior(Fit):
 
     def prior_summary(self) -> pd.DataFrame:
         """Each parameter's prior, its bounds, its key in `prior`, and whether it is a default."""
-        return Results.of(prior_table(self._model.task.names, self._model.task.priors))
+        return prior_summary(self._model.task)
 
     def predict_draws(
         self,
@@ -186,20 +191,46 @@ class Posterior(Fit):
     def to_arviz(self, *, log_likelihood: bool = False, posterior_predictive: bool = False) -> Any:
         """An xarray DataTree with a variable for each block, such as `b`, `sd` and `r_<group>`.
 
+        It has `prior` draws, which are NaN under a flat prior, and the `log_prior` of each draw.
         The groups of draws by rows are on request.
         """
-        chains, groups = self._model, {}
-        shape = (*chains.values.shape[:2], -1)
+        from regressax.bayes.prior_draws import drawable, log_priors, prior_draws
+
+        chains, task = self._model, self._model.task
+        shape, known = (*chains.values.shape[:2], -1), drawable(task)
+        prior = np.full_like(chains.flat, np.nan)
+        prior[known] = prior_draws(task, prior.shape[1], self.seed, known)[known]
+        groups = {
+            "prior": variables(
+                chains, {b: prior[chains.parameters.positions(b)] for b in task.blocks}
+            ),
+            "log_prior": variables(chains, log_priors(task, chains.flat)),
+        }
         if self.design.in_memory:
-            groups["observed_data"] = {"y": self._observed}
+            groups["observed_data"] = {"y": self._as_observed(self._observed)}
         if log_likelihood:
             require_room(chains.flat.shape[1], self.design.profile.rows)
             densities = np.vstack(list(pointwise.log_densities(chains)))
             groups["log_likelihood"] = {"y": densities.T.reshape(shape)}
         if posterior_predictive:
             simulated = self.predict_draws(interval="prediction").to_numpy()
-            groups["posterior_predictive"] = {"y": simulated.reshape(shape)}
-        return data_tree(chains, **groups).copy(deep=True)
+            groups["posterior_predictive"] = {"y": self._as_observed(simulated).reshape(shape)}
+        rows = self.design.index.to_flat_index().to_numpy() if self.design.in_memory else None
+        return data_tree(chains, rows, **groups).copy(deep=True)
+
+    def _as_observed(self, y: Array) -> Array:
+        """ArviZ tells counts and categories by their type."""
+        return y.astype(int) if self._model.family.discrete and (y == np.rint(y)).all() else y
+
+    def to_numpyro(self) -> Callable[[], dict[str, Any]]:
+        """The same model as a plain NumPyro function of no arguments, row by row.
+
+        It has a site for each block, such as `b`, `sd` and `sigma`, and the observed site `y`. It
+        returns the main predictor as `mu`, and each of the family's parameters.
+        """
+        from regressax.bayes.numpyro_model import numpyro_model
+
+        return numpyro_model(self._model)
 
     @property
     def _observed(self) -> Array:

@@ -3,28 +3,33 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from regressax.arrays import Array
 from regressax.bayes.priors.assign import Assigned
 from regressax.bayes.priors.prior import Prior
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.trees import data_tree, read_tree
-from regressax.bayes.task import Settings, Task
+from regressax.bayes.sampler.settings import Settings
+from regressax.bayes.task import Task
 from regressax.designs.matrix import Design
 from regressax.engines.leastsq.triangle import Triangle
 from regressax.families import choose_family
+from regressax.parameters import MAIN
 
 from .netcdf import Contents
-
-_TRIANGLES = ("", "offset_", "sigma_")
 
 
 def dump(chains: Chains) -> Contents:
     task = chains.task
     arrays: dict[str, Array] = {}
-    triangles = (task.triangle, task.offsets, task.sigma_triangle)
-    for prefix, triangle in zip(_TRIANGLES, triangles, strict=True):
+    for name, triangle in {**task.triangles, "offset": task.offsets}.items():
         if triangle:
-            arrays |= {f"{prefix}triangle": triangle.r, f"{prefix}shift": triangle.shift}
+            arrays |= {
+                f"{_prefix(name)}triangle": triangle.r,
+                f"{_prefix(name)}shift": triangle.shift,
+            }
+    arrays |= {f"prior_basis_{i}": basis for i, basis in enumerate(task.prior_bases)}
     record = {
         "family": [task.family.name, task.family.link.name],
         "priors": [asdict(assigned) for assigned in task.priors],
@@ -38,15 +43,25 @@ def dump(chains: Chains) -> Contents:
 def load(design: Design, contents: Contents) -> Chains:
     record, arrays, tree = contents
 
-    def triangle(prefix: str) -> Triangle:
-        return Triangle(arrays[f"{prefix}triangle"], arrays[f"{prefix}shift"])
-
-    offsets, sigma = (triangle(p) if f"{p}shift" in arrays else None for p in _TRIANGLES[1:])
+    triangles = {
+        name: Triangle(arrays[f"{_prefix(name)}triangle"], arrays[f"{_prefix(name)}shift"])
+        for name in (MAIN, *design.recipe.parameters, "offset")
+        if f"{_prefix(name)}shift" in arrays
+    }
+    offsets = triangles.pop("offset", None)
+    bases = [  # before format 3, every prior was on the formula's own effects
+        arrays.get(f"prior_basis_{i}", np.eye(len(grouping.columns)))
+        for i, grouping in enumerate(design.recipe.groupings)
+    ]
     family = choose_family(*record["family"])
     settings = Settings(**record["settings"])
     priors = tuple(map(_assigned, record["priors"]))
-    task = Task(design, family, triangle(""), offsets, sigma, priors, settings)
+    task = Task(design, family, triangles, offsets, priors, bases, settings)
     return read_tree(tree, task, record["seed"], record["target_accept"])
+
+
+def _prefix(name: str) -> str:
+    return "" if name == MAIN else f"{name}_"
 
 
 def _assigned(record: dict[str, Any]) -> Assigned:

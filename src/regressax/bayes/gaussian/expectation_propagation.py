@@ -1,7 +1,12 @@
-"""A normal approximation to the posterior at one of its modes, to chart it for the sampler.
+"""A normal approximation to one mode of `y ~ Normal(X b, sigma)`, under independent priors.
 
-This is expectation propagation (Minka, 2001): each prior is replaced by the normal "site" that
-gives its coefficient the same middle and spread. A normal prior is its own site.
+This is expectation propagation (Minka, 2001). Each prior p_j is replaced by a normal "site" t_j.
+Without it the approximation leaves the "cavity" c_j, which is what the data and the other sites say
+of b_j. Each round moves every site until
+
+    c_j(b) t_j(b) has the middle and spread of c_j(b) p_j(b),
+
+which are found by quadrature. A normal prior is its own site.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,20 +14,25 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from regressax.arrays import Array
-from regressax.bayes.priors.densities import log_prior
-from regressax.bayes.priors.peaks import Peak, containing, find_peaks
-from regressax.bayes.priors.prior import FLAT, Prior
+from regressax.arrays import Array, Namespace, Numeric
+from regressax.bayes.priors.densities import PriorTable, log_prior
+from regressax.bayes.priors.peaks import Peak, containing, find_peaks, prior_peaks
+from regressax.bayes.priors.prior import Prior, built_in
 from regressax.engines.leastsq.solve import invert
-from regressax.families.gaussian import log_likelihood
 
 NEGLIGIBLE = 9  # log mass below the main mode's
-SIGMA_OF_ONE = Peak(0.0, 1.0)
+UNIT_SIGMA = Peak(0.0, 1.0)
 _ROUNDS = 40
 _LOG_SIGMA_RANGE = 300
+
+
+def normal_log_likelihood(
+    rss: Numeric, nobs: Numeric, log_sigma: Numeric, xp: Namespace = np
+) -> Numeric:
+    """Of `nobs` rows, which enter only through their residual sum of squares."""
+    return -nobs * (log_sigma + np.log(2 * np.pi) / 2) - rss * xp.exp(-2 * log_sigma) / 2
 
 
 class Sites(NamedTuple):
@@ -30,6 +40,10 @@ class Sites(NamedTuple):
 
     precision: Array
     linear: Array
+
+    @property
+    def middle(self) -> Array:
+        return self.linear / np.where(self.precision, self.precision, 1)
 
     def pull_at(self, b: Array) -> Array:
         return self.linear - self.precision * b
@@ -97,19 +111,6 @@ class Cavity(NamedTuple):
         return (b - self.centre) * (self.slope - self.precision * (b - self.centre) / 2)
 
 
-def locate(prior: Prior) -> list[Peak]:
-    """Where a prior's own mass lies, the main peak first."""
-    if prior.spec is None:
-        return []
-    (arguments,) = prior.spec.values()
-    if not prior.is_bounded and {"loc", "scale"} <= set(arguments):
-        return [Peak(arguments["loc"], arguments["scale"])]
-    numbers = sorted({0.0, 1.0, *(n for n in jax.tree.leaves(prior.spec) if np.isfinite(n))})[:6]
-    guesses = [Peak(number, abs(number) / 100 or 1e-3) for number in numbers]
-    peaks = find_peaks(log_prior(prior), guesses, prior.low, prior.high)
-    return sorted(peaks, key=lambda peak: -peak.log_mass)[:3]
-
-
 @dataclass(frozen=True, eq=False)
 class LinearPosterior:
     """`y ~ Normal(x b, sigma)`, on any rows with the cross-products of the data's `nobs`."""
@@ -120,24 +121,11 @@ class LinearPosterior:
     priors: Sequence[Prior]
     """One for each coefficient."""
     sigma: Prior
-    sigma_is_one: bool = False
-    """Whether the rows stand for a normal likelihood of the coefficients alone."""
 
     @classmethod
     def of_quadratic(cls, x: Array, y: Array, priors: Sequence[Prior]) -> "LinearPosterior":
-        """With the log likelihood `-|y - x b|^2 / 2`. Its log sigma is `SIGMA_OF_ONE`."""
-        return cls(x, y, 0, priors, FLAT, sigma_is_one=True)
-
-    @cached_property
-    def _known(self) -> dict[int, tuple[Callable[[Array], Array], list[Peak]]]:
-        distinct = {id(prior): prior for prior in [*self.priors, self.sigma]}
-        return {key: (log_prior(prior), locate(prior)) for key, prior in distinct.items()}
-
-    def density(self, prior: Prior) -> Callable[[Array], Array]:
-        return self._known[id(prior)][0]
-
-    def peaks(self, prior: Prior) -> list[Peak]:
-        return self._known[id(prior)][1]
+        """With the log likelihood `-|y - x b|^2 / 2`, which is a sigma fixed at one."""
+        return cls(x, y, 0, priors, built_in("constant", 1))
 
     @cached_property
     def inexact(self) -> list[int]:
@@ -158,11 +146,11 @@ class LinearPosterior:
         with np.errstate(divide="ignore"):
             return float(np.log(self.sigma.low)), float(np.log(self.sigma.high))
 
-    def first_sites(self, start: Mapping[int, Peak], sigma: float) -> Sites:
+    def first_sites(self, start: Mapping[int, Peak], sigma: float = 1.0) -> Sites:
         """Normal priors as they are, those in `start` at a peak, and the others all but flat."""
         precision, middle = np.zeros((2, len(self.priors)))
         for j, prior in enumerate(self.priors):
-            peak = start.get(j) or next(iter(self.peaks(prior)), None)
+            peak = start.get(j) or next(iter(prior_peaks(prior)), None)
             if peak:
                 precision[j], middle[j] = peak.spread**-2.0, peak.middle
             if j in self.inexact and j not in start:
@@ -170,13 +158,10 @@ class LinearPosterior:
                 precision[j] = 1e-6 * min(precision[j], seen or np.inf)
         return Sites(precision, precision * middle)
 
-    def settle(self, start: Mapping[int, Peak], log_sigma: Peak) -> Mode:
-        """Iterate to a mode, from where the data point, but with `start` held to their priors."""
-        sites = self.first_sites(start, np.exp(log_sigma.middle))
-        mode = self.given(
-            sites, log_sigma, sites.linear / np.where(sites.precision, sites.precision, 1)
-        )
-        for round_ in range(_ROUNDS):
+    def settle(self, sites: Sites, log_sigma: Peak = UNIT_SIGMA) -> Mode:
+        """Iterate to the mode that is nearest to some sites, and to a guess at log sigma."""
+        mode = self.given(sites, log_sigma, sites.middle)
+        for round_ in range(_ROUNDS if self.inexact else 0):
             sites = Sites(*np.array(mode.sites))
             step = 1 if round_ < 2 else 0.5  # sites that all move at once can overshoot
             for j in self.inexact:
@@ -189,17 +174,16 @@ class LinearPosterior:
 
     def peaks_of(self, j: int, mode: Mode, likelihood: Callable[[Array], Array]) -> list[Peak]:
         """Those of coefficient j's prior times a likelihood."""
-        prior, density = self.priors[j], self.density(self.priors[j])
-        guesses = [Peak(mode.centre[j], mode.spread[j]), *self.peaks(prior)]
+        prior, density = self.priors[j], log_prior(self.priors[j])
+        guesses = [Peak(mode.centre[j], mode.spread[j]), *prior_peaks(prior)]
         cavity = Cavity.of(mode, j)
         if cavity.slope**2 > 4 * cavity.precision > 0:  # the data point elsewhere
             guesses += [
                 Peak(cavity.centre + cavity.slope / cavity.precision, cavity.precision**-0.5)
             ]
         spike = None
-        # Only the Gaussian model gives a spike a chart of its own.
-        if {"StudentT", "Cauchy"} & set(prior.spec or ()) and not self.sigma_is_one:
-            own = self.peaks(prior)[0]
+        if {"StudentT", "Cauchy"} & set(prior.spec or ()):  # a narrow one is a spike on a shelf
+            own = prior_peaks(prior)[0]
             spike = own if (4 * own.spread) ** 2 * cavity.precision < 1 else None
         return find_peaks(
             lambda b: density(b) + likelihood(b), guesses, prior.low, prior.high, spike
@@ -236,18 +220,20 @@ class LinearPosterior:
             w, precision = conditional(t[:, None])
             rss = beyond + ((length * w - along) ** 2).sum(axis=1)
             penalty = w * (joint.prior_precision * w - 2 * prior_pull) + np.log(precision)
-            prior = self.density(self.sigma)(np.exp(t)) + t
-            return prior + log_likelihood(rss, self.nobs, np.exp(t)) - penalty.sum(axis=1) / 2
+            prior = log_prior(self.sigma)(np.exp(t)) + t
+            return prior + normal_log_likelihood(rss, self.nobs, t) - penalty.sum(axis=1) / 2
 
-        peaks = [log_sigma] if self.sigma_is_one else self._peaks_of_log_sigma(marginal, log_sigma)
+        peaks = self._peaks_of_log_sigma(marginal, log_sigma)
         found = containing(peaks, log_sigma.middle)
         others = [h for h in peaks if h is not found and h.log_mass > found.log_mass - NEGLIGIBLE]
         w, precision = conditional(found.middle)
         return Mode(sites, joint, near + joint.axes @ w, precision**-0.5, found, others)
 
     def _peaks_of_log_sigma(self, marginal: Callable[[Array], Array], guess: Peak) -> list[Peak]:
+        if self.sigma.constant is not None:
+            return [Peak(np.log(self.sigma.constant), 1.0)]
         own = [
-            Peak(np.log(h.middle), min(h.spread / h.middle, 1)) for h in self.peaks(self.sigma)[:1]
+            Peak(np.log(h.middle), min(h.spread / h.middle, 1)) for h in prior_peaks(self.sigma)[:1]
         ]
         low, high = np.clip(self.log_sigma_range, -_LOG_SIGMA_RANGE, _LOG_SIGMA_RANGE)
         return find_peaks(marginal, [guess, *own], low, high)
@@ -255,9 +241,14 @@ class LinearPosterior:
     def log_mass(self, mode: Mode) -> float:
         """Laplace's estimate, which only has to rank the modes roughly."""
         t, residual = mode.log_sigma.middle, self.y - self.x @ mode.centre
-        values = zip([*self.priors, self.sigma], [*mode.centre, np.exp(t)], strict=True)
-        with np.errstate(all="ignore"):
-            prior = sum(self.density(p)(np.clip([v], p.low, p.high))[0] for p, v in values)
+        prior = log_prior_at([*self.priors, self.sigma], np.append(mode.centre, np.exp(t)))
         volume = np.linalg.slogdet(mode.root).logabsdet + np.log(mode.log_sigma.spread) + t
-        fit = log_likelihood(residual @ residual, self.nobs, np.exp(t))
+        fit = normal_log_likelihood(residual @ residual, self.nobs, t)
         return float(np.nan_to_num(prior + volume + fit, nan=-1e300, neginf=-1e300))
+
+
+def log_prior_at(priors: Sequence[Prior], values: Array) -> float:
+    """At an approximation's centre, which may lie just outside their bounds."""
+    inside = np.clip(values, [p.low for p in priors], [p.high for p in priors])
+    with np.errstate(all="ignore"):
+        return float(PriorTable.of(priors).log_density(inside, np))

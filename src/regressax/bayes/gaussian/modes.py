@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.bayes.priors.peaks import Peak, containing
+from regressax.bayes.priors.peaks import Peak, containing, prior_peaks
 from regressax.errors import RegressaxError
 from regressax.words import listing
 
-from .expectation_propagation import NEGLIGIBLE, Cavity, LinearPosterior, Mode
+from .expectation_propagation import NEGLIGIBLE, UNIT_SIGMA, Cavity, LinearPosterior, Mode
 
 MAX_MODES = 64
 _MAX_TRIES = 256
@@ -25,10 +25,17 @@ Pattern = frozenset[tuple[int, Peak]]
 """The coefficients that lie at a peak of their own prior, each with that peak."""
 
 
-def find_modes(problem: LinearPosterior, log_sigma: Peak, names: Sequence[str]) -> list[Mode]:
-    """The largest first. `log_sigma` is a first guess."""
+def find_modes(
+    problem: LinearPosterior, names: Sequence[str], log_sigma: Peak = UNIT_SIGMA
+) -> list[Mode]:
+    """Those that matter, the largest first. `log_sigma` is a first guess."""
+
+    def settle(start: Pattern, log_sigma: Peak) -> Mode:
+        sites = problem.first_sites(dict(start), np.exp(log_sigma.middle))
+        return problem.settle(sites, log_sigma)
+
     modes: list[Mode] = []
-    arrived = [problem.settle({}, log_sigma)]
+    arrived = [settle(frozenset(), log_sigma)]
     tried: set[Pattern] = {frozenset()}
     promised: dict[Pattern, float] = {}  # the log mass to be expected from each start
 
@@ -37,7 +44,7 @@ def find_modes(problem: LinearPosterior, log_sigma: Peak, names: Sequence[str]) 
             start = max(promised, key=promised.__getitem__)
             if promised.pop(start) > modes[0].log_mass - NEGLIGIBLE and start not in tried:
                 tried.add(start)
-                arrived.append(problem.settle(dict(start), log_sigma))
+                arrived.append(settle(start, log_sigma))
             continue
         mode = arrived.pop()
         if any(mode.distance_to(known) < 1.5 for known in modes):
@@ -45,7 +52,7 @@ def find_modes(problem: LinearPosterior, log_sigma: Peak, names: Sequence[str]) 
         modes = sorted([*modes, mode], key=lambda mode: -mode.log_mass)
         pattern = _pattern(problem, mode)
         tried.add(pattern)
-        arrived += [problem.settle(dict(pattern), peak) for peak in mode.other_sigmas]
+        arrived += [settle(pattern, peak) for peak in mode.other_sigmas]
         for gain, start in _moves(problem, mode, pattern):
             promised[start] = max(promised.get(start, -np.inf), mode.log_mass + gain)
         if mode is modes[0]:
@@ -53,22 +60,14 @@ def find_modes(problem: LinearPosterior, log_sigma: Peak, names: Sequence[str]) 
         if len(tried) > _MAX_TRIES:
             raise _too_many(problem, modes, names)
 
-    return largest(problem, modes, names, MAX_MODES)
-
-
-def largest(
-    problem: LinearPosterior, modes: Sequence[Mode], names: Sequence[str], most: int
-) -> list[Mode]:
-    """At most `most` of the modes, or an error if the others matter."""
-    modes = sorted(modes, key=lambda mode: -mode.log_mass)
     masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
-    if masses[most:].sum() > _MAX_LOST * masses.sum():
+    if masses[MAX_MODES:].sum() > _MAX_LOST * masses.sum():
         raise _too_many(problem, modes, names)
-    return [mode for mode in modes[:most] if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
+    return [mode for mode in modes[:MAX_MODES] if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
 
 
 def _own_peak(problem: LinearPosterior, j: int, b: float) -> Peak | None:
-    peaks = problem.peaks(problem.priors[j])
+    peaks = prior_peaks(problem.priors[j])
     return next((peak for peak in peaks if abs(b - peak.middle) < _NEAR * peak.spread), None)
 
 
@@ -86,7 +85,7 @@ def _leaps(problem: LinearPosterior, mode: Mode) -> list[Pattern]:
     away = [
         (j, peak)
         for j in problem.inexact
-        for peak in problem.peaks(problem.priors[j])
+        for peak in prior_peaks(problem.priors[j])
         if abs(mode.centre[j] - peak.middle) > _NEAR * peak.spread
     ]
     settled = [j for j, _ in _pattern(problem, mode)]
@@ -106,7 +105,7 @@ def _moves(
         def with_sigma_free(b: Array, cavity: Cavity = cavity) -> Array:
             """Sigma follows the fit, which then counts as `-n/2 log(rss)`."""
             change = cavity.log_density(b)
-            if problem.sigma_is_one:
+            if problem.sigma.constant is not None:
                 return change
             return -problem.nobs / 2 * np.log(np.maximum(1 - 2 * change / problem.nobs, 1e-12))
 
@@ -125,9 +124,12 @@ def _too_many(
     centres = np.array([mode.centre for mode in modes])
     spreads = np.min([mode.spread for mode in modes], axis=0)
     torn = [names[j] for j in problem.inexact if np.ptp(centres[:, j]) > _NEAR * spreads[j]]
+    return too_many_modes(torn)
+
+
+def too_many_modes(names: Sequence[str]) -> RegressaxError:
     return RegressaxError(
-        f"The priors of {listing(torn)} are narrow, with heavy tails, and conflict with the data. "
-        "Each such coefficient may lie near its prior or near the data, and that gives the "
-        "posterior more separate modes than the sampler can follow. Widen those priors, or make "
-        "them normal."
+        f"The priors of {listing(names)} are narrow, and conflict with the data. Each such "
+        "parameter may lie near its prior or near the data, and that gives the posterior more "
+        "separate modes than the sampler can follow. Widen those priors."
     )

@@ -1,4 +1,4 @@
-"""The Gaussian model without groups, in coordinates where it is close to a standard normal.
+"""The Gaussian model without groups, in coordinates where one mode is close to a standard normal.
 
 Write the coefficients as `b = centre + A w`. The axes `A` make both `X'X` and the precision of the
 priors' normal approximation diagonal, as `D` and `P`. With `g` the data's pull at the centre, and
@@ -15,7 +15,6 @@ A coefficient with a flat prior enters only through `rss`. So a step computes ju
 here called `held`, and its cost is linear in the number of flat ones.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -25,26 +24,28 @@ import jax.numpy as jnp
 import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
-from regressax.bayes.model import Tabulated, log_joint
 from regressax.bayes.priors.densities import PriorTable
+from regressax.bayes.priors.peaks import Peak
+from regressax.bayes.priors.prior import FLAT
 from regressax.bayes.sampler.coordinates import Bounds, Box, pad, padded_size
-from regressax.bayes.sampler.nuts import Energy, Trace
-from regressax.families.gaussian import log_likelihood
+from regressax.bayes.sampler.nuts import Trace
+from regressax.bayes.sampler.stratified import ModeLocation
+from regressax.bayes.task import Task
+from regressax.parameters import MAIN
 
-from .expectation_propagation import LinearPosterior, Mode
+from .expectation_propagation import LinearPosterior, Mode, normal_log_likelihood
+from .modes import find_modes
 
-_ATLAS_SIZES = (1, 8, 64)
 
-
-class Point(NamedTuple):
+class LinearPoint(NamedTuple):
     w: Numeric
     held: Numeric
-    sigma: Numeric
+    log_sigma: Numeric
     log_jacobian: Numeric
 
 
-class Chart(NamedTuple):
-    """The map around one mode, for `p` coefficients of which `k` are held. Both are padded."""
+class LinearTarget(NamedTuple):
+    """For `p` coefficients of which `k` are held. Both are padded."""
 
     middle: Numeric
     spread: Numeric
@@ -58,6 +59,7 @@ class Chart(NamedTuple):
     prior_pull: Numeric
     """`h`, (p,)."""
     rss: Numeric
+    nobs: Numeric
     centre: Numeric
     """Of the held coefficients, (k,)."""
     axes: Numeric
@@ -67,8 +69,11 @@ class Chart(NamedTuple):
     sigma_box: Box | None
     bounds: Bounds | None
     """Both are None, and left out of the program, in a model without bounds."""
+    priors: PriorTable
+    """Of the held coefficients, then sigma."""
+    moving: Array
 
-    def place(self, z: Numeric, xp: Namespace) -> Point:
+    def place(self, z: Numeric, xp: Namespace) -> LinearPoint:
         """The parameters at `z`, which has the coordinates along its last axis."""
         log_sigma, log_jacobian = self.middle + self.spread * z[..., :1], self.log_volume
         if self.sigma_box is not None:
@@ -78,147 +83,100 @@ class Chart(NamedTuple):
         precision = self.data_precision * weight + self.prior_precision
         w = (self.data_pull * weight + self.prior_pull) / precision
         w = w + z[..., 1:] / xp.sqrt(precision)
-        held = self.centre + w @ self.axes.T
         log_jacobian = log_jacobian + log_sigma[..., 0] - xp.log(precision).sum(axis=-1) / 2
+        if self.bounds is None:
+            return LinearPoint(w, self.centre + w @ self.axes.T, log_sigma, log_jacobian)
+        w, held, log_slopes = self.bounds.enforce(w, self.centre, self.axes, xp)
+        return LinearPoint(w, held, log_sigma, log_jacobian + log_slopes)
 
-        if self.bounds is not None:
-            inside, log_slopes = self.bounds.box.squeeze(held, xp)
-            w = w + (inside - held) @ self.bounds.follow.T
-            held = xp.where(self.bounds.bounded, inside, self.centre + w @ self.axes.T)
-            log_jacobian = log_jacobian + log_slopes.sum(axis=-1)
-        return Point(w, held, xp.exp(log_sigma), log_jacobian)
+    def log_density(self, z: jax.Array) -> jax.Array:
+        w, held, log_sigma, log_jacobian = self.place(z, jnp)
+        rss = self.rss + (w * (self.data_precision * w - 2 * self.data_pull)).sum()
+        prior = self.priors.log_density(jnp.append(held, jnp.exp(log_sigma)), jnp)
+        return normal_log_likelihood(rss, self.nobs, log_sigma[0], jnp) + prior + log_jacobian
 
+    def landmarks(self, z: jax.Array) -> jax.Array:
+        point = self.place(z, jnp)
+        return jnp.append(point.held, point.log_sigma)
 
-class Shares(NamedTuple):
-    """Weights that add up to one everywhere, by which the charts share the posterior out.
-
-    So each sees only its own mode, and together they cover the whole exactly. A weight is in
-    proportion to the mode's mass times a Student density on 4 df around it.
-    """
-
-    middle: Numeric
-    spread: Numeric
-    """Modes by the held coefficients and log sigma."""
-    log_mass: Numeric
-
-    def log_share(self, mode: Numeric, point: Point) -> jax.Array:
-        distance = (jnp.append(point.held, jnp.log(point.sigma)) - self.middle) / self.spread
-        falling = 2.5 * jnp.log(1 + distance**2 / 4) + jnp.log(self.spread)
-        return jax.nn.log_softmax(self.log_mass - falling.sum(axis=1))[mode]
-
-
-class Atlas(NamedTuple):
-    """The sampler's target."""
-
-    charts: Chart
-    """Stacked along a first axis of modes."""
-    shares: Shares | None
-    chances: Array | None
-    moving: Array
-    priors: dict[str, PriorTable]
-    nobs: Numeric
-
-    def chart(self, mode: Numeric) -> Chart:
-        return jax.tree.map(lambda stacked: stacked[mode], self.charts)
-
-    def energy_in(self, mode: Numeric) -> Energy:
-        chart = self.chart(0 if self.shares is None else mode)
-
-        def energy(z: jax.Array) -> jax.Array:
-            point = chart.place(z, jnp)
-            rss = (
-                chart.rss + (point.w * (chart.data_precision * point.w - 2 * chart.data_pull)).sum()
-            )
-            sites = {
-                "b": (Tabulated(self.priors["b"]), point.held),
-                "sigma": (Tabulated(self.priors["sigma"]), point.sigma),
-            }
-            density = log_joint(sites, log_likelihood(rss, self.nobs, point.sigma[0], jnp))
-            if self.shares is not None:
-                density += self.shares.log_share(mode, point)
-            return -density - point.log_jacobian
-
-        return energy
-
-    def report(self, z: jax.Array, mode: Numeric, key: jax.Array) -> tuple[jax.Array, Numeric]:
-        return z, mode
+    def report(self, z: jax.Array, key: jax.Array) -> jax.Array:
+        return z
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
-    """A problem's modes, charted."""
+class LinearPlan:
+    """How to sample one mode. `problem` leaves out the coefficients that are constant."""
 
+    task: Task
     problem: LinearPosterior
-    modes: Sequence[Mode]
+    mode: Mode
 
-    @property
+    @cached_property
     def held(self) -> Array:
         priors = self.problem.priors
         return np.flatnonzero([prior.spec is not None or prior.is_bounded for prior in priors])
 
     @cached_property
-    def target(self) -> Atlas:
-        problem, held, count = self.problem, self.held, len(self.modes)
-        width, k = len(problem.priors), padded_size(len(held))
-        size = next(size for size in _ATLAS_SIZES if size >= count)
-        charts = [self._chart(mode) for mode in self.modes]
-        charts += charts[:1] * (size - count)
-        priors = {
-            "b": PriorTable.of([problem.priors[j] for j in held], k),
-            "sigma": PriorTable.of([problem.sigma], 1),
-        }
-        moving = np.arange(1 + padded_size(width)) <= width
-        stacked = jax.tree.map(lambda *leaves: np.array(leaves), *charts)
-        if count == 1:
-            return Atlas(stacked, None, None, moving, priors, np.float64(problem.nobs))
-
-        middle = np.zeros((size, k + 1))
-        spread = np.ones((size, k + 1))
-        for i, mode in enumerate(self.modes):
-            middle[i] = np.append(pad(mode.centre[held], k), mode.log_sigma.middle)
-            spread[i] = np.append(pad(mode.spread[held], k, fill=1), mode.log_sigma.spread)
-        log_mass = pad([mode.log_mass for mode in self.modes], size, fill=-np.inf)
-        # The masses are rough, so the small modes are proposed more often than they deserve.
-        chances = np.exp((log_mass - log_mass.max()) / 2)
-        shares = Shares(middle, spread, log_mass)
-        return Atlas(stacked, shares, chances, moving, priors, np.float64(problem.nobs))
-
-    def _chart(self, mode: Mode) -> Chart:
-        problem, held, joint = self.problem, self.held, mode.joint
+    def target(self) -> LinearTarget:
+        problem, mode, held, joint = self.problem, self.mode, self.held, self.mode.joint
         p, k = padded_size(len(mode.centre)), padded_size(len(held))
+        priors = [problem.priors[j] for j in held]
         residual = problem.y - problem.x @ mode.centre
+        middle, spread = np.array(mode.log_sigma[:2])
         sigma_box = bounds = None
         if problem.is_bounded:
-            sigma_box = Box.of(*problem.log_sigma_range, np.float64(mode.log_sigma.spread / 2))
-            bounds = Bounds.of([problem.priors[j] for j in held], mode.root[held], k)
+            sigma_box = Box.of(*problem.log_sigma_range, spread / 2)
+            bounds = Bounds.of(priors, mode.root[held], k)
             bounds = bounds._replace(follow=pad(mode.widths[:, None] * bounds.follow, p, k))
-        return Chart(
-            middle=np.float64(mode.log_sigma.middle),
-            spread=np.float64(mode.log_sigma.spread),
+        # A constant sigma stays at its middle, and `place` counts a Jacobian that it does not have.
+        sigma_moves = problem.sigma.constant is None
+        sigma_volume = np.log(spread) if sigma_moves else -middle
+        return LinearTarget(
+            middle=middle,
+            spread=spread,
             data_precision=pad(joint.data_precision, p),
             prior_precision=pad(joint.prior_precision, p, fill=1),
             data_pull=pad(residual @ joint.seen, p),
             prior_pull=pad(mode.sites.pull_at(mode.centre) @ joint.axes, p),
             rss=residual @ residual,
+            nobs=np.float64(problem.nobs),
             centre=pad(mode.centre[held], k),
             axes=pad(joint.axes[held], k, p),
-            log_volume=np.linalg.slogdet(joint.axes).logabsdet + np.log(mode.log_sigma.spread),
+            log_volume=np.linalg.slogdet(joint.axes).logabsdet + sigma_volume,
             sigma_box=sigma_box,
             bounds=bounds,
+            priors=PriorTable.of([*priors, *[FLAT] * (k - len(held)), problem.sigma]),
+            moving=np.append(sigma_moves, np.arange(p) < len(mode.centre)),
         )
+
+    @property
+    def location(self) -> ModeLocation:
+        mode, k = self.mode, len(self.target.centre)
+        middle = np.append(self.target.centre, mode.log_sigma.middle)
+        spread = np.append(pad(mode.spread[self.held], k, fill=1), mode.log_sigma.spread)
+        return ModeLocation(middle, spread, mode.log_mass)
 
     def refitted(self, trace: Trace, points: Array) -> None:
         """These coordinates are as good as draws could make them."""
 
-    def parameters(self, z: Array, modes: Array) -> dict[str, Array]:
-        """The blocks, each with a row per parameter, from coordinates by draws."""
-        width, held = len(self.problem.priors), self.held
-        b = np.empty((len(modes), width))
-        sigma = np.empty((len(modes), 1))
-        for number, mode in enumerate(self.modes):
-            here = modes == number
-            point = self.target.chart(number).place(z.T[here], np)
-            values = mode.centre + point.w[:, :width] @ mode.joint.axes.T
-            values[:, held] = point.held[:, : len(held)]  # exactly within their bounds
-            b[here], sigma[here] = values, point.sigma
-        return {"b": b.T, "sigma": sigma.T}
+    def read(self, z: Array) -> tuple[Array, list[Array]]:
+        """The parameters by draws, and no group effects."""
+        task, mode, point = self.task, self.mode, self.target.place(z.T, np)
+        free = mode.centre + point.w[:, : len(mode.centre)] @ mode.joint.axes.T
+        free[:, self.held] = point.held[:, : len(self.held)]  # exactly within their bounds
+        values = np.zeros((len(task.names), len(free)))
+        values[np.flatnonzero(np.isnan(task.constants("b")))] = free.T
+        values[-1:] = np.exp(point.log_sigma.T)
+        return task.uncentred(values), []
+
+
+def linear_plans(task: Task, sigma: float) -> list[LinearPlan]:
+    """One for each mode. `sigma` is a first guess."""
+    rows, nobs, constants = task.rows(MAIN), task.total_weight, task.constants("b")
+    free = np.flatnonzero(np.isnan(constants))
+    y = rows[:, -1] - rows[:, :-1] @ np.nan_to_num(constants)
+    priors = task.priors_of(*task.blocks)
+    problem = LinearPosterior(rows[:, free], y, nobs, [priors[j] for j in free], priors[-1])
+    guess = Peak(np.log(sigma), 1 / np.sqrt(2 * nobs))
+    modes = find_modes(problem, [task.names[j] for j in free], guess)
+    return [LinearPlan(task, problem, mode) for mode in modes]

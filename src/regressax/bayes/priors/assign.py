@@ -17,11 +17,11 @@ from regressax.families import Family
 from regressax.inference.fitted import coefficient_columns
 from regressax.inference.summary import MAD_TO_SD
 from regressax.inference.variances import correlated_pairs, variance_names
+from regressax.parameters import MAIN, block_of
 
 from .prior import FLAT, Prior, read_prior
 
 _LEAST_SCALE = 2.5
-_LOWER_BOUNDS = {"sd": 0.0, "sigma": 0.0, "shape": 0.0, "nu": 1.0}
 _COLLAPSED = (
     "The default priors follow the response's mean and sd. Its MAD, which brms would use, is "
     "under a third of its sd, and would make them far too narrow."
@@ -43,19 +43,22 @@ def is_centred(recipe: Recipe) -> bool:
     return recipe.formula.intercept and not recipe.formula.plain_intercept
 
 
+def predicted(design: Design, family: Family) -> dict[str, Recipe]:
+    """The main formula, then that of each parameter that has one, in the family's order."""
+    others = design.recipe.parameters
+    return {MAIN: design.recipe} | {n: others[n] for n in family.parameter_names if n in others}
+
+
 def parameter_blocks(design: Design, family: Family) -> dict[str, list[str]]:
     """Under brms's names. Only `b` may be empty."""
-    recipe = design.recipe
-    cuts = range(1, len(recipe.outcomes)) if "thresholds" in family.own else ()
+    recipe, (_, *others) = design.recipe, predicted(design, family)
     blocks = {
-        "thresholds": [f"Intercept[{k}]" for k in cuts],
+        "thresholds": [f"Intercept[{k + 1}]" for k in range(len(design.threshold_names))],
         "b": [brms_name(recipe.columns[j]) for j in coefficient_columns(design)],
-        "b_sigma": [f"sigma_{brms_name(c)}" for c in recipe.parameters["sigma"].columns]
-        if recipe.parameters.get("sigma")
-        else [],
     }
-    replaced = ("thresholds", "sigma") if recipe.parameters.get("sigma") else ("thresholds",)
-    blocks |= variance_names(recipe) | {own: [own] for own in family.own if own not in replaced}
+    for name in others:
+        blocks[block_of(name)] = [f"{name}_{brms_name(c)}" for c in recipe.parameters[name].columns]
+    blocks |= variance_names(recipe) | {n: [n] for n in family.parameter_names if n not in others}
     names = pd.Index([name for names in blocks.values() for name in names])
     if repeated := list(names[names.duplicated()]):
         raise RegressaxError(f"Two parameters would be named {repeated[0]!r}. Rename that column.")
@@ -64,18 +67,14 @@ def parameter_blocks(design: Design, family: Family) -> dict[str, list[str]]:
 
 def _keys(recipe: Recipe, blocks: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, ...]]:
     """For each parameter, the keys in `prior` that reach it, from the widest to the narrowest."""
+    formulas = {block_of(name): own for name, own in {MAIN: recipe, **recipe.parameters}.items()}
     for block, names in blocks.items():
         if block == "thresholds":
             yield from [("Intercept",)] * len(names)
-        elif block in ("b", "b_sigma"):
-            centred = is_centred(
-                recipe.parameters["sigma"]
-                if recipe.parameters.get("sigma") and block == "b_sigma"
-                else recipe
-            )
-            intercept = "Intercept" if block == "b" else "sigma_Intercept"
-            for name in names:
-                yield (name,) if centred and name == intercept else (block, f"b_{name}")
+        elif block in formulas:
+            has_intercept = is_centred(formulas[block]) and "thresholds" not in blocks
+            for j, name in enumerate(names):
+                yield (name,) if has_intercept and j == 0 else (block, f"b_{name}")
         elif block == "sd":
             groups = (g.name for g in recipe.groupings for _ in g.columns)
             yield from (("sd", f"sd_{g}", name) for g, name in zip(groups, names, strict=True))
@@ -107,12 +106,23 @@ def assign(
     for position, own in enumerate(keys):
         key = next((key for key in reversed(own) if key in given), own[0])
         positions.setdefault((own[0], key), []).append(position)
-    fixed = {"b": FLAT, "b_sigma": FLAT, "cor": read_prior("lkj(1)")}
+    fixed = dict.fromkeys(map(block_of, predicted(design, family)), FLAT) | {"cor": FLAT}
+    ranges = {"sd": (0.0, math.inf)} | {
+        p.name: (p.link.low, p.link.high) for p in family.parameters
+    }
     defaults = cache(partial(_defaults, design, family, mean_offset))  # these read the response
+    shared = given.get("Intercept", FLAT)
+    if family.outcome == "ordered" and (shared.is_bounded or shared.constant is not None):
+        raise RegressaxError("The thresholds' prior cannot have bounds. Use normal or student_t.")
     return tuple(
         Assigned(
             key,
-            _suited(given.get(key) or fixed.get(key) or defaults()[key], kind, key),
+            _suited(
+                given.get(key) or fixed.get(key) or defaults()[key],
+                kind,
+                key,
+                *ranges.get(kind, ()),
+            ),
             tuple(where),
             key not in given,
         )
@@ -120,7 +130,9 @@ def assign(
     )
 
 
-def _suited(prior: Prior, kind: str, key: str) -> Prior:
+def _suited(
+    prior: Prior, kind: str, key: str, low: float = -math.inf, high: float = math.inf
+) -> Prior:
     """The prior, cut to the range of its kind of parameter."""
     if kind == "cor" and prior == FLAT:
         return read_prior("lkj(1)")
@@ -129,16 +141,16 @@ def _suited(prior: Prior, kind: str, key: str) -> Prior:
             f"{prior.text} cannot be the prior of {key!r}. Correlations take lkj(eta), such as "
             "lkj(2), and nothing else does."
         )
-    least = _LOWER_BOUNDS.get(kind, -math.inf)
-    if prior.high <= least:
-        bound = "positive" if least == 0 else f"above {least:g}"
+    least, most = (prior.low, prior.high) if prior.constant is None else [prior.constant] * 2
+    if most <= low or least >= high:
+        bound = f"below {high:g}" if least >= high else "positive" if low == 0 else f"above {low:g}"
         raise RegressaxError(f"{key} is {bound}, which its prior {prior.text} rules out.")
-    return replace(prior, low=max(prior.low, least))
+    return replace(prior, low=max(prior.low, float(low)), high=min(prior.high, float(high)))
 
 
 def _defaults(design: Design, family: Family, mean_offset: float) -> dict[str, Prior]:
     location, scale, note = 0.0, _LEAST_SCALE, ""
-    if family.as_predictor(np.ones(1)) is not None:
+    if family.priors_follow_response:
         response = design.response().map(family.as_predictor)  # type: ignore[arg-type]
         median = response.median()
         mad = MAD_TO_SD * response.map(lambda y: np.abs(y - median)).median()
@@ -155,7 +167,9 @@ def _defaults(design: Design, family: Family, mean_offset: float) -> dict[str, P
         "sd": f"student_t(3, 0, {scale!r})",
     }
     priors = {key: replace(read_prior(text), note=note) for key, text in texts.items()}
-    return priors | {"sigma_Intercept": read_prior(f"student_t(3, 0, {_LEAST_SCALE})")}
+    return priors | {
+        f"{p.name}_Intercept": read_prior(p.intercept_prior) for p in family.parameters
+    }
 
 
 def round_as_r(value: float) -> float:
@@ -165,11 +179,6 @@ def round_as_r(value: float) -> float:
     below, above = abs(value) - down, up - abs(value)
     nearer = down if below < above or (below == above and tenths % 2 == 0) else up
     return math.copysign(nearer, value) + 0.0
-
-
-def prior_notes(priors: Sequence[Assigned]) -> list[str]:
-    """What a summary should say about the priors in use."""
-    return list(dict.fromkeys(a.prior.note for a in priors if a.prior.note))
 
 
 def by_parameter(priors: Sequence[Assigned]) -> list[Assigned]:

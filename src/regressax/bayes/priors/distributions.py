@@ -14,7 +14,7 @@ from regressax.errors import RegressaxError
 from regressax.formula.tree import format_number
 from regressax.runtime import Kernel, as_key, settings
 
-from .description import Description
+from .prior import Description
 
 _CLASSES = {
     name: found
@@ -24,7 +24,7 @@ _CLASSES = {
 }
 _ATTRIBUTES = {"base_distribution": "base_dist"}
 _DERIVED = {"self", "validate_args", "domain", "support"}
-_BATCH = 4096
+BATCH = 4096
 
 
 def describe(distribution: Any) -> tuple[str, Description | None, float, float]:
@@ -41,7 +41,7 @@ def describe(distribution: Any) -> tuple[str, Description | None, float, float]:
     ):
         raise RegressaxError(
             "A prior must be a continuous distribution of one number. To give coefficients "
-            "different priors, name each as 'b_<coefficient>'."
+            "different priors, name each as 'b_<coefficient>'. To fix one, write 'constant(1)'."
         )
     with settings():
         low, high = _bounds(distribution)
@@ -131,4 +131,4 @@ def log_prob(spec: Description, values: jax.Array) -> Any:
 
 @Kernel
 def sample_batch(spec: Description, key: jax.Array, batch: jax.Array) -> Any:
-    return build(spec).sample(jax.random.fold_in(as_key(key), batch), (_BATCH,))
+    return build(spec).sample(jax.random.fold_in(as_key(key), batch), (BATCH,))

@@ -1,14 +1,22 @@
-"""Locate and measure the peaks of a one-dimensional density, however narrow or far away."""
+"""Locate and measure the peaks of a one-dimensional density, however narrow or far away.
+
+The density is evaluated on a grid that is dense at each guess and reaches far out (`sinh` spacing),
+cut at its valleys, and each piece is integrated by the trapezoidal rule.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from regressax.arrays import Array
 
-NODES = 512
+from .densities import NODES, log_prior
+from .prior import Prior
+
 _DEEP_VALLEY = 1.0  # how far the log density must dip for two peaks to count as two peaks
 _ONE_SD = (0.158655, 0.5, 0.841345)
 
@@ -20,6 +28,20 @@ class Peak(NamedTuple):
     log_mass: float = 0.0
     start: float = -np.inf
     """Where the valley to its left is."""
+
+
+@lru_cache(256)
+def prior_peaks(prior: Prior) -> list[Peak]:
+    """Where a prior's own mass lies, the main peak first. A flat or constant one has none."""
+    if prior.spec is None or prior.constant is not None:
+        return []
+    (arguments,) = prior.spec.values()
+    if not prior.is_bounded and {"loc", "scale"} <= set(arguments):
+        return [Peak(arguments["loc"], arguments["scale"])]
+    numbers = sorted({0.0, 1.0, *(n for n in jax.tree.leaves(prior.spec) if np.isfinite(n))})[:6]
+    guesses = [Peak(number, abs(number) / 100 or 1e-3) for number in numbers]
+    peaks = find_peaks(log_prior(prior), guesses, prior.low, prior.high)
+    return sorted(peaks, key=lambda peak: -peak.log_mass)[:3]
 
 
 def nodes_around(peaks: Sequence[Peak], low: float, high: float) -> Array:

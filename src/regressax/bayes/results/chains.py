@@ -50,6 +50,10 @@ class Chains:
         return Draws(self.flat)
 
     @property
+    def joint(self) -> Draws:
+        return self.uncertain
+
+    @property
     def undetermined(self) -> Array:
         return np.zeros((len(self.task.blocks["b"]), 0))
 

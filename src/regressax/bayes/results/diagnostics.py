@@ -16,7 +16,9 @@ _MOST_LEVELS = 500
 def mixing(chains: Chains) -> pd.DataFrame:
     """Rank-normalised R-hat, and bulk and tail effective sample sizes."""
     rows = [mixing_of(draws.reshape(chains.values.shape[:2])) for draws in chains.flat]
-    return pd.DataFrame(rows, pd.Index(chains.task.names, name="term"))
+    table = pd.DataFrame(rows, pd.Index(chains.task.names, name="term"))
+    table[np.ptp(chains.flat, axis=1) == 0] = np.nan
+    return table
 
 
 def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
@@ -30,6 +32,7 @@ def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
             f"may be biased. Raise `target_accept` above {chains.target_accept}, or use priors "
             "with lighter tails."
         )
+    mixed = mixed[np.isnan(chains.task.constants(*chains.task.blocks))]
     stuck = list(mixed.index[~(mixed.rhat <= _MAX_RHAT)])
     stuck += [f"r_{name}" for name, most in effects_rhat(chains).items() if not most <= _MAX_RHAT]
     if stuck:

@@ -8,6 +8,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.bayes.prior_draws import prior_draws
 from regressax.bayes.priors.assign import by_parameter
+from regressax.parameters import block_of
 from regressax.words import listing
 
 from .chains import Chains
@@ -16,8 +17,6 @@ from .savage_dickey import density_ratio
 _PRIOR_DRAWS = 200_000
 _PRIOR_CELLS = 4 * 10**7
 _BOUND = "the ratio and probability are each an upper bound, as too few draws are near this value"
-# The blocks that an intercept's value depends on, as its prior is on the centred one.
-_CENTRED = {"Intercept": ("thresholds", "b"), "sigma_Intercept": ("b_sigma",)}
 
 
 class Evidence(NamedTuple):
@@ -40,8 +39,13 @@ def evidence(
         return Evidence(share / (1 - share), share)
 
     priors = by_parameter(task.priors)
-    blocks = [block for j in uses for block in _CENTRED.get(priors[j].key, ())]
-    needed = sorted({*uses, *chains.parameters.positions(*blocks).tolist()})
+    # An intercept's prior is on the centred one, so its value depends on its formula's slopes.
+    blocks: dict[str, tuple[str, ...]] = {
+        f"{name}_Intercept": (block_of(name),) for name in task.recipes
+    }
+    blocks["Intercept"] = ("thresholds", "b")
+    followed = [block for j in uses for block in blocks.get(priors[j].key, ())]
+    needed = sorted({*uses, *chains.parameters.positions(*followed).tolist()})
     if flat := [task.names[j] for j in needed if priors[j].prior.spec is None]:
         return Evidence(note=f"a ratio needs a proper prior on {listing(flat, 3)}")
     if task.settings.prior_only:

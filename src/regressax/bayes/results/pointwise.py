@@ -11,10 +11,9 @@ from regressax.arrays import Array
 from regressax.bayes.task import read_response
 from regressax.designs.matrix import Block, GroupRows
 from regressax.errors import RegressaxError
-from regressax.families import Family
-from regressax.families.base import Own, Response
+from regressax.families import Family, Own, Response
 from regressax.inference.fitted import coefficient_columns, group_part
-from regressax.parameters import Parameters
+from regressax.parameters import MAIN, Parameters, block_of
 
 from .chains import Chains
 
@@ -43,19 +42,28 @@ class _Drawn(NamedTuple):
         response = np.broadcast_arrays(*read_response(self.family, block))
         x = block.columns[self.columns]
         groups = block.group_rows()
-        sigma = block.parameter_columns("sigma") if block.recipe.parameters else None
+        others = {name: block.parameter_columns(name) for name in block.recipe.parameters}
         own = {name: parameters[name] for name in self.family.own if name in parameters}
         if "thresholds" in own:
             own["thresholds"] = own["thresholds"][:, None]
         step = max(1, _BLOCK_CELLS // parameters.values.shape[1])
         for rows in (slice(start, start + step) for start in range(0, len(frame.y), step)):
             some = [GroupRows(codes[rows], columns[:, rows]) for codes, columns in groups]
-            eta = x[:, rows].T @ parameters["b"] + group_part(self.effects, some)
+            eta = x[:, rows].T @ parameters["b"] + self._group_part(block, some, MAIN)
             if frame.offset is not None:
                 eta += frame.offset[rows, None]
-            if sigma is not None:
-                own = own | {"sigma": np.exp(sigma[:, rows].T @ parameters["b_sigma"])}
+            for one in (one for one in self.family.parameters if one.name in others):
+                fixed = others[one.name][:, rows].T @ parameters[block_of(one.name)]
+                own = own | {
+                    one.name: one.link.inverse(fixed + self._group_part(block, some, one.name))
+                }
             yield Response(*(part[rows, None] for part in response)), eta, own
+
+    def _group_part(self, block: Block, rows: Sequence[GroupRows], name: str) -> Array:
+        """What the group effects add to one parameter's predictor."""
+        masks = [grouping.enters(name)[:, None] for grouping in block.recipe.groupings]
+        own = [GroupRows(codes, mask * z) for (codes, z), mask in zip(rows, masks, strict=True)]
+        return group_part(self.effects, own)
 
 
 def log_densities(chains: Chains) -> Iterator[Array]:
@@ -106,7 +114,7 @@ def r_squared(chains: Chains) -> Array:
     if "thresholds" in chains.parameters:
         raise RegressaxError("A rating has no variance to explain. Compare fits by .loo().")
     if _is_in_the_factor(chains):
-        centred = task.triangle.rows[1:]
+        centred = task.triangles[MAIN].rows[1:]
         fitted = centred[:, :-1] @ b
         residual = np.sum((centred[:, -1:] - fitted) ** 2, axis=0)
         if task.offsets:

@@ -11,13 +11,13 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.bayes.task import Task
 from regressax.designs.recipe import Grouping
+from regressax.parameters import block_of
 
 from .chains import Chains
 
 _DIMENSIONS = {
     "thresholds": "threshold",
     "b": "coefficient",
-    "b_sigma": "sigma_coefficient",
     "sd": "sd_name",
     "cor": "cor_name",
 }
@@ -27,18 +27,32 @@ def _stem(grouping: Grouping) -> str:
     return grouping.name.replace("/", "|")  # in a tree, a slash starts a group
 
 
-def data_tree(chains: Chains, **groups: Mapping[str, Array]) -> Any:
-    """It shares the group effects' memory. `groups` are further ones, each holding a `y`."""
+def _dimension(block: str, task: Task) -> str | None:
+    """That of a block's names. One of the family's numbers has none."""
+    formulas = {block_of(name): f"{name}_coefficient" for name in task.recipes}
+    return (formulas | _DIMENSIONS).get(block)
+
+
+def variables(chains: Chains, blocks: Mapping[str, Array]) -> dict[str, Array]:
+    """As a tree holds them, from each block's parameters by draws."""
+    shape, found = chains.values.shape[:2], {}
+    for block, values in blocks.items():
+        has_names = _dimension(block, chains.task)
+        if values.size:
+            found[block] = values.T.reshape(*shape, -1) if has_names else values.reshape(shape)
+    return found
+
+
+def data_tree(chains: Chains, rows: Any = None, **groups: Mapping[str, Array]) -> Any:
+    """It shares the group effects' memory. In further `groups`, `y` is along `rows`."""
     from arviz_base import from_dict
 
-    shape, posterior, dims, coords = chains.values.shape[:2], {}, {"y": ["row"]}, {}
-    for block, names in chains.task.blocks.items():
-        values = chains.values[..., chains.parameters.positions(block)]
-        if block not in _DIMENSIONS:
-            posterior[block] = values[..., 0]
-        elif names:
-            posterior[block], dims[block] = values, [_DIMENSIONS[block]]
-            coords[_DIMENSIONS[block]] = names
+    task, shape = chains.task, chains.values.shape[:2]
+    posterior = variables(chains, {block: chains.parameters[block] for block in task.blocks})
+    dims, coords = {"y": ["row"]}, {} if rows is None else {"row": rows}
+    for block in posterior:
+        if dimension := _dimension(block, task):
+            dims[block], coords[dimension] = [dimension], task.blocks[block]
     for grouping, values in zip(chains.design.recipe.groupings, chains.effects, strict=True):
         stem = _stem(grouping)
         posterior[f"r_{stem}"] = np.moveaxis(values, -1, 0).reshape(*shape, *values.shape[:2])

@@ -51,6 +51,11 @@ class Box(NamedTuple):
         log_slope = narrow + xp.minimum(above, 0) + xp.minimum(below, 0) - near_low - near_high
         return inside, log_slope
 
+    def unsqueeze(self, inside: Array) -> Array:
+        """The inverse of `squeeze`."""
+        above, below = (inside - self.low) / self.edge, (self.high - inside) / self.edge
+        return inside + self.edge * (np.log(-np.expm1(-above)) - np.log(-np.expm1(-below)))
+
 
 class Bounds(NamedTuple):
     """Keeps bounded coefficients in their box, and moves the free ones along with them."""
@@ -78,3 +83,12 @@ class Bounds(NamedTuple):
             pad(np.where(bounded, spread / 2, 1), size, fill=1),
         )
         return cls(box, pad(bounded, size), follow)
+
+    def enforce(
+        self, w: Numeric, centre: Numeric, axes: Numeric, xp: Namespace
+    ) -> tuple[Numeric, Numeric, Numeric]:
+        """`w` and the coefficients `centre + axes w` once inside, and the log of the Jacobian."""
+        free = centre + w @ axes.T
+        inside, log_slopes = self.box.squeeze(free, xp)
+        w = w + (inside - free) @ self.follow.T
+        return w, xp.where(self.bounded, inside, centre + w @ axes.T), log_slopes.sum(axis=-1)

@@ -1,10 +1,16 @@
-"""NumPyro's NUTS, a stretch of one chain to a compiled call.
+"""The No-U-Turn sampler (Hoffman and Gelman, 2014), a stretch of one chain to a compiled call.
+
+Each iteration draws a momentum r ~ Normal(0, M), follows the Hamiltonian
+
+    H(z, r) = -log density(z) + r'M^-1 r / 2
+
+by leapfrog steps until the path turns back, and picks a point on it. The tree, the integrator and
+the dual averaging that tunes the step size are NumPyro's; the loop over iterations is here.
 
 The numbers of iterations, the stage of warm-up and the model's numbers are all arguments. So a
 program depends only on the structure and padded sizes of its target.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -16,8 +22,6 @@ from regressax.bayes.ppl import numpyro
 from regressax.runtime import Kernel, as_key
 
 hmc_util = numpyro.infer.hmc_util
-
-Energy = Callable[[jax.Array], jax.Array]
 
 _LONGEST_STRETCH = 512
 _STRETCH_CELLS = 2**20
@@ -32,14 +36,9 @@ class Target(Protocol):
     def moving(self) -> Array:
         """Which coordinates are real. The others are padding, and stay at zero."""
 
-    @property
-    def chances(self) -> Array | None:
-        """How often to propose each mode, if there are several."""
+    def log_density(self, z: jax.Array) -> jax.Array: ...
 
-    def energy_in(self, mode: Numeric) -> Energy:
-        """Minus the log density of the coordinates around one mode."""
-
-    def report(self, z: jax.Array, mode: Numeric, key: jax.Array) -> Any:
+    def report(self, z: jax.Array, key: jax.Array) -> Any:
         """The arrays to keep of one point."""
 
 
@@ -49,7 +48,6 @@ class ChainState(NamedTuple):
     z: Numeric
     potential: Numeric
     gradient: Numeric
-    mode: Numeric
     iteration: Numeric
     step_size: Numeric
     averaging: tuple[Numeric, ...]
@@ -62,8 +60,7 @@ class ChainState(NamedTuple):
         Its potential is so high that a first step of size zero is accepted, and that step finds
         the true potential and gradient. So the program needs only one copy of the model.
         """
-        start = np.int64(0)
-        return cls(z, np.float64(1e300), np.zeros_like(z), start, start, 0.0, ()).retuned(0.0)
+        return cls(z, np.float64(1e300), np.zeros_like(z), np.int64(0), 0.0, ()).retuned(0.0)
 
     def retuned(self, step_size: float) -> "ChainState":
         """Tuning starts afresh from this step size."""
@@ -103,7 +100,7 @@ def advance(
     """The chain's next state, and a trace whose first rows hold the iterations in between."""
     size, start = len(state.z), state.iteration
     report = jax.jit(lambda target, *where: target.report(*where))  # so that it is traced once
-    draw = jax.eval_shape(report, target, state.z, state.mode, as_key(key))
+    draw = jax.eval_shape(report, target, state.z, as_key(key))
     stats: dict[str, Array] = {name: np.zeros((), kind) for name, kind in _STATISTICS.items()}
     example = Trace(state.z, draw, stats)
     cells = sum(leaf.size for leaf in jax.tree.leaves(example))
@@ -119,12 +116,10 @@ def advance(
     def iterate(carry: tuple[ChainState, Trace, Numeric]) -> tuple[ChainState, Trace, Numeric]:
         state, trace, steps = carry
         # Each iteration has its own key, so the draws do not depend on where the calls end.
-        keys = jax.random.split(jax.random.fold_in(as_key(key), state.iteration), 4)
+        keys = jax.random.split(jax.random.fold_in(as_key(key), state.iteration), 3)
         momentum = momentum_sd * jax.random.normal(keys[0], (size,))
         moved, stats = _transition(keys[1], target, state, momentum, options, deepest)
-        if target.chances is not None:
-            moved = _switch_mode(keys[2], target, moved)
-        row = Trace(moved.z, report(target, moved.z, moved.mode, keys[3]), stats)
+        row = Trace(moved.z, report(target, moved.z, keys[2]), stats)
         trace = jax.tree.map(lambda a, b: a.at[state.iteration - start].set(b), trace, row)
         return moved, trace, steps + stats["n_steps"]
 
@@ -141,7 +136,7 @@ def _transition(
 ) -> tuple[ChainState, dict[str, jax.Array]]:
     kinetic = hmc_util.euclidean_kinetic_energy
     tree = hmc_util.build_tree(
-        hmc_util.velocity_verlet(target.energy_in(state.mode), kinetic)[1],
+        hmc_util.velocity_verlet(lambda z: -target.log_density(z), kinetic)[1],
         kinetic,
         hmc_util.IntegratorState(state.z, momentum, state.potential, state.gradient),
         options.variances,
@@ -161,14 +156,3 @@ def _transition(
     )
     stats = (tree.diverging, tree.num_proposals, tree.z_proposal_energy, accepted)
     return moved, dict(zip(_STATISTICS, stats, strict=True))
-
-
-def _switch_mode(key: jax.Array, target: Target, state: ChainState) -> ChainState:
-    """A Metropolis-Hastings move to the same coordinates around another mode."""
-    chances = jnp.asarray(target.chances)
-    choice, luck = jax.random.uniform(key, (2,))
-    mode = jnp.argmax(choice * chances.sum() < jnp.cumsum(chances))
-    potential, gradient = jax.value_and_grad(target.energy_in(mode))(state.z)
-    log_ratio = state.potential - potential + jnp.log(chances[state.mode] / chances[mode])
-    there = state._replace(mode=mode, potential=potential, gradient=gradient)
-    return jax.lax.cond(jnp.log(luck) < log_ratio, lambda: there, lambda: state)

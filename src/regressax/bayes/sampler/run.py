@@ -14,10 +14,10 @@ import numpy as np
 
 from regressax import progress
 from regressax.arrays import Array
-from regressax.bayes.task import Settings
 from regressax.runtime import key_data
 
 from .nuts import ChainState, RunOptions, Target, Trace, advance
+from .settings import Settings
 
 T = TypeVar("T")
 
@@ -32,21 +32,27 @@ _TRUST = 10  # how many draws the coordinates' own unit variance is worth
 _KEPT_CELLS = 2**21
 
 
-class Plan(Protocol):
+class SamplingPlan(Protocol):
     """A posterior with its present coordinates."""
 
     @property
     def target(self) -> Target: ...
 
-    def refitted(self, trace: Trace, points: Array) -> "tuple[Plan, Array] | None":
+    def refitted(self, trace: Trace, points: Array) -> "tuple[SamplingPlan, Array] | None":
         """Better coordinates, if some draws can give any, with the chains' points in them."""
+
+    def read(self, reports: Any) -> Any:
+        """The results, from what the target reported. Both have the draws as their last axis."""
 
 
 class Run(NamedTuple):
+    """Its arrays have the draws of each chain in turn along their last axis."""
+
     draws: Any
-    """What the target reports, each array with chains and draws as its last axes."""
     stats: dict[str, Array]
     target_accept: float
+    plan: SamplingPlan
+    """As warm-up left it."""
 
 
 class _Stopped(Exception):
@@ -136,7 +142,7 @@ class _Chain:
             return
 
 
-def run_chains(plan: Plan, settings: Settings, seed: int) -> Run:
+def run_chains(plan: SamplingPlan, settings: Settings, seed: int) -> Run:
     """Unless `target_accept` is set, the first divergence starts the draws again, in smaller steps.
 
     The warm-up is kept, so that costs far less than another run.
@@ -162,7 +168,7 @@ def run_chains(plan: Plan, settings: Settings, seed: int) -> Run:
         with progress.bar(doing, total, "draw") as bar:
             stop.clear()
             if first:
-                _warm_up(chains, plan, accept, bar.update)
+                plan = _warm_up(chains, plan, accept, bar.update)
             else:
                 _at_once([partial(c.tune, _RETUNING, accept, bar.update) for c in chains], stop)
             own = [_rows(kept, np.s_[..., number, :]) for number in range(len(chains))]
@@ -171,13 +177,14 @@ def run_chains(plan: Plan, settings: Settings, seed: int) -> Run:
             _at_once([partial(c.draw, into, strict, bar.update) for c, into in pairs], stop)
         if not stop.is_set():
             break
-    draws, stats = kept
-    return Run(draws, stats, accept)
+    total = settings.chains * settings.draws
+    reports, stats = jax.tree.map(lambda leaf: leaf.reshape(*leaf.shape[:-2], total), kept)
+    return Run(plan.read(reports), stats, accept, plan)
 
 
 def _warm_up(
-    chains: Sequence[_Chain], plan: Plan, accept: float, tick: Callable[[int], object]
-) -> None:
+    chains: Sequence[_Chain], plan: SamplingPlan, accept: float, tick: Callable[[int], object]
+) -> SamplingPlan:
     settings, stop = chains[0].settings, chains[0].stop
     ends = np.round(np.multiply(_STAGES, settings.warmup)).astype(int)
     for stage, length in enumerate(np.diff(ends, prepend=0).tolist()):
@@ -193,6 +200,7 @@ def _warm_up(
         elif stage in (1, 2):
             for chain, trace in zip(chains, traces, strict=True):
                 chain.measure(trace)
+    return plan
 
 
 def _enter(chains: Sequence[_Chain], target: Target, points: Array) -> Trace:

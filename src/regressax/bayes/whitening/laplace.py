@@ -1,241 +1,246 @@
-"""A first guess at a model's spreads, which only has to be near enough for warm-up to improve it.
+"""Climb to a mode of the variance parameters' posterior, by Laplace's approximation.
 
-The group sds follow MacKay's fixed point: an sd's square is the sum of its effects' squares, over
-the number of them that the data determine. Between such steps a likelihood that is not normal is
-expanded afresh, which is iteratively reweighted least squares.
+With the coefficients and effects integrated out as in `quadratic.py`, the variance parameters have
+
+    log posterior = log prior + log_integral.
+
+For a normal response under flat priors that is REML's criterion. Otherwise each round of the climb
+
+1. expands the likelihood about the present coefficients and effects,
+2. matches the coefficients' priors by normals, by expectation propagation,
+3. steps towards the mean of that normal posterior, which is Fisher's scoring,
+4. and maximises the log posterior above, which is penalised quasi-likelihood (Breslow and
+   Clayton, 1993).
+
+The family's own numbers maximise the likelihood itself. Fitted residuals understate the noise, so
+in a family with a scale it is averaged over each row's error in `eta`, as in the EM algorithm.
+
+The result only has to be near enough for warm-up to improve it.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from scipy import linalg
+from scipy import optimize
 
-from regressax.arrays import Array, Numeric, factor_of
-from regressax.bayes.gaussian.expectation_propagation import SIGMA_OF_ONE, LinearPosterior, locate
-from regressax.bayes.gaussian.modes import find_modes, largest
-from regressax.bayes.priors.densities import log_prior
-from regressax.bayes.priors.prior import Prior
-from regressax.bayes.propriety import fitted_exactly
-from regressax.bayes.task import Task
-from regressax.families.base import Own
-from regressax.families.discrete import Discrete
-from regressax.inference.summary import MAD_TO_SD
-from regressax.model.rows import GroupingFactor
+from regressax.arrays import Array, Numeric
+from regressax.bayes.gaussian.expectation_propagation import Sites, log_prior_at
+from regressax.bayes.sampler.stratified import ModeLocation
+from regressax.engines.newton import backtrack
+from regressax.model.model import Etas
 
-from .positive import FAR_BELOW, Positive, locate_sd
-from .quadratic import Quadratic, Solved
-from .rows import Expansion, RowTerm
-from .sources import Working, quadratic_of
-from .variance_parameters import HyperMap, Structure
+from .quadratic import NormalPosterior, NormalPrior, Quadratic
+from .rows import blurred
+from .sampled import SampledModel
+from .variance_parameters import VarianceMap, Variances
+from .variance_space import VarianceSpace
 
-_ROUNDS = 30
-_SETTLED = 0.1  # the change in a log spread, or in a row's predictor over its noise
-_LONGEST_STEP = 2.0
-_FALLING = 0.8  # of the least sigma, in a round. One with no residual does so for ever.
-_SHAPES = ("shape", "nu")
+_ROUNDS = 60
+_SETTLED = 0.05  # the gain in log posterior over a round
+_REACH = 2.5  # of a round, in the log of an sd
+_WIDEST = 1.5  # a normal approximation's sd, in that log
+_COLLAPSED = 1e-6  # of the noise from least squares
 
 
-class Sds(NamedTuple):
-    values: list[Array]
-    errors: list[Array]
-    """For each factor, the sampling error of a typical level's effect of each column."""
-    determined: float
-    """How many effects the data determine, in all."""
+class SearchPoint(NamedTuple):
+    roots: list[Array]
+    scalars: Array
+    w: Array
+    effects: list[Array]
+    sites: Sites
+    blur: Numeric = None
+    """Each row's error in the main predictor, in a family with a scale."""
 
-    @classmethod
-    def first(cls, task: Task, noise: float) -> "Sds":
-        sizes = [np.linalg.norm(r, axis=0) for r in task.design.profile.group_factors]
-        values = [noise / np.where(size, size, 1) for size in sizes]
-        return cls(values, values, 0.0)
+
+@dataclass(frozen=True, eq=False)
+class LaplaceFit:
+    """The approximation about a point, which is a mode if `climb` gave it."""
+
+    sampled: SampledModel
+    space: VarianceSpace
+    point: SearchPoint
+    quadratic: Quadratic
+
+    @cached_property
+    def map(self) -> VarianceMap:
+        return self.space.for_search(self.point.roots, self.point.scalars)
+
+    @cached_property
+    def prior(self) -> NormalPrior:
+        return self.sampled.coefficients.normal_prior(self.point.sites)
+
+    @cached_property
+    def etas(self) -> Etas:
+        return self.sampled.etas(self.point.w, self.point.effects)
+
+    @cached_property
+    def posterior(self) -> NormalPosterior:
+        return self._given(self.map.typical)
+
+    def _given(self, variances: Variances) -> NormalPosterior:
+        weight = 1.0 if self.sampled.rows else variances.weight
+        return NormalPosterior(self.quadratic.without_effects(variances.roots, weight), self.prior)
+
+    def log_likelihood(self, scalars: Array) -> float:
+        """At this point's coefficients and effects, averaged over its blur."""
+        rows, model, (eta, *others) = self.sampled.rows, self.sampled.model, self.etas
+        assert rows is not None
+        nodes = blurred(eta, self.point.blur)
+        return np.mean([rows.log_likelihood(model, [e, *others], scalars, np) for e in nodes])
+
+    def log_posterior(self, z: Array) -> tuple[float, Array]:
+        """With its gradient. Only cheap terms are differenced: the integral has its slopes."""
+        step, count = 1e-3, len(z)
+        near = self.map.place(z + step * np.vstack([0 * z, np.eye(count), -np.eye(count)]), np)
+        weight = np.broadcast_to(1.0 if self.sampled.rows else near.weight, 1 + 2 * count)
+        marginal = self.quadratic.without_effects([root[0] for root in near.roots], weight[0])
+        posterior = NormalPosterior(marginal, self.prior)
+
+        exact = near.log_density
+        if not self.sampled.rows:
+            exact = exact + self.sampled.task.total_weight * np.log(weight) / 2
+        elif near.scalars.size:
+            distinct, places = np.unique(near.scalars, axis=0, return_inverse=True)
+            exact = exact + np.array(list(map(self.log_likelihood, distinct)))[places]
+        in_covariance, in_weight = posterior.slopes()
+        linear = exact + in_weight * np.log(weight)
+        for own, root in zip(self.space.layout.columns, near.roots, strict=True):
+            linear += weight * (in_covariance[own, own] @ root * root).sum(axis=(1, 2))
+        gradient = (linear[1 : count + 1] - linear[count + 1 :]) / (2 * step)
+        return exact[0] + posterior.log_integral, gradient
+
+    def with_best_variances(self) -> tuple[SearchPoint, float]:
+        """Step 4, and its gain."""
+        seen = [(-np.inf, np.zeros(self.map.root.shape[1]))]
+
+        def descent(z: Array) -> tuple[float, Array]:
+            value, gradient = self.log_posterior(z)
+            if not np.isfinite(value + gradient.sum()):
+                return 1e100, 0 * z
+            seen.append((value, z.copy()))
+            return seen[1][0] - value, -gradient
+
+        if len(reach := _REACH / self.map.root.max(axis=0, initial=0)):
+            options = {"gtol": 0.05, "maxfun": 50}
+            bounds = optimize.Bounds(-reach, reach)
+            optimize.minimize(
+                descent, 0 * reach, method="L-BFGS-B", jac=True, bounds=bounds, options=options
+            )
+        best, z = max(seen, key=lambda pair: pair[0])
+        found = self.map.place(z, np)
+        gain = best - seen[1][0] if len(seen) > 1 else 0.0
+        return self.point._replace(roots=found.roots, scalars=found.scalars), gain
+
+    def scored(self) -> tuple[SearchPoint, float]:
+        """Step 3, halved until the real posterior rises, and its gain."""
+        sampled, point, posterior = self.sampled, self.point, self.posterior
+        ends = (point.w, point.effects), (posterior.w, posterior.effects)
+
+        def along(share: float) -> LaplaceFit:
+            w, effects = jax.tree.map(lambda old, new: old + share * (new - old), *ends)
+            return replace(self, point=point._replace(w=w, effects=effects))
+
+        better, _ = backtrack(along, self.criterion, 0) or (self, 0)
+        trial, gain = better.point, self.criterion - better.criterion
+        if sampled.rows and sampled.model.family.noise_parameter:
+            rows, model = sampled.rows.rows, sampled.model
+            x = sampled.coefficients.basis[model.main.coefficients].T @ model.main.columns(rows)
+            variances = posterior.row_variances(x, rows.codes, model.group_columns(rows, 0))
+            trial = trial._replace(blur=np.sqrt(variances))
+        return trial, gain
+
+    @cached_property
+    def criterion(self) -> float:
+        """Minus the log posterior of this point's coefficients and effects, under its sites."""
+        point = self.point
+        penalty = sum(np.sum(u**2) for u in map(np.linalg.solve, point.roots, point.effects)) / 2
+        return penalty - self.log_likelihood(point.scalars) - self.prior.log_density(point.w)
 
     @property
-    def roots(self) -> list[Array]:
-        return [np.diag(values) for values in self.values]
+    def least_noise(self) -> float:
+        """The smallest scale of any row, over the one from least squares."""
+        sampled, noise = self.sampled, self.sampled.model.family.noise_parameter
+        if noise is None:
+            return 1.0
+        if (number := self.space.layout.noise) is not None:
+            return self.point.scalars[number] / sampled.noise
+        return sampled.model.own(self.etas)[noise].min() / sampled.noise
 
-    def after(self, solved: Solved, task: Task) -> "Sds":
-        values, errors, total = [], [], 0.0
-        for i, (old, grouping) in enumerate(
-            zip(self.values, task.design.recipe.groupings, strict=True)
-        ):
-            precision = solved.precisions[i][: len(grouping.groups)]
-            left = np.linalg.inv(old[:, None] * precision * old + np.eye(len(old)))
-            determined = (1 - left.diagonal(axis1=1, axis2=2)).sum(axis=0)
-            typical = precision.diagonal(axis1=1, axis2=2).mean(axis=0)
-            errors.append(np.where(typical > 0, typical, old**-2.0) ** -0.5)
-            squares = (solved.effects[i] ** 2).sum(axis=0) / np.maximum(determined, 1e-12)
-            values.append(np.maximum(np.sqrt(squares), errors[-1] / 10))
-            total += determined.sum()
-        return Sds(values, errors, total)
+    @property
+    def fits_exactly(self) -> bool:
+        return self.least_noise < _COLLAPSED
 
-    def distance_to(self, other: "Sds") -> float:
-        triples = zip(self.values, other.values, self.errors, strict=True)
-        return max((np.abs(np.log((a + e) / (b + e))).max() for a, b, e in triples), default=0.0)
+    @cached_property
+    def root(self) -> Array:
+        """Of the covariance of the map's coordinates, from the curvature."""
+        step, scales = 0.05, self.map.root.max(axis=0, initial=0)
+        points = step * np.vstack([0 * scales, np.eye(len(scales))])
+        gradients = np.array([self.log_posterior(z)[1] for z in points])
+        hessian = np.nan_to_num(gradients[1:] - gradients[0]) / step
+        values, vectors = np.linalg.eigh(-(hessian + hessian.T) / 2)
+        least = np.linalg.norm(vectors * scales[:, None], axis=0) / _WIDEST
+        return vectors / np.maximum(np.sqrt(np.abs(values)), least)
+
+    @cached_property
+    def location(self) -> ModeLocation:
+        """In the free coefficients, then the variance parameters but the correlations."""
+        sampled, posterior, typical = self.sampled, self.posterior, self.map.typical
+        free, basis = sampled.coefficients.free, sampled.coefficients.basis
+        middle = sampled.coefficients.at(posterior.w)[free]
+        if sampled.rows:
+            unblurred = replace(self, point=self.point._replace(blur=None))
+            fit = -unblurred.criterion - self.prior.log_density(self.point.w)
+        else:
+            fit = posterior.log_fit + sampled.task.total_weight * np.log(typical.weight) / 2
+        log_mass = (
+            fit + log_prior_at(sampled.coefficients.free_priors, middle) + posterior.log_volume
+        )
+        log_mass += typical.log_density + np.linalg.slogdet(self.root).logabsdet
+
+        ends = self.map.landmarks(
+            self.map.place(np.array([self.root.T, -self.root.T]), np).values, np
+        )
+        spreads = np.linalg.norm(ends[0] - ends[1], axis=0) / 2
+        return ModeLocation(
+            np.append(middle, self.map.landmarks(typical.values, np)),
+            np.append(
+                np.linalg.norm(basis[free] @ posterior.root, axis=1), np.where(spreads, spreads, 1)
+            ),
+            float(np.nan_to_num(log_mass, nan=-np.inf, neginf=-np.inf)),
+        )
+
+    @cached_property
+    def misfit(self) -> float:
+        """How far these coordinates are from normal: the sd of the densities' log ratio."""
+        draws = np.random.default_rng(0).normal(size=(24, len(self.root)))
+        ratios = [self.log_posterior(self.root @ z)[0] + z @ z / 2 for z in draws]
+        return float(np.nan_to_num(np.std(ratios), nan=np.inf))
 
 
-def guess_normal(working: Working, quadratic: Quadratic, sigma: float) -> HyperMap:
-    task, first = working.task, sigma
-    sds = Sds.first(task, sigma)
-    for _ in range(_ROUNDS):
-        solved = quadratic.solve(sds.roots, sigma**-2, working.match_priors)
-        spherical = sum(((solved.effects[i] / sd) ** 2).sum() for i, sd in enumerate(sds.values))
-        before, sds = (sds, sigma), sds.after(solved, task)
-        free = task.total_weight - sds.determined
-        if free < 1:  # the rows cannot tell sigma from the sds
-            break
-        sigma *= np.sqrt(max(solved.penalised - spherical, 0) / free)
-        if sigma < 1e-6 * first:
-            raise fitted_exactly()
-        if max(sds.distance_to(before[0]), abs(np.log(sigma / before[1]))) < _SETTLED:
-            break
-    (prior,) = task.priors_of("sigma")
-    return _hyper_map(task, sds, {"sigma": locate_sd(prior, sigma, 0.0, max(free, 1))}, None)
-
-
-def guess_rows(
-    working: Working, term: RowTerm, factors: Sequence[GroupingFactor]
-) -> tuple[HyperMap, Expansion]:
-    task, family, response = working.task, term.family, term.response
-    eta, own = _start(term)
-    noise = float(np.mean(own.get("sigma", 1.0)))
-    sds, first = Sds.first(task, noise), noise
-    falls = 0
+def climb(
+    sampled: SampledModel, space: VarianceSpace, point: SearchPoint, *, match: bool = True
+) -> LaplaceFit:
+    """From a point to the mode above it. Without `match` its sites are the coefficients' priors."""
+    quadratic = sampled.likelihood
     for round_ in range(_ROUNDS):
-        expansion = term.expand(eta, own)
-        quadratic = quadratic_of(expansion, term, working, factors)
-        solved = quadratic.solve(sds.roots, 1.0, working.match_priors)
-        coefficients = working.basis @ solved.w
-        effects = [solved.effects[i].T for i in range(len(factors))]
-        step = term.predictor(coefficients, effects) - eta
-        length = np.abs(step).max() / noise
-        share = min(1.0, _LONGEST_STEP / max(length, 1e-9)) if family.discrete else 1.0
-        if term.thresholds:
-            share, own["thresholds"] = _towards(own["thresholds"], coefficients, share)
-        eta = eta + share * step
-
-        before, sds = sds, sds.after(solved, task)
-        if "sigma" in own:
-            free = max(1 - sds.determined / response.weights.sum(), 0.1)
-            hidden = _fit_variances(term, expansion, solved, before) if task.sigma_triangle else 0.0
-            was, own["sigma"] = own["sigma"], _rescaled(term, eta, own, free, hidden)
-            noise = float(np.exp(np.mean(np.log(own["sigma"]))))
-            length = max(length, np.abs(np.log(own["sigma"] / was)).max())
-            falls = falls + 1 if np.min(own["sigma"]) < _FALLING * np.min(was) else 0
-            if np.min(own["sigma"]) < 1e-9 * first or falls > _ROUNDS - 5:
-                raise fitted_exactly()
-        for name in set(own).intersection(_SHAPES):
-            own[name] = _best_on_a_grid(term, eta, own, name, task.priors_of(name)[0])
-        if round_ and max(length, sds.distance_to(before)) < _SETTLED:
+        if sampled.rows:
+            etas = sampled.etas(point.w, point.effects)
+            quadratic = sampled.quadratic(sampled.expand(etas, point.scalars, point.blur))
+        assert isinstance(quadratic, Quadratic)
+        fit = before = LaplaceFit(sampled, space, point, quadratic)
+        gain = 0.0
+        if match:
+            sites = sampled.coefficients.matched(fit.posterior.marginal, point.sites)
+            fit = replace(fit, point=point._replace(sites=sites))
+        if sampled.rows:
+            point, gain = fit.scored()
+            fit = replace(fit, point=point)
+        point, further = fit.with_best_variances()
+        fit = replace(fit, point=point)
+        is_lost = fit.fits_exactly and fit.least_noise <= before.least_noise
+        if is_lost or (gain + further < _SETTLED and (round_ or not sampled.rows)):
             break
-
-    positives = {n: Positive(own[n], FAR_BELOW * own[n], 0.5) for n in _SHAPES if n in own}
-    of_sigma = None
-    if "b_sigma" in task.blocks:
-        of_sigma = _of_sigma(task, term, np.log(own["sigma"]))
-    elif "sigma" in task.blocks:  # heavy tails leave about half of a normal's information on it
-        count = max((response.weights.sum() - sds.determined) / 2, 1)
-        positives["sigma"] = locate_sd(task.priors_of("sigma")[0], noise, 0.0, count)
-    return _hyper_map(task, sds, positives, of_sigma), term.expand(eta, own)
-
-
-def _towards(thresholds: Array, coefficients: Array, share: float) -> tuple[float, Array]:
-    """The share of a step that closes no gap by more than half, and the thresholds after it."""
-    shift = coefficients[: len(thresholds)] - thresholds
-    share = min(share, 0.5 / np.max(-np.diff(shift) / np.diff(thresholds), initial=1e-9))
-    return share, thresholds + share * shift
-
-
-def _start(term: RowTerm) -> tuple[Array, dict[str, Numeric]]:
-    family, response = term.family, term.response
-    own: dict[str, Numeric] = {name: np.float64(5) for name in family.own if name in _SHAPES}
-    if term.thresholds:
-        counts = np.bincount(response.y.astype(int), response.weights, term.thresholds + 1) + 0.5
-        return term.offset, {"thresholds": family.link.apply(np.cumsum(counts)[:-1] / counts.sum())}
-    if isinstance(family, Discrete):
-        return family.first_guess(response), own
-    residuals = term.residuals(term.offset)
-    middle = np.median(residuals)
-    spread = MAD_TO_SD * np.median(np.abs(residuals - middle)) or residuals.std() or 1.0
-    return term.offset + middle, own | {"sigma": np.float64(spread)}
-
-
-def _fit_variances(term: RowTerm, expansion: Expansion, solved: Solved, sds: Sds) -> Array:
-    """Roughly, of each row's predictor: from the coefficients alone, and each factor alone."""
-    q = np.linalg.qr((term.x * np.sqrt(expansion.weight)).T).Q
-    total = (q**2).sum(axis=1) / expansion.weight
-    for i, (codes, z, sd) in enumerate(zip(term.codes, term.z, sds.values, strict=True)):
-        spherical = np.linalg.inv(sd[:, None] * solved.precisions[i] * sd + np.eye(len(sd)))
-        scaled = sd[:, None] * z
-        total += np.einsum("qn,nqr,rn->n", scaled, spherical[codes], scaled)
-    return total
-
-
-def _rescaled(term: RowTerm, eta: Array, own: Own, free: float, hidden: Numeric) -> Array:
-    """Sigma after a step of Fisher's scoring. Residuals understate the noise.
-
-    One sigma allows for that by `free`, the share of rows that the fit leaves. With a formula, each
-    row adds the variance that is `hidden` in its fit, as in the EM algorithm.
-    """
-    weights = term.response.weights
-    squares = term.residuals(eta) ** 2
-    squares = squares + hidden if len(term.sigma_columns) else squares / free
-    ratios = term.reweighted(eta, own)[1] * squares
-    mean = max(np.average(ratios, weights=weights), 1e-12)
-    if not len(term.sigma_columns):
-        return own["sigma"] * np.sqrt(mean)
-    wanted = np.log(own["sigma"]) + (np.log(mean) + ratios / mean - 1) / 2
-    columns = (term.sigma_columns * np.sqrt(weights)).T
-    fitted = np.linalg.lstsq(columns, wanted * np.sqrt(weights))[0] @ term.sigma_columns
-    step = fitted - np.log(own["sigma"])
-    return own["sigma"] * np.exp(step / max(1, np.ptp(step)))
-
-
-def _best_on_a_grid(term: RowTerm, eta: Array, own: Own, name: str, prior: Prior) -> Array:
-    grid = np.append(prior.low + np.geomspace(0.03, 300, 9), [h.middle for h in locate(prior)])
-    grid = grid[(grid > prior.low) & (grid < prior.high)]
-    fits = [
-        term.response.weights @ term.family.log_density(term.response, eta, {**own, name: v}, np)
-        for v in grid
-    ]
-    return np.asarray(grid[np.argmax(fits + log_prior(prior)(grid) + np.log(grid))])
-
-
-def _of_sigma(task: Task, term: RowTerm, log_sigma: Array) -> tuple[Array, Array]:
-    """The middle, and a root of the covariance, of log sigma's coefficients."""
-    scale = np.sqrt(2 * term.response.weights)
-    rows = factor_of((np.vstack([term.sigma_columns, log_sigma]) * scale).T)
-    problem = LinearPosterior.of_quadratic(rows[:, :-1], rows[:, -1], task.priors_of("b_sigma"))
-    names = task.blocks["b_sigma"]
-    (mode,) = largest(problem, find_modes(problem, SIGMA_OF_ONE, names), names, most=1)
-    return mode.centre, mode.root
-
-
-def _hyper_map(
-    task: Task, sds: Sds, own: dict[str, Positive], of_sigma: tuple[Array, Array] | None
-) -> HyperMap:
-    groupings, priors = task.design.recipe.groupings, iter(task.priors_of("sd"))
-    middle, root = of_sigma or (np.zeros(0), np.eye(0))
-    names = tuple(name for name in task.family.own if name in own)
-    structure = Structure(tuple(g.blocks for g in groupings), names, len(middle))
-
-    within = max(task.total_weight - sds.determined, 1) if "sigma" in task.family.own else None
-    positives, partials = [], []
-    for grouping, mask, values, errors in zip(groupings, structure.masks, *sds[:2], strict=True):
-        levels = len(grouping.groups)
-        pairs = zip(values, errors, strict=True)
-        positives += [locate_sd(next(priors), *pair, max(levels - 1, 1), within) for pair in pairs]
-        shown = values / np.hypot(values, errors)
-        partials += [
-            min(0.7, 1 / (np.sqrt(levels) * shown[i] * shown[j])) for i, j in np.argwhere(mask)
-        ]
-    values, unit, spread = np.reshape([*positives, *(own[name] for name in names)], (-1, 3)).T
-    # With groups one row's sigma can near zero, and a weight that followed it would suit no other.
-    sigma_means = task.sigma_rows[0] / (task.sigma_triangle.r[0, 0] if task.sigma_triangle else 1)
-    return HyperMap.around(
-        structure,
-        task.priors_of("sd", *names, "b_sigma"),
-        np.append(values, middle),
-        unit,
-        linalg.block_diag(np.diag(spread), root, np.diag(partials)),
-        np.zeros_like(sigma_means) if groupings else sigma_means,
-    )
+    return fit

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
-from regressax.arrays import Numeric
+from regressax.arrays import Array, Numeric
 from regressax.bayes.sampler.coordinates import pad, padded_size
+from regressax.engines.penalised.algebra import dense
 
 _SMALL = 2**12
 _DENSE_SHARE = 0.1
@@ -27,7 +27,7 @@ def times(matrix: jax.Array, values: jax.Array) -> Numeric:
     return sum(jnp.multiply.outer(matrix[:, k], row) for k, row in enumerate(values))
 
 
-class Conditional(NamedTuple):
+class LevelNormals(NamedTuple):
     columns: list[jax.Array]
     """Those of `L`, each from its diagonal down."""
     pulls: jax.Array
@@ -36,7 +36,7 @@ class Conditional(NamedTuple):
     @classmethod
     def of(
         cls, precision: jax.Array, pulls: jax.Array, root: jax.Array, weight: Numeric
-    ) -> "Conditional":
+    ) -> "LevelNormals":
         matrix = times(root.T, times(weight * root.T, precision).swapaxes(0, 1))
         matrix = matrix + np.eye(len(root))[:, :, None]
         pulls = times(weight * root.T, pulls)
@@ -78,14 +78,14 @@ class Rotation(NamedTuple):
         return effects - effects @ self.left @ self.right.T
 
 
-class Dense(NamedTuple):
+class DenseMatrix(NamedTuple):
     matrix: Numeric
 
     def times(self, vector: jax.Array, size: int) -> jax.Array:
         return self.matrix @ vector
 
 
-class Sparse(NamedTuple):
+class SparseMatrix(NamedTuple):
     rows: Numeric
     columns: Numeric
     values: Numeric
@@ -94,9 +94,10 @@ class Sparse(NamedTuple):
         return jax.ops.segment_sum(self.values * vector[self.columns], self.rows, size)
 
 
-def stored(matrix: sparse.coo_array) -> Dense | Sparse:
-    """In whichever form multiplies faster. That depends on where it has entries, even zeros."""
-    if np.prod(matrix.shape) <= max(_SMALL, matrix.nnz / _DENSE_SHARE):
-        return Dense(matrix.toarray())
-    size = padded_size(matrix.nnz)
-    return Sparse(pad(matrix.row, size), pad(matrix.col, size), pad(matrix.data, size))
+def stored(matrix: Numeric, places: tuple[Array, Array]) -> DenseMatrix | SparseMatrix:
+    """In whichever form multiplies faster. `places` has the row and column of each entry."""
+    count = len(places[0])
+    if np.prod(matrix.shape) <= max(_SMALL, count / _DENSE_SHARE):
+        return DenseMatrix(dense(matrix))
+    parts = *places, matrix[places]
+    return SparseMatrix(*(pad(part, padded_size(count)) for part in parts))

@@ -1,159 +1,149 @@
 """On the host: the normal posterior of the coefficients and effects under a quadratic likelihood.
 
-The quadratic is held as the cross-products of `[Z X y]`, times a weight. The largest factor is
-block-diagonal, and is integrated out first. What is left is dense.
+The log likelihood is `-weight |y - X w - Z b|^2 / 2`, held as the cross-products of `[Z X y]`. The
+effects of each level have the covariance `T T'`. Integrating them out (Bates et al., 2015) by the
+penalised system `M = weight T'Z'Z T + I` leaves a quadratic in `w` alone, with the matrix
+
+    S = [X y]'V^-1 [X y],    where V = I + weight Z T T'Z'.
+
+Under a normal prior on `w`, with precision `P` and linear term `h`, its posterior precision is
+`C = weight S_XX + P`. With `c = [-w 1]` at its mean, the log of the integral over both is
+
+    -(weight c'S c + w'P w - 2 h'w + log |M| + log |C|) / 2.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from regressax.arrays import Array
-from regressax.bayes.gaussian.expectation_propagation import Sites
-from regressax.engines.penalised.algebra import (
-    dense,
-    diagonal_blocks,
-    inverse_root,
-    inverse_roots,
-    times,
-)
+from regressax.engines.penalised.algebra import block_diagonal, inverse_root, log_determinant
+from regressax.engines.penalised.covariance import by_factor
+from regressax.engines.penalised.layout import Arrangement, Gram
 from regressax.engines.penalised.products import Products
-from regressax.model.rows import GroupingFactor, spans
-
-_SMALL_LINK = 2**16
-
-
-def smallest_first(factors: Sequence[GroupingFactor]) -> list[int]:
-    return sorted(range(len(factors)), key=lambda i: factors[i].levels * factors[i].width)
+from regressax.engines.penalised.system import PenalisedSystem, eliminate
+from regressax.engines.penalised.traces import summed_precisions
 
 
-class Solved(NamedTuple):
-    sites: Sites
-    """The priors' normal approximation, as a matrix and a vector over the working coefficients."""
-    w: Array
-    effects: dict[int, Array]
-    """By factor, levels by effects."""
-    precisions: dict[int, Array]
-    """By factor, (levels, q, q): what the data say of each level."""
-    penalised: float
-    """The weighted residual sum of squares, plus the squares of the spherical effects."""
+class NormalPrior(NamedTuple):
+    precision: Array
+    linear: Array
+
+    def log_density(self, w: Array) -> float:
+        """Up to a constant."""
+        return float(w @ (self.linear - self.precision @ w / 2))
+
+
+class Quadratic(NamedTuple):
+    arrangement: Arrangement | None
+    gram: Gram | None
+    """`Z'Z`. Both are None in a model without groups."""
+    border: Array
+    """`Z'[X y]`."""
+    corner: Array
+    """`[X y]'[X y]`."""
+
+    @classmethod
+    def of(cls, arrangement: Arrangement | None, products: Products) -> "Quadratic":
+        if arrangement is None:
+            return cls(None, None, products.corner[:0], products.corner)
+        gram = arrangement.gram(products.own, [tally.sums for tally in products.crossed])
+        return cls(arrangement, gram, arrangement.stacked(products.border), products.corner)
+
+    def without_effects(self, roots: Sequence[Array], weight: float) -> "Marginal":
+        """`roots` has each factor's `T`."""
+        if self.arrangement is None or self.gram is None:
+            return Marginal(self, weight, None, self.border, self.border, self.corner)
+        root = np.sqrt(weight) * block_diagonal(roots)
+        system = eliminate(self.arrangement.layout, self.gram, root)
+        spherical, effects = system.solve(self.border)
+        scores = self.border - self.gram.times(effects)
+        # As a penalised sum of squares, S is stationary in the effects and forgives their rounding.
+        squares = self.corner - effects.T @ (self.border + scores) + spherical.T @ spherical
+        return Marginal(self, weight, system, effects, scores, squares)
+
+
+class Marginal(NamedTuple):
+    """The quadratic with the group effects integrated out."""
+
+    quadratic: Quadratic
+    weight: float
+    system: PenalisedSystem | None
+    effects: Array
+    """Those that fit each column of `[X y]`."""
+    scores: Array
+    """`Z'V^-1 [X y]`."""
+    squares: Array
+    """`S`."""
 
 
 @dataclass(frozen=True, eq=False)
-class Quadratic:
-    factors: Sequence[GroupingFactor]
-    products: Products
+class NormalPosterior:
+    marginal: Marginal
+    prior: NormalPrior
 
     @cached_property
-    def order(self) -> list[int]:
-        return smallest_first(self.factors)
+    def root(self) -> Array:
+        """Of the covariance of `w`, `C^-1`."""
+        precision = self.marginal.weight * self.marginal.squares[:-1, :-1] + self.prior.precision
+        return inverse_root(precision).T
 
     @cached_property
-    def spans(self) -> dict[int, slice]:
-        """Of each smaller factor's effects among them all."""
-        smaller = self.order[:-1]
-        sizes = (self.factors[i].levels * self.factors[i].width for i in smaller)
-        return dict(zip(smaller, spans(sizes), strict=True))
+    def w(self) -> Array:
+        pull = self.marginal.weight * self.marginal.squares[:-1, -1] + self.prior.linear
+        return self.root @ (pull @ self.root)
 
     @property
-    def size(self) -> int:
-        """How many effects the smaller factors have."""
-        return max((span.stop for span in self.spans.values()), default=0)
+    def contrast(self) -> Array:
+        """`c`."""
+        return np.append(-self.w, 1)
 
-    def between(self, first: int, second: int) -> sparse.coo_array:
-        """Z'Z between two factors, or of one with itself."""
-        if first > second:
-            return self.between(second, first).T
-        a, b = self.factors[first], self.factors[second]
-        if first == second:
-            rows = columns = np.arange(a.levels)
-            sums = self.products.own[first]
-        else:
-            pair = list(combinations(range(len(self.factors)), 2)).index((first, second))
-            keys, sums = self.products.crossed[pair]
-            rows, columns = np.divmod(keys, b.levels)
-        starts = np.searchsorted(rows, np.arange(a.levels + 1))
-        shape = (a.levels * a.width, b.levels * b.width)
-        return sparse.bsr_array((sums, columns, starts), shape=shape).tocoo()
+    @property
+    def effects(self) -> list[Array]:
+        """Their mean, for each factor as columns by levels."""
+        arrangement, stacked = self.marginal.quadratic.arrangement, self.marginal.effects
+        return [b.T for b in arrangement.unstacked(stacked @ self.contrast)] if arrangement else []
 
-    @cached_property
-    def link(self) -> sparse.coo_array:
-        """The largest factor's effects by the others'."""
-        return sparse.hstack([self.between(self.order[-1], i) for i in self.spans], "coo")
+    @property
+    def log_fit(self) -> float:
+        """The log likelihood and the effects' log prior, at their mean and up to constants."""
+        return -self.marginal.weight * (self.contrast @ self.marginal.squares @ self.contrast) / 2
 
-    @cached_property
-    def among_smaller(self) -> sparse.coo_array:
-        return sparse.block_array(
-            [[self.between(i, j) for j in self.spans] for i in self.spans]
-        ).tocoo()
+    @property
+    def log_volume(self) -> float:
+        system = self.marginal.system
+        return -(log_determinant(self.root) + (system.log_determinant() if system else 0)) / 2
 
-    def border(self, factor: int) -> Array:
-        return self.products.border[factor].reshape(-1, len(self.products.corner))
+    @property
+    def log_integral(self) -> float:
+        return self.log_fit + self.prior.log_density(self.w) + self.log_volume
 
-    @cached_property
-    def rest(self) -> Array:
-        """The cross-products of the smaller factors, the coefficients and the response."""
-        if not self.spans:
-            return self.products.corner
-        border = np.vstack([self.border(i) for i in self.spans])
-        return np.block([[self.among_smaller.toarray(), border], [border.T, self.products.corner]])
+    def slopes(self) -> tuple[Array, float]:
+        """Of `log_integral`: in `weight T T'` over all the factors' columns, and in log weight.
 
-    @cached_property
-    def across(self) -> Array | sparse.csr_array:
-        """Those of the largest factor with all of these."""
-        border = self.border(self.order[-1])
-        if not self.spans:
-            return border
-        if np.prod(self.link.shape) <= _SMALL_LINK:
-            return np.hstack([self.link.toarray(), border])
-        return sparse.hstack([self.link, sparse.coo_array(border)], "csr")
+        With `H = Z'V^-1 [X C^-1/2, y - X w]` and `Q = Z'V^-1 Z`, the first is the sum over the
+        levels of their blocks of `(weight H H' - Q) / 2`.
+        """
+        _, weight, system, _, scores, squares = self.marginal
+        in_weight = self.log_fit - weight * np.sum(squares[:-1, :-1] @ self.root * self.root) / 2
+        if system is None:
+            return np.zeros((0, 0)), in_weight
+        h = np.column_stack([scores[:, :-1] @ self.root, scores @ self.contrast])
+        by_level = (segment.of(h) for segment in system.layout.segments)
+        explained = by_factor(system.layout, [np.einsum("lic,ljc->ij", h, h) for h in by_level])
+        return (weight * explained - summed_precisions(system)) / 2, in_weight
 
-    def whitener(self, root: Array, weight: float) -> Array:
-        """`L^-1 T'` for each level of the largest factor, where `L L' = I + weight T'Z'Z T`."""
-        precision = weight * root.T @ self.products.own[self.order[-1]] @ root
-        return inverse_roots(precision + np.eye(len(root))) @ root.T
-
-    def without_largest(self, roots: Sequence[Array], weight: float) -> Array:
-        """`rest`, with its weight, once the largest factor is integrated out."""
-        if not self.factors:
-            return weight * self.rest
-        taken = times(weight * self.whitener(roots[self.order[-1]], weight), self.across)
-        return weight * self.rest - dense(taken.T @ taken)
-
-    def solve(
-        self, roots: Sequence[Array], weight: float, match_priors: Callable[[Array, Array], Sites]
-    ) -> Solved:
-        """`match_priors` is given the coefficients' marginal precision and pull from the data."""
-        reduced, size = self.without_largest(roots, weight), self.size
-
-        def scaled(matrix: Array, transposed: bool = True) -> Array:
-            """`T'`, or `T`, of each smaller factor's levels times the rows of a matrix."""
-            parts = [
-                times(roots[i].T if transposed else roots[i], matrix[s])
-                for i, s in self.spans.items()
-            ]
-            return np.vstack([matrix[:0], *parts])
-
-        inverse = inverse_root(scaled(scaled(reduced[:size, :size]).T) + np.eye(size))
-        taken = inverse @ scaled(reduced[:size, size:])
-        marginal = reduced[size:, size:] - taken.T @ taken
-        sites = match_priors(marginal[:-1, :-1], marginal[:-1, -1])
-        w = np.linalg.solve(marginal[:-1, :-1] + sites.precision, marginal[:-1, -1] + sites.linear)
-
-        contrast = np.append(-w, 1)
-        smaller = scaled((taken @ contrast @ inverse)[:, None], transposed=False)[:, 0]
-        effects, precisions = {}, {}
-        for i, span in self.spans.items():
-            effects[i] = smaller[span].reshape(-1, self.factors[i].width)
-            precisions[i] = diagonal_blocks(reduced[span, span], self.factors[i].width)
-        for i in self.order[-1:]:
-            whitener = self.whitener(roots[i], weight)
-            pull = weight * (self.across @ np.append(-smaller, contrast))[:, None]
-            effects[i] = times(whitener.mT, times(whitener, pull)).reshape(len(whitener), -1)
-            precisions[i] = weight * self.products.own[i]
-        return Solved(sites, w, effects, precisions, float(contrast @ marginal @ contrast))
+    def row_variances(self, x: Array, codes: Sequence[Array], z: Sequence[Array]) -> Array:
+        """Of `x'w + z'b` in each of some rows."""
+        quadratic, weight, system, effects, *_ = self.marginal
+        given_w = 0.0
+        if system and (arrangement := quadratic.arrangement):
+            slots = [slot[levels] for slot, levels in zip(arrangement.slots, codes, strict=True)]
+            given_w = np.maximum(system.row_variances(slots, z), 0) / weight
+            shifts = arrangement.unstacked(effects[:, :-1])
+            for shift, levels, columns in zip(shifts, codes, z, strict=True):
+                x = x - np.einsum("nqp,qn->pn", shift[levels], columns)
+        return given_w + ((self.root.T @ x) ** 2).sum(axis=0)

@@ -1,7 +1,15 @@
-"""A likelihood that needs every row, and the quadratic that stands in for it in the coordinates."""
+"""A likelihood that needs every row, and the quadratic that stands in for it in the coordinates.
+
+A row's log density `l` has a few arguments `a`: its linear predictors, or a rating's thresholds.
+About a point where it has the score `s` and the weight `W = -l''`, its expansion is
+
+    l = constant + (s + W a_0)'a - a'W a / 2,    with each `a` measured from the origin.
+
+With `W = R R'` that is least squares on one row for each column of `R`.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -9,119 +17,125 @@ import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
 from regressax.bayes.sampler.coordinates import pad, padded_size
-from regressax.families import Family
-from regressax.families.base import Own, Response
-from regressax.families.discrete import Discrete
-
-from .variance_parameters import Structure
+from regressax.engines.penalised.products import Products, Sums
+from regressax.families import Own
+from regressax.model.model import Etas, Model, up_to_second
+from regressax.model.predictor import THRESHOLDS
+from regressax.model.rows import Rows
 
 _LEAST_WEIGHT = 1e-12
 
 
 class Expansion(NamedTuple):
-    """The log likelihood as a quadratic in each row's `eta`, less its offset, and in thresholds."""
-
     weight: Array
+    """(k, k, n): `W`."""
     pull: Array
-    """(n,): minus the second derivative in `eta`, and the first where all is zero."""
-    link: Array
-    """(thresholds, n): minus the mixed derivatives."""
-    own_precision: Array
-    own_pull: Array
+    """(k, n): `s + W a_0`."""
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class RowTerm:
-    """The rows of positive weight. Matrices have one column of the model to a row."""
+def scalar_names(model: Model) -> list[str]:
+    """The family's parameters that have no formula."""
+    return [predictor.name for predictor in model.constants]
 
-    family: Family = field(metadata={"static": True})
-    thresholds: int = field(metadata={"static": True})
-    x: Numeric
-    """The coefficients' columns. They follow the thresholds, and may be padded."""
-    offset: Numeric
-    response: Response
-    codes: Sequence[Numeric]
-    z: Sequence[Numeric]
-    sigma_columns: Numeric
-    least_sigma: Numeric
-    """What a predicted sigma falls to in place of zero, which arithmetic could not follow."""
 
-    def predictor(self, coefficients: Numeric, effects: Sequence[Numeric]) -> Numeric:
-        """From the thresholds and coefficients, and each factor's effects by levels."""
-        eta = self.offset + coefficients[self.thresholds :][: len(self.x)] @ self.x
-        for values, codes, columns in zip(effects, self.codes, self.z, strict=True):
-            eta = eta + sum(value[codes] * z for value, z in zip(values, columns, strict=True))
-        return eta
+class RowLikelihood(NamedTuple):
+    """The rows of positive weight. Its methods take the model, which holds no data."""
 
-    def own(
-        self, coefficients: Numeric, hyper: Numeric, structure: Structure, xp: Namespace
-    ) -> Own:
-        own = {name: hyper[structure.spans[name].start] for name in structure.own}
-        if self.thresholds:
-            own["thresholds"] = coefficients[: self.thresholds]
-        if structure.sigma_columns:
-            own["sigma"] = self.sigma(hyper[structure.spans["b_sigma"]], xp)
+    rows: Rows
+    least_noise: Numeric | None = None
+    """What a predicted scale falls to in place of zero, which arithmetic could not follow."""
+
+    def own(self, model: Model, etas: Etas, scalars: Numeric, xp: Namespace) -> Own:
+        own = {**model.own(etas), **dict(zip(scalar_names(model), scalars, strict=True))}
+        if self.least_noise is not None:
+            noise = str(model.family.noise_parameter)
+            own[noise] = xp.hypot(own[noise], self.least_noise)
         return own
 
-    def sigma(self, b_sigma: Numeric, xp: Namespace) -> Numeric:
-        return xp.hypot(xp.exp(b_sigma @ self.sigma_columns), self.least_sigma)
+    def log_likelihood(self, model: Model, etas: Etas, scalars: Numeric, xp: Namespace) -> Numeric:
+        """Less any term that no parameter moves."""
+        family, rows = model.family, self.rows
+        density = family.log_density if family.parameters else family.kernel
+        own = self.own(model, etas, scalars, xp)
+        return (rows.weights * density(rows.response, etas[0], own, xp)).sum()
 
-    def log_likelihood(
-        self,
-        coefficients: Numeric,
-        effects: Sequence[Numeric],
-        hyper: Numeric,
-        structure: Structure,
-        xp: Namespace,
-    ) -> Numeric:
-        """Up to a constant."""
-        eta = self.predictor(coefficients, effects)
-        own = self.own(coefficients, hyper, structure, xp)
-        density = self.family.log_density
-        if isinstance(self.family, Discrete) and not structure.own:
-            density = self.family.kernel
-        return (self.response.weights * density(self.response, eta, own, xp)).sum()
+    def padded(self) -> "RowLikelihood":
+        """To one of a few numbers of rows. Added rows have no weight."""
+        count = len(self.rows.y)
+        size = padded_size(count, least=128)
+        longer = jax.tree.map(lambda a: a[..., np.minimum(np.arange(size), count - 1)], self)
+        return longer._replace(rows=longer.rows._replace(weights=pad(self.rows.weights, size)))
 
-    def padded(self, width: int) -> "RowTerm":
-        """To `width` coefficients and one of a few numbers of rows. Added rows have no weight."""
-        rows, size = len(self.offset), padded_size(len(self.offset), least=128)
-        longer = jax.tree.map(lambda a: a[..., np.minimum(np.arange(size), rows - 1)], self)
-        response = longer.response._replace(weights=pad(self.response.weights, size))
-        return replace(longer, x=pad(longer.x, width - self.thresholds, size), response=response)
+    def expand(
+        self, model: Model, etas: Etas, origin: Array, scalars: Array, blur: Numeric = None
+    ) -> Expansion:
+        """With a `blur`, the derivatives are the means of those at the main predictor +- it."""
+        rows, arguments = self.rows, _arguments(model, self.rows)
+        own = self.own(model, etas, scalars, np)
+        on_links = [p.link.apply(own[p.name]) for p in model.predictors[1:]]
+        wanted = up_to_second(list(arguments))
+        found = [model.partials(rows, [eta, *on_links], wanted) for eta in blurred(etas[0], blur)]
+        partials = {index: np.mean([one[index] for one in found], axis=0) for index in wanted}
+        weight = -np.array([[partials[j, k] for k in arguments] for j in arguments])
+        if model.predictors[-1].name != THRESHOLDS:  # a rating's is never indefinite
+            weight = _made_positive(weight)
 
-    def expand(self, eta: Array, own: Own) -> Expansion:
-        """About one point."""
-        family, response, rows = self.family, self.response, len(eta)
-        link = np.zeros((0, rows))
-        own_precision = np.zeros((0, 0))
-        own_pull = np.zeros(0)
-        if isinstance(family, Discrete):
-            score, weight, _ = family.slopes(response, eta, own, np)
-        else:
-            score, weight = self.reweighted(eta, own)
-        weight = response.weights * np.maximum(weight, _LEAST_WEIGHT * weight.max())
-        moved = eta - self.offset
-        pull = response.weights * score + weight * moved
-        if self.thresholds and isinstance(family, Discrete):
-            slopes, cuts = family.own_slopes(response, eta, own, np), own["thresholds"]
-            link = -response.weights * slopes.of_score
-            own_precision = family.own_information(response, eta, own)
-            own_pull = slopes.of_density @ response.weights + own_precision @ cuts + link @ moved
-            pull += cuts @ link
-        return Expansion(weight, pull, link, own_precision, own_pull)
+        moved = []
+        at_origin = model.etas(rows, origin)
+        for predictor, x in arguments.values():
+            change = etas[predictor] - at_origin[predictor]
+            moved.append(change @ x if model.predictors[predictor].name == THRESHOLDS else change)
+        score = np.array([partials[j,] for j in arguments])
+        return Expansion(weight, score + np.einsum("jkn,kn->jn", weight, moved))
 
-    def residuals(self, eta: Array) -> Array:
-        """Of a response that is numbers."""
-        return np.asarray(self.family.as_predictor(self.response.y)) - eta
+    def products(self, model: Model, basis: Array, expansion: Expansion) -> Products:
+        """Of the expansion as least squares, in coefficients `basis @ w`."""
+        rows, arguments = self.rows, _arguments(model, self.rows).values()
+        x = [basis[model.predictors[j].coefficients].T @ columns for j, columns in arguments]
+        z = list(zip(*(model.group_columns(rows, j) for j, _ in arguments), strict=True))
 
-    def reweighted(self, eta: Array, own: Own) -> tuple[Array, Array]:
-        """The score, and the score over the residual, which is a weight that is never negative."""
-        residual, step = self.residuals(eta), 0.01
-        away = np.maximum(np.abs(residual), 0.01 * own["sigma"])
-        nearer, farther = (
-            self.family.log_density(self.response, eta + residual - share * away, own, np)
-            for share in (1 - step, 1 + step)
-        )
-        weight = (nearer - farther) / (2 * step * away**2)
-        return weight * residual, weight
+        scales = np.sqrt(np.abs(expansion.weight.diagonal()))  # (n, k)
+        scales = np.maximum(scales, np.sqrt(_LEAST_WEIGHT) * scales.max(axis=0) + 1e-50)
+        unit_weight = expansion.weight.T / scales[:, :, None] / scales[:, None, :]
+        values, vectors = np.linalg.eigh(unit_weight)
+        sums = []
+        for value, vector in zip(values.T, vectors.T, strict=True):
+            length = np.sqrt(np.maximum(value, _LEAST_WEIGHT))
+            root = scales.T * vector * length  # a column of `R` for each row
+            y = (vector * expansion.pull / scales.T).sum(axis=0) / length
+            border = np.vstack([_mixed(x, root), y])
+            mixed = rows._replace(weights=1.0, z=[_mixed(columns, root) for columns in z])
+            sums.append(Sums.of(model.factors, mixed, border))
+        products = reduce(Sums.merge, sums).products(model.factors)
+        products.corner[-1, -1] = 0  # a constant, which may be large enough to swamp the rest
+        return products
+
+
+def blurred(eta: Array, blur: Numeric) -> list[Array]:
+    """The nodes of a two-point Gauss-Hermite rule, for a predictor with the error `blur`."""
+    return [eta] if blur is None else [eta - blur, eta + blur]
+
+
+def _arguments(model: Model, rows: Rows) -> dict[int, tuple[int, Array]]:
+    """Those that coefficients move, each with the number of its predictor and its columns."""
+    scalars = scalar_names(model)
+    return {
+        argument: (number, columns)
+        for number, designs in enumerate(model.designs(rows))
+        for argument, columns in designs.items()
+        if model.predictors[number].name not in scalars
+    }
+
+
+def _made_positive(weight: Array) -> Array:
+    """Each row's curvatures by their size, with the correlations that they have over all rows."""
+    scales = np.sqrt(np.abs(weight.diagonal().T))
+    outer = scales[:, None] * scales
+    pooled = weight.sum(axis=-1) / np.maximum(outer.sum(axis=-1), np.finfo(float).tiny)
+    np.fill_diagonal(pooled, 1)
+    excess = max(0.05 - np.linalg.eigvalsh(pooled)[0], 0)
+    return outer * ((pooled + excess * np.eye(len(pooled))) / (1 + excess))[:, :, None]
+
+
+def _mixed(columns: Sequence[Array], root: Array) -> Array:
+    return np.sum([own * share for own, share in zip(columns, root, strict=True)], axis=0)

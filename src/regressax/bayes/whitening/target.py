@@ -1,21 +1,29 @@
 """Any model with groups or a family, in coordinates where it is close to a standard normal.
 
-Given the spreads of `hyper`, the log likelihood is close to a quadratic in the coefficients and
-the group effects, and for a Gaussian response it is one. Each block of coordinates is mapped to
-its normal under that quadratic, given the blocks before it and with those after it integrated out:
+Given the variance parameters, the log likelihood is close to a quadratic in the coefficients and
+the group effects, and for a normal response it is one. Each block of coordinates is mapped to its
+normal under that quadratic, given the blocks before it and with those after it integrated out:
 
-1. the spreads,
-2. the effects of each factor but the largest, from the smallest up,
+1. the variance parameters,
+2. the effects of each factor that is crossed with the largest, from the smallest up,
 3. the coefficients, `centre + axes w`, where the axes keep their precision nearly diagonal,
-4. the effects of the largest factor, whose levels are independent given all the rest.
+4. the effects of each factor that the largest is nested in, from the outermost in,
+5. the effects of the largest factor, whose levels are independent given all the rest.
 
-The map is triangular, so its Jacobian is the product of its scales. For a Gaussian response the
-last step is exact, and NUTS need not take it: the factor is integrated out of the density, and
-drawn afterwards (Lai, Domke and Sheldon, 2024). A step then costs nothing in the rows.
+That is back substitution in the penalised system, with `z` added on the way. The map is triangular,
+so its Jacobian is the product of its scales, and
 
-Effects are held as arrays of effects by levels. As one vector, each level's are side by side.
+    log density of z = log likelihood + log priors + log Jacobian.
+
+An error in the quadratic changes the map and its Jacobian together, so it costs only speed. For a
+normal response step 5 is exact, and NUTS need not take it: the factor is integrated out of the
+density, and drawn afterwards (Lai, Domke and Sheldon, 2024). A step then costs nothing in the rows.
+
+A factor's effects are held as columns by levels. In the vector of the effects so far, each level's
+are side by side, and the latest factor comes first.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -23,46 +31,54 @@ import jax.numpy as jnp
 import numpy as np
 
 from regressax.arrays import Array, Numeric
-from regressax.bayes.model import PartialCorrelations, Tabulated, log_joint, spherical
+from regressax.bayes.gaussian.expectation_propagation import normal_log_likelihood
 from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.sampler.coordinates import Bounds
-from regressax.bayes.sampler.nuts import Energy
-from regressax.families.gaussian import log_likelihood
+from regressax.model.model import Model
 
-from .levels import Conditional, Dense, Rotation, Sparse, times
-from .rows import RowTerm
-from .variance_parameters import Hyper, HyperMap
+from .levels import DenseMatrix, LevelNormals, Rotation, SparseMatrix, times
+from .rows import RowLikelihood
+from .variance_parameters import VarianceMap, Variances
 
 
 @jax.tree_util.register_static
-class Order(tuple[int, ...]):
-    """The grouping factors' numbers, from the smallest factor to the largest."""
+@dataclass(frozen=True)
+class ModelShape:
+    model: Model
+    order: tuple[int, ...]
+    """The numbers of the grouping factors, in the order that they are placed."""
 
 
-class Smaller(NamedTuple):
-    """A factor of step 2, with `q` effects for each of `k` levels, after `m` earlier effects.
+class FactorTerms(NamedTuple):
+    """The quadratic's terms in a factor with `q` effects for each of `k` levels."""
 
-    Integrating the later blocks out ties its levels together, above all in their mean, which the
-    intercept can absorb. The prior is the same in any orthogonal basis of the levels, so they are
-    turned to one in which each such direction is a level of its own.
-    """
-
-    turn: Rotation
     precision: Numeric
     """(q, q, k)."""
     pull: Numeric
     """(q, k)."""
-    link: Numeric
-    """(q, k, m): what each earlier effect takes from the pull."""
+    link: DenseMatrix | SparseMatrix | None
+    """What each earlier effect takes from the pull."""
+    coefficient_link: Numeric | None = None
+    """(q, p, k): the same of each `w`, in steps 4 and 5."""
+    rotation: Rotation | None = None
+    """In step 2, integrating the later blocks out ties the levels together, above all in their
+    mean, which the intercept can absorb. The prior is the same in any orthogonal basis of the
+    levels, so they are rotated to one in which each such direction is a level of its own."""
+
+    def pull_given(self, earlier: jax.Array, w: jax.Array | None) -> jax.Array:
+        pull = self.pull
+        if self.link is not None:
+            pull = pull - self.link.times(earlier, pull.size).reshape(pull.shape[::-1]).T
+        return pull if w is None else pull - (self.coefficient_link * w[:, None]).sum(axis=1)
 
 
-class Head(NamedTuple):
-    """Step 3, for `p` coefficients, after `m` effects. Thresholds count as coefficients."""
+class CoefficientTerms(NamedTuple):
+    """Step 3, for `p` coordinates after `m` effects. Thresholds count as coefficients."""
 
     start: Numeric
     """(p,)."""
     shift: Numeric
-    """(p, m): at typical spreads the mean of `w` is `start + shift @ effects`."""
+    """(p, m): at typical variances the mean of `w` is `start + shift @ effects`."""
     pull: Numeric
     precision: Numeric
     link: Numeric
@@ -71,208 +87,178 @@ class Head(NamedTuple):
     prior_precision: Numeric
     centre: Numeric
     axes: Numeric
-    """Their rows give the coefficients, and then the gaps between any thresholds."""
+    """Their rows give the model's coefficients, and then the gaps between any thresholds."""
     bounds: Bounds | None
+    priors: PriorTable
+    log_volume: Numeric
 
 
-class Largest(NamedTuple):
-    """The quadratic's terms in the factor of step 4, which has `j` levels."""
-
-    precision: Numeric
-    """(q, q, j)."""
-    pull: Numeric
-    """(q, j)."""
-    head_link: Numeric
-    """(q, p, j)."""
-    link: Dense | Sparse | None
-    """Its effects by those of the smaller factors, if there are any."""
-
-
-class Reweighted(NamedTuple):
-    """For a normal response whose sigma has a formula: `n` rows, to be weighted at each step."""
-
-    targets: Numeric
-    """(n,): the response, less its offset and the fit of `centre`."""
-    columns: Numeric
-    """(p, n): those of `w`."""
-
-
-class _Terms(NamedTuple):
-    """The quadratic of steps 3 and 4 at some spreads, with the pulls taken at one `w`."""
-
-    precision: Numeric
-    pull: Numeric
-    """Of each `w` alone, (p,)."""
-    levels: Conditional | None
-    """Of the largest factor. Its first pull is the data's, and the others are the links to `w`."""
-
-
-class Squares(NamedTuple):
-    """With the terms above, these complete a Gaussian response's residual sum of squares."""
+class SumOfSquares(NamedTuple):
+    """A normal response's, in `w` and the effects of all factors but the largest."""
 
     nobs: Numeric
-    rss: Numeric
-    pull: Numeric
-    precision: Dense | Sparse | None
-    """In the effects of the smaller factors."""
+    corner: Numeric
+    border: Numeric
+    gram: DenseMatrix | SparseMatrix | None
+    """As in `Quadratic`."""
+
+    def at(self, w: jax.Array, effects: jax.Array) -> jax.Array:
+        contrast = jnp.append(-w, 1)
+        total = (contrast * (self.corner @ contrast)).sum()
+        if self.gram is None:
+            return total
+        fitted = self.gram.times(effects, len(effects))
+        return total + (effects * (fitted - 2 * self.border @ contrast)).sum()
 
 
-class Point(NamedTuple):
-    hyper: Hyper
+class ModelPoint(NamedTuple):
+    variances: Variances
     w: jax.Array
     coefficients: jax.Array
-    smaller: jax.Array
-    """The effects of the smaller factors, as one vector."""
-    spherical: dict[int, jax.Array]
-    effects: dict[int, jax.Array]
-    """By factor. Both lack the largest if it is integrated out."""
-    integrated: Numeric
-    """The log of what that multiplies the likelihood by."""
-    log_jacobian: Numeric
+    effects: list[jax.Array]
+    """By factor. The largest is missing if it is integrated out."""
+    others: jax.Array
+    """The vector of all effects but the largest factor's."""
+    log_density: Numeric
+    """The log of the priors times the Jacobian, and of the integral over that factor."""
 
 
-class Draw(NamedTuple):
+class ModelDraw(NamedTuple):
     """What is kept of a point."""
 
-    hyper: Numeric
-    correlation_roots: list[Numeric]
+    scalars: Numeric
+    roots: list[Numeric]
     coefficients: Numeric
     effects: list[Numeric]
 
 
-class Whitened(NamedTuple):
-    """The sampler's target."""
-
-    hyper: HyperMap
-    order: Order
-    smaller: tuple[Smaller, ...]
-    head: Head
-    largest: Largest | None
-    response: Squares | RowTerm
-    reweighted: Reweighted | None
-    priors: dict[str, PriorTable]
-    lkj_shapes: Numeric
+class WhitenedTarget(NamedTuple):
+    shape: ModelShape
+    variances: VarianceMap
+    crossed: list[FactorTerms]
+    coefficients: CoefficientTerms
+    outer: list[FactorTerms]
+    largest: FactorTerms | None
+    likelihood: SumOfSquares | RowLikelihood
+    targets: Numeric | None
+    """The response on the predictor's scale, if step 5 is to weight the rows afresh."""
     moving: Array
-    chances: None = None
+    log_constant: Numeric
+    """Of the standard normal density of all the effects that are sampled."""
 
-    def place(self, z: jax.Array, last: jax.Array | None = None) -> Point:
+    def place(self, z: jax.Array, last: jax.Array | None = None) -> ModelPoint:
         """`last` holds the largest factor's coordinates, where `z` does not."""
-        sizes = [
-            self.hyper.root.shape[1],
-            *(f.pull.size for f in self.smaller),
-            len(self.head.pull),
-        ]
-        z_hyper, *z_smaller, z_head, z_largest = jnp.split(z, np.cumsum(sizes))
-        last = z_largest if last is None else last
-        hyper = self.hyper.place(z_hyper, jnp)
-        log_jacobian, weight = hyper.log_jacobian, hyper.weight
+        blocks = [*self.crossed, self.coefficients, *self.outer]
+        sizes = [self.variances.root.shape[1], *(block.pull.size for block in blocks)]
+        parts, order = iter(jnp.split(z, np.cumsum(sizes))), iter(self.shape.order)
+        variances = self.variances.place(next(parts), jnp)
+        weight, roots = variances.weight, variances.roots
+        effects: dict[int, jax.Array] = {}
+        earlier, log_density = jnp.zeros(0), self.log_constant + variances.log_density
 
-        u, effects, smaller = {}, {}, jnp.zeros(0)
-        for number, factor, z_own in zip(self.order, self.smaller, z_smaller, strict=False):
-            root, pull = hyper.roots[number], factor.pull - factor.link @ smaller
-            normal = Conditional.of(factor.precision, pull[:, None], root, weight)
-            u[number] = normal.spherical(normal.pulls[:, 0] + z_own.reshape(pull.shape))
-            effects[number] = factor.turn.apply(times(root, u[number]))
-            smaller = jnp.concatenate([smaller, effects[number].T.ravel()])
-            log_jacobian += normal.log_jacobian
+        def place_factor(terms: FactorTerms, w: jax.Array | None) -> None:
+            nonlocal earlier, log_density
+            number, pull = next(order), terms.pull_given(earlier, w)
+            normals = LevelNormals.of(terms.precision, pull[:, None], roots[number], weight)
+            u = normals.spherical(normals.pulls[:, 0] + next(parts).reshape(pull.shape))
+            own = times(roots[number], u)
+            effects[number] = own if terms.rotation is None else terms.rotation.apply(own)
+            earlier = jnp.concatenate([effects[number].T.ravel(), earlier])
+            log_density += normals.log_jacobian - (u**2).sum() / 2
 
-        # One Newton step takes the coefficients' mean from typical spreads to these.
-        head = self.head
-        start = head.start + head.shift @ smaller
-        if self.reweighted is None:
-            precision, pull, levels = self._scaled_terms(hyper, smaller, start)
-        else:
-            precision, pull, levels = self._reweighted_terms(hyper, effects, start)
-        precision += jnp.diag(head.prior_precision)
-        pull += head.prior_pull - head.prior_precision @ start
-        if levels is not None:
-            own, shared = levels.pulls[:, 0], levels.pulls[:, 1:]
-            precision -= (shared**2).sum(axis=(0, 2))
-            pull -= (shared * own[:, None]).sum(axis=(0, 2))
-        w = start + pull / precision + z_head / jnp.sqrt(precision)
-        log_jacobian -= jnp.log(precision).sum() / 2
-        coefficients = head.centre + head.axes @ w
-        if head.bounds is not None:
-            inside, log_slopes = head.bounds.box.squeeze(coefficients, jnp)
-            w += head.bounds.follow @ (inside - coefficients)
-            coefficients = jnp.where(head.bounds.bounded, inside, head.centre + head.axes @ w)
-            log_jacobian += log_slopes.sum()
-
-        integrated = 0.0
-        if levels is not None:
-            number = self.order[-1]
-            own -= (shared * (w - start)[:, None]).sum(axis=1)
-            if last.size:
-                u[number] = levels.spherical(own + last.reshape(own.shape))
-                effects[number] = times(hyper.roots[number], u[number])
-                log_jacobian += levels.log_jacobian
-            else:
-                integrated = (own**2).sum() / 2 + levels.log_jacobian
-        return Point(
-            hyper, w, coefficients[: len(w)], smaller, u, effects, integrated, log_jacobian
+        for terms in self.crossed:
+            place_factor(terms, None)
+        w, coefficients, log_part, normals = self._place_coefficients(
+            variances, earlier, next(parts)
         )
+        log_density += log_part
+        for terms in self.outer:
+            place_factor(terms, w)
 
-    def _scaled_terms(self, hyper: Hyper, smaller: jax.Array, start: jax.Array) -> _Terms:
-        """Those that were summed at typical spreads, times one weight for all the rows."""
-        head, largest, weight = self.head, self.largest, hyper.weight
-        precision = weight * jnp.diag(head.precision)
-        pull = weight * (head.pull - head.precision @ start - head.link @ smaller)
-        if largest is None:
-            return _Terms(precision, pull, None)
-        own = largest.pull - (largest.head_link * start[:, None]).sum(axis=1)
-        if largest.link is not None:
-            own -= largest.link.times(smaller, own.size).reshape(own.shape[::-1]).T
-        pulls = jnp.concatenate([own[:, None], largest.head_link], axis=1)
-        root = hyper.roots[self.order[-1]]
-        return _Terms(precision, pull, Conditional.of(largest.precision, pulls, root, weight))
+        if self.largest is not None:
+            number, last = next(order), next(parts) if last is None else last
+            if self.targets is not None:
+                normals = self._reweighted(variances, coefficients, effects)
+            elif normals is None:
+                pull = self.largest.pull_given(earlier, w)[:, None]
+                normals = LevelNormals.of(self.largest.precision, pull, roots[number], weight)
+            mean = normals.pulls[:, 0]
+            if last.size:
+                u = normals.spherical(mean + last.reshape(mean.shape))
+                effects[number] = times(roots[number], u)
+                log_density += normals.log_jacobian - (u**2).sum() / 2
+            else:
+                log_density += normals.log_jacobian + (mean**2).sum() / 2
+        by_factor = [effects[number] for number in sorted(effects)]
+        return ModelPoint(variances, w, coefficients, by_factor, earlier, log_density)
 
-    def _reweighted_terms(
-        self, hyper: Hyper, effects: dict[int, jax.Array], start: jax.Array
-    ) -> _Terms:
-        """Summed afresh. With few rows to a level, its effects follow whichever are precise."""
-        rows, largest, number = self.response, self.largest, self.order[-1]
-        assert isinstance(rows, RowTerm) and self.reweighted is not None and largest is not None
-        targets, columns = self.reweighted
-        sigma = rows.sigma(hyper.values[self.hyper.structure.spans["b_sigma"]], jnp)
-        weights, residuals = rows.response.weights / sigma**2, targets - start @ columns
-        for other, values in effects.items():
-            residuals -= (values[:, rows.codes[other]] * rows.z[other]).sum(axis=0)
+    def _place_coefficients(
+        self, variances: Variances, earlier: jax.Array, z: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array, LevelNormals | None]:
+        """`w`, the coefficients and their part of the log density.
 
+        One Newton step takes their mean from typical variances to these. Without a step 4 the
+        largest factor is integrated out at these too, and its normals given `w` come last.
+        """
+        terms, largest, weight = self.coefficients, self.largest, variances.weight
+        start = terms.start + terms.shift @ earlier
+        precision = weight * jnp.diag(terms.precision) + jnp.diag(terms.prior_precision)
+        pull = weight * (terms.pull - terms.precision @ start - terms.link @ earlier)
+        pull += terms.prior_pull - terms.prior_precision @ start
+        normals = None
+        if largest is not None and not self.outer:
+            pulls = [largest.pull_given(earlier, start)[:, None], largest.coefficient_link]
+            root = variances.roots[self.shape.order[-1]]
+            normals = LevelNormals.of(largest.precision, jnp.concatenate(pulls, 1), root, weight)
+            own, shared = normals.pulls[:, :1], normals.pulls[:, 1:]
+            precision -= (shared**2).sum(axis=(0, 2))
+            pull -= (shared * own).sum(axis=(0, 2))
+
+        w = start + pull / precision + z / jnp.sqrt(precision)
+        log_density = terms.log_volume - jnp.log(precision).sum() / 2
+        coefficients = terms.centre + terms.axes @ w
+        if terms.bounds is not None:
+            w, coefficients, log_slopes = terms.bounds.enforce(w, terms.centre, terms.axes, jnp)
+            log_density += log_slopes
+        coefficients = coefficients[: self.shape.model.size]
+        if normals is not None:
+            given_w = own - (shared * (w - start)[:, None]).sum(axis=1, keepdims=True)
+            normals = normals._replace(pulls=given_w)
+        return w, coefficients, log_density + terms.priors.log_density(coefficients, jnp), normals
+
+    def _reweighted(
+        self, variances: Variances, coefficients: jax.Array, effects: dict[int, jax.Array]
+    ) -> LevelNormals:
+        """Step 5 under each row's own scale. With few rows, a level follows its precise ones."""
+        likelihood, model, number = self.likelihood, self.shape.model, self.shape.order[-1]
+        assert isinstance(likelihood, RowLikelihood) and self.largest is not None
+        rows, nothing = likelihood.rows, jnp.zeros(self.largest.pull.shape)
+        etas = model.etas(rows, coefficients, [effects.get(i, nothing) for i in range(len(rows.z))])
+        noise = likelihood.own(model, etas, variances.scalars, jnp)[
+            str(model.family.noise_parameter)
+        ]
         z = rows.z[number]
-        products = (weights * z)[:, None] * jnp.vstack([z, residuals, columns])
-        sums = jax.ops.segment_sum(products.T, rows.codes[number], largest.pull.shape[1]).T
-        levels = Conditional.of(sums[:, : len(z)], sums[:, len(z) :], hyper.roots[number], 1.0)
-        return _Terms(columns**2 @ weights, columns @ (weights * residuals), levels)
+        products = (rows.weights / noise**2 * z)[:, None] * jnp.vstack([z, self.targets - etas[0]])
+        sums = jax.ops.segment_sum(products.T, rows.codes[number], nothing.shape[1]).T
+        return LevelNormals.of(sums[:, :-1], sums[:, -1:], variances.roots[number], 1.0)
 
-    def log_likelihood(self, point: Point) -> jax.Array:
-        structure, values = self.hyper.structure, point.hyper.values
-        if isinstance(self.response, RowTerm):
-            effects = [point.effects[number] for number in sorted(point.effects)]
-            return self.response.log_likelihood(point.coefficients, effects, values, structure, jnp)
-        head, squares, w, b = self.head, self.response, point.w, point.smaller
-        rss = squares.rss + (w * (head.precision @ w + 2 * (head.link @ b - head.pull))).sum()
-        if squares.precision is not None:
-            rss += (b * (squares.precision.times(b, len(b)) - 2 * squares.pull)).sum()
-        sigma = values[structure.spans["sigma"].start]
-        return log_likelihood(rss, squares.nobs, sigma, jnp) + point.integrated
+    def log_density(self, z: jax.Array) -> jax.Array:
+        """Less `omitted_constant`, which is the same in every mode's coordinates."""
+        point, likelihood, model = self.place(z), self.likelihood, self.shape.model
+        scalars = point.variances.scalars
+        if isinstance(likelihood, RowLikelihood):
+            etas = model.etas(likelihood.rows, point.coefficients, point.effects)
+            return point.log_density + likelihood.log_likelihood(model, etas, scalars, jnp)
+        rss, log_sigma = likelihood.at(point.w, point.others), jnp.log(scalars[0])
+        return point.log_density + normal_log_likelihood(rss, likelihood.nobs, log_sigma, jnp)
 
-    def energy_in(self, mode: Numeric) -> Energy:
-        def energy(z: jax.Array) -> jax.Array:
-            point = self.place(z)
-            sites = {
-                "b": (Tabulated(self.priors["b"]), point.coefficients),
-                "spreads": (Tabulated(self.priors["spreads"]), point.hyper.values),
-                "cor": (PartialCorrelations(self.lkj_shapes), point.hyper.partials),
-            }
-            sites |= {f"u{n}": (spherical(u.shape), u) for n, u in point.spherical.items()}
-            return -log_joint(sites, self.log_likelihood(point)) - point.log_jacobian
+    def landmarks(self, z: jax.Array) -> jax.Array:
+        point = self.place(z)
+        return jnp.append(point.coefficients, self.variances.landmarks(point.variances.values, jnp))
 
-        return energy
-
-    def report(self, z: jax.Array, mode: Numeric, key: jax.Array) -> Draw:
+    def report(self, z: jax.Array, key: jax.Array) -> ModelDraw:
         last = None
-        if self.largest is not None and isinstance(self.response, Squares):
+        if self.largest is not None and isinstance(self.likelihood, SumOfSquares):
             last = jax.random.normal(key, self.largest.pull.shape)
-        point = self.place(z, last)
-        effects = [point.effects[number] for number in sorted(point.effects)]
-        return Draw(point.hyper.values, point.hyper.correlation_roots, point.coefficients, effects)
+        variances, _, coefficients, effects, *_ = self.place(z, last)
+        return ModelDraw(variances.scalars, variances.roots, coefficients, effects)

@@ -2,184 +2,164 @@
 
 They are `t = centre + root z`, and `t` holds in turn
 
-- the group sds, then the family's own positive parameters, each an `x` for which
-  `log(1 + (x / unit)^2) / 2 = squeeze(t)`,
-- the coefficients of log sigma, if it has a formula, as `squeeze(t)`,
-- for each factor with correlations, a square of the inverse tanh of their partial correlations.
+- the group sds, then those of the family's parameters that are one number, each an `x` for which
+  `log(1 + ((x - floor) / unit)^2) / 2 = squeeze(t)`, or just `squeeze(t)` if it has no floor,
+- for each factor with correlations, the square `y` of `priors/correlations.py`.
 
 An sd's unit is the sampling error of one level's effect. So its coordinate is the log of the spread
 of the levels' own estimates, in which the likelihood is close to normal even at an sd of zero. The
 family's parameters have a unit far below them, which makes the coordinate their log.
+
+The sds and correlations may be those of centred columns while the priors are on others. Both give
+one covariance `S`, by a map with a Jacobian of one. In a block of `q` effects,
+
+    |dS / d(sd, cor)| = 2^q prod(sd)^q    and    det(cor) = det(S) / prod(sd)^2,
+
+so under `lkj(eta)` the density takes the factor `prod(sd here / sd there)^(q + 2 eta - 2)`.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy import linalg
 
 from regressax.arrays import Array, Namespace, Numeric
-from regressax.bayes.priors.prior import Prior
+from regressax.bayes.priors.correlations import correlation_root, log_cosh
+from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.sampler.coordinates import Box
 from regressax.model.rows import spans
+
+_STEEP = 1e3  # of the wall that stands for a prior's bound on an sd that is no coordinate
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class Structure:
+class VarianceLayout:
     """All about these parameters that a compiled program depends on."""
 
     blocks: tuple[tuple[int, ...], ...]
     """For each grouping factor, the sizes of its runs of correlated columns."""
-    own: tuple[str, ...]
-    """The family's positive parameters."""
-    sigma_columns: int
+    noise: int | None
+    """Which of the family's numbers is the noise's scale."""
 
-    @cached_property
-    def spans(self) -> dict[str, slice]:
-        """Of each block of parameters within `t`."""
-        sizes = {"sd": sum(map(sum, self.blocks))} | dict.fromkeys(self.own, 1)
-        sizes |= {"b_sigma": self.sigma_columns, "cor": sum(mask.size for mask in self.masks)}
-        return dict(zip(sizes, spans(sizes.values()), strict=True))
+    @property
+    def columns(self) -> list[slice]:
+        return spans(map(sum, self.blocks))
 
-    @cached_property
-    def masks(self) -> list[Array]:
-        """For each factor, the free entries of its square. It is empty if none is."""
-        squares = [linalg.block_diag(*(np.tri(n, k=-1) for n in sizes)) for sizes in self.blocks]
-        return [square > 0 if square.any() else np.zeros((0, 0), bool) for square in squares]
+    @property
+    def sd_count(self) -> int:
+        return sum(map(sum, self.blocks))
 
-    @cached_property
-    def free(self) -> Array:
-        """The entries of `t` that are not held at zero."""
-        flags = [np.ones(self.spans["cor"].start, bool), *self.masks]
-        return np.flatnonzero(np.concatenate(flags, axis=None))
+    @property
+    def squares(self) -> list[slice]:
+        """Of each factor among the `y`. One without correlations has none."""
+        return spans(sum(sizes) ** 2 * (max(sizes) > 1) for sizes in self.blocks)
+
+    def flattened(self, squares: Sequence[Array]) -> Array:
+        kept = [y for y, sizes in zip(squares, self.blocks, strict=True) if max(sizes) > 1]
+        return np.concatenate([np.zeros(0), *kept], axis=None)
 
 
-class Hyper(NamedTuple):
-    """These parameters at one point."""
+class Variances(NamedTuple):
+    """These parameters at one point, or at several along leading axes."""
 
     values: Numeric
-    """All but the correlations."""
-    partials: Numeric
-    correlation_roots: list[Numeric]
-    """For each factor, the Cholesky factor of its correlation matrix."""
+    """The sds that the priors are on, then the family's numbers."""
+    scalars: Numeric
+    """Those numbers alone."""
     roots: list[Numeric]
-    """For each factor, `T`, where the effects of a level have the covariance `T T'`."""
+    """For each factor, `T`: a level's effects of the working columns have the covariance `T T'`."""
     weight: Numeric
-    """One over the square of a typical row's sigma, or 1 in a family that has none."""
-    log_jacobian: Numeric
+    """The square of `VarianceMap.reference` over the noise's scale, or 1 if that is no number."""
+    log_density: Numeric
+    """Of `z` under the priors."""
 
 
-class HyperMap(NamedTuple):
-    structure: Structure
+class OtherBasis(NamedTuple):
+    """For priors on other effects than the coordinates'."""
+
+    matrices: list[Numeric]
+    """For each factor, from the coordinates' effects to the priors'."""
+    powers: Numeric
+    """For each sd, `q + 2 eta - 2`."""
+    low: Numeric
+    high: Numeric
+
+    def sds(self, own: Numeric, roots: Sequence[Numeric], xp: Namespace) -> tuple[Numeric, Numeric]:
+        """The priors' sds from the coordinates' own, and the log of the density's factor."""
+        rows = (matrix @ root for matrix, root in zip(self.matrices, roots, strict=True))
+        sds = xp.concatenate([xp.sqrt((root**2).sum(axis=-1)) for root in rows], axis=-1)
+        inside = xp.clip(sds, self.low, self.high)
+        log_factor = self.powers * xp.log(own / sds) - (_STEEP * xp.log(sds / inside)) ** 2
+        return inside, log_factor.sum(axis=-1)
+
+
+class VarianceMap(NamedTuple):
+    layout: VarianceLayout
     centre: Numeric
     root: Numeric
-    """Entries of `t` by coordinates."""
+    """Entries of `t` by coordinates. The rows of constants, and of no correlation, are zero."""
     box: Box
+    floor: Numeric
     unit: Numeric
-    """One for each positive parameter."""
-    sigma_means: Numeric
-    """Of the columns that predict log sigma, or zeros to hold the weight at 1."""
+    """Zero where there is no floor."""
+    priors: PriorTable
+    lkj_shapes: Numeric
+    to_working: list[Numeric] | None
+    """For each factor, from the coordinates' effects to those of the working columns."""
+    to_priors: OtherBasis | None
+    reference: Numeric
+    log_volume: Numeric
+    """The log of `det(root) prod(unit)`."""
 
-    @classmethod
-    def around(
-        cls,
-        structure: Structure,
-        priors: Sequence[Prior],
-        values: Array,
-        unit: Array,
-        root: Array,
-        sigma_means: Array,
-    ) -> "HyperMap":
-        """Centred at `values` and no correlation. `root` is over the free entries of `t`."""
+    def place(self, z: Numeric, xp: Namespace) -> Variances:
+        layout, count, has_floor = self.layout, len(self.unit), self.unit > 0
+        t = self.centre + z @ self.root.T
+        v, log_slopes = self.box.squeeze(t[..., :count], xp)
+        ratio = xp.sqrt(xp.expm1(2 * xp.where(has_floor, v, 1)))
+        values = xp.where(has_floor, self.floor + self.unit * ratio, v)
+        log_slopes += xp.where(has_floor, 2 * v - xp.log(ratio), 0)
+        moves = self.root[:count].any(axis=1)
+        y, scalars = t[..., count:], values[..., layout.sd_count :]
+        log_density = self.log_volume + xp.where(moves, log_slopes, 0).sum(axis=-1)
+        log_density -= 2 * (self.lkj_shapes * log_cosh(y, xp)).sum(axis=-1)
 
-        def unbent(values: Array) -> Array:
-            return np.append(to_coordinate(values[: len(unit)], unit), values[len(unit) :])
+        roots = []
+        for columns, square in zip(layout.columns, layout.squares, strict=True):
+            width = columns.stop - columns.start
+            correlations = np.eye(width)
+            if square.stop > square.start:
+                correlations = correlation_root(
+                    y[..., square].reshape(*t.shape[:-1], width, -1), xp
+                )
+            roots.append(values[..., columns, None] * correlations)
+        if self.to_priors is not None:
+            sds, log_factor = self.to_priors.sds(values[..., : layout.sd_count], roots, xp)
+            values, log_density = xp.concatenate([sds, scalars], axis=-1), log_density + log_factor
+        if self.to_working is not None:
+            roots = [matrix @ root for matrix, root in zip(self.to_working, roots, strict=True)]
+        log_density += self.priors.log_density(values, xp)
+        return Variances(values, scalars, roots, self.weight(scalars), log_density)
 
-        low, high = (unbent(np.array([getattr(p, end) for p in priors])) for end in ("low", "high"))
-        size = structure.spans["cor"].stop
-        spread = np.linalg.norm(root[: len(values)], axis=1)
-        edge = np.minimum(spread / 3, (high - low) / 4)
-        centre, rows = np.zeros(size), np.zeros((size, len(root)))
-        centre[: len(values)] = np.clip(unbent(values), low + edge, high - edge)
-        rows[structure.free] = root
-        return cls(structure, centre, rows, Box.of(low, high, edge), unit, sigma_means)
+    @property
+    def typical(self) -> Variances:
+        return self.place(np.zeros(self.root.shape[1]), np)
 
-    def place(self, z: Numeric, xp: Namespace) -> Hyper:
-        """The Jacobian leaves out `det(root)`, a constant."""
-        structure, count = self.structure, len(self.unit)
-        t = self.centre + self.root @ z
-        inside, log_slopes = self.box.squeeze(t[: structure.spans["cor"].start], xp)
-        positive, log_growth = from_coordinate(inside[:count], self.unit, xp)
-        values = xp.concatenate([positive, inside[count:]])
-        partials = t[structure.spans["cor"]]
+    def weight(self, scalars: Numeric) -> Numeric:
+        noise = self.layout.noise
+        return 1.0 if noise is None else (self.reference / scalars[..., noise]) ** 2
 
-        widths = [sum(sizes) for sizes in structure.blocks]
-        squares = spans(mask.size for mask in structure.masks)
-        correlation_roots = [
-            correlation_root(partials[span].reshape(width, width), xp)
-            if span.stop > span.start
-            else xp.eye(width)
-            for span, width in zip(squares, widths, strict=True)
-        ]
-        pairs = zip(spans(widths), correlation_roots, strict=True)
-        roots = [values[span, None] * root for span, root in pairs]
-        log_jacobian = log_slopes.sum() + log_growth.sum()
-        return Hyper(
-            values, partials, correlation_roots, roots, self.weight(values, xp), log_jacobian
+    def landmarks(self, values: Numeric, xp: Namespace) -> Numeric:
+        """The values, or their logs where they have a floor."""
+        has_floor = self.unit > 0
+        return xp.where(has_floor, xp.log(xp.where(has_floor, values - self.floor, 1)), values)
+
+    def moved(self, z: Array, root: Array) -> "VarianceMap":
+        """The map whose coordinates `z_new` are this one's `z + root z_new`."""
+        return self._replace(
+            centre=self.centre + self.root @ z,
+            root=self.root @ root,
+            log_volume=self.log_volume + np.linalg.slogdet(root).logabsdet,
         )
-
-    def weight(self, values: Numeric, xp: Namespace) -> Numeric:
-        where = self.structure.spans
-        if "sigma" in where:
-            return 1 / values[where["sigma"].start] ** 2
-        return xp.exp(-2 * (self.sigma_means * values[where["b_sigma"]]).sum())
-
-    def refitted(self, z: Array) -> "HyperMap":
-        """With the mean and covariance of some draws, whose correlations are shrunk a little."""
-        count, size = z.shape
-        covariance = np.cov(z.T).reshape(size, size)
-        diagonal = np.diag(covariance.diagonal() + 1e-6)
-        root = np.linalg.cholesky((count * covariance + size * diagonal) / (count + size))
-        return self._replace(centre=self.centre + self.root @ z.mean(axis=0), root=self.root @ root)
-
-    def coordinates_of(self, z: Array, other: "HyperMap") -> Array:
-        """Where `z` of another map is in this one."""
-        free = self.structure.free
-        return np.linalg.solve(self.root[free], (other.centre - self.centre + other.root @ z)[free])
-
-
-def to_coordinate(x: Numeric, unit: Numeric) -> Numeric:
-    return np.log1p((x / unit) ** 2) / 2
-
-
-def from_coordinate(v: Numeric, unit: Numeric, xp: Namespace) -> tuple[Numeric, Numeric]:
-    """The positive parameter, and the log of its slope in `v`, over `unit`."""
-    ratio = xp.sqrt(xp.expm1(2 * v))
-    return unit * ratio, 2 * v - xp.log(ratio)
-
-
-def log_cosh(y: Numeric, xp: Namespace) -> Numeric:
-    return xp.abs(y) + xp.log((1 + xp.exp(-2 * xp.abs(y))) / 2)
-
-
-def correlation_root(y: Numeric, xp: Namespace) -> Numeric:
-    """From the inverse tanh of the partial correlations, below the diagonal of the last two axes.
-
-    `L[i, k] = tanh(y[i, k]) / prod(cosh(y[i, :k]))`, with 1 in place of tanh on the diagonal.
-    """
-    size = y.shape[-1]
-    before = (log_cosh(y, xp)[..., None, :] * np.tri(size, k=-1)).sum(axis=-1)
-    return (xp.tanh(y) + np.eye(size)) * xp.exp(-before)
-
-
-def lkj_shapes(blocks: Sequence[int], concentration: float) -> Array:
-    """Under an LKJ prior each partial correlation is an independent `Beta(a, a)` on (-1, 1).
-
-    This is the square of those `a` (Lewandowski, Kurowicka and Joe, 2009), and zero elsewhere.
-    """
-    squares = (np.tri(n, k=-1) * (concentration + (n - 2 - np.arange(n)) / 2) for n in blocks)
-    return linalg.block_diag(*squares)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from regressax.bayes.priors.assign import Assigned, is_centred, prior_notes
+from regressax.bayes.priors.assign import Assigned, is_centred
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.diagnostics import effects_rhat
 from regressax.effects.linear_predictors import link_of
@@ -98,7 +98,7 @@ def _notes(chains: Chains, style: Style) -> Iterator[str]:
     for name in design.recipe.parameters:
         link = link_of(chains.family, name).name
         yield f"The coefficients that begin with {name}_ are on the scale of {link}({name})."
-    yield from prior_notes(chains.task.priors)
+    yield from chains.task.notes
     if chains.task.settings.prior_only:
         yield "These are independent draws from the priors alone; the response was not used."
     else:

@@ -1,0 +1,32 @@
+"""What the user may choose about a run."""
+
+from dataclasses import dataclass
+
+from regressax.errors import check_count, check_fraction
+from regressax.runtime import resolve_seed
+
+
+@dataclass(frozen=True)
+class Settings:
+    chains: int = 4
+    draws: int = 1000
+    warmup: int = 1000
+    seed: int | None = None
+    prior_only: bool = False
+    target_accept: float | None = None
+    max_treedepth: int = 10
+
+    def __post_init__(self) -> None:
+        limits = {
+            "chains": (1, 1000),
+            "draws": (4, 10**7),
+            "warmup": (0, 10**7),
+            "max_treedepth": (1, 20),
+        }
+        for name, (least, most) in limits.items():
+            object.__setattr__(self, name, check_count(name, getattr(self, name), least, most))
+        if self.seed is not None:
+            object.__setattr__(self, "seed", resolve_seed(self.seed))
+        if self.target_accept is not None:
+            check_fraction("target_accept", self.target_accept)
+            object.__setattr__(self, "target_accept", float(self.target_accept))

@@ -1,0 +1,127 @@
+"""Sample a posterior with separate modes, which no chain would cross between, a mode at a time.
+
+Weights `s_k` that add up to one everywhere split the posterior `p` into strata:
+
+    p = sum over k of s_k p,    s_k in proportion to mass_k Student_4((x - middle_k) / spread_k).
+
+Here `x` holds the landmarks, which are the parameters that tell the modes apart. Each stratum holds
+one mode, and is sampled in that mode's coordinates. Its integral is then found by bridge sampling,
+and each draw of the result comes from a stratum that is picked in proportion to those integrals.
+This is exact whatever the weights, so the masses, middles and spreads in them may be rough.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import special
+
+from regressax.arrays import Array, Numeric
+from regressax.bayes.results.mixing import rhat, split
+from regressax.errors import RegressaxError
+
+from .bridge import log_integral
+from .coordinates import pad, padded_size
+from .nuts import Trace
+from .run import Run, SamplingPlan, run_chains
+from .settings import Settings
+
+_FEWEST_DRAWS = 1000  # of a stratum, over all its chains
+_MAX_RHAT = 1.1
+_MAX_ERROR = 0.02  # in a stratum's share of the posterior
+
+
+class ModeLocation(NamedTuple):
+    """Roughly, in the landmarks."""
+
+    middle: Numeric
+    spread: Numeric
+    log_mass: Numeric
+
+
+class ModePlan(SamplingPlan, Protocol):
+    """Its target also has `landmarks(z)`."""
+
+    @property
+    def location(self) -> ModeLocation: ...
+
+
+class Stratum(NamedTuple):
+    """The target `s_k p`, where `k` is its `number`."""
+
+    whole: Any
+    modes: ModeLocation
+    """Stacked along a first axis."""
+    number: Numeric
+
+    @property
+    def moving(self) -> Array:
+        return self.whole.moving
+
+    def log_density(self, z: jax.Array) -> jax.Array:
+        middle, spread, log_mass = self.modes
+        distance = (self.whole.landmarks(z) - middle) / spread
+        log_student = -2.5 * jnp.log(1 + distance**2 / 4) - jnp.log(spread)
+        log_weights = jax.nn.log_softmax(log_mass + log_student.sum(axis=1))
+        return self.whole.log_density(z) + log_weights[self.number]
+
+    def report(self, z: jax.Array, key: jax.Array) -> tuple[jax.Array, Any]:
+        return z, self.whole.report(z, key)
+
+
+@dataclass(frozen=True, eq=False)
+class _StratumPlan:
+    whole: SamplingPlan
+    modes: ModeLocation
+    number: int
+
+    @cached_property
+    def target(self) -> Stratum:
+        return Stratum(self.whole.target, self.modes, np.int64(self.number))
+
+    def refitted(self, trace: Trace, points: Array) -> "tuple[_StratumPlan, Array] | None":
+        better = self.whole.refitted(trace._replace(draw=trace.draw[1]), points)
+        return better and (replace(self, whole=better[0]), better[1])
+
+    def read(self, reports: Any) -> tuple[Array, Any]:
+        return reports[0], self.whole.read(reports[1])
+
+
+def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
+    """From a plan for each mode."""
+    middle, spread, log_mass = map(np.array, zip(*(plan.location for plan in plans), strict=True))
+    shape = padded_size(len(plans)), middle.shape[1]
+    log_mass = pad(log_mass - log_mass.max(), shape[0], fill=-np.inf)
+    modes = ModeLocation(pad(middle, *shape), pad(spread, *shape, fill=1), log_mass)
+    longer = replace(settings, draws=max(settings.draws, _FEWEST_DRAWS // settings.chains))
+    wanted = np.arange(settings.chains * longer.draws) % longer.draws < settings.draws
+    rng = np.random.default_rng([seed, 3])
+
+    kept, integrals, has_mixed, accept = None, [], [], 0.0
+    for number, plan in enumerate(plans):
+        run = run_chains(_StratumPlan(plan, modes, number), longer, int(rng.integers(2**63)))
+        (z, draws), target = run.draws, run.plan.target
+        integrals.append(log_integral(target, z.T, rng))
+        by_chain = z[target.moving].reshape(-1, longer.chains, longer.draws)
+        has_mixed.append(rhat(split(by_chain)).max() < _MAX_RHAT)
+
+        # Taking over by its share of the mass so far leaves each with its share of the whole.
+        shares = special.softmax([integral.estimate for integral in integrals])
+        taken = rng.uniform(size=wanted.sum()) < shares[-1]
+        found = jax.tree.map(lambda leaf: leaf[..., wanted], (draws, run.stats))
+        kept = jax.tree.map(lambda *both, taken=taken: np.where(taken, *both), found, kept or found)
+        accept = max(accept, run.target_accept * taken.any())
+
+    errors = shares * (1 - shares) * [integral.std_error for integral in integrals]
+    if not (np.where(has_mixed, errors, shares) < _MAX_ERROR).all():
+        raise RegressaxError(
+            "The posterior has separate modes, as when a prior conflicts with the data, and the "
+            "sampler could not measure their shares. Widen the priors that are far from the data, "
+            "centre and scale the predictors, or raise `warmup` and `draws`."
+        )
+    assert kept is not None
+    return Run(kept[0], kept[1], accept, plans[0])

@@ -1,6 +1,7 @@
 """Batched refits of mixed and generalised models against single fits of the same data."""
 
 from collections import defaultdict
+from functools import partial
 
 import jax
 import numpy as np
@@ -43,10 +44,10 @@ def every_estimate(fit):
 def test_each_refit_is_the_single_fit(batched, formula, family, link, weights):
     column = {"binomial": "b", "negbinomial": "k", "cumulative": "r"}.get(family, "y")
     data = grouped(y=lambda d: d[column], third=np.arange(72) // 3, seventeenth=np.arange(72) % 17)
-    fitter = rx.glmer if "|" in formula else rx.glm
+    fitter = partial(rx.glmer, quadrature=1) if "|" in formula else rx.glm
     fit = fitter(formula, data, family, link=link, weights=weights)
     boot = fit.bootstrap(40, seed=1)
-    assert len(batched) < 8 or family != "gaussian"
+    assert len(batched) < 8 or "|" not in formula
     singular = 0
     for refit, draw in boot.draws.iterrows():
         single = fit.update(data=data.assign(y=boot.response(refit)))
@@ -122,6 +123,16 @@ def test_several_devices_give_the_results_of_one():
         JAX_NUM_CPU_DEVICES="3",
     )
     assert printed.split() == ["True"]
+
+
+def test_a_model_that_needs_quadrature_is_refitted_with_it(batched):
+    pairs = np.repeat([[0, 0], [1, 1], [0, 1], [1, 0]], [150, 20, 18, 10], axis=0)
+    data = pd.DataFrame({"y": pairs.ravel(), "after": [0, 1] * 198, "id": np.arange(396) // 2})
+    fit = rx.glmer("y ~ after + (1 | id)", data, "binomial")
+    boot = fit.bootstrap(4, seed=1)
+    assert_close(
+        boot.draws.iloc[3], every_estimate(fit.update(data=data.assign(y=boot.response(3)))), 1e-4
+    )
 
 
 def test_a_kernel_is_compiled_once_calls_like_it_have_paid_for_it(batched, monkeypatch):
@@ -234,11 +245,10 @@ def test_the_kernels_lower_for_accelerators(batched, platform, precision, monkey
     data = grouped()
     for fit in (
         rx.lmer("y ~ x + (x | s) + (1 | item)", data),
-        rx.glmer("k ~ x + (1 | s)", data, "negbinomial"),
-        rx.glmer("b ~ x + (1 | s)", data, "binomial"),
+        rx.glmer("b ~ x + (1 | s)", data, "binomial", quadrature=1),
     ):
         with pytest.raises(Lowered) as caught:
-            fit.bootstrap(4, seed=1, precision=precision, device=jax.devices()[0])
+            fit.power({"x": 0.1}, 4, 1, precision=precision, device=jax.devices()[0])
         program, lowered = caught.value.args
         assert "lapack" not in lowered
         assert ("f64[" in program) == (precision == "float64")

@@ -1,5 +1,7 @@
 """Power for mixed and generalised models, against single fits and against exact distributions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,9 @@ from scipy import stats
 
 import regressax as rx
 from regressax import RegressaxError, RegressaxWarning
-from regressax.refits.likelihood import together
+from regressax.refits.batches import Batches
+from regressax.refits.likelihood import refitter, together
+from regressax.refits.likelihood.analysis import Analysis
 from regressax.refits.simulation.simulator import Simulator
 from tests.support import assert_close, grouped
 
@@ -60,6 +64,19 @@ def test_each_test_is_the_single_fits(monkeypatch):
     ratios = [rx.anova(fit.update(". ~ . - g"), fit).statistic.iloc[1] for fit in fits]
     p_values = stats.chi2.sf(ratios, 2)
     assert_has_these_p_values(p_values, term="g", test="lrt", **study)
+
+
+def test_a_batch_of_glmer_fits_has_their_default_tests(monkeypatch):
+    fit = rx.glmer("k ~ arm + x + (1 | s)", grouped(), "poisson", tests="asymptotic")
+    analysis = replace(Analysis.like(fit._model, None), tests="small-sample")
+    (data,) = Simulator.of(fit._model).data_sets((1,), 24, 24)
+    found = []
+    for enough in (100, 0):
+        monkeypatch.setattr(together, "break_even", lambda *_, enough=enough: enough)
+        fits = refitter.Refitter(analysis, Batches.choose(), 24 + enough // 100).fit(data)
+        found.append(fits.errors(analysis.loadings[None]))
+    assert_close(*found, 0.01)
+    assert np.mean(np.not_equal(*found)) > 0.5
 
 
 def ratings(rng):

@@ -25,7 +25,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric, namespace
 from regressax.families import Partials
 from regressax.model.model import Model, up_to_second, weighted_products
 from regressax.model.rows import Rows, Sweep
@@ -33,7 +33,7 @@ from regressax.threads import one_blas_thread
 
 from .glm.fit import Maximum
 from .glm.passes import has_dispersion, pearson_residuals
-from .laplace.criterion import border, decoupled
+from .laplace.criterion import LaplaceProblem, Trial, border, decoupled
 from .laplace.fit import LaplaceFit
 from .laplace.objective import LaplaceState
 from .newton import Optimum, minimise
@@ -152,7 +152,9 @@ def with_groups(fit: LaplaceFit) -> SmallSample:
         state.objective.problem.rows, state.mode.trial.etas, up_to_second(model.arguments)
     )
     partials = decoupled(model, partials)
-    problem = _working_model(state, partials, known_scale=not model.family.parameters)
+    problem = working_model(
+        state.objective.problem, state.mode.trial, partials, not model.family.parameters
+    )
     pearson = pearson_given_groups(state)
     with np.errstate(all="ignore"):
         by_ml = _fitted(problem._replace(reml=False), state)[1]
@@ -160,7 +162,13 @@ def with_groups(fit: LaplaceFit) -> SmallSample:
             by_reml = _overdispersed(state, partials, pearson)
         else:
             by_reml = _fitted(problem, state)[1]
+    return corrected(model, wald, by_ml, by_reml)
 
+
+def corrected(
+    model: Model, wald: Array, by_ml: RemlEstimates, by_reml: RemlEstimates
+) -> SmallSample:
+    """Wald's covariance, moved as REML moves that of the working model."""
     tested = np.ix_(*[tested_coefficients(model)] * 2)
     ml, reml = np.diag(wald.diagonal()), np.diag(wald.diagonal())
     ml[tested], reml[tested] = by_ml.root @ by_ml.root.T, by_reml.root @ by_reml.root.T
@@ -169,7 +177,7 @@ def with_groups(fit: LaplaceFit) -> SmallSample:
     if model.family.parameters:
         slopes[-1] = reml
     if not np.isfinite(wald + ml + slopes).all():
-        return SmallSample(wald, wald[None], np.full((1, 1), 2 / problem.df))
+        return SmallSample(wald, wald[None], by_reml.parameter_covariance[-1:, -1:])
     b = _matching(ml, wald)
     return SmallSample(b @ reml @ b.T, b @ slopes @ b.T, by_reml.parameter_covariance)
 
@@ -181,10 +189,12 @@ def _matching(start: Array, target: Array) -> Array:
     return np.linalg.solve(whitener, (vectors * np.sqrt(values)) @ vectors.T @ whitener)
 
 
-def _working_model(state: LaplaceState, partials: Partials, known_scale: bool) -> RemlProblem:
+def working_model(
+    problem: LaplaceProblem, trial: Trial, partials: Partials, known_scale: bool
+) -> RemlProblem:
     """The cross-products of [Z X z], with z measured from the estimates: z = Z b + l' / W."""
-    problem, trial = state.objective.problem, state.mode.trial
-    model, rows = problem.model, problem.rows
+    model, rows, xp = problem.model, problem.rows, namespace(trial.effects)
+    count = xp.broadcast_to(rows.weights, rows.y.shape).sum()
     tested, effects = tested_coefficients(model), trial.effects[:, 0]
     scores = [partials[j,] for j in model.arguments]
     gram, z_x = problem.gram(partials), border(problem, partials)[:, tested]
@@ -193,27 +203,38 @@ def _working_model(state: LaplaceState, partials: Partials, known_scale: bool) -
     x_response = z_x.T @ effects + model.score(rows, scores)[tested]
     if model.family.parameters:
         # At its estimate, a dispersion makes the penalised sum of squares the number of rows.
-        residual_squares = rows.total_weight - np.sum(trial.spherical**2)
+        residual_squares = count - xp.sum(trial.spherical**2)
     else:
-        residual_squares = np.sum(scores[0] ** 2 / np.maximum(-partials[0, 0], 1e-300))
+        residual_squares = standardised_squares(partials)
     squares = effects @ (z_response + z_scores) + residual_squares + known_scale * len(rows.y)
 
     x_x = model.information(rows, partials)[np.ix_(tested, tested)]
-    corner = np.block([[x_x, x_response[:, None]], [x_response, squares]])
-    products = Border(np.column_stack([z_x, z_response]), corner)
-    return RemlProblem(problem.layout, gram, products, rows.total_weight, 0.0, True, known_scale)
+    corner = xp.block([[x_x, x_response[:, None]], [x_response, squares]])
+    products = Border(xp.column_stack([z_x, z_response]), corner)
+    return RemlProblem(problem.layout, gram, products, count, 0.0, True, known_scale)
 
 
 def _fitted(problem: RemlProblem, near: LaplaceState) -> tuple[Optimum[RemlState], RemlEstimates]:
     objective = RemlObjective(problem)
     optimum = minimise(objective, objective.at(near.covariance))
-    found = estimate(problem, optimum.point, optimum.hessian)
-    if problem.sigma_is_known:
-        # The rows' own share of a variance still counts as estimated, so df never outgrow the rows.
-        root, scores = optimum.point.covariance.root, optimum.point.scores[:, :-1]
-        (of_groups,) = change_forms(problem.layout, (root @ root.T)[None], scores)
-        found.slopes[-1] = found.root @ (np.eye(len(of_groups)) - of_groups) @ found.root.T
-    return optimum, found
+    return optimum, working_estimates(problem, optimum.point, optimum.hessian)
+
+
+def working_estimates(problem: RemlProblem, state: RemlState, hessian: Numeric) -> RemlEstimates:
+    """The rows' own share of a variance always counts as estimated, so the rows bound the df."""
+    found, xp = estimate(problem, state, hessian), namespace(hessian)
+    if not problem.sigma_is_known:
+        return found
+    root, scores = state.covariance.root, state.scores[:, :-1]
+    (of_groups,) = change_forms(problem.layout, (root @ root.T)[None], scores)
+    of_rows = found.root @ (xp.eye(len(of_groups)) - of_groups) @ found.root.T
+    return found._replace(slopes=xp.concatenate([found.slopes[:-1], of_rows[None]]))
+
+
+def standardised_squares(partials: Partials) -> Numeric:
+    """The sum of l'^2 / W, which under a canonical link is Pearson's statistic."""
+    xp, weights = namespace(partials[0,]), -partials[0, 0]
+    return xp.sum(partials[0,] ** 2 / xp.maximum(weights, xp.finfo(weights.dtype).tiny))
 
 
 def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) -> RemlEstimates:
@@ -234,7 +255,9 @@ def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) ->
     extra = optimize.brentq(excess, 0, enough, rtol=1e-4, disp=False) if excess(0) > 0 else 0
     inflation = 1 + extra * weight_of_one
     deflated = {index: partials[index] / inflation for index in [(0,), (0, 0)]}
-    optimum, estimates = _fitted(_working_model(state, deflated, known_scale=False), state)
+    optimum, estimates = _fitted(
+        working_model(problem, state.mode.trial, deflated, known_scale=False), state
+    )
 
     left = rows.x - (problem.designs[0] @ system.solve(border(problem, partials))[1]).T
     whitener = inverse_root(weighted_products(left, weight, rows.x))

@@ -25,8 +25,8 @@ class Measured(NamedTuple, Generic[P]):
     position: P
     criterion: jax.Array
     step: Step
-    is_exact: jax.Array
-    """Whether the step is from the exact Hessian, and so could be the last."""
+    may_end: jax.Array
+    """Whether the step is from a Hessian that is good enough for it to be the last."""
     hessian: jax.Array
     kept: Any = None
     """Anything else that is wanted of the optimum."""
@@ -44,15 +44,19 @@ def minimise_in_lockstep(
     moved: Callable[[P, jax.Array], P],
     start: P,
     rows: jax.Array,
+    tolerance: float = 0.0,
 ) -> tuple[Measured[P], jax.Array]:
     """The last position, and whether it is the optimum. `measure` also takes the last gain.
 
-    Each turn tries one point, so that fits that halve a step and fits that take it stay together.
+    A gain under the `tolerance`, or under the criterion's rounding, is not worth a step. Each
+    turn tries one point, so that fits that halve a step stay with those that take it.
     """
     eps, far = jnp.finfo(rows.dtype).eps, jnp.full((), np.inf, rows.dtype)
 
     def is_done(best: Measured[P]) -> jax.Array:
-        return best.is_exact & best.step.is_small(jnp.minimum(10 * eps * rows, 1e-6))
+        return best.may_end & best.step.is_small(
+            jnp.maximum(jnp.minimum(10 * eps * rows, 1e-6), tolerance)
+        )
 
     def turn(old: _Turn) -> _Turn:
         best, share, count = old
@@ -74,9 +78,13 @@ def minimise_in_lockstep(
     return last.best, is_done(last.best)
 
 
+def is_plain(covariance: RelativeCovariance) -> jax.Array:
+    """Whether each length is zero, or well away from it."""
+    return (covariance.without(NEAR_ZERO).lengths == covariance.lengths).all()
+
+
 def is_settled(covariance: RelativeCovariance, hessian: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Whether the optimum is strict and plainly on or off the boundary, and its least curvature."""
     least = eigh(hessian)[0].min()
-    is_plain = (covariance.without(NEAR_ZERO).lengths == covariance.lengths).all()
     is_modest = covariance.stretch < jnp.finfo(hessian.dtype).eps ** -0.2
-    return is_plain & is_modest & (least > _LEAST_CURVATURE), least
+    return is_plain(covariance) & is_modest & (least > _LEAST_CURVATURE), least

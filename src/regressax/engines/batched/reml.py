@@ -1,5 +1,6 @@
 """One linear mixed model of a batch."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -12,10 +13,10 @@ from regressax.engines.penalised.identify import level_errors
 from regressax.engines.penalised.layout import Layout
 from regressax.engines.penalised.search import may_have_rivals, unevenness
 from regressax.engines.reml import criterion
-from regressax.engines.reml.criterion import Border, RemlEstimates, RemlProblem
+from regressax.engines.reml.criterion import Border, RemlEstimates, RemlProblem, RemlState
 from regressax.model.rows import Rows
 
-from .lockstep import Measured, is_settled, minimise_in_lockstep
+from .lockstep import Measured, is_plain, is_settled, minimise_in_lockstep
 from .scattered import Scattered
 
 
@@ -58,19 +59,25 @@ def fit_reml(rows: Rows, root: jax.Array, layout: Layout, reml: bool) -> Batched
     )
 
 
-def minimise_reml(problem: RemlProblem, start: RelativeCovariance) -> BatchedReml:
+def minimise_reml(
+    problem: RemlProblem,
+    start: RelativeCovariance,
+    estimate: Callable[[RemlProblem, RemlState, jax.Array], RemlEstimates] = criterion.estimate,
+    tolerance: float = 0.0,
+) -> BatchedReml:
     def measure(covariance: RelativeCovariance, gain: jax.Array) -> Measured[RelativeCovariance]:
         state = criterion.evaluate(problem, covariance)
         slope = criterion.differentiate(problem, state)
         hessian, is_near = criterion.hessian(problem, state, slope), gain < 2
         step = newton_step(slope.gradient, jnp.where(is_near, hessian, slope.information))
         kept = state._replace(system=None, effects=None)  # type: ignore[arg-type]
-        return Measured(covariance, state.criterion, step, is_near, hessian, kept)
+        may_end = is_near & (is_plain(covariance) | step.is_small(tolerance**2) | (not tolerance))
+        return Measured(covariance, state.criterion, step, may_end, hessian, kept)
 
     def moved(covariance: RelativeCovariance, step: jax.Array) -> RelativeCovariance:
         return covariance.moved(problem.layout.blocks, step)
 
-    best, is_done = minimise_in_lockstep(measure, moved, start, problem.rows)
+    best, is_done = minimise_in_lockstep(measure, moved, start, problem.rows, tolerance)
     settled, least = is_settled(best.position, best.hessian)
-    estimates = criterion.estimate(problem, best.kept, best.hessian)
+    estimates = estimate(problem, best.kept, best.hessian)
     return BatchedReml(estimates, best.position.root, best.criterion, is_done & settled, least)

@@ -29,7 +29,7 @@ from regressax.arrays import Array, Numeric, namespace
 from regressax.engines.newton import backtrack
 from regressax.engines.penalised.algebra import inverse_root
 from regressax.engines.penalised.axes import eigh
-from regressax.engines.penalised.covariance import by_factor
+from regressax.engines.penalised.covariance import by_factor, each_change
 from regressax.engines.penalised.layout import Gram, Layout
 from regressax.engines.penalised.system import PenalisedSystem, eliminate
 from regressax.engines.penalised.traces import summed_precisions
@@ -217,6 +217,37 @@ def border(problem: LaplaceProblem, partials: Partials) -> Numeric:
         k: model.by_row(rows, [-partials[j, k] for j in model.arguments]).T for k in model.grouped
     }
     return problem.gathered(by_row)
+
+
+def average_information(
+    problem: LaplaceProblem,
+    mode: Linearised,
+    partials: Partials,
+    directions: Numeric,
+    bending: Numeric,
+    units: Numeric,
+) -> Numeric:
+    """A cheap Hessian: that of the linear model that the rows' curvatures define.
+
+    It is in the `directions` of T, with the `bending` of `chain_rule`, and then in `units` of each
+    coefficient.
+    """
+    model, system, xp = problem.model, mode.system, namespace(units)
+    second = product(model.arguments, model.arguments)
+    corner = model.information(problem.rows, model.partials(problem.rows, mode.trial.etas, second))
+    shared_with_effects = border(problem, partials)
+    shifts = system.solve(shared_with_effects)[1]
+    fixed = (corner - shared_with_effects.T @ shifts) * xp.outer(units, units)
+
+    scores = problem.gathered(mode_scores(problem, mode, partials))
+    half = directions @ mode.trial.root.T
+    moved = each_change(problem.layout, half + half.mT, scores[:, None])
+    shared = moved[:, 0].T @ (shared_with_effects - system.gram.times(shifts)) * units
+    values, vectors = eigh(xp.where(xp.isfinite(fixed).all(), fixed, 0))
+    along = shared @ vectors
+    is_curved = abs(values) > 1e-15 * abs(values).max(initial=0)
+    spread = system.precision_form(moved) + along / xp.where(is_curved, values, np.inf) @ along.T
+    return xp.block([[spread + bending, 2 * shared], [2 * shared.T, 2 * fixed]])
 
 
 def coefficient_root(hessian: Numeric, variances: int) -> Numeric:

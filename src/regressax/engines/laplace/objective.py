@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import product
 
 import numpy as np
 
 from regressax.arrays import Array
 from regressax.engines.newton import Rounding
-from regressax.engines.penalised.covariance import RelativeCovariance, chain_rule, each_change
+from regressax.engines.penalised.covariance import RelativeCovariance, chain_rule
 from regressax.engines.penalised.system import eliminate
 from regressax.families import Partials
 
@@ -67,25 +66,10 @@ class LaplaceState:
 
     @cached_property
     def information(self) -> Array:
-        """The average information of the linear model that the rows' curvatures define."""
-        problem, units, mode = self.objective.problem, self.objective.units, self.mode
-        model, system = problem.model, mode.system
-        second = product(model.arguments, model.arguments)
-        corner = model.information(
-            problem.rows, model.partials(problem.rows, mode.trial.etas, second)
+        problem, units = self.objective.problem, self.objective.units
+        return criterion.average_information(
+            problem, self.mode, self.partials, self.directions, self._chained[1], units
         )
-        border = criterion.border(problem, self.partials)
-        shifts = system.solve(border)[1]
-        fixed = (corner - border.T @ shifts) * np.outer(units, units)
-        if not np.isfinite(fixed).all():
-            return np.full((len(self.gradient),) * 2, np.nan)
-
-        scores = problem.gathered(criterion.mode_scores(problem, mode, self.partials))
-        half = self.directions @ mode.trial.root.T
-        moved = each_change(problem.layout, half + half.mT, scores[:, None])
-        shared = moved[:, 0].T @ (border - system.gram.times(shifts)) * units
-        spread = system.precision_form(moved) + shared @ np.linalg.pinv(fixed) @ shared.T
-        return np.block([[spread + self._chained[1], 2 * shared], [2 * shared.T, 2 * fixed]])
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,8 @@ class Analysis:
     reader: RowReader
     """Its columns are orthonormal in this design, and near enough to that in others like it."""
     reml: bool = True
-    tests: str = SMALL_SAMPLE
+    tests: str | None = SMALL_SAMPLE
+    """None where only the estimates are wanted."""
     quadrature: int | None = None
 
     @classmethod

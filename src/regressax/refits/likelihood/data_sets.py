@@ -96,7 +96,7 @@ class Refits(NamedTuple):
 
     @classmethod
     def of_linear(
-        cls, found: RemlEstimates, root: Array, criterion: Numeric, tests: str
+        cls, found: RemlEstimates, root: Array, criterion: Numeric, tests: str | None
     ) -> "Refits":
         """Of one linear mixed model, or of several."""
         coefficients = np.concatenate([found.coefficients, np.log(found.sigma)[..., None]], axis=-1)

@@ -83,7 +83,7 @@ def _linear(analysis: Analysis, model: Model, rows: Rows) -> SingleFit | Failure
 def _errors(
     analysis: Analysis, root: Array, adjusted: Callable[..., SmallSample], *arguments: Any
 ) -> SmallSample:
-    if analysis.tests == ASYMPTOTIC:
+    if analysis.tests in (None, ASYMPTOTIC):
         return SmallSample(root @ root.T, np.zeros(()), np.zeros(()))
     return adjusted(*arguments)
 

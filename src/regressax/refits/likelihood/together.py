@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.engines.batched.laplace import fit_laplace
 from regressax.engines.batched.reml import fit_reml
+from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.laplace.fit import LaplaceFit
 from regressax.engines.penalised.algebra import block_diagonal
 from regressax.engines.penalised.basis import raw_effects
@@ -20,6 +22,7 @@ from regressax.engines.penalised.identify import flat_directions, raw_moments
 from regressax.engines.penalised.layout import Layout, dense_layout
 from regressax.engines.penalised.search import other_starts
 from regressax.engines.reml.fit import RemlFit
+from regressax.engines.small_samples import Pearson, corrected
 from regressax.frequentist.estimated import ASYMPTOTIC
 from regressax.model.rows import Rows
 from regressax.padding import padded_size
@@ -29,8 +32,9 @@ from .analysis import Analysis
 from .data_sets import Refits
 
 _LEAST_START = 0.1
+_MARGIN = 1.02  # on a kernel's Pearson statistic, which is exact only under a canonical link
 _LARGEST_TAIL = 150
-_MOST_LAPLACE_CELLS = 2**17
+_MOST_LAPLACE_CELLS = 2**19
 _MOST_CELLS = 2**20
 
 
@@ -57,8 +61,7 @@ class Together:
         model, pilot = self.analysis.model, self.pilot
         if isinstance(pilot, RemlFit):
             return True
-        is_plain = model.grouped == (0,) and pilot.points == 1 and pilot.model.size == model.size
-        return is_plain and self.analysis.tests == ASYMPTOTIC
+        return model.grouped == (0,) and pilot.points == 1 and pilot.model.size == model.size
 
     @property
     def is_small(self) -> bool:
@@ -100,7 +103,7 @@ class Together:
         in_effects = layout.size * (layout.tail_size + size * (variances + 1))
         if self.analysis.is_linear_model:
             return int(rows + in_effects)
-        return int((rows * sum(layout.blocks) ** 2 + in_effects) * size)
+        return int(rows * sum(layout.blocks) ** 2 + in_effects)
 
     @cached_property
     def _to_raw(self) -> list[Array]:
@@ -142,17 +145,21 @@ class Together:
     def _by_laplace(self, items: Array, root: Array, pilot: LaplaceFit) -> tuple[Array, Refits]:
         model = self.analysis.model._replace(factors=())  # which the layout has, in padded sizes
         start = root, pilot.coefficients, pilot.state.objective.units
-        found = self._run(fit_laplace, items, *start, model=model)
-        errors = found.wald_root @ found.wald_root.mT, *np.zeros((2, len(items), 1, 1))
-        roots = block_diagonal(self._to_raw) @ found.root
-        return found.is_sure, Refits(
-            found.coefficients,
-            errors[0],
-            errors[1][:, None],
-            errors[2],
-            roots,
-            -found.criterion / 2,
-        )
+        errors = {None: "none", ASYMPTOTIC: "wald"}.get(self.analysis.tests, "working")
+        found = self._run(fit_laplace, items, *start, model=model, errors=errors)
+        fits, is_sure = Refits.blank(self.analysis.model, len(items)), np.array(found.is_sure)
+        fits.coefficients[:], fits.log_lik[:] = found.coefficients, -found.criterion / 2
+        fits.root[:] = block_diagonal(self._to_raw) @ found.root
+        if found.wald_root is not None:
+            fits.covariance[:] = found.wald_root @ found.wald_root.mT
+            fits.derivatives[:] = fits.parameter_covariance[:] = 0
+        may_be_dispersed = has_dispersion(model.family, self.data) and not model.family.parameters
+        for i in np.flatnonzero(is_sure) if found.working else ():
+            by_ml, by_reml, pearson, df = jax.tree.map(itemgetter(i), found.working)
+            is_sure[i] = not (may_be_dispersed and Pearson(_MARGIN * pearson, df).is_excessive)
+            adjusted = corrected(model, fits.covariance[i], by_ml, by_reml)
+            fits.covariance[i], fits.derivatives[i], fits.parameter_covariance[i] = adjusted
+        return is_sure, fits
 
     def _run(self, fit: Callable[..., Any], items: Array, *start: Array, **static: Any) -> Any:
         rows = self._working_rows

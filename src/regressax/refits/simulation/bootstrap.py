@@ -13,7 +13,7 @@ from regressax.designs.matrix import Design, GroupRows
 from regressax.engines.penalised.basis import raw_effects
 from regressax.errors import RegressaxError, check_count, warn
 from regressax.families import Family
-from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
+from regressax.frequentist.estimated import Estimated
 from regressax.inference.adjust import Adjustment
 from regressax.inference.draws import Replicates
 from regressax.inference.fitted import aliased
@@ -136,7 +136,7 @@ def parametric_bootstrap(
 ) -> ParametricRefits:
     n, seed = check_count("n", n, 2, MAX_REFITS), resolve_seed(seed)
     simulator = Simulator.of(fit)
-    analysis = replace(Analysis.like(fit, quadrature), tests=ASYMPTOTIC)  # as none is made
+    analysis = replace(Analysis.like(fit, quadrature), tests=None)
     refitter, parts = Refitter(analysis, batches, n), []
     for data in simulator.data_sets((seed,), n, refitter.chunk_size(simulator.rows)):
         fits = refitter.fit(data)

@@ -12,7 +12,6 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.frequentist.anova.estimable import hypothesis_rows
 from regressax.frequentist.anova.hypotheses import StandardForm, complement, term_spaces
-from regressax.frequentist.estimated import ASYMPTOTIC
 from regressax.frequentist.grouped import refused
 from regressax.inference.uncertain import Expression
 from regressax.model.rows import Refusal, Rows
@@ -86,7 +85,7 @@ def _term_test(refitter: Refitter, rows: Array, method: str | None) -> Test:
     """That some combinations of the main formula's coefficients are all zero."""
     analysis, width = refitter.analysis, rows.shape[1]
     others, loadings = complement(rows.T, np.eye(width)), pad(rows, len(rows), analysis.model.size)
-    smaller = replace(analysis, reader=replace(analysis.reader, subspace=others), tests=ASYMPTOTIC)
+    smaller = replace(analysis, reader=replace(analysis.reader, subspace=others), tests=None)
     without = Refitter(smaller, refitter.batches, refitter.total)
 
     def test(data: Rows, fits: Refits) -> tuple[Array, Array]:
@@ -132,7 +131,7 @@ class LikelihoodCounter:
         cls, analysis: Analysis, asked: PowerQuestion, batches: Batches, total: int
     ) -> "LikelihoodCounter":
         if asked.method == "lrt":
-            analysis = replace(analysis, reml=False, tests=ASYMPTOTIC)
+            analysis = replace(analysis, reml=False, tests=None)
         refitter, tests = Refitter(analysis, batches, total), {}
         names = [name for block in analysis.names.values() for name in block]
         if asked.is_coefficients:

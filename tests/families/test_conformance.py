@@ -292,3 +292,18 @@ def test_words_tables_plots_and_files(case, tmp_path):
     slope = fit.coef["x"]
     amount = f"{slope:.3g}" if fit._model.family.is_linear else f"{100 * np.expm1(slope):.1f}%"
     assert f"{amount} higher for each increase of 1 in x" in fit.explain()["x"]
+
+
+@each_fit
+def test_simulation_bootstrap_and_power(case):
+    fit, data = fitted(case), case.data
+    draws, peer = fit.simulate(20, seed=1, groups="none"), case.peer(estimates(fit), data)
+    y = draws.to_numpy()
+    middles = (peer.cdf(y) + peer.cdf(y - case.family.discrete)) / 2
+    assert_close(middles.mean(), 0.5, atol=0.01)
+    # The spread of 60 refits is known to 9%, and a power of 60 studies to 0.065.
+    errors = fit.bootstrap(60, seed=1).draws.std()[fit.tidy().index]
+    assert_close(errors, fit.tidy().std_error, rtol=0.35)
+    size = abs(fit.tidy().statistic["gb"])
+    power = fit.power({"gb": fit.coef["gb"]}, n=60, seed=1).tidy().power
+    assert_close(power, stats.norm.cdf(size - 1.96) + stats.norm.cdf(-size - 1.96), atol=0.2)

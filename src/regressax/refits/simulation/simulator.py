@@ -97,7 +97,9 @@ class Simulator:
         """Each depends only on the seed and its own number, however many are drawn at a time."""
         size = min(_STREAM, 2 ** max((_STREAM_CELLS // len(self.origins)).bit_length() - 1, 0))
         streams = range(start // size, (stop - 1) // size + 1)
-        drawn = [self._draw(np.random.default_rng([*seed, stream]), size) for stream in streams]
+        # Spawned, so that none is the generator that this seed gives the user for their data.
+        seeds = (np.random.SeedSequence(seed, spawn_key=(stream,)) for stream in streams)
+        drawn = [self._draw(np.random.default_rng(one), size) for one in seeds]
         return np.concatenate(drawn)[start % size :][: stop - start]
 
     def _draw(self, rng: np.random.Generator, count: int) -> Array:

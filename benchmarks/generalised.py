@@ -60,7 +60,7 @@ def run(board: Board) -> None:
     rx.glmer("sex ~ year + (1 | species)", rx.penguins(), "binomial").tidy()
     data = logistic_data()
     peers = [
-        Peer("glum", with_glum, "glum", 1),
+        Peer("glum", with_glum, "glum", 2),
         Peer("statsmodels glm", with_statsmodels, "statsmodels", 8, repeats=1),
     ]
     agree = partial(np.allclose, rtol=1e-3, atol=1e-4)

@@ -5,6 +5,7 @@ Each function gives a table of rates, over `data_sets` simulated data sets in ea
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -101,7 +102,23 @@ def bootstraps(data_sets: int = 2000, refits: int = 500, families=FAMILIES) -> p
     return pd.concat(rows)
 
 
+def power_and_many(data_sets: int = 2000) -> pd.DataFrame:
+    """The power of `rx.power` for a true null, and the share of `lm_many`'s p-values under 5%."""
+    rows, formula = {}, "y ~ arm + c + (1 | s)"
+    for family, subjects in product(FAMILIES, (8, 20)):
+        simulate = partial(experiment, family=family, subjects=subjects, trials=20)
+        table = rx.power(formula, simulate, data_sets, seed=1, family=family).tidy()
+        rows["power", family, subjects] = table.set_index("term").power[["arm", "c"]]
+        if family == "gaussian":
+            rng = np.random.default_rng(2)
+            responses = np.column_stack([simulate(rng)["y"] for _ in range(data_sets)])
+            table = rx.lm_many(formula, simulate(rng), responses).tidy()
+            rejected = (table.p_value < 0.05).groupby(table.term).mean()
+            rows["lm_many", family, subjects] = rejected[["arm", "c"]]
+    return pd.DataFrame(rows).T
+
+
 def run(_: object) -> None:
     warnings.simplefilter("ignore", rx.RegressaxWarning)
-    for simulation in (missing_slopes, comparisons, bootstraps):
+    for simulation in (missing_slopes, comparisons, bootstraps, power_and_many):
         print(f"\n{simulation.__doc__}\n{simulation().round(3)}")

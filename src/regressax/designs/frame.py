@@ -71,15 +71,15 @@ class Framer:
         """Calls that are in no term. Bare columns are not even read: see `Table.excluded`."""
         return [node for node in self.formula.removed if not isinstance(node, Name)]
 
-    def __call__(self, table: Table) -> Frame:
+    def __call__(self, table: Table, is_complete: bool = False) -> Frame:
+        """Rows that are known to be complete are not searched for gaps again."""
         n, scope = len(table), Scope(table.columns, self.learned)
         nodes = {node.text: node for node in self.nodes}
         values = {label: scope.rows(node, n) for label, node in nodes.items()}
         cluster = as_factor(table.columns[self.cluster]) if self.cluster else None
 
-        flaws = {
-            node: f for label, node in nodes.items() if (f := scope.flaws(node, values[label]))
-        }
+        searched = () if is_complete else nodes.items()
+        flaws = {node: f for label, node in searched if (f := scope.flaws(node, values[label]))}
         gaps = [missing for missing, _ in flaws.values()]
         gaps += [is_missing(scope.rows(node, n)) for node in self.removed]
         gaps += [] if table.excluded is None else [table.excluded]

@@ -166,7 +166,7 @@ class Design:
 
     @cached_property
     def frame(self) -> Frame:
-        return self.framer(self.table)
+        return self.framer(self.table, is_complete=not self.dropped)
 
     @property
     def complete_rows(self) -> Table:
@@ -199,8 +199,10 @@ class Design:
         if isinstance(self.source, InMemory) and self.profile.rows + self.dropped <= rows:
             return summarise(self.whole)  # which is kept, as most fits make several passes
 
+        is_complete = self.in_memory and not self.dropped
+
         def count(table: Table) -> tuple[int, T]:
-            frame = framer(table)
+            frame = framer(table, is_complete)
             return len(frame.y), summarise(Block.of(recipe, frame))
 
         sweep = Pass(doing, count, lambda a, b: (a[0] + b[0], merge(a[1], b[1])), None, rows)

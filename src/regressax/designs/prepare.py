@@ -20,7 +20,16 @@ from .frame import Framer, Outcome
 from .learn import learn_calls, learn_recipe
 from .matrix import Block, Design
 from .source import InMemory, Partitioned, Source
-from .table import Table, as_frame, column_names, is_dask, locate, read_table, with_columns
+from .table import (
+    Table,
+    as_frame,
+    column_names,
+    header_of,
+    is_dask,
+    locate,
+    read_table,
+    with_columns,
+)
 from .values import as_factor
 
 
@@ -80,7 +89,7 @@ def prepare(
         if value is not None and not isinstance(value, str):
             raise RegressaxError(f"`{name}` is the name of a column. Add the values to the data.")
     frame = data if is_dask(data) else with_columns(data)
-    header = column_names(frame.columns, text)
+    header = column_names(header_of(frame), text)
     formula = read_formula(text, header, spare, parameters)
     check(formula)
     for caution in formula.cautions:
@@ -94,7 +103,7 @@ def prepare(
     measured = [node for node in nodes if node not in formula.grouping_variables]
     only_labels = set(used) - set(inputs_of_all([*measured, *formula.all_variables], header))
     labelling = factored(formula.all_variables) | only_labels | compared_with_dates(nodes)
-    labels = locate([*used, *unused], list(frame.columns))
+    labels = locate([*used, *unused], header_of(frame))
 
     merging = [node for node in formula.grouping_variables if not _only_names_levels(node)]
     groups = only_labels - {cluster} - set(inputs_of_all(merging, header))

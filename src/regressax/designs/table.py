@@ -107,6 +107,11 @@ def with_columns(data: Any) -> Any:
     return data.clone() if _is_polars(data, "DataFrame") else as_frame(data)
 
 
+def header_of(table: Any) -> list[Any]:
+    """Its labels. Iterating over them would take pandas several times as long."""
+    return table.columns.tolist() if isinstance(table.columns, pd.Index) else list(table.columns)
+
+
 def as_frame(data: Any, needed: Collection[Any] | None = None) -> pd.DataFrame:
     """Anything that pandas or the Arrow interface can make a DataFrame of.
 
@@ -234,7 +239,7 @@ def _misread(header: Sequence[str]) -> str:
 def read_table(data: Any, names: Iterable[str], labelling: Collection[str] = ()) -> Table:
     """The columns in `labelling` only tell rows apart, so they may also hold dates."""
     table = with_columns(data)
-    labels = locate(names, list(table.columns))
+    labels = locate(names, header_of(table))
     frame = as_frame(table, labels.values())
     series = {name: frame[label] for name, label in labels.items()}
     columns = {

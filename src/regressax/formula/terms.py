@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ class Formula:
     parameters: Mapping[str, "Formula"] = field(default_factory=dict, hash=False)
     """The formulas of the family's other parameters, each for that one's link scale."""
 
-    @property
+    @cached_property
     def variables(self) -> tuple[Node, ...]:
         """Those of the population-level terms."""
         return _distinct(node for term in self.terms for node in term)
@@ -76,11 +76,11 @@ class Formula:
         """Every part that makes columns: this one, each group term's effects, and parameters'."""
         return self, *(term.effects for term in self.groups), *self.parameters.values()
 
-    @property
+    @cached_property
     def all_variables(self) -> tuple[Node, ...]:
         return _distinct(node for part in self.predictors for node in part.variables)
 
-    @property
+    @cached_property
     def grouping_variables(self) -> tuple[Node, ...]:
         return _distinct(node for term in self.groups for node in term.factor)
 

@@ -10,13 +10,15 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.designs.recipe import brms_name
+from regressax.engines.glm.fit import survey
+from regressax.engines.glm.passes import Overview
 from regressax.engines.leastsq.solve import Solution
 from regressax.families import Family
 from regressax.inference.fitted import coefficient_columns
 from regressax.model.describe import model_of
 from regressax.model.model import Model
 from regressax.model.predictor import THRESHOLDS
-from regressax.model.rows import Rows, Sweep
+from regressax.model.rows import Rows, Sweep, in_memory, spans
 from regressax.parameters import MAIN
 
 T = TypeVar("T")
@@ -70,12 +72,22 @@ class RowReader:
         return [name for name in self.family.parameter_names if name in self.own_solutions]
 
     def all_rows(self, block: Block) -> Rows:
-        frame, name = block.frame, require_response(block.recipe.formula).text
-        x = self.solution.basis_rows(block.columns)[self.first_column :]
+        return self.on_basis(self.as_built(block))
+
+    def on_basis(self, rows: Rows) -> Rows:
+        """Of rows from `as_built`."""
+        solutions = [self.solution, *(self.own_solutions[name] for name in self._with_formulas)]
+        places = zip(solutions, spans(solution.width for solution in solutions), strict=True)
+        x, *own = (solution.basis_rows(rows.x[span]) for solution, span in places)
+        x = x[self.first_column :]
         x = x if self.subspace is None else self.subspace.T @ x
-        if names := self._with_formulas:
-            own = (self.own_solutions[n].basis_rows(block.parameter_columns(n)) for n in names)
-            x = np.vstack([x, *own])
+        return rows._replace(x=np.vstack([x, *own]) if own else x)
+
+    def as_built(self, block: Block) -> Rows:
+        """With the design's own columns."""
+        frame, name = block.frame, require_response(block.recipe.formula).text
+        own = [block.parameter_columns(name) for name in self._with_formulas]
+        x = np.vstack([block.columns, *own]) if own else block.columns
         y, trials, weights = self.family.read(name, frame.y, frame.trials, frame.weights)
         groups = block.group_rows()
         codes, z = [one.codes for one in groups], [one.columns for one in groups]
@@ -102,6 +114,18 @@ def row_count(design: Design) -> float:
     """A row counts as often as its weight says, unless that is a proportion's trials."""
     are_trials = design.outcome == "binary" and not design.recipe.formula.trials
     return design.nobs * (1.0 if are_trials else design.mean_weight)
+
+
+def survey_of(design: Design, reader: RowReader, model: Model) -> tuple[Sweep[Rows], Overview]:
+    """The engine's first pass, which needs the basis only for the rows that it keeps."""
+    _, overview = survey(sweep_of(design, partial(_as_built, reader)), model)
+    overview = overview._replace(sample=tuple(map(reader.on_basis, overview.sample)))
+    is_whole = overview.stride == 1
+    return in_memory(*overview.sample) if is_whole else sweep_of(design, reader), overview
+
+
+def _as_built(reader: RowReader, block: Block) -> Rows:
+    return counted(reader.as_built(block), block)
 
 
 def sweep_of(design: Design, read: Callable[[Block], Rows]) -> Sweep[Rows]:

@@ -103,7 +103,7 @@ class Estimated:
     def coefficients(self) -> Array:
         """One for each column of the design."""
         main = self.estimate[: self.solution.rank - self.reader.first_column]
-        return self.solution.coefficients_at(np.pad(main, (self.reader.first_column, 0)))
+        return self.solution.coefficients_at(np.append(np.zeros(self.reader.first_column), main))
 
     @property
     def undetermined(self) -> Array:

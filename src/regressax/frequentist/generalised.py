@@ -6,7 +6,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
-from regressax.engines.glm.fit import Maximum, maximise, null_deviance, survey
+from regressax.engines.glm.fit import Maximum, maximise, null_deviance
 from regressax.engines.separation import Separation
 from regressax.engines.small_samples import (
     Pearson,
@@ -21,7 +21,7 @@ from regressax.inference.freedom import Fixed, Satterthwaite
 from regressax.inference.variances import matrix_root
 
 from .basis import solve_design, solve_own_formulas
-from .engine_rows import RowReader, row_count, sweep_of
+from .engine_rows import RowReader, row_count, survey_of
 from .estimated import ASYMPTOTIC, Adequacy, Estimated
 from .residuals import working_rows
 from .robust import Sandwich, ScoreRows, check_kind
@@ -35,7 +35,7 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
     check_kind(vcov, design.cluster)
     reader = RowReader(family, solve_design(design), solve_own_formulas(design))
     model = reader.model(design)
-    sweep, overview = survey(sweep_of(design, reader), model)
+    sweep, overview = survey_of(design, reader, model)
     found = maximise(sweep, model, overview)
     if isinstance(found, Separation):
         raise separated(found, design, reader)

@@ -1,5 +1,7 @@
 """A fit's parameters and group effects as tables."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -17,7 +19,13 @@ def tested_parameters(model: Fitted, style: Style) -> pd.DataFrame:
     columns = values.summarise(style)._asdict() | values.details(Adjustment.none(len(values)))
     numbers = np.where(aliased(model), np.nan, list(columns.values())).T
     names = pd.Index(model.parameters.names[: len(values)], name="term")
-    return pd.DataFrame(numbers, names, list(columns), copy=False)
+    return pd.DataFrame(numbers, names, _header(*columns).view(), copy=False)
+
+
+@cache
+def _header(*names: str) -> pd.Index:
+    """Making an index of text takes pandas a twentieth of a small fit's time."""
+    return pd.Index(names)
 
 
 def variance_components(model: Fitted, style: Style) -> pd.DataFrame:

@@ -130,6 +130,8 @@ class Solution:
     @cached_property
     def null_space(self) -> Array:
         """One column per aliased coefficient: a change that moves no fitted value."""
+        if self.rank == self.width:
+            return np.zeros((self.width, 0))
         rows = self.triangle.rows[:, :-1]
         null: Array = -self.to_coefficients @ (self.q.T @ rows[:, self.aliased])
         # Clear the entries that are only rounding, so that exact zeros can be relied on.

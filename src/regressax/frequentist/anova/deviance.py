@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.engines.glm.fit import maximise, survey
+from regressax.engines.glm.fit import maximise
 from regressax.engines.separation import Separation
-from regressax.frequentist.engine_rows import sweep_of
+from regressax.frequentist.engine_rows import survey_of
 from regressax.frequentist.estimated import Estimated
 from regressax.inference.freedom import Fixed
 
@@ -28,7 +28,7 @@ def deviance_table(fit: Estimated, kind: int | str) -> TestTable:
         subspace = complement(gone, np.eye(len(gone)))
         reader = replace(fit.reader, family=fit.requested_family, subspace=subspace)
         model = reader.model(design)
-        sweep, overview = survey(sweep_of(design, reader), model)
+        sweep, overview = survey_of(design, reader, model)
         found = maximise(sweep, model, overview)
         return np.nan if isinstance(found, Separation) else found.totals.log_likelihood
 

@@ -1,74 +1,113 @@
 """Predictions and slopes averaged over the fitted rows, each given a grid's values in turn."""
 
+from dataclasses import replace
 from functools import reduce
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.matrix import GroupRows, require_response
+from regressax.designs.matrix import require_response
 from regressax.designs.table import Table
-from regressax.inference.fitted import Fitted, group_part
+from regressax.inference.draws import Draws
+from regressax.inference.fitted import Fitted
 from regressax.inference.uncertain import Uncertain
 from regressax.parameters import MAIN
 from regressax.threads import in_threads
 
 from .expectation import Inputs
 from .grid import ReferenceGrid, check_size
-from .linear_predictors import entering, varying
+from .linear_predictors import varying
 from .predictors import count
 from .question import Question
 from .rows import DesignRows, build_rows, each_row_of
+from .skeleton import PILOT, Thinned, find_skeleton
 
-_BLOCK_CELLS = 2**21
+_BUILT_CELLS = 2**17  # of the design, which is built at once
+_COMPUTED_CELLS = 2**18  # of estimates by draws, which stay in the processor's cache
+_WORTH_A_PILOT = 2**26
 
 
 def over_data(question: Question, grid: ReferenceGrid, slope_in: str | None) -> Uncertain:
     """The grid's `rest` holds only what was set by hand. All else is as each row has it."""
-    from scipy.sparse import coo_array
+    from scipy import sparse
+
+    check_size(count({**grid.shown, **grid.rest}))
+    settings, model = grid.predictors.table({**grid.shown, **grid.rest}), question.model
+    width, depth = len(question.categories) or 1, model.uncertain.depth
+    is_long = len(settings) * model.design.nobs * depth > _WORTH_A_PILOT and depth > 8 * PILOT
+    skeleton = None
+    if type(model.uncertain) is Draws and is_long:
+        pilot = _at_settings(replace(question, model=Thinned.of(model, PILOT)), settings, slope_in)
+        skeleton = find_skeleton(pilot.scenarios().reshape(len(settings), width, PILOT))
+
+    # The settings run through the cells once for each combination of the rest.
+    repeats = count(grid.rest)
+    weights = sparse.hstack([sparse.eye_array(count(grid.shown)) / repeats] * repeats)
+    if skeleton:
+        settings, weights = settings[skeleton.points], weights @ skeleton.weights
+    by_category = sparse.kron(weights, sparse.eye_array(width), format="csr")
+    return _at_settings(question, settings, slope_in).combine(by_category)
+
+
+def _at_settings(question: Question, settings: Table, slope_in: str | None) -> Uncertain:
+    """The mean of what is shown, for each setting and then each category."""
+    from scipy.sparse import csr_array
 
     model, recipe = question.model, question.design.recipe
-    data, shares = question.design.complete_rows, _shares(model)
-    check_size(count({**grid.shown, **grid.rest}))
-    settings = grid.predictors.table({**grid.shown, **grid.rest})
+    data, shares, size = question.design.complete_rows, _shares(model), len(settings)
     codes = [grouping.groups.codes(question.design.frame.values) for grouping in recipe.groupings]
-    fitted = model.group_effects
-    effects = [fitted.values(i) for i in range(len(codes))] if fitted else []
-    cells, width = count(grid.shown), len(question.categories) or 1
+    needed, outputs = [question.subject, *question.others], size * (len(question.categories) or 1)
 
-    def average(pairs: range) -> Uncertain:
-        setting, row = np.divmod(np.arange(pairs.start, pairs.stop), len(data))
-        columns = {**data[row].columns, **settings[setting].columns}
+    def in_own_groups(inputs: Inputs, rows: DesignRows, which: Array) -> Inputs:
+        moved = dict(inputs)
+        for name in varying(model, needed):
+            key = MAIN if name == question.subject else name
+            shift = _group_part(model, name, rows, [levels[which] for levels in codes])
+            moved[key] = moved[key].affine(shift=shift)
+        return moved
+
+    def weighted_sum(which: Array, rows: DesignRows, slopes: DesignRows | None) -> Uncertain:
+        rises = slopes and in_own_groups(question.inputs(rows, slopes), slopes, which)
+        values = question.shown(in_own_groups(question.inputs(rows), rows, which), rises)
+        columns = np.arange(len(values)).reshape(len(which), outputs).T.ravel()
+        starts = len(which) * np.arange(outputs + 1)
+        return values.combine(csr_array((np.tile(shares[which], outputs), columns, starts)))
+
+    def block_sum(block: Array) -> Uncertain:
+        row, setting = np.divmod(np.arange(len(block) * size), size)
+        columns = {**data[block[row]].columns, **settings[setting].columns}
         each = each_row_of(Table(columns, pd.RangeIndex(len(row))))
+        rows = build_rows(recipe, each, parameters=needed)
+        slopes = None if slope_in is None else build_rows(recipe, each, slope_in, True, needed)
 
-        def in_own_groups(inputs: Inputs, rows: DesignRows) -> Inputs:
-            own = [GroupRows(levels[row], z.T) for levels, z in zip(codes, rows.z, strict=True)]
-            moved = dict(inputs)
-            for name in varying(model, [question.subject, *question.others]):
-                key = MAIN if name == question.subject else name
-                moved[key] = moved[key].affine(
-                    shift=group_part(effects, entering(model, own, name))
-                )
-            return moved
+        def part_sum(start: int) -> Uncertain:
+            own = itemgetter(slice(start * size, (start + step) * size))
+            which = block[start : start + step]
+            return weighted_sum(which, rows.map(own), slopes and slopes.map(own))
 
-        rows = build_rows(recipe, each, parameters=[question.subject, *question.others])
-        rises = None
-        if slope_in is not None:
-            slopes = build_rows(recipe, each, slope_in)
-            rises = in_own_groups(question.inputs(rows, slopes), slopes)
-        values = question.shown(in_own_groups(question.inputs(rows), rows), rises)
-        # Each pair's estimates, one for each category, go to those of its cell.
-        target = (setting % cells)[:, None] * width + np.arange(width)
-        weights = (shares[row] / count(grid.rest)).repeat(width)
-        matrix = coo_array(
-            (weights, (target.ravel(), np.arange(target.size))), (cells * width, target.size)
-        )
-        return values.combine(matrix.tocsr())
+        return reduce(lambda a, b: a.plus(b), map(part_sum, range(0, len(block), step)))
 
-    total = len(settings) * len(data)
-    step = max(1, _BLOCK_CELLS // (width * max(model.uncertain.depth, len(recipe.columns))))
-    blocks = [range(start, min(start + step, total)) for start in range(0, total, step)]
-    return reduce(lambda a, b: a.plus(b), in_threads(average, blocks, "Averaging over the rows"))
+    step = max(1, _COMPUTED_CELLS // (outputs * max(model.uncertain.depth, 1)))
+    built = max(1, _BUILT_CELLS // (size * max(len(recipe.columns), 4)))
+    blocks = np.split(np.arange(len(data)), range(built, len(data), built))
+    return reduce(lambda a, b: a.plus(b), in_threads(block_sum, blocks, "Averaging over the rows"))
+
+
+def _group_part(model: Fitted, parameter: str, rows: DesignRows, codes: list[Array]) -> Array:
+    """What their own groups add to some rows, each at every setting, by draws.
+
+    A row's effects are the same at all its settings, so they are gathered once, for one product.
+    """
+    assert model.group_effects is not None
+    columns, effects = [], []
+    for i, (grouping, levels) in enumerate(zip(model.design.recipe.groupings, codes, strict=True)):
+        own = grouping.enters(parameter)
+        z = rows.z[i].reshape(len(levels), -1, len(own))
+        columns.append(z[..., own] * (levels >= 0)[:, None, None])
+        effects.append(model.group_effects.values(i)[levels[:, None], np.flatnonzero(own)])
+    return (np.concatenate(columns, axis=2) @ np.hstack(effects)).reshape(len(rows.x), -1)
 
 
 def _shares(model: Fitted) -> Array:

@@ -56,7 +56,7 @@ class Draws:
         return replace(self, values=values)
 
     def affine(self, scale: Numeric = 1.0, shift: Numeric = 0.0) -> Self:
-        return replace(self, values=scale * self.values + shift)
+        return replace(self, values=(self.values if _is_one(scale) else scale * self.values) + shift)
 
     def plus(self, other: Self) -> Self:
         return replace(self, values=self.values + other.values)
@@ -189,3 +189,7 @@ class Replicates(Draws):
 
     def cautions(self) -> list[str]:
         return self.original.cautions()
+
+
+def _is_one(scale: Numeric) -> bool:
+    return np.ndim(scale) == 0 and bool(scale == 1)

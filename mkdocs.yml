@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - factorial.md
+  - within-subjects.md
   - vowels.md
   - accuracy.md
   - planning.md
@@ -10,6 +11,8 @@ nav:
   - formulas.md
   - codings.md
   - least-squares.md
+  - anova.md
+  - correlation.md
   - mixed.md
   - families.md
   - bayesian.md
@@ -22,6 +25,7 @@ nav:
   - limits.md
   - methods.md
   - sampler.md
+  - extending.md
   - api.md
 plugins:
   - search

@@ -13,6 +13,7 @@ from .race import Board
 DEFAULT = [
     "analysis",
     "least_squares",
+    "factorial",
     "mixed",
     "generalised",
     "posterior",

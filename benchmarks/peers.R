@@ -17,6 +17,10 @@ tasks <- list(
     compiled <- brms::brm(f, d, chains = 0, silent = 2)
     function(d) summary(update(compiled, newdata = d, chains = 4, iter = 2000, recompile = FALSE, refresh = 0))$fixed$Estimate
   },
+  afex = function() {
+    d[c("a", "b", "c")] <<- lapply(d[c("a", "b", "c")], factor)
+    function(d) sort(anova(afex::aov_car(f, d, fun_aggregate = mean))$`Pr(>F)`)
+  },
   power = function() function(d) rowMeans(replicate(nrow(d), {
     x <- runif(100, 0, 3)
     y <- log(x) + rnorm(100, 0, 3)
@@ -24,7 +28,7 @@ tasks <- list(
   }))
 )
 task <- suppressMessages(tasks[[arguments[1]]]())
-invisible(suppressWarnings(task(head(d, 600))))
+invisible(suppressWarnings(task(if (arguments[1] == "afex") d else head(d, 600))))
 start <- Sys.time()
 answer <- task(d)
 seconds <- as.numeric(Sys.time() - start, units = "secs")

@@ -7,8 +7,10 @@ from regressax.designs.prepare import design
 from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.arrays import lstsq
 from regressax.errors import RegressaxError, RegressaxWarning
+from regressax.fits.aov import RepeatedMeasures, aov
 from regressax.fits.batched import ManyFits, lm_by, lm_many
 from regressax.fits.brm import brm, default_priors
+from regressax.fits.cor_test import CorrelationTest, cor_test
 from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
 from regressax.fits.export import export, side_by_side
@@ -25,6 +27,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",
+    "CorrelationTest",
     "CrossValidation",
     "Design",
     "Estimates",
@@ -41,11 +44,14 @@ __all__ = [
     "Recipe",
     "RegressaxError",
     "RegressaxWarning",
+    "RepeatedMeasures",
     "TTest",
     "Treatment",
     "anova",
+    "aov",
     "brm",
     "compare",
+    "cor_test",
     "default_priors",
     "design",
     "export",

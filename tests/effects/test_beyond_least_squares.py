@@ -112,3 +112,23 @@ def test_the_probabilities_in_an_explanation_are_the_marginal_means():
 def test_an_odds_ratio_needs_probabilities():
     with pytest.raises(rx.RegressaxError, match="compares probabilities"):
         fit("counts").marginal_means("f").pairwise(compare="odds_ratio")
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("k ~ x * arm + (x || s)", "poisson"), ("r ~ x + (1 | s)", "cumulative")],
+)
+def test_a_posteriors_curve_over_the_rows_is_the_mean_of_its_predictions(
+    formula, family, monkeypatch
+):
+    from regressax.effects import averages
+
+    found, find = [], averages.find_skeleton
+    monkeypatch.setattr(averages, "_WORTH_A_PILOT", 0)
+    monkeypatch.setattr(averages, "find_skeleton", lambda p: found.append(find(p)) or found[-1])
+    post = rx.brm(formula, grouped(), family=family, prior={"b": "normal(0, 1)"}, seed=1)
+    curve = post.conditional_effects("x", over="data")
+    assert len(found[0].points) < 50
+    for x, rows in list(curve.table.groupby("x"))[::9]:
+        each = post.predict_draws(grouped(x=x)).to_numpy().reshape(4000, 72, -1)
+        assert_close(curve.draws[rows.index], each.mean(axis=1), rtol=1e-5)

@@ -112,7 +112,9 @@ def test_each_comparison_is_that_of_the_predictions(response, family, link, codi
     fit = rx.glm(f"{response} ~ f * arm + arm * x", DATA, family, link=link, contrasts=coding)
     assert sum(check_change(fit, sentence) for sentence in fit.explain().values()) == 4
     dated = fit.update(". ~ f * arm + arm * year")
-    assert sum(check_change(dated, s) for s in re.split(r"(?<=\.) (?=[A-Z])", dated.report())) == 4
+    assert (
+        sum(check_change(dated, s) for s in re.split(r"(?<=\.)\s+(?=[A-Z])", dated.report())) == 4
+    )
     assert "year = 0" not in dated.report()
 
 
@@ -147,11 +149,11 @@ def test_the_spread_of_a_difference_is_the_same_under_any_coding(coding):
     data["y"] = own + rng.normal(0, 5, len(data))
     cells = data.groupby(["s", "c"]).y
     truth = np.sqrt(cells.mean().unstack().eval("q - p").var() - 2 * cells.var().mean() / 5)
-    truth /= 2 if coding == "sum" else 1  # which speaks of a level against the mean of both
     fit = rx.lmer("y ~ c + (c | s)", data, contrasts=coding)
+    assert agrees(re.search(rf"({NUMBER}) for the difference", fit.report())[1], truth)
+    truth /= 2 if coding == "sum" else 1  # which explains a level against the mean of both
     sentence = fit.explain()[fit.varcorr().index[1]]
     assert agrees(re.search(rf"deviation of ({NUMBER})", sentence)[1], truth)
-    assert agrees(re.search(rf"({NUMBER}) for the difference", fit.report())[1], truth)
     ends = re.search(rf"from ({NUMBER}) lower to ({NUMBER}) higher", sentence).groups()
     assert_close(sum(map(float, ends)), 2 * 1.96 * truth, rtol=0.005)
 
@@ -205,3 +207,19 @@ def test_no_number_is_given_for_what_the_data_cannot_identify(terms, tmp_path):
         assert ("cannot identify" in sentences[name]) == np.isnan(estimate)
     assert "nan" not in fit.report().split()
     assert "not identified" in rx.side_by_side(fit).to_numpy()
+
+
+@pytest.mark.parametrize("coding", ["treatment", "sum"])
+@pytest.mark.parametrize(("response", "family", "link"), MODELS)
+def test_a_factorial_report_has_the_anova_and_whole_differences(response, family, link, coding):
+    fit = rx.glm(f"{response} ~ f * arm + x", DATA, family, link=link, contrasts=coding)
+    method, findings, *_ = fit.report().split("\n\n")
+    assert "We fitted" in method
+    assert findings.startswith(fit.anova().report().partition(";")[0])
+    checked = 0
+    for sentence in re.split(r"(?<=\.) (?=[A-Z])", findings):
+        others = [name for name in LEVELS if f"{name} = " not in sentence]
+        averaged = "".join(f", averaged over the levels of {name} (equally)" for name in others)
+        claim = f"{sentence.partition(' (95% ')[0]}{averaged}, with means taken on the link scale."
+        checked += check_change(fit, claim)
+    assert checked >= 2

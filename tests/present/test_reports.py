@@ -1,8 +1,10 @@
 """Results in a paper's words."""
 
 import re
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -107,9 +109,9 @@ def test_a_comparison_names_its_variable_and_a_condition_is_bracketed():
 @pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | s)"])
 def test_a_bootstrap_reports_its_own_intervals(formula):
     boot = (rx.lmer if "|" in formula else rx.lm)(formula, grouped()).bootstrap(50, seed=1)
-    lower, upper = boot.draws.x.quantile([0.05, 0.95])
+    lower, upper = boot.tidy(0.9).loc["x", ["lower", "upper"]]
     assert f"(90% confidence interval [{lower:.2f}, {upper:.2f}])" in boot.report(0.9)
-    assert "90% percentile intervals from 50 bootstrap refits" in boot.report(0.9)
+    assert re.search("90% .*intervals from 50 bootstrap refits", boot.report(0.9))
 
 
 def test_a_one_sided_claim_on_draws_names_its_own_level():
@@ -128,3 +130,34 @@ def test_a_bound_on_the_evidence_is_reported_as_one():
 def test_simple_effects():
     tests = rx.lm("y ~ f * arm", grouped()).marginal_means("f", by="arm").pairwise().joint_test()
     assert f"for arm = c, F(2, 66) = {tests.statistic[0]:.2f}, p = ." in tests.report()
+
+
+def test_the_report_of_four_factors_is_short_and_follows_up_their_interaction():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(product(range(20), *[(-0.5, 0.5)] * 4), columns=list("sabce"))
+    data["y"] = rng.normal(size=320) + rng.normal(size=20)[data.s] + data.a * (1 + 2 * data.b)
+    method, findings, variation = rx.lmer("y ~ a * b * c * e + (1 | s)", data).report().split("\n\n")
+    assert len(f"{method} {findings} {variation}".split()) < 400
+    low, high = data[data.b > 0].groupby("a").y.mean()
+    assert f"was {high - low:.2f} higher for a = 0.5 than for a = -0.5 when b = 0.5" in findings
+    assert variation.startswith("Across the levels of s")
+
+
+def test_a_curves_report_describes_it():
+    data = grouped(y=lambda d: d.y - (d.x - 3) ** 2)
+    report = rx.lm("y ~ poly(x, 2)", data).conditional_effects("x").report()
+    square, slope, _ = np.polyfit(data.x, data.y, 2)
+    shape = re.match(r"The estimated y rose from .* to \S+ at x = (\S+) .*, then fell to", report)
+    assert float(shape[1]) == pytest.approx(-slope / (2 * square), abs=0.03)
+    assert len(report.split()) < 60
+    data = grouped(y=lambda d: d.y + 2 * d.x * (d.arm == "t"))
+    gaps = rx.lm("y ~ x * arm", data).conditional_effects("x:arm").pairwise()
+    start = gaps.table.x[gaps.table.p_value < 0.05].min()
+    assert f"left out 0 for x from {start:.4g} to 5" in gaps.report()
+
+
+def test_compared_models_are_numbered_and_a_test_on_no_df_is_explained():
+    table = rx.anova(*(rx.lm(formula, grouped()) for formula in ("y ~ f", "y ~ 0 + f")))
+    assert table.index.tolist() == ["Model 1", "Model 2"]
+    assert "Model 2: y ~ 0 + f" in str(table)
+    assert "on 0 degrees of freedom has no test" in table.report()

@@ -20,6 +20,7 @@ FITS = {
     "brm_sigma": lambda d: rx.brm("y ~ x + f", d, family="student", sigma="~ arm", **BRIEFLY),
 }
 SINCE_VERSION_3 = {
+    "aov": lambda d: rx.aov("log(y) ~ arm + Error(s / f)", d),
     "glm_shape": lambda d: rx.glm("k ~ x + f", d, "negbinomial", shape="~ arm"),
     "glmer_sigma": lambda d: rx.glmer("y ~ x + f + (1 | s)", d, "gaussian", sigma="~ x + (1 | s)"),
     "brm": lambda d: rx.brm("y ~ x + f", d, **BRIEFLY),

@@ -222,7 +222,7 @@ _PACKAGES = ("", "base", "stats", "splines", "arm", "datawizard")
 _UNSUPPORTED = {
     "mo": "Monotonic effects are not supported. Use ordered(x), or C(x, successive) for each step.",
     "s te ti t2 gp": "Penalised smooths are not supported. For a curve, use ns(x, df = 4).",
-    "Error": "Error strata are not supported. Use lmer, with a term such as (1 + a | subject).",
+    "Error": "Error strata are for aov. Use lmer with a term such as (1 + a | subject).",
     "gr mm": "Only plain grouping factors are supported, as in (1 | speaker).",
     "me mi": "Measurement error and missing values cannot be modelled.",
     "cs": "Category-specific effects are not supported.",

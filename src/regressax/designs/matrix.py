@@ -183,6 +183,13 @@ class Design:
         """A hash of the rows that the model reads, whatever their order, dtypes or partitions."""
         return self.saved_fingerprint or fingerprint(self._rows)
 
+    def in_every_row(self, values: Array) -> Array:
+        """Values of the complete rows, with NaN put in for the others."""
+        complete = self.frame.complete
+        filled = np.full((len(self.table), *values.shape[1:]), np.nan)
+        filled[slice(None) if complete is None else complete] = values
+        return filled
+
     def require_rows(self) -> None:
         if not self.in_memory:
             raise _needs_rows()

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from regressax.arrays import Array, factor_of
 from regressax.errors import RegressaxError, warn
@@ -19,17 +18,8 @@ from .evaluate import inputs_of_all, learning_calls
 from .frame import Framer, Outcome
 from .learn import learn_calls, learn_recipe
 from .matrix import Block, Design
-from .source import InMemory, Partitioned, Source
-from .table import (
-    Table,
-    as_frame,
-    column_names,
-    header_of,
-    is_dask,
-    locate,
-    read_table,
-    with_columns,
-)
+from .source import InMemory, Partitioned
+from .table import Table, as_frame, column_names, header_of, is_dask, locate, read_table, with_columns
 from .values import as_factor
 
 
@@ -108,11 +98,7 @@ def prepare(
     merging = [node for node in formula.grouping_variables if not _only_names_levels(node)]
     groups = only_labels - {cluster} - set(inputs_of_all(merging, header))
     read = partial(_read, used, labelling, groups, {name: labels[name] for name in unused})
-    source: Source
-    if is_dask(data):
-        source = Partitioned(frame, labels, read)
-    else:
-        source = InMemory(read(as_frame(frame, labels.values()), None))
+    source = Partitioned(frame, labels, read) if is_dask(data) else InMemory(read(frame, None))
     framer = replace(unlearned, learned=learn_calls(learning_calls(nodes), source, used, {}))
     recipe, profile = learn_recipe(framer, source, contrasts)
     recipe.check_width()
@@ -152,7 +138,7 @@ def _read(
     labelling: Collection[str],
     groups: Collection[str],
     unused: Mapping[str, Any],
-    frame: pd.DataFrame,
+    frame: Any,
     only: Collection[str] | None,
 ) -> Table:
     table = read_table(frame, used if only is None else only, labelling)
@@ -160,5 +146,8 @@ def _read(
     named = {n: as_factor(column) for n, column in table.columns.items() if n in groups}
     table = replace(table, columns={**table.columns, **named})
     if only is None and unused:
-        return replace(table, excluded=frame[list(unused.values())].isna().any(axis=1).to_numpy())
+        labels = list(unused.values())
+        return replace(
+            table, excluded=as_frame(frame, labels)[labels].isna().any(axis=1).to_numpy()
+        )
     return table

@@ -10,13 +10,22 @@ import numpy as np
 
 from regressax.arrays import Array
 
-from .recipe import Recipe, cross
+from .recipe import Recipe, Variable, cross
 
 
 def change_of_basis(old: Recipe, new: Recipe) -> Array | None:
     """`T` such that `X_new = X_old T` for any data, or None if the two are different models."""
+    pairs = zip(old.variables.values(), new.variables.values(), strict=False)
+    if old.formula == new.formula and all(_coded_alike(*pair) for pair in pairs):
+        return np.eye(len(old.columns))
     values = made_up_values(old)
     return solve_change(made_up_columns(old, values), made_up_columns(new, values))
+
+
+def _coded_alike(old: Variable, new: Variable) -> bool:
+    if old.coding and new.coding:
+        return np.array_equal(old.coding.values, new.coding.values)
+    return old.coding is new.coding
 
 
 def solve_change(before: Array, after: Array) -> Array | None:

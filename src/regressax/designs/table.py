@@ -104,6 +104,8 @@ def _is_polars(data: Any, kind: str) -> bool:
 
 def with_columns(data: Any) -> Any:
     """A table that has `.columns`. One from polars stays so, until some are asked for."""
+    if isinstance(data, Table):
+        return data
     return data.clone() if _is_polars(data, "DataFrame") else as_frame(data)
 
 
@@ -240,6 +242,8 @@ def read_table(data: Any, names: Iterable[str], labelling: Collection[str] = ())
     """The columns in `labelling` only tell rows apart, so they may also hold dates."""
     table = with_columns(data)
     labels = locate(names, header_of(table))
+    if isinstance(table, Table):
+        return Table({name: table.columns[label] for name, label in labels.items()}, table.index)
     frame = as_frame(table, labels.values())
     series = {name: frame[label] for name, label in labels.items()}
     columns = {
@@ -300,11 +304,13 @@ def read_column(name: str, series: pd.Series, labelling: bool = False) -> Column
 
 def _read_categories(series: pd.Series) -> Factor:
     categories, ordered = series.cat.categories, bool(series.cat.ordered)
-    if infer_dtype(categories) == "string" and categories.is_monotonic_increasing and not ordered:
-        # pandas sorted these itself, and a leading space would make its level the baseline.
+    is_text = infer_dtype(categories) == "string"
+    # If pandas sorted these itself, a leading space would make its level the baseline.
+    is_padded = is_text and any(label != label.strip() for label in categories.tolist())
+    if is_padded and categories.is_monotonic_increasing and not ordered:
         series = series.cat.reorder_categories(sorted(categories, key=str.strip))
     levels = Levels((), "declared", ordered, numeric=categories.dtype.kind in "iuf")
-    return make_factor(series.cat.codes.to_numpy(), series.cat.categories, levels)
+    return make_factor(series.array.codes, series.array.categories, levels)
 
 
 def _read_integers(series: pd.Series, labelling: bool) -> Column:

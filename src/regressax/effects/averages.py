@@ -25,7 +25,7 @@ from .rows import DesignRows, build_rows, each_row_of
 from .skeleton import PILOT, Thinned, find_skeleton
 
 _BUILT_CELLS = 2**17  # of the design, which is built at once
-_COMPUTED_CELLS = 2**18  # of estimates by draws, which stay in the processor's cache
+_COMPUTED_CELLS = 2**16  # of estimates by draws, which stay in the processor's cache
 _WORTH_A_PILOT = 2**26
 
 
@@ -56,7 +56,7 @@ def _at_settings(question: Question, settings: Table, slope_in: str | None) -> U
     from scipy.sparse import csr_array
 
     model, recipe = question.model, question.design.recipe
-    data, shares, size = question.design.complete_rows, _shares(model), len(settings)
+    data, shares, size = question.design.complete_rows, row_shares(model), len(settings)
     codes = [grouping.groups.codes(question.design.frame.values) for grouping in recipe.groupings]
     needed, outputs = [question.subject, *question.others], size * (len(question.categories) or 1)
 
@@ -110,7 +110,7 @@ def _group_part(model: Fitted, parameter: str, rows: DesignRows, codes: list[Arr
     return (np.concatenate(columns, axis=2) @ np.hstack(effects)).reshape(len(rows.x), -1)
 
 
-def _shares(model: Fitted) -> Array:
+def row_shares(model: Fitted) -> Array:
     """A row counts for as many observations as it stands for. A precision weight is no count."""
     design, frame = model.design, model.design.frame
     if model.family.discrete or design.recipe.formula.weights:

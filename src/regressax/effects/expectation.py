@@ -29,7 +29,8 @@ Inputs = Mapping[Key, Uncertain]
 CurveAt = Callable[[Mapping[str, Array]], Curve]
 """`g` as a curve of the main linear predictor, given the others."""
 
-_NODES = (1, 48, 20, 10, 6)  # for each dimension, by how many there are
+_NODES = {1: 48, 2: 20, 3: 10}  # for each dimension, by how many there are
+_FEWEST_NODES = 6
 _STEP = 1e-5
 
 
@@ -53,8 +54,11 @@ def _mean(curve_at: CurveAt, values: Mapping[Key, Array], order: int) -> Array:
     centre = {key: array for key, array in values.items() if isinstance(key, str)}
     root = cholesky({key: array for key, array in values.items() if isinstance(key, tuple)})
     names = list(dict.fromkeys(name for name, _ in root))
+    if not names:
+        eta = centre.pop(MAIN)
+        return curve_at(centre)(eta, order)
     total = np.zeros(())
-    for points in product(normal_nodes(_NODES[min(len(names), 4)]), repeat=len(names)):
+    for points in product(normal_nodes(_NODES.get(len(names), _FEWEST_NODES)), repeat=len(names)):
         z, moved = dict(zip(names, (node for node, _ in points), strict=True)), dict(centre)
         for (name, along), loading in root.items():
             moved[name] = moved[name] + loading * z[along]

@@ -16,11 +16,6 @@ from regressax.parameters import MAIN, block_of
 from .rows import DesignRows
 
 
-def joint(model: Fitted) -> Uncertain:
-    found: Uncertain = getattr(model, "joint", model.uncertain)
-    return found
-
-
 def link_of(family: Family, parameter: str) -> Link:
     return {MAIN: family.link, **{one.name: one.link for one in family.parameters}}[parameter]
 
@@ -56,19 +51,12 @@ class LinearPredictors:
         """Without group effects. A parameter that has no formula is one estimate, with no link."""
         positions = self.model.parameters.positions
         if parameter != MAIN and parameter not in rows.others:
-            return self._pick(positions(parameter))
+            return self.estimates[positions(parameter)]
         coefficients = self.estimates[positions(block_of(parameter))]
         if parameter == MAIN:
             columns = coefficient_columns(self.model.design)
             return coefficients.combine(rows.x[:, columns.start : columns.stop], rows.offset)
         return coefficients.combine(rows.others[parameter], 0 * rows.offset)  # NaN in a missing row
-
-    def _pick(self, positions: Array) -> Uncertain:
-        """Parameters past the `estimates` are taken as known."""
-        if positions.max() < len(self.estimates):
-            return self.estimates[positions]
-        zeros = self.estimates.combine(np.zeros((len(positions), len(self.estimates))))
-        return zeros.affine(shift=self.model.parameters.values[positions])
 
     def covariance(self, left: DesignRows, a: str, right: DesignRows, b: str) -> Uncertain:
         """Among groups, of what their effects add to `a` in the left rows and `b` in the right."""
@@ -91,5 +79,7 @@ class LinearPredictors:
                 sd * other_sd * np.where((first == second)[:, None], 1, np.nan_to_num(correlation))
             )
 
-        matrices = self._pick(first).apply_jointly(product, self._pick(second), self._pick(third))
+        matrices = self.estimates[first].apply_jointly(
+            product, self.estimates[second], self.estimates[third]
+        )
         return matrices.combine(np.column_stack(weights))

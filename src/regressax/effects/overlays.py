@@ -1,19 +1,22 @@
 """What a plot of expected responses can show behind them: the data, and each group's own line."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.designs.matrix import GroupRows, require_response
-from regressax.designs.table import Column
+from regressax.designs.table import Column, read_table
 from regressax.designs.values import as_factor, label_of, payload
-from regressax.errors import RegressaxError, unknown
+from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.families import LOG, Own
 
+from .averages import row_shares
 from .curves import Original
 from .effect import Effect
 from .grid import ReferenceGrid
@@ -42,6 +45,13 @@ class Points(NamedTuple):
     description: str
 
 
+class _Pooled(NamedTuple):
+    cells: Array
+    along: Array
+    values: Array
+    subjects: Array
+
+
 class GroupLines(NamedTuple):
     heights: Array
     """Groups by rows of the effect's table. NaN where a group has no data."""
@@ -67,30 +77,80 @@ class Overlays:
 
         Where single rows would pile up, as those of a rating do, they are pooled into means.
         """
-        if self.effect.question.parameter:
-            raise RegressaxError("The data are of the response. Leave out `parameter` or `points`.")
         usable = np.flatnonzero(self._cells != _NO_CELL)
         rows = usable[sample_of(len(usable))]
         cells, width = self._cells[rows], len(self.effect.question.categories) or 1
         along = np.zeros(len(rows)) if self.line is None else self._numbers(self.line)[rows]
         observed, is_yes_or_no = self._observed(rows)
-        if partial:
-            observed = self._adjusted(observed, rows, along)
-        elif self.effect.question.is_curved or self.effect.question.model.family.is_linear:
-            observed = self._undone(observed)
-        elif self.effect.question.model.family.discrete:
-            raise RegressaxError("The data have no place on the link's scale. Leave out `scale`.")
-        else:
-            observed = self.effect.question.link.apply(observed)
+        observed = self._adjusted(observed, rows, along) if partial else self._as_shown(observed)
 
         what = "partial residuals" if partial else "the data"
         if len(rows) < len(usable):
             what = f"{what} of {len(rows):,} random rows"
         if width > 1 or (is_yes_or_no and (partial or len(np.unique(along)) <= _BINS)):
-            cells, along, observed = self._pooled(cells, along, observed)
+            cells, along, observed, _ = self._pooled(cells, along, observed)
             what = f"means of {what}"
         in_table = cells[:, None] * width + np.arange(width)
         return Points(in_table.ravel(), along.repeat(width), observed.ravel(), what)
+
+    def subject_means(self, name: str) -> Points:
+        """Each subject's observed mean in each cell, or in each stretch of a line."""
+        question = self.effect.question
+        # They are means of the same kind as the estimates: of the logs, say, or of the responses.
+        takes_logs = question.model.family.median_link and not question.shows_curved_means
+        before, after = self._undone if question.wants_means else np.asarray, self._as_shown
+        if takes_logs or question.wants_means:
+            before = question.link.apply if takes_logs else before
+            after = question.link.inverse if question.is_curved else np.asarray
+        means = self._by_subject(name, before)
+        shown, width = sample_of(len(means.cells)), means.values.shape[1]
+        cells = means.cells[shown, None] * width + np.arange(width)
+        heights = after(means.values[shown]).ravel()
+        return Points(
+            cells.ravel(), means.along[shown].repeat(width), heights, f"the means by {name}"
+        )
+
+    def within_subject_ends(self, name: str) -> Array:
+        """Each cell's interval without what its subjects' own levels add: cells by two ends.
+
+        It is Cousineau's (2005), of each subject's means less their own mean. With Morey's (2008)
+        correction for k cells, their variance is multiplied by k / (k - 1).
+        """
+        effect = self.effect
+        if self.line or not effect.question.model.family.is_linear or effect.question.wants_means:
+            raise RegressaxError(
+                "Within-subject intervals are for a linear model's means in the cells of factors."
+            )
+        means = self._by_subject(name, np.asarray)
+        rows = pd.DataFrame(
+            {"subject": means.subjects, "cell": means.cells, "y": means.values[:, 0]}
+        )
+        own = rows.groupby("subject").y
+        size = own.transform("size")
+        if (size < 2).all():
+            raise RegressaxError(
+                f"No {name} has rows in two of these cells. Leave out `intervals`."
+            )
+        centred = ((rows.y - own.transform("mean")) * np.sqrt(size / (size - 1)))[size > 1]
+        cells = centred.groupby(rows.cell).agg(["sem", "count"]).reindex(range(len(effect.grid)))
+        margin = cells["sem"] * special.stdtrit(cells["count"] - 1, (1 + effect.style.level) / 2)
+        middle = effect.values.summarise(effect.style).estimate
+        ends = middle[:, None] + margin.to_numpy()[:, None] * [-1, 1]
+        return np.sort(effect.curve(ends) if effect.curve else ends, axis=1)
+
+    def _by_subject(self, name: str, transform: Callable[[Array], Array]) -> _Pooled:
+        design, data = self.effect.design, self.effect.question.observed.data
+        if name in design.table.columns or data is None:
+            check_choice("column in `points`", name, [*design.table.columns, "partial"])
+            column = design.table.columns[name]
+        else:
+            column = read_table(data, [name], labelling=[name]).columns[name]
+        subjects = as_factor(column).codes
+        subjects = subjects if design.frame.complete is None else subjects[design.frame.complete]
+        rows = np.flatnonzero((self._cells != _NO_CELL) & (subjects >= 0))
+        along = np.zeros(len(rows)) if self.line is None else self._numbers(self.line)[rows]
+        values, shares = transform(self._observed(rows)[0]), row_shares(self.effect.question.model)
+        return self._pooled(self._cells[rows], along, values, subjects[rows], shares[rows])
 
     def group_lines(self, name: str | bool) -> GroupLines:
         """Each level's expected response, with the effects of other grouping factors at zero."""
@@ -166,6 +226,8 @@ class Overlays:
         """Rows by categories, as the family's mean would have them. Also whether all are 0 or 1."""
         question, design = self.effect.question, self.effect.design
         frame, name = design.frame, require_response(design.recipe.formula).text
+        if question.parameter:
+            raise RegressaxError("The data are of the response. Leave out `parameter` or `points`.")
         if design.outcome == "ordered":
             if not question.categories:
                 raise RegressaxError(
@@ -176,6 +238,14 @@ class Overlays:
         with np.errstate(invalid="ignore"):  # a row of no trials has no point
             shares = np.asarray(response.y / response.trials)[rows, None]
         return shares, design.outcome == "binary" and bool(np.all(response.trials == 1))
+
+    def _as_shown(self, observed: Array) -> Array:
+        question = self.effect.question
+        if question.is_curved or question.model.family.is_linear:
+            return self._undone(observed)
+        if question.model.family.discrete:
+            raise RegressaxError("The data have no place on the link's scale. Leave out `scale`.")
+        return question.link.apply(observed)
 
     def _undone(self, values: Array) -> Array:
         transform = self.effect.question.undone
@@ -235,16 +305,20 @@ class Overlays:
         curve = self.effect.question.curve(own)
         return eta if curve is None else curve(eta)
 
-    def _pooled(self, cells: Array, along: Array, values: Array) -> tuple[Array, Array, Array]:
+    def _pooled(
+        self, cells: Array, along: Array, values: Array, subjects: Numeric = 0, weights: Numeric = 1
+    ) -> _Pooled:
         """Means in each cell or, along a line, at each of a few values or in each tenth of rows."""
         edges = np.unique(along)
         if len(edges) > _BINS:
             edges = np.quantile(along, np.arange(_BINS) / _BINS)
+        subjects, weights = (np.broadcast_to(v, len(cells)) for v in (subjects, weights))
         keys = self._curves[cells] * (_BINS + 1) + np.searchsorted(edges, along, "right")
+        keys = keys * (int(subjects.max(initial=0)) + 1) + subjects
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-        sums = np.array([np.bincount(which, column) for column in (along, *values.T)])
-        means = sums / np.bincount(which)
-        return cells[first], means[0], means[1:].T
+        sums = np.array([np.bincount(which, weights * column) for column in (along, *values.T)])
+        means = sums / np.bincount(which, weights)
+        return _Pooled(cells[first], means[0], means[1:].T, subjects[first])
 
     def _present(self, codes: Array, levels: int) -> dict[int, Array]:
         """For some groups, the cells where they have rows: on a line, from their first to last."""

@@ -20,7 +20,7 @@ from regressax.words import counted
 
 from .effect import by_category
 from .expectation import cholesky
-from .linear_predictors import entering, own_values, varying
+from .linear_predictors import LinearPredictors, entering, own_values, varying
 from .new_rows import NewRows, read_rows
 from .question import Question
 from .simulate import is_proportion, new_responses
@@ -98,8 +98,9 @@ def _predict_block(
     model, (rows, groups) = question.model, new.build()
     family, names = model.family, [question.subject, *question.others]
     names = [MAIN, *family.parameter_names] if noisy else names
-    at = {names[0]: question.linear(rows)}
-    at |= {name: question.predictors.population(rows, name) for name in names[1:]}
+    predictors = LinearPredictors(model, model.joint) if noisy else question.predictors
+    at = {names[0]: question.linear(rows, predictors)}
+    at |= {name: predictors.population(rows, name) for name in names[1:]}
     spread = {}
     if groups and model.group_effects:
         for name in (grouped := varying(model, names)):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from regressax.parameters import MAIN
 
 from .curves import Inverse, Linked, Mean, Original
 from .expectation import Inputs, Key, expectation
-from .linear_predictors import LinearPredictors, joint, link_of, own_values, varying
+from .linear_predictors import LinearPredictors, link_of, own_values, varying
 from .rows import DesignRows
 from .transforms import Transform, response_transform
 
@@ -49,6 +50,19 @@ def event_of(design: Design) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class Observed:
+    """What a plot may need to know of the data, beyond the design."""
+
+    data: Any = None
+    """The caller's, with every column. It is never pickled."""
+    subjects: str | None = None
+    """The column of subjects, if their means are to be drawn by default."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Observed, (None, self.subjects)
+
+
+@dataclass(frozen=True, eq=False)
 class Question:
     model: Fitted
     style: Style
@@ -59,6 +73,7 @@ class Question:
     """One of the family's to show, in place of the expected response."""
     asymptotic: bool = False
     """Whether every test is to be the delta method's, as in emmeans."""
+    observed: Observed = Observed()
 
     def __post_init__(self) -> None:
         check_choice("`scale`", self.scale, ["model", "link", "original"])
@@ -169,9 +184,7 @@ class Question:
     @cached_property
     def predictors(self) -> LinearPredictors:
         needs_all = self.integrated or self.others or self.parameter
-        return LinearPredictors(
-            self.model, joint(self.model) if needs_all else self.model.uncertain
-        )
+        return LinearPredictors(self.model, self.model.joint if needs_all else self.model.uncertain)
 
     def linear(self, rows: DesignRows, predictors: LinearPredictors | None = None) -> Uncertain:
         """The subject's linear predictor in the population."""

@@ -1,7 +1,7 @@
 """All the points of a posterior's curve, from a few of them.
 
 Averaging over the fitted rows costs rows x draws for each point. But the draws of a curve are all
-much alike, so the matrix of points by draws has a low numerical rank, and a few of its rows give all
+much alike, so the matrix of points by draws has a low numerical rank, and a few rows give all
 the others: an interpolative decomposition (Cheng, Gimbutas, Martinsson and Rokhlin, 2005). It is
 found on a pilot of the draws, and checked on others. A logistic curve of 100 points needs about 12.
 """
@@ -66,7 +66,9 @@ class Thinned:
         chosen = np.linspace(0, total - 1, count).round().astype(int)
         parameters = replace(model.parameters, values=model.parameters.values[:, chosen])
         groupings = range(len(model.design.recipe.groupings))
-        drawn = DrawnEffects([effects.values(i)[..., chosen] for i in groupings]) if effects else None
+        drawn = (
+            DrawnEffects([effects.values(i)[..., chosen] for i in groupings]) if effects else None
+        )
         return cls(model.design, model.family, parameters, model.undetermined, drawn)
 
     @property

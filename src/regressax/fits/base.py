@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from regressax.designs.table import is_dask, with_columns
+from regressax.effects.question import Observed
 from regressax.effects.simulate import simulate
 from regressax.errors import RegressaxError, check_choice
 from regressax.formula.terms import revise
@@ -59,6 +60,10 @@ class Fit(Interpretable, MigrationHints):
     def _method(self) -> list[str]:
         """What a reader must know of how it was fitted, for a report or below a table."""
         return []
+
+    @property
+    def _observations(self) -> Observed:
+        return Observed(self._data)
 
     def glance(self) -> pd.Series:
         raise NotImplementedError

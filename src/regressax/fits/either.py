@@ -6,6 +6,7 @@ from regressax.present.prose.tables import AnovaTable
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike
 
+from .aov import RepeatedMeasures
 from .base import Fit
 from .frequentist import Frequentist
 from .generalised import Generalised, GeneralisedMixed
@@ -19,6 +20,7 @@ _CLASSES: dict[str, type[Fit]] = {
     "glm": Generalised,
     "glmer": GeneralisedMixed,
     "brm": Posterior,
+    "aov": RepeatedMeasures,
 }
 
 
@@ -41,4 +43,8 @@ def anova(*fits: Frequentist) -> AnovaTable:
         )
     if len(fits) == 1:
         return fits[0].anova()
+    if any(isinstance(one, RepeatedMeasures) for one in fits):
+        raise RegressaxError(
+            "A fit from aov tests its terms in .anova(). To compare models, use lmer."
+        )
     return AnovaTable.of_tests(compare([one._model for one in fits]))

@@ -155,9 +155,10 @@ class Estimates(Printable):
         self,
         ax: Any = None,
         *,
-        points: bool | str = False,
+        points: bool | str | None = None,
         groups: bool | str = False,
         caption: bool | str = True,
+        intervals: str | None = None,
     ) -> Any:
         """Lines with bands, or points with intervals. Returns the Axes.
 
@@ -165,13 +166,16 @@ class Estimates(Printable):
 
         Args:
             ax: The Axes to draw on, one for each panel.
-            points: True adds the data, and `"partial"` the partial residuals.
+            points: True adds the data, and `"partial"` the partial residuals. A column such as
+                `"subject"` adds each one's observed means, as it does by default after `aov`.
             groups: A grouping factor, or True for the first, adds each of its levels' own line.
             caption: False leaves out the note on intervals and held values. Text replaces it.
+            intervals: `"model"` for the table's, or `"within"` for within-subject ones, which are
+                the default after `aov`.
         """
         from regressax.present.plots.effects import plot_effect
 
-        return plot_effect(self._effect, self.table, ax, points, groups, caption)
+        return plot_effect(self._effect, self.table, ax, points, groups, caption, intervals)
 
     def plot_densities(self, ax: Any = None) -> Any:
         """The distribution of each estimate's draws."""
@@ -243,7 +247,7 @@ class EffectSet(Printable, Mapping[str, Estimates]):
         self,
         ax: Any = None,
         *,
-        points: bool | str = False,
+        points: bool | str | None = None,
         groups: bool | str = False,
         caption: bool | str = True,
     ) -> Any:

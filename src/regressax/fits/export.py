@@ -13,6 +13,7 @@ from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.fit_statistics import statistics
 from regressax.inference.fitted import Fitted
 from regressax.present.digits import ratio_symbol
+from regressax.present.export.correlations import correlation_sheet
 from regressax.present.export.fits import fits_sheet
 from regressax.present.export.labels import Renamer
 from regressax.present.export.sheet import SHOWN, Choices, Sheet, frame_sheet
@@ -31,8 +32,10 @@ from regressax.present.results import Results
 from regressax.storage.netcdf import PathLike, as_path, replace_file
 from regressax.words import listing, percent
 
+from .aov import RepeatedMeasures
 from .base import Fit, named
 from .batched import ManyFits
+from .cor_test import CorrelationTest
 from .estimates import EffectSet, Estimates
 from .interpret import Interpretable
 from .power import Power
@@ -162,6 +165,9 @@ def _writer(path: PathLike) -> Callable[[Sheet], bytes]:
 
 def _sheet(result: Any, layout: Choices, level: float | None) -> Sheet:
     chosen = 0.95 if level is None else level
+    if isinstance(result, RepeatedMeasures) and level is None:
+        sheet = _sheet(result.anova(), layout, None)
+        return replace(sheet, notes=[*result._method, *sheet.notes])
     if isinstance(result, Interpretable):
         return fits_sheet(Compared({"": _table_of(result, chosen)}, chosen), layout)
     if isinstance(result, Estimates):
@@ -185,6 +191,13 @@ def _sheet(result: Any, layout: Choices, level: float | None) -> Sheet:
         sided = "" if result.alternative == "two-sided" else f", one-sided ({result.alternative})"
         notes = [f"{result.method.strip()} against {result.mu:g}{sided}."]
         return frame_sheet(result.tidy(), layout, notes, "t", percent(result.level))
+    if isinstance(result, CorrelationTest):
+        found = result._correlated
+        if len(found.table) > 1 and found.square("estimate", 1).notna().sum().min() > 2:
+            return correlation_sheet(found, layout)
+        symbol = " or ".join(dict.fromkeys(filter(None, found.table.symbol)))
+        table = result.tidy().rename_axis(columns=found.title)
+        return frame_sheet(table, layout, found.about_tests, symbol, percent(found.level))
     if isinstance(result, PermutationTest):
         return frame_sheet(result.tidy(), layout, ["Freedman and Lane's permutation test."], "F")
     if isinstance(result, AnovaTable):

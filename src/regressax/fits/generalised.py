@@ -217,7 +217,9 @@ class Generalised(_OfAnyFamily):
         """A results paragraph."""
         model, how = self._model, self._method
         return Page.of(
-            report.paragraph(model, model.family.wording.model, how, self.tidy(level), level)
+            report.paragraph(
+                model, model.family.wording.model, how, self.tidy(level), level, anova=self.anova
+            )
         )
 
 
@@ -243,5 +245,5 @@ class GeneralisedMixed(ChecksSlopes, _OfAnyFamily):
         model, how = self._model, self._method + methods.grouped_r_squared(self._model)
         kind = f"mixed-effects {model.family.wording.model}"
         return self._with_slope_sentences(
-            report.paragraph(model, kind, how, self.tidy(level), level)
+            report.paragraph(model, kind, how, self.tidy(level), level, anova=self.anova)
         )

@@ -14,7 +14,7 @@ from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim, Claims, hypotheses
 from regressax.effects.predict import predict
 from regressax.effects.predictors import At, Names
-from regressax.effects.question import Question
+from regressax.effects.question import Observed, Question
 from regressax.effects.readings import Comparison
 from regressax.effects.standardise import standardise
 from regressax.errors import RegressaxError
@@ -88,7 +88,12 @@ class Interpretable(Printable):
     ) -> Question:
         model = self._model
         asymptotic = isinstance(model, Estimated) and model.tests == ASYMPTOTIC
-        return Question(model, Style(level, "median"), scale, average, over, parameter, asymptotic)
+        asked = scale, average, over, parameter
+        return Question(model, Style(level, "median"), *asked, asymptotic, self._observations)
+
+    @property
+    def _observations(self) -> Observed:
+        return Observed()
 
     @property
     def design(self) -> Design:

@@ -110,7 +110,9 @@ class LeastSquares(Frequentist, Plans):
         """A results paragraph."""
         kind = "least-squares linear model"
         how = self._method + methods.r_squared(self._model)
-        return Page.of(report.paragraph(self._model, kind, how, self.tidy(level), level))
+        return Page.of(
+            report.paragraph(self._model, kind, how, self.tidy(level), level, anova=self.anova)
+        )
 
     def bootstrap(
         self,

@@ -101,5 +101,7 @@ class LinearMixed(ChecksSlopes, Simulates):
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
         model, how = self._model, self._method + methods.grouped_r_squared(self._model)
-        text = report.paragraph(model, "linear mixed model", how, self.tidy(level), level)
+        text = report.paragraph(
+            model, "linear mixed model", how, self.tidy(level), level, anova=self.anova
+        )
         return self._with_slope_sentences(text)

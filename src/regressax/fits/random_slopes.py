@@ -8,7 +8,7 @@ from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
 from regressax.frequentist.random_slopes import confirmed, plainly_needed, slope_tests, with_slopes
 from regressax.present.missing_slopes import MissingSlopes
 from regressax.present.page import Page
-from regressax.present.prose import apa
+from regressax.present.prose.report import paragraphs
 
 from .frequentist import Frequentist
 
@@ -48,4 +48,4 @@ class ChecksSlopes(Frequentist):
         if not (missing := self._missing_slopes):
             return Page.of(paragraph)
         warn(missing.warning)
-        return Page.of(apa.sentences([paragraph, *missing.sentences()]))
+        return Page.of(paragraphs([paragraph], missing.sentences()))

@@ -39,7 +39,7 @@ class GroupTerm(NamedTuple):
         if self.effects.intercept and self.effects.terms:
             effects = f"1 + {effects}"
         bar = f"| {self.id} |" if self.id else "|" if self.correlated else "||"
-        return f"({effects} {bar} {_written(self.factor)})"
+        return f"({effects} {bar} {written(self.factor)})"
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Formula:
             start = ["0", "Intercept"]
         elif not self.intercept:
             start = ["0"]
-        terms = [_written(term) for term in self.terms]
+        terms = [written(term) for term in self.terms]
         groups = [term for term in self.groups if term.parameter == self.parameter]
         others = [part.text for part in (*self.offsets, *groups)]
         if not start and not terms and groups:
@@ -100,7 +100,8 @@ class Formula:
         return " + ".join([*start, *terms, *others]) or "1"
 
 
-def _written(term: Sequence[Node]) -> str:
+def written(term: Sequence[Node]) -> str:
+    """A term as a formula must spell it."""
     return ":".join(f"({node.text})" if is_condition(node) else node.text for node in term)
 
 

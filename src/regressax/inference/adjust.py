@@ -75,17 +75,27 @@ class Adjustment:
                         tail = _tukey_tail(t[members], size, df[members])
                     # The integral is only good to about 1e-11. Below that, these bounds take over.
                     p[members] = np.clip(tail, raw, size * raw)
-                case "bonferroni":
-                    p[members] = size * raw
-                case "sidak":
-                    with np.errstate(divide="ignore"):
-                        p[members] = -np.expm1(size * np.log1p(-raw))
-                case "fdr":
-                    p[members] = false_discovery(raw)
-                case "holm":
-                    order = np.argsort(raw)
-                    p[members[order]] = np.maximum.accumulate(raw[order] * np.arange(size, 0, -1))
+                case _:
+                    p[members] = adjusted(raw, self.method)
         return np.minimum(p, 1)
+
+
+def adjusted(p: Array, method: str) -> Array:
+    """Some p-values by any method but Tukey's, which needs more. Only those that exist count."""
+    found, exists = p.copy(), ~np.isnan(p)
+    size, raw = exists.sum(), p[exists]
+    match method:
+        case "bonferroni":
+            found[exists] = size * raw
+        case "sidak":
+            with np.errstate(divide="ignore"):
+                found[exists] = -np.expm1(size * np.log1p(-raw))
+        case "fdr":
+            found = false_discovery(p)
+        case "holm":
+            order = np.flatnonzero(exists)[np.argsort(raw)]
+            found[order] = np.maximum.accumulate(p[order] * np.arange(size, 0, -1))
+    return np.minimum(found, 1)
 
 
 def t_quantile(df: Array, p: float) -> Array:

@@ -52,11 +52,14 @@ class Draws:
 
     def combine(self, weights: Numeric, shift: Numeric = 0.0) -> Self:
         values = weights @ self.values
-        values += np.reshape(shift, (-1, 1))
+        if np.any(shift):
+            values += np.reshape(shift, (-1, 1))
         return replace(self, values=values)
 
     def affine(self, scale: Numeric = 1.0, shift: Numeric = 0.0) -> Self:
-        return replace(self, values=(self.values if _is_one(scale) else scale * self.values) + shift)
+        return replace(
+            self, values=(self.values if _is_one(scale) else scale * self.values) + shift
+        )
 
     def plus(self, other: Self) -> Self:
         return replace(self, values=self.values + other.values)

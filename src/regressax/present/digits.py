@@ -9,7 +9,7 @@ import pandas as pd
 from regressax.arrays import Array
 
 ESTIMATES = ("estimate", "std_error", "lower", "upper")
-P_VALUES = ("p_value", "q_value")
+P_VALUES = ("p_value", "p_unadjusted", "q_value")
 DEGREES_OF_FREEDOM = ("df", "df_denominator", "df_residual")
 _WIDEST = 12
 _NOISE = 1e-12
@@ -57,7 +57,7 @@ def column_cells(name: str, values: Array) -> list[str]:
     if (np.abs(finite - finite.round()) <= _NOISE * np.abs(finite)).all():
         return shared(values, 0)
     if name in DEGREES_OF_FREEDOM:
-        return shared(values, 1)
+        return shared(values, 2 if finite.min() < 3 else 1)  # as after a correction for sphericity
     # Four digits for the largest and three for the smallest, as far as any number has them.
     # Estimates may be in any units. Elsewhere, what is tiny beside the rest is rounding error.
     sizes = np.abs(finite)

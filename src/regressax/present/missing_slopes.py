@@ -11,7 +11,7 @@ from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.random_slopes import SlopeTest
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
-from regressax.present.prose.report import joint_test
+from regressax.present.prose.findings import joint_test
 from regressax.words import joined
 
 from .page import Grid, Note, frame_grid

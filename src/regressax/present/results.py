@@ -24,7 +24,7 @@ class Results(pd.DataFrame):  # type: ignore[misc]
     def _constructor(self) -> Any:
         return Results
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         title = [Note(self.columns.name)] if self.columns.name else []
         grid = frame_grid(self, index=not (counts_rows(self) and label_columns(self)))
         is_cut = len(grid.rows) < len(self) or len(grid.header) < self.shape[1]
@@ -32,7 +32,7 @@ class Results(pd.DataFrame):  # type: ignore[misc]
         return Page.of(*title, grid, *size, *map(Note, self.footnotes))
 
     def __repr__(self) -> str:
-        return super().__repr__() if self.empty else str(self._page())
+        return super().__repr__() if self.empty else str(self.page())
 
     def _repr_html_(self) -> str | None:
-        return super()._repr_html_() if self.empty else self._page()._repr_html_()
+        return super()._repr_html_() if self.empty else self.page()._repr_html_()

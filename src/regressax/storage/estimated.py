@@ -11,6 +11,7 @@ from regressax.engines.leastsq.triangle import Triangle
 from regressax.engines.penalised.groups import Groups
 from regressax.families import choose_family
 from regressax.frequentist.estimated import Adequacy, Estimated
+from regressax.frequentist.repeated import Measures, Repeated
 from regressax.frequentist.spread_errors import SpreadErrors
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Clustered, Fixed, Freedom, Satterthwaite
@@ -74,6 +75,15 @@ def load(design: Design, contents: Contents) -> Estimated:
         adequacy=Adequacy(**record["adequacy"]),
         **{name: record[name] for name in _PLAIN},
     )
+
+
+def dump_repeated(model: Repeated) -> Contents:
+    record, arrays, _ = dump(model)
+    return Contents(record | {"measures": model.measures._asdict()}, arrays)
+
+
+def load_repeated(design: Design, contents: Contents) -> Repeated:
+    return Repeated.of(load(design, contents), Measures(**contents.record["measures"]))
 
 
 def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -24,6 +24,7 @@ class _Kind(NamedTuple):
 
 _KINDS = {
     **dict.fromkeys(["lm", "lmer", "glm", "glmer"], _Kind(estimated.dump, estimated.load)),
+    "aov": _Kind(estimated.dump_repeated, estimated.load_repeated),
     "brm": _Kind(posterior.dump, posterior.load),
 }
 

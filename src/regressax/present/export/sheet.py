@@ -24,10 +24,10 @@ SHOWN = {
     "se": ("std_error",),
     "ci": ("lower", "upper"),
     "statistic": ("statistic",),
-    "p": ("p_value", "q_value", "p_direction"),
+    "p": ("p_value", "p_unadjusted", "q_value", "p_direction"),
 }
 """The columns that each choice in `show` stands for."""
-SYMBOLS = ("SE", "SS", "MS", "F", "t", "z", "df", "p", "q", "d")
+SYMBOLS = ("SE", "SS", "MS", "F", "t", "z", "df", "p", "q", "d", "M", "SD", "MSE", "W", "n")
 """Headings that are set in italics."""
 FIGURE_SPACE = "\N{FIGURE SPACE}"
 
@@ -42,6 +42,12 @@ HEADINGS = {
     "mean_sq": "MS",
     "rss": "Residual SS",
     "partial_eta_sq": "Partial η²",
+    "generalized_eta_sq": "Generalised η²",
+    "mse": "MSE",
+    "mauchly_w": "W",
+    "epsilon_gg": "Greenhouse-Geisser ε",
+    "epsilon_hf": "Huynh-Feldt ε",
+    "p_unadjusted": "Unadjusted p",
     "omega_sq": "ω²",
     "partial_omega_sq": "Partial ω²",
     "cohens_d": "d",
@@ -61,7 +67,7 @@ HEADINGS = {
 }
 _USUAL_DECIMALS = {
     **dict.fromkeys(["statistic", "cohens_d"], 2),
-    **dict.fromkeys(["partial_eta_sq", "omega_sq", "partial_omega_sq"], 3),
+    **dict.fromkeys(["partial_eta_sq", "generalized_eta_sq", "omega_sq", "partial_omega_sq"], 3),
 }
 _MOST_SPARE_DECIMALS = 2
 _NUMBER = re.compile(r"(?:[<>] )?-?[\d,]*(\.\d+)?")

@@ -15,7 +15,8 @@ from regressax.effects.captions import whose
 from regressax.effects.effect import Effect
 from regressax.effects.overlays import GroupLines, Overlays, Points
 from regressax.effects.predictors import Predictors, show
-from regressax.errors import RegressaxError
+from regressax.errors import RegressaxError, check_choice
+from regressax.frequentist.repeated import Repeated
 
 from .canvas import GREY, PALETTE, Look, drawn_on, guide, legend, looks, panels, plain, scatter
 
@@ -50,16 +51,25 @@ def plot_effect(
     effect: Effect,
     table: pd.DataFrame,
     ax: Any,
-    points: bool | str = False,
+    points: bool | str | None = None,
     groups: bool | str = False,
     caption: bool | str = True,
+    intervals: str | None = None,
 ) -> Any:
-    if points not in (True, False, "partial"):
-        raise RegressaxError(f"`points` is True, False or 'partial', not {points!r}.")
-    grid, ends = effect.grid, table[_ENDS].to_numpy()
+    if not isinstance(points, bool | str | None):
+        raise RegressaxError(f"`points` is True, False, 'partial' or a column, not {points!r}.")
+    grid, ends = effect.grid, table[_ENDS].to_numpy(copy=True)
     names, continuous = _roles(effect)
     overlays = Overlays(effect, names[0] if continuous else None)
-    data = overlays.points(partial=points == "partial") if points else None
+    subjects = effect.question.observed.subjects if effect.source and effect.source.shown else None
+    points = subjects if points is None else points
+    if isinstance(points, str) and points != "partial":
+        data, subjects = overlays.subject_means(points), points
+    else:
+        data = overlays.points(partial=points == "partial") if points else None
+    is_within = _wants_within(overlays, intervals, subjects)
+    if is_within:
+        ends[:, 1:] = overlays.within_subject_ends(str(subjects))
     lines = overlays.group_lines(groups) if groups else None
     on_an_axis = continuous or effect.source is not None
     if not names or not (on_an_axis or names[0] in Predictors(effect.design).names):
@@ -105,9 +115,28 @@ def plot_effect(
         handles = [Line2D([], [], **look._asdict()) for look in styles]
         legend(beside[0] if beside else axes[-1], handles, list(map(show, shades)), hue[0])
     _add_caption(
-        axes, _describe(effect, data, lines) if caption is True else caption or "", ax is None
+        axes,
+        _describe(effect, is_within, data, lines) if caption is True else caption or "",
+        ax is None,
     )
     return drawn_on(axes)
+
+
+def _wants_within(overlays: Overlays, intervals: str | None, subjects: str | None) -> bool:
+    """By default they are for a repeated-measures design, if a factor within subjects is shown."""
+    if intervals is not None:
+        check_choice("`intervals`", intervals, ["model", "within"])
+        if intervals == "within" and subjects is None:
+            raise RegressaxError("Name the subjects' column too, as in points='subject'.")
+        return intervals == "within"
+    question = overlays.effect.question
+    if (
+        not (subjects and isinstance(question.model, Repeated))
+        or overlays.line
+        or question.wants_means
+    ):
+        return False
+    return bool(set(question.model.measures.within) & set(overlays.grid.shown))
 
 
 def _is_category(effect: Effect, name: str) -> bool:
@@ -174,8 +203,10 @@ def _label_ticks(panel: Axes, ticks: Sequence[Any], facets: int) -> None:
         panel.tick_params(axis="x", labelrotation=45 if len(ticks) < 15 else 90)
 
 
-def _describe(effect: Effect, data: Points | None, lines: GroupLines | None) -> str:
-    parts = [f"{effect.level} intervals"]
+def _describe(
+    effect: Effect, is_within: bool, data: Points | None, lines: GroupLines | None
+) -> str:
+    parts = [f"{effect.level} {'within-subject ' if is_within else ''}intervals"]
     if groups := whose(effect.question):
         parts.append(groups)
     if effect.held:

@@ -46,9 +46,9 @@ def chi_squared_test(statistic: float, df: float, p: float) -> str:
     return f"χ²({degrees(df)}) = {statistic:.2f}, {p_value(p)}"
 
 
-def share(value: float) -> str:
+def share(value: float, places: int = 2) -> str:
     """A number that cannot exceed one, which goes without its leading zero."""
-    return f"{value:.2f}".replace("0.", ".", 1)
+    return f"{value:z.{places}f}".replace("0.", ".", 1)
 
 
 def sentences(parts: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ from regressax.present.summaries.generalised import (
 from regressax.present.summaries.least_squares import describe_errors
 from regressax.words import counted
 
-from .report import joint_test
+from .findings import joint_test
 
 _BOOTSTRAPS = {
     "cases": "resampled cases",

@@ -175,11 +175,12 @@ def step(variable: Variable, design: Design) -> Change:
 def comparison(move: Move, names: Naming) -> Change:
     weights, coding = move.weights, move.variable.coding
     assert coding is not None
-    if coding.kind == "sum":
+    is_half_a_difference = names.tidy and len(weights) == 2  # which a paper gives whole
+    if coding.kind == "sum" and not is_half_a_difference:
         everyone = f"the unweighted mean of all levels of {names.factor(move.variable)}"
-        return Change(high=_levels(move, np.where(weights > 0, 1.0, 0.0), names), low=everyone)
+        return Change(high=levels(move, np.where(weights > 0, 1.0, 0.0), names), low=everyone)
     total = float(weights[weights > 0].sum())
-    high, low = (_levels(move, np.maximum(sign * weights, 0) / total, names) for sign in (1, -1))
+    high, low = (levels(move, np.maximum(sign * weights, 0) / total, names) for sign in (1, -1))
     if coding.kind == "polynomial":
         suffix = coding.labels[int(np.argmax(weights @ coding.values))]
         low += f" (the {TRENDS.get(suffix, f'degree-{suffix[1:]}')} trend across its levels)"
@@ -219,7 +220,7 @@ def place(moves: Sequence[Move], design: Design, names: Naming) -> str:
             averages.append(f"the levels of {names.factor(move.variable)} (equally)")
         elif move.variable.coding:
             verb = "taking " if np.count_nonzero(move.weights) > 1 else ""
-            points.append(verb + _levels(move, move.weights, Naming(names.tidy)))
+            points.append(verb + levels(move, move.weights, Naming(names.tidy)))
         elif move.at_mean:
             for name in predictors.read_by([move.variable.node]):
                 which = "" if name in predictors.categorical else " (its mean)"
@@ -260,7 +261,7 @@ def logged_part(transform: Transform) -> str:
     return f"({transform.column} {sign} {figure(abs(shift))})" if shift else transform.column
 
 
-def _levels(move: Move, shares: Array, names: Naming) -> str:
+def levels(move: Move, shares: Array, names: Naming) -> str:
     """Some levels of a factor, with shares that add up to one."""
     assert move.variable.coding is not None
     pairs = zip(move.variable.coding.levels, shares, strict=True)

@@ -40,8 +40,8 @@ class Statement(NamedTuple):
     name: str
     parameter: str
     """The one whose formula it is in."""
-    position: int
-    """Among the parameters."""
+    position: int | None
+    """Among the parameters, if it is one of them."""
     reading: Reading
     estimate: float
     """NaN if it is aliased."""

@@ -1,11 +1,13 @@
 """ANOVA tables, estimates and t tests as sentences in APA style."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.effects.compare import groups_of
 from regressax.effects.effect import Effect
 from regressax.effects.predictors import show
 from regressax.formula.terms import variables_in
@@ -16,22 +18,42 @@ from regressax.present.results import Results
 from regressax.words import counted, figure, joined
 
 from . import apa
+from .curves import describe_curve, runs_along
 from .phrases import plain_name
 
 _MOST_ROWS = 30
+_MOST_CURVES = 10
 _NO_TERMS = "The model has no term to test."
+_NO_DF = (
+    "A comparison on 0 degrees of freedom has no test: the two fits have as many parameters, and "
+    "are one model written in two ways."
+)
 _BARE = ("contrast", "hypothesis", "of")
 
 
 class AnovaTable(Results):
     """Tests of terms or between models, which can also be put into words."""
 
-    _metadata: ClassVar[list[str]] = [*Results._metadata, "denominators"]
+    _metadata: ClassVar[list[str]] = [*Results._metadata, "denominators", "formulas"]
     denominators: Array
+    formulas: Sequence[str] = ()
+    """Of the models that are compared, whose rows are numbered."""
 
     @classmethod
     def of_tests(cls, tests: TestTable) -> Self:
-        table = cls.of(tests.table, *tests.notes)
+        frame, notes, formulas = tests.table, list(tests.notes), []
+        if frame.index.name == "model":
+            formulas = list(frame.index)
+            frame = frame.set_axis(
+                pd.Index([f"Model {i + 1}" for i in range(len(frame))], name="model")
+            )
+            notes = [
+                *(f"{n}: {text}" for n, text in zip(frame.index, formulas, strict=True)),
+                *notes,
+            ]
+            notes += [_NO_DF] if (frame.get("df", pd.Series()) == 0).any() else []
+        table = cls.of(frame, *notes)
+        table.formulas = formulas
         table.denominators = tests.denominators
         return table
 
@@ -41,7 +63,9 @@ class AnovaTable(Results):
         if self.index.name == "model":
             said = [
                 f"Comparing {before} with {after} gave {test}."
-                for before, after, test in zip(self.index, self.index[1:], tests[1:], strict=False)
+                for before, after, test in zip(
+                    self.formulas, self.formulas[1:], tests[1:], strict=False
+                )
             ]
         elif self.index.name != "term":
             keys = self.columns[: self.columns.get_loc("statistic")]
@@ -49,15 +73,15 @@ class AnovaTable(Results):
             parts = [f"{cell.strip()}, {test}" for cell, test in zip(cells, tests, strict=True)]
             said = [f"{self.columns.name} gave, {'; '.join(parts)}."]
         else:
-            terms = [
-                f"for {_term_name(term)}, {test}"
-                for term, test in zip(self.index, tests, strict=True)
-                if term != "Residuals"
-            ]
-            kind, _, method = str(self.columns.name).partition(", ")
-            how = f" ({method})" if method else ""
-            said = [f"{kind} tests{how} gave, {'; '.join(terms)}." if terms else _NO_TERMS]
-        return Page.of(apa.sentences([*said, *self.footnotes]))
+            said = [self.sentence(list(self.index.drop("Residuals", errors="ignore")))]
+        return Page.of(apa.sentences([*said, *self.footnotes[len(self.formulas) :]]))
+
+    def sentence(self, terms: Sequence[str]) -> str:
+        """The tests of some terms."""
+        parts = [f"for {term_name(term)}, {self._test(self.index.get_loc(term))}" for term in terms]
+        kind, _, method = str(self.columns.name).partition(", ")
+        how = f" ({method})" if method else ""
+        return f"{kind} tests{how} gave, {'; '.join(parts)}." if parts else _NO_TERMS
 
     def _test(self, i: int) -> str:
         row, denominator = self.iloc[i], self.denominators[i]
@@ -78,6 +102,8 @@ class AnovaTable(Results):
         if np.isinf(denominator):
             return apa.chi_squared_test(row.statistic, abs(row.df), row.p_value)
         test = apa.f_test(row.statistic, abs(row.df), denominator, row.p_value)
+        if "generalized_eta_sq" in row:  # which is often small, and so has three places
+            return f"{test}, generalised η² = {apa.share(row.generalized_eta_sq, 3)}"
         if "partial_eta_sq" not in row:
             return test
         return f"{test}, partial η² = {apa.share(row.partial_eta_sq)}"
@@ -102,7 +128,7 @@ class Ranking(Results):
         return Page.of(apa.sentences([*said, *self.footnotes]))
 
 
-def _term_name(label: str) -> str:
+def term_name(label: str) -> str:
     names = [plain_name(node) for node in variables_in(label)]
     return f"the interaction of {joined(names)}" if len(names) > 1 else names[0]
 
@@ -110,6 +136,8 @@ def _term_name(label: str) -> str:
 def estimates_report(effect: Effect, table: pd.DataFrame) -> str:
     df, width = effect.tested.df, effect.grid.shape[1]
     kind = "CI" if df is not None else "interval"
+    if along := runs_along(effect):
+        return _curves_report(effect, table, along, kind)
     parts = []
     for i, (_, row) in enumerate(table.head(_MOST_ROWS).iterrows()):
         cell = _cell(dict(zip(map(str, effect.grid.columns), row.iloc[:width], strict=True)))
@@ -133,6 +161,20 @@ def estimates_report(effect: Effect, table: pd.DataFrame) -> str:
     across = f" across {joined(effect.compared)}" if effect.compared else ""
     found = f"The {subject(effect)}{across} was {'; '.join(parts)}."
     return apa.sentences([found, *effect.notes, effect.method])
+
+
+def _curves_report(effect: Effect, table: pd.DataFrame, along: str, kind: str) -> str:
+    grid, others = effect.grid, [name for name in effect.grid if name != along]
+    across = f" across {joined(effect.compared)}" if effect.compared else ""
+    curves, said = groups_of(grid, others), []
+    for rows in curves[:_MOST_CURVES]:
+        rows = rows[np.argsort(grid[along].to_numpy()[rows])]
+        shape = describe_curve(effect, along, table.iloc[rows], grid[along].to_numpy()[rows], kind)
+        cell = _cell({str(name): grid[name].iloc[rows[0]] for name in others})
+        said.append(f"The {subject(effect)}{across}{cell} {shape}.")
+    if rest := len(curves[_MOST_CURVES:]):
+        said.append(f"We leave out {counted(rest, 'other curve')} here.")
+    return apa.sentences([*said, *effect.notes, effect.method])
 
 
 def subject(effect: Effect) -> str:

@@ -136,7 +136,9 @@ def test_the_report_of_four_factors_is_short_and_follows_up_their_interaction():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(product(range(20), *[(-0.5, 0.5)] * 4), columns=list("sabce"))
     data["y"] = rng.normal(size=320) + rng.normal(size=20)[data.s] + data.a * (1 + 2 * data.b)
-    method, findings, variation = rx.lmer("y ~ a * b * c * e + (1 | s)", data).report().split("\n\n")
+    method, findings, variation = (
+        rx.lmer("y ~ a * b * c * e + (1 | s)", data).report().split("\n\n")
+    )
     assert len(f"{method} {findings} {variation}".split()) < 400
     low, high = data[data.b > 0].groupby("a").y.mean()
     assert f"was {high - low:.2f} higher for a = 0.5 than for a = -0.5 when b = 0.5" in findings

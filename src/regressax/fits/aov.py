@@ -1,7 +1,7 @@
 """`aov`, and what it returns."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from regressax.designs.evaluate import learning_calls
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
 from regressax.designs.table import column_names, with_columns
+from regressax.designs.values import payload
 from regressax.effects.predictors import Names, Predictors
 from regressax.effects.question import Observed
 from regressax.effects.transforms import response_transform
@@ -92,7 +93,7 @@ def _warn_of_codes(design: Design) -> None:
     """afex makes a factor of every number, and R's own aov of none."""
     for label, variable in design.recipe.variables.items():
         if isinstance(variable.node, Name) and not variable.coding:
-            values = np.unique(design.frame.values[label])
+            values = np.unique(payload(design.frame.values[label]))
             if 2 < len(values) <= _FEW_CODES and (np.diff(values) == 1).all():
                 warn(
                     f"{label} holds numbers, so it is a covariate with one slope. If "
@@ -192,7 +193,9 @@ class RepeatedMeasures(Frequentist):
         found = [tests.report()] if model.undetermined.any() else report.by_levels(findings, tests)
         return Page.of(report.paragraphs(self._method, found))
 
-    def update(self, formula: str | None = None, data: Any = None, **changes: Any) -> Self:
+    def update(
+        self, formula: str | None = None, data: Any = None, **changes: Any
+    ) -> "RepeatedMeasures":
         """Make the same call with only these changes. In `formula`, `.` is the old side."""
         left = read_formula(self.formula, ()).response
         if data is None and self._data is None and left != self.design.recipe.formula.response:
@@ -201,4 +204,4 @@ class RepeatedMeasures(Frequentist):
         if formula is not None:
             text = revise(read_formula(text, self.design.recipe.formula.dot), formula)
         rows = self._source() if data is None else data
-        return type(self)._refit(text, rows, **self._spec.revised(changes))  # type: ignore[no-any-return]
+        return aov(text, rows, **self._spec.revised(changes))

@@ -16,7 +16,7 @@ from regressax.designs.table import column_names, with_columns
 from regressax.designs.values import Factor
 from regressax.errors import RegressaxError, check_choice, check_fraction, warn
 from regressax.formula.terms import read_formula, sides
-from regressax.formula.tree import Chain, Node, Unary
+from regressax.formula.tree import Chain, Node
 from regressax.frequentist.correlation import SYMBOLS, correlate
 from regressax.inference.adjust import METHODS, adjusted
 from regressax.present.page import Note, Page, Printable, frame_grid
@@ -94,8 +94,9 @@ def cor_test(
 def _read(formula: str, data: Any) -> tuple[Sequence[tuple[Node, Node]], Design | None]:
     """The pairs, and the design of what is to be taken out of them."""
     (left, right), given = sides(formula), None
-    if isinstance(right, Chain) and len(right.rest) == 1 and right.rest[0][0] == "|":
-        right, given = right.first, prepare(Unary("~", right.rest[0][1]).text, data)
+    match right:
+        case Chain(first, (("|", controls),)):
+            right, given = first, prepare(f"~ {controls.text}", data)
     header, spare = column_names(data.columns, formula), given.recipe.predictors if given else ()
     read = read_formula(f"{left.text if left else ''} ~ {right.text}", header, spare)
     nodes = read.variables

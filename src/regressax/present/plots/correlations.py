@@ -37,7 +37,7 @@ def plot_correlations(found: Correlated, ax: Any) -> Any:
     panel.set_xticks(range(len(below)), names[:-1], rotation=45, ha="right", rotation_mode="anchor")
     panel.set_yticks(range(len(below)), names[1:])
     panel.spines[:].set_visible(False)
-    for i, j in np.argwhere(~np.isnan(below)) if len(names) <= _MOST_NUMBERED else ():
+    for i, j in np.argwhere(~np.isnan(below)).tolist() if len(names) <= _MOST_NUMBERED else ():
         colour = "white" if abs(below[i, j]) > 0.6 else "black"
         panel.text(j, i, apa.share(below[i, j]), ha="center", va="center", color=colour)
     panel.figure.colorbar(image, ax=panel, shrink=0.7, label=plain(found.title, 44))

@@ -175,7 +175,9 @@ class Findings:
                 low, high = np.sort(self.points[list(pairs)])[[0, -1]]
                 related = f", with correlations from {low:z.2f} to {high:z.2f}"
             for j, (a, b) in pairs.items() if len(pairs) == 1 else ():
-                between = "them" if len(effects) == 2 else f"{effects[a].name} and {effects[b].name}"
+                between = (
+                    "them" if len(effects) == 2 else f"{effects[a].name} and {effects[b].name}"
+                )
                 related = f", with a correlation of {self._value(j)} between {between}"
             found.append(
                 f"Across the levels of {grouping.name}, the standard deviation on the model's "

@@ -19,7 +19,16 @@ from .frame import Framer, Outcome
 from .learn import learn_calls, learn_recipe
 from .matrix import Block, Design
 from .source import InMemory, Partitioned
-from .table import Table, as_frame, column_names, header_of, is_dask, locate, read_table, with_columns
+from .table import (
+    Table,
+    as_frame,
+    column_names,
+    header_of,
+    is_dask,
+    locate,
+    read_table,
+    with_columns,
+)
 from .values import as_factor
 
 

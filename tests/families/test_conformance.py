@@ -1,7 +1,7 @@
 """Every family gives right numbers from every method of `glm`, `glmer` and `brm`.
 
 What is right comes from SciPy's distribution of each family, by brute force. A new family needs one
-line in `PEERS`. Each is fitted with its parameters constant, and with a formula for the first.
+line in `peers.py`. Each is fitted plainly, and with groups and a formula for its first parameter.
 """
 
 from functools import cache
@@ -16,45 +16,11 @@ from scipy import special, stats
 import regressax as rx
 import tests.families.weibull  # noqa: F401
 from regressax.families import FAMILIES, choose_family
+from tests.families.peers import PEERS, TRIALS
 from tests.support import assert_close, said
 
-
-class Rating(NamedTuple):
-    """Three categories, 1 to 3. Its mean is the probability of the last."""
-
-    eta: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-    def cdf(self, y):
-        cut = np.where(
-            y < 1, -np.inf, np.where(y < 2, self.low, np.where(y < 3, self.high, np.inf))
-        )
-        return special.expit(cut - self.eta)
-
-    def logpmf(self, y):
-        return np.log(self.cdf(y) - self.cdf(y - 1))
-
-    def mean(self):
-        return 1 - self.cdf(np.array(2))
-
-    def ppf(self, share):
-        return 1.0 + (share > self.cdf(np.array(1))) + (share > self.cdf(np.array(2)))
-
-
-PEERS = {
-    # The distribution at a linear predictor and the other parameters, and their true values.
-    "gaussian": (stats.norm, [0.8]),
-    "student": (lambda eta, sigma, nu: stats.t(nu, eta, sigma), [0.8, 4.0]),
-    "lognormal": (lambda eta, sigma: stats.lognorm(sigma, scale=np.exp(eta)), [0.7]),
-    "binomial": (lambda eta: stats.bernoulli(special.expit(eta)), []),
-    "poisson": (lambda eta: stats.poisson(np.exp(eta)), []),
-    "negbinomial": (lambda eta, k: stats.nbinom(k, k / (k + np.exp(eta))), [1.5]),
-    "cumulative": (Rating, [0.3, 1.8]),
-    "weibull": (lambda eta, k: stats.weibull_min(k, scale=np.exp(eta)), [1.3]),
-}
 NODES, WEIGHTS = hermegauss(30)
-NEW = pd.DataFrame({"x": [-0.5, 1.0], "g": ["a", "b"]})
+NEW = pd.DataFrame({"x": [-0.5, 1.0], "g": ["a", "b"], "n": TRIALS})
 GROUPS, ROWS = 30, 20
 
 
@@ -70,7 +36,15 @@ class Case(NamedTuple):
 
     @property
     def family(self):
-        return choose_family(self.name)
+        return choose_family(self.name, PEERS[self.name].link)
+
+    @property
+    def trials(self):
+        return TRIALS if "trials" in PEERS[self.name].left else 1
+
+    def below(self, peer, y):
+        """The probability of a lower response."""
+        return peer.cdf(y - 1 if self.family.discrete else y - 1e-13)
 
     @property
     def first(self):
@@ -84,15 +58,16 @@ class Case(NamedTuple):
         data["s"] = np.arange(n) // ROWS
         eta = 1 + 0.5 * data.x - 0.3 * (data.g == "b")
         eta += self.grouped * rng.normal(0, 0.6, GROUPS)[data.s]
-        peer, own = PEERS[self.name]
+        peer, own, *_ = PEERS[self.name]
         if self.has_formula:
             own = [own[0] * np.where(data.g == "b", 1.5, 1), *own[1:]]
-        return data.assign(y=peer(eta.to_numpy(), *own).ppf(rng.uniform(size=n)))
+        return data.assign(n=TRIALS, y=peer(eta.to_numpy(), *own).ppf(rng.uniform(size=n)))
 
     def call(self, function, **options):
         formulas = {self.first.name: "~ g"} if self.has_formula else {}
-        formula = "y ~ x + g" + " + (1 | s)" * self.grouped
-        return function(formula, self.data, family=self.name, **formulas, **options)
+        formula = f"{PEERS[self.name].left} ~ x + g" + " + (1 | s)" * self.grouped
+        link = self.family.link.name
+        return function(formula, self.data, family=self.name, link=link, **formulas, **options)
 
     def peer(self, values, rows, shift=0.0):
         """SciPy's distribution in some rows, from parameters under the names that fits print."""
@@ -124,16 +99,18 @@ class Case(NamedTuple):
     def mean(self, values, rows):
         """Over any groups."""
         shift = values.get("sd_s__Intercept", 0.0) * NODES[:, None]
-        return WEIGHTS @ self.peer(values, rows, shift).mean() / WEIGHTS.sum()
+        return WEIGHTS @ self.peer(values, rows, shift).mean() / WEIGHTS.sum() / self.trials
 
 
-def cases(**fields):
-    found = [Case(name, **fields) for name in PEERS]
-    return found + [c._replace(has_formula=True) for c in found if c.family.parameters]
+def cases(name):
+    """A Gaussian model without a formula is another engine's, and so has every combination."""
+    has_formula = bool(Case(name).family.parameters)
+    more = [Case(name, True), Case(name, False, True)] if name in ("gaussian", "weibull") else []
+    return [Case(name), Case(name, has_formula, True), *more]
 
 
-BY_LIKELIHOOD = [*cases(), *cases(grouped=True)]
-BY_SAMPLING = [c for c in cases(grouped=True) if c.has_formula or not c.family.parameters]
+BY_LIKELIHOOD = [case for name in PEERS if not FAMILIES[name].only_in for case in cases(name)]
+BY_SAMPLING = [cases(name)[1] for name in PEERS]
 each_fit = pytest.mark.parametrize("case", BY_LIKELIHOOD, ids=repr)
 each_posterior = pytest.mark.parametrize("case", [*BY_SAMPLING, Case("weibull")], ids=repr)
 
@@ -185,7 +162,7 @@ def shown(table):
 
 
 def test_every_family_has_a_peer():
-    assert set(FAMILIES.values()) == {FAMILIES[name] for name in PEERS}
+    assert {name for name, family in FAMILIES.items() if not family.is_quasi} == set(PEERS)
 
 
 @each_fit
@@ -208,10 +185,10 @@ def test_residuals(case):
     shift = fit.ranef().estimate.to_numpy()[data.s] if case.grouped else 0
     peer, table, y = case.peer(estimates(fit), data, shift), fit.augment(), data.y.to_numpy()
     if case.name != "cumulative":
-        assert_close(fit.fitted, peer.mean(), rtol=1e-6)
-        assert_close(table.residual, y - peer.mean(), rtol=1e-6, atol=1e-8)
+        assert_close(fit.fitted, peer.mean() / case.trials, rtol=1e-6)
+        assert_close(table.residual, (y - peer.mean()) / case.trials, rtol=1e-6, atol=1e-8)
     if "quantile_residual" in table and not case.grouped:
-        below = peer.cdf(y - 1) if case.family.discrete else peer.cdf(y)
+        below = case.below(peer, y)
         shares = special.ndtr(table.quantile_residual)
         assert ((below - 1e-6 <= shares) & (shares <= peer.cdf(y) + 1e-6)).all()
 
@@ -220,8 +197,9 @@ def test_residuals(case):
 def test_predictions_and_their_intervals(case):
     fit = fitted(case)
     peer, found = case.peer(estimates(fit), NEW), shown(fit.predict(NEW, groups="none"))
-    assert_close(found.estimate, peer.mean(), rtol=1e-6)
-    assert_close(found.std_error, delta_error(case, lambda v: case.peer(v, NEW).mean()), rtol=0.12)
+    assert_close(found.estimate * case.trials, peer.mean(), rtol=1e-6)
+    errors = delta_error(case, lambda values: case.peer(values, NEW).mean())
+    assert_close(found.std_error * case.trials, errors, rtol=0.12)
     assert ((found.lower < found.estimate) & (found.estimate < found.upper)).all()
     if case.name == "cumulative":
         return
@@ -229,14 +207,11 @@ def test_predictions_and_their_intervals(case):
     shift = estimates(fit).get("sd_s__Intercept", 0.0) * NODES[:, None]
     mixture = case.peer(estimates(fit), NEW, shift)
 
-    def cdf(y):
-        return WEIGHTS @ mixture.cdf(y.to_numpy()) / WEIGHTS.sum()
-
-    if case.family.discrete:
-        assert ((cdf(new.lower - 1) < 0.12) & (cdf(new.lower) > 0.08)).all()
-        assert ((cdf(new.upper - 1) < 0.92) & (cdf(new.upper) > 0.88)).all()
-    else:
-        assert_close([cdf(new.lower), cdf(new.upper)], [[0.1] * 2, [0.9] * 2], atol=0.02)
+    for end, share in ((new.lower.to_numpy(), 0.1), (new.upper.to_numpy(), 0.9)):
+        below, up_to = (
+            WEIGHTS @ p / WEIGHTS.sum() for p in (case.below(mixture, end), mixture.cdf(end))
+        )
+        assert ((below < share + 0.02) & (up_to > share - 0.02)).all()
 
 
 @each_fit
@@ -261,12 +236,14 @@ def test_effects_carry_the_error_of_every_parameter(case):
 def test_a_parameter_by_itself(case):
     fit, name = fitted(case), case.first.name
     row = fit.tidy().loc[f"{name}_gb"]
-    ratio = fit.marginal_means("g", parameter=name).versus(compare="ratio").table.iloc[0]
+    kind = "odds_ratio" if case.first.link.name == "logit" else "ratio"
+    ratio = fit.marginal_means("g", parameter=name).versus(compare=kind).table.iloc[0]
     ends = ["estimate", "lower", "upper"]
     assert_close([*ratio[ends], ratio.p_value], [*np.exp(row[ends]), row.p_value], rtol=1e-5)
     first = fit.predict({"g": "a"}, parameter=name).estimate
-    assert_close(first, np.exp(fit.coef[f"{name}_Intercept"]))
-    assert f"is {100 * np.expm1(row.estimate):.1f}% higher for g = b" in fit.explain()[row.name]
+    assert_close(first, case.first.link.inverse(fit.coef[f"{name}_Intercept"]))
+    change = f"{abs(100 * np.expm1(row.estimate)):.1f}% {'higher' if row.estimate > 0 else 'lower'}"
+    assert f"{change} for g = b" in fit.explain()[row.name]
     assert f"{case.first.label}" in fit.report()
     assert fit.conditional_effects(parameter=name).plot().get_ylabel().startswith(case.first.label)
 
@@ -299,7 +276,7 @@ def test_simulation_bootstrap_and_power(case):
     fit, data = fitted(case), case.data
     draws, peer = fit.simulate(20, seed=1, groups="none"), case.peer(estimates(fit), data)
     y = draws.to_numpy()
-    middles = (peer.cdf(y) + peer.cdf(y - case.family.discrete)) / 2
+    middles = (peer.cdf(y) + case.below(peer, y)) / 2
     assert_close(middles.mean(), 0.5, atol=0.01)
     # The spread of 60 refits is known to 9%, and a power of 60 studies to 0.065.
     errors = fit.bootstrap(60, seed=1).draws.std()[fit.tidy().index]

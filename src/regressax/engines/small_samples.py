@@ -26,7 +26,7 @@ import numpy as np
 from scipy import optimize, special
 
 from regressax.arrays import Array, Numeric, namespace
-from regressax.families import Partials
+from regressax.families import Family, Partials
 from regressax.model.model import Model, up_to_second, weighted_products
 from regressax.model.rows import Rows, Sweep
 from regressax.threads import one_blas_thread
@@ -70,6 +70,9 @@ class Pearson(NamedTuple):
     def is_excessive(self) -> bool:
         return bool(self.ratio > _HARMLESS and special.chdtrc(self.df, self.statistic) < _DOUBT)
 
+    def sets_scale_of(self, family: Family) -> bool:
+        return not family.parameters and (self.is_excessive or (family.is_quasi and self.df > 0))
+
 
 class SmallSample(NamedTuple):
     """The arguments of `Satterthwaite`."""
@@ -89,7 +92,7 @@ def scale_without_groups(model: Model, count: float, pearson: float) -> tuple[fl
     df = count - len(tested_coefficients(model))
     if model.family.parameters and df > 0:
         return count / df, df
-    if Pearson(pearson, df).is_excessive:
+    if Pearson(pearson, df).sets_scale_of(model.family):
         return pearson / df, df
     return 1.0, np.inf
 
@@ -158,7 +161,7 @@ def with_groups(fit: LaplaceFit) -> SmallSample:
     pearson = pearson_given_groups(state)
     with np.errstate(all="ignore"):
         by_ml = _fitted(problem._replace(reml=False), state)[1]
-        if not model.family.parameters and pearson.is_excessive:
+        if pearson.sets_scale_of(model.family):
             by_reml = _overdispersed(state, partials, pearson)
         else:
             by_reml = _fitted(problem, state)[1]

@@ -2,49 +2,56 @@
 
 from typing import TypeVar
 
-from regressax.errors import RegressaxError, check_choice
+from regressax.errors import check_choice
 
+from . import zeros
 from .base import Family, Own, Parameter, Response, Wording
+from .beta import Beta
+from .beta_binomial import BetaBinomial
 from .binomial import Binomial
 from .cumulative import Cumulative
 from .derivatives import Index, Partials
+from .exgaussian import ExGaussian
+from .gamma import Gamma
 from .gaussian import Gaussian
-from .latent import special_functions
+from .inverse_gaussian import InverseGaussian
 from .links import IDENTITY, LINKS, LOG, LOGIT, Link
 from .lognormal import LogNormal
 from .negbinomial import NegativeBinomial
 from .poisson import Poisson
+from .quasi import QuasiBinomial, QuasiPoisson
+from .shifted_lognormal import ShiftedLogNormal
+from .special import special_functions
 from .student import Student
+from .zero_one_inflated_beta import ZeroOneInflatedBeta
 
 F = TypeVar("F", bound=type[Family])
 
-FAMILIES: dict[str, type[Family]] = {
-    "gaussian": Gaussian,
-    "student": Student,
-    "lognormal": LogNormal,
-    "binomial": Binomial,
-    "bernoulli": Binomial,
-    "poisson": Poisson,
-    "negbinomial": NegativeBinomial,
-    "cumulative": Cumulative,
-}
-
-_SKEWED = "For positive, skewed measurements such as reaction times, use 'lognormal'."
-_PROPORTIONS = (
-    "For successes out of trials, use 'binomial'; for other proportions, model qlogis(y)."
-)
-_NOT_OFFERED = {
-    "quasipoisson": "Use 'poisson', whose tests allow for overdispersion where the data show it.",
-    "quasibinomial": "Use 'binomial', whose tests allow for overdispersion where the data show it.",
-    "beta_binomial": "Use 'binomial', whose tests allow for overdispersion where the data show it.",
-    **dict.fromkeys(["gamma", "inverse_gaussian", "exgaussian", "shifted_lognormal"], _SKEWED),
-    **dict.fromkeys(["beta", "zero_inflated_beta", "zero_one_inflated_beta"], _PROPORTIONS),
-    **dict.fromkeys(["categorical", "multinomial"], "Model each choice against the rest."),
-    **{
-        f"{zeros}_{rest}": "Model whether the response is zero with 'binomial', and the rest apart."
-        for zeros in ("zero_inflated", "hurdle")
-        for rest in ("poisson", "negbinomial", "lognormal", "gamma")
-    },
+_BUILT_IN: list[type[Family]] = [
+    Gaussian,
+    Student,
+    LogNormal,
+    ShiftedLogNormal,
+    ExGaussian,
+    Gamma,
+    InverseGaussian,
+    Binomial,
+    BetaBinomial,
+    QuasiBinomial,
+    Poisson,
+    NegativeBinomial,
+    QuasiPoisson,
+    Cumulative,
+    Beta,
+    ZeroOneInflatedBeta,
+    *zeros.FAMILIES,
+]
+FAMILIES = {family.name: family for family in _BUILT_IN}
+_SPELLINGS = {
+    "bernoulli": "binomial",
+    "Gamma": "gamma",
+    "Beta": "beta",
+    "inverse.gaussian": "inverse_gaussian",
 }
 
 
@@ -56,11 +63,8 @@ def register(family: F) -> F:
 
 def choose_family(name: str, link: str | None = None) -> Family:
     """A family by its name, with one of its links: by default the first."""
-    if isinstance(name, str) and name not in FAMILIES:
-        instead = _NOT_OFFERED.get(name.lower().replace(".", "_"))
-        if instead:
-            raise RegressaxError(f"The {name} family is not supported. {instead}")
-    check_choice("`family`", name, FAMILIES)
+    check_choice("`family`", name, [*FAMILIES, *_SPELLINGS])
+    name = _SPELLINGS.get(name, name)
     family = FAMILIES[name]
     link = family.links[0] if link is None else link
     check_choice(f"`link` of the {name} family", link, family.links)

@@ -10,7 +10,7 @@ import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .derivatives import Index, Partials, automatic, compiled
+from .derivatives import Index, Partials, automatic, compiled, directions_for
 from .links import LOG, Link
 
 LARGEST_LOG_MEAN = 300.0
@@ -51,6 +51,8 @@ class Parameter(NamedTuple):
     """Whether it is the noise's spread, in the units of `eta`."""
     meaning: str = ""
     """A sentence that explains it, with `{value}` to fill."""
+    is_below_response: bool = False
+    """Whether it must lie below every response. `{least}` in its prior is the least of those."""
 
 
 class Wording(NamedTuple):
@@ -80,6 +82,12 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     is_normal_on_link: ClassVar[bool] = False
     """Whether `as_predictor(y)` is `eta` plus normal noise."""
+    is_exponential: ClassVar[bool] = False
+    """Whether, given its other parameters, it is a GLM in the classical sense, with leverages."""
+    is_quasi: ClassVar[bool] = False
+    """Whether it states only a mean and a variance, up to a scale, and so has no likelihood."""
+    only_in: ClassVar[tuple[str, ...]] = ()
+    """The functions that can fit it, if not all."""
     heavy_tailed: ClassVar[bool] = False
     """Whether outliers are expected, so that a default prior should not widen for them."""
     median_link: ClassVar[Link | None] = None
@@ -111,9 +119,13 @@ class Family(ABC):
         """The expected response of one trial, or its first or second derivative in `eta`."""
         return (self.link.inverse, self.link.inverse_slope, self.link.inverse_curvature)[order](eta)
 
-    def variance(self, eta: Array, own: Own) -> Numeric:
-        """Of one trial, for Pearson's residuals and R squared. NaN if the family does not say."""
+    def variance(self, eta: Array, own: Own, trials: Numeric = 1.0) -> Numeric:
+        """Per trial, for Pearson's residuals and R squared. NaN if the family does not say."""
         return np.nan
+
+    def cdf_below(self, response: Response, eta: Array, own: Own) -> Array:
+        """The probability of a lower response than each row's."""
+        return self.cdf(response._replace(y=response.y - self.discrete), eta, own)
 
     # What the declarations imply.
 
@@ -143,22 +155,24 @@ class Family(ABC):
     def priors_follow_response(self) -> bool:
         return self.as_predictor(np.ones(0)) is not None
 
-    def is_limit_of(self, other: "Family") -> bool:
-        return other.limit is type(self) and other.link == self.link
+    def includes(self, other: "Family") -> bool:
+        """Whether the other is this one, with some of its parameters at their limits."""
+        return other == self or (self.limit is not None and self.limit(self.link).includes(other))
 
     def normal_noise(self, own: Own) -> Numeric | None:
         """The noise's standard deviation, if a response is `eta` plus normal noise."""
         return own[str(self.noise_parameter)] if self.is_normal else None
 
-    def default_priors(self, scale: float) -> dict[str, str]:
-        """`scale` is that of the intercept's prior."""
-        return {one.name: one.prior.format(scale=repr(scale)) for one in self.parameters}
+    def default_priors(self, scale: float, least: float = 0.0) -> dict[str, str]:
+        """`scale` is that of the intercept's prior, and `least` the lowest response."""
+        fills = {"scale": repr(scale), "least": repr(least)}
+        return {one.name: one.prior.format(**fills) for one in self.parameters}
 
     # On the scale of the link.
 
     def as_predictor(self, y: Array) -> Array | None:
         """Responses on the scale of `eta`, if the default priors follow their middle and spread."""
-        return y if self.is_linear else None
+        return y if self.is_linear and self.outcome == "numbers" else None
 
     def first_guess(self, response: Response) -> Array:
         """A finite `eta` near each row's own response."""
@@ -166,6 +180,10 @@ class Family(ABC):
         with np.errstate(divide="ignore"):
             exact = self.link.apply(shares)
         return np.where(np.isfinite(exact), exact, self.link.apply((shares + shares.mean()) / 2))
+
+    def typical(self, parameter: Parameter, y: Array) -> float:
+        """Its `start`, unless that depends on the response's units. A scale's is a multiple."""
+        return parameter.start
 
     def latent_variance(self) -> float | None:
         """The variance of the noise on the scale of `eta`, if the response is that noise, cut."""
@@ -191,11 +209,10 @@ class Family(ABC):
         """Of `log_density`, up to the third. Each index is in order: see `derivatives.py`."""
         on_links = [parameter.link.apply(own[parameter.name]) for parameter in self.parameters]
         columns = [eta, *on_links, response.y, response.trials]
+        directions = directions_for(wanted, 1 + len(on_links))
         if xp is np:
-            found = compiled(_OnLinks(self), columns, wanted)
-        else:
-            found = automatic(_OnLinks(self), jnp.broadcast_arrays(*columns), wanted)
-        return dict(zip(wanted, found, strict=True))
+            return compiled(_OnLinks(self), columns, directions, wanted)
+        return automatic(_OnLinks(self), jnp.broadcast_arrays(*columns), directions)
 
     def expected_weight(
         self, response: Response, eta: Numeric, own: Own, xp: Namespace

@@ -9,26 +9,33 @@ from regressax.arrays import Array, Namespace, Numeric
 from regressax.errors import RegressaxError
 
 from .base import Family, Own, Response, Wording
-from .counts import average_row, whole_numbers
+from .counts import average_row
 from .derivatives import Index, Partials, of_log
-from .latent import LATENTS, softplus, special_functions
+from .latent import LATENTS, softplus
+from .special import special_functions
+from .support import whole_numbers
 
 _FOUR_DECIMALS = 5.1e-5
+_WORDS = {
+    "logit": ("logistic regression", "odds"),
+    "probit": ("probit regression", ""),
+    "cloglog": ("complementary log-log regression", "hazard"),
+    "log": ("log-binomial regression", "probability"),
+    "identity": ("binomial regression with the identity link", ""),
+}
 
 
 class Binomial(Family):
     name = "binomial"
-    links = ("logit", "probit", "cloglog")
+    links = ("logit", "probit", "cloglog", "log", "identity")
     outcome = "binary"
     discrete = True
+    is_exponential = True
 
     @property
     def wording(self) -> Wording:
-        if self.link.name == "logit":
-            return Wording("logistic regression", "probability", "odds")
-        if self.link.name == "probit":
-            return Wording("probit regression", "probability")
-        return Wording("complementary log-log regression", "probability", "hazard")
+        model, multiplied = _WORDS[self.link.name]
+        return Wording(model, "probability", multiplied)
 
     def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
         """A proportion's weights are its trials. For 0 and 1, both readings give one likelihood."""
@@ -126,21 +133,23 @@ class Binomial(Family):
         up, down = self._hazards(eta, xp)
         return response.trials * up * down
 
-    def variance(self, eta: Array, own: Own) -> Array:
+    def variance(self, eta: Array, own: Own, trials: Numeric = 1.0) -> Array:
         latent = LATENTS[self.link.name]
         return np.exp(latent.log_below(eta, np) + latent.log_above(eta, np))
 
     def pooled(self, response: Response) -> Response:
         return average_row(response)
 
-    def latent_variance(self) -> float:
+    def latent_variance(self) -> float | None:
         return LATENTS[self.link.name].variance
 
     def first_guess(self, response: Response) -> Array:
         return self.link.apply((response.y + 0.5) / (response.trials + 1))
 
     def limits(self, response: Response) -> tuple[Array, Array]:
-        return response.y > 0, response.y < response.trials
+        """A link that reaches a probability of 0 or 1 at a finite `eta` has no limit that way."""
+        above = (response.y > 0) | (self.link.name == "identity")
+        return above, (response.y < response.trials) | (self.latent_variance() is None)
 
     def cdf(self, response: Response, eta: Array, own: Own) -> Array:
         y, failures = response.y, response.trials - response.y
@@ -149,7 +158,8 @@ class Binomial(Family):
         return np.where(y < 0, 0.0, np.where(failures > 0, inside, 1.0))
 
     def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
-        return rng.binomial(np.asarray(trials, int), self.link.inverse(eta)).astype(float)
+        chances = np.clip(self.link.inverse(eta), 0, 1)
+        return rng.binomial(np.asarray(trials, int), chances).astype(float)
 
 
 def _is_single(trials: Numeric) -> bool:

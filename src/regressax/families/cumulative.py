@@ -61,7 +61,7 @@ class Cumulative(Family):
 
         return {index: of_log(ratio, index) for index in wanted}
 
-    def latent_variance(self) -> float:
+    def latent_variance(self) -> float | None:
         return LATENTS[self.link.name].variance
 
     def pooled(self, response: Response) -> Response:

@@ -6,12 +6,13 @@ derivative is named by the predictors that it is taken in: (0, 0, 1) is d^3 l / 
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import product
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Numeric
 from regressax.runtime import Kernel
 
 Index = tuple[int, ...]
@@ -20,33 +21,68 @@ Partials = dict[Index, Numeric]
 RowFunction = Callable[[Sequence[Numeric]], Numeric]
 """From some columns of numbers to one, row by row."""
 
+Directions = tuple[Index, ...]
+"""For each order of derivative, the predictors that it may be taken in."""
+
+_Jet = Callable[[Sequence[Numeric]], Partials]
+
 _TILE = 2048
 """Rows go through in tiles of one size, so that a family compiles once, whatever the data."""
 
 
-def automatic(density: RowFunction, columns: Sequence[Numeric], wanted: Sequence[Index]) -> Numeric:
-    """(len(wanted), n), by forward differentiation. The predictors are the first `columns`."""
-    return jnp.stack([reduce(_derivative, index, density)(columns) for index in wanted])
+def automatic(
+    density: RowFunction, columns: Sequence[Numeric], directions: Directions
+) -> dict[Index, Numeric]:
+    """By forward differentiation, with all of lower order. The predictors are the first columns."""
+    return reduce(_differentiated, directions, lambda columns: {(): density(columns)})(columns)
 
 
-def _derivative(function: RowFunction, column: int) -> RowFunction:
-    def slope(columns: Sequence[Numeric]) -> Numeric:
-        def of_one(value: Numeric) -> Numeric:
-            return function([*columns[:column], value, *columns[column + 1 :]])
+def _differentiated(function: _Jet, moving: Index) -> _Jet:
+    """All its values, and their derivatives in each of some columns. That takes one trace."""
 
-        return jax.jvp(of_one, [columns[column]], [jnp.ones_like(columns[column])])[1]
+    def jet(columns: Sequence[Numeric]) -> Partials:
+        def of_moving(*values: Numeric) -> Partials:
+            moved = dict(zip(moving, values, strict=True))
+            return function([moved.get(j, column) for j, column in enumerate(columns)])
 
-    return slope
+        def along(direction: Numeric) -> tuple[Partials, Partials]:
+            tangents = [jnp.full_like(columns[0], share) for share in direction]
+            return jax.jvp(of_moving, [columns[j] for j in moving], tangents)
+
+        values, slopes = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(moving)))
+        pairs = product(slopes, enumerate(moving))
+        return {tuple(sorted((*index, j))): slopes[index][i] for index, (i, j) in pairs} | values
+
+    return jet
+
+
+def directions_for(wanted: Sequence[Index], predictors: int) -> Directions:
+    """The least of a few sets that holds what is wanted, so that a family has few programs."""
+    eta, every = (0,), tuple(range(predictors))
+    if set(wanted) <= {(0,), (0, 0)}:
+        return eta, eta
+    if all(len(index) == 1 for index in wanted):
+        return (every,)
+    if all(len(index) < 3 for index in wanted):
+        return every, every
+    if all(index[:-1] == (0,) * len(index[:-1]) for index in wanted):
+        return eta, eta, every
+    return every, every, every
 
 
 @Kernel
 def _differentiate_tile(
-    tile: jax.Array, *, density: RowFunction, wanted: Sequence[Index]
-) -> Numeric:
-    return automatic(density, list(tile), wanted)
+    tile: jax.Array, *, density: RowFunction, directions: Directions
+) -> Partials:
+    return automatic(density, list(tile), directions)
 
 
-def compiled(density: RowFunction, columns: Sequence[Numeric], wanted: Sequence[Index]) -> Array:
+def compiled(
+    density: RowFunction,
+    columns: Sequence[Numeric],
+    directions: Directions,
+    wanted: Sequence[Index],
+) -> Partials:
     """`automatic` for NumPy's arrays of any one shape. `density` must be hashable."""
     table = np.array(np.broadcast_arrays(*columns), dtype=float)
     flat = table.reshape(len(table), -1)
@@ -54,9 +90,10 @@ def compiled(density: RowFunction, columns: Sequence[Numeric], wanted: Sequence[
     found = np.empty((len(wanted), rows))
     for start in range(0, rows, _TILE):
         tile = flat.take(np.arange(start, start + _TILE), axis=1, mode="clip")
-        partials = _differentiate_tile(tile, density=density, wanted=tuple(wanted))
-        found[:, start : start + _TILE] = np.asarray(partials)[:, : rows - start]
-    return found.reshape(len(wanted), *table.shape[1:])
+        partials = _differentiate_tile(tile, density=density, directions=directions)
+        for row, index in zip(found, wanted, strict=True):
+            row[start : start + _TILE] = np.asarray(partials[index])[: rows - start]
+    return dict(zip(wanted, found.reshape(len(wanted), *table.shape[1:]), strict=True))
 
 
 def of_log(ratio: Callable[[Index], Numeric], index: Index) -> Numeric:

@@ -20,6 +20,7 @@ class Gaussian(Family):
     links = ("identity",)
     parameters = (SIGMA,)
     is_normal_on_link = True
+    is_exponential = True
 
     @property
     def wording(self) -> Wording:
@@ -34,5 +35,5 @@ class Gaussian(Family):
     def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
         return rng.normal(eta, own["sigma"])
 
-    def variance(self, eta: Array, own: Own) -> Numeric:
+    def variance(self, eta: Array, own: Own, trials: Numeric = 1.0) -> Numeric:
         return own["sigma"] ** 2

@@ -1,20 +1,15 @@
 """The distributions behind the links of binary and ordered responses, far into their tails."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import NamedTuple
 
-import jax.scipy.special
 import numpy as np
-import scipy.special
 
 from regressax.arrays import Namespace, Numeric
 
+from .special import special_functions
+
 Function = Callable[[Numeric, Namespace], Numeric]
-
-
-def special_functions(xp: Namespace) -> ModuleType:
-    return scipy.special if xp is np else jax.scipy.special
 
 
 def softplus(x: Numeric, xp: Namespace) -> Numeric:
@@ -32,7 +27,8 @@ class Latent(NamedTuple):
     """The density's derivative, over the density."""
     curvature: Function
     """Its second derivative, over the density."""
-    variance: float
+    variance: float | None
+    """None where it is bounded, so that not every `eta` is a probability's."""
 
 
 def _hazard(x: Numeric, xp: Namespace) -> Numeric:
@@ -67,5 +63,21 @@ LATENTS = {
         lambda x, xp: 1 - _hazard(x, xp),
         lambda x, xp: (1 - _hazard(x, xp)) ** 2 - _hazard(x, xp),
         np.pi**2 / 6,
+    ),
+    "log": Latent(
+        lambda x, xp: x,
+        lambda x, xp: xp.log(-xp.expm1(x)),
+        lambda x, xp: x,
+        lambda x, xp: 1.0,
+        lambda x, xp: 1.0,
+        None,
+    ),
+    "identity": Latent(
+        lambda x, xp: xp.log(x),
+        lambda x, xp: xp.log1p(-x),
+        lambda x, xp: 0.0,
+        lambda x, xp: 0.0,
+        lambda x, xp: 0.0,
+        None,
     ),
 }

@@ -10,7 +10,7 @@ from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
 
-from .latent import special_functions
+from .special import special_functions
 
 
 class Link(NamedTuple):
@@ -24,6 +24,8 @@ class Link(NamedTuple):
     low: float = -np.inf
     high: float = np.inf
     """The bounds of the inverse."""
+    has_units: bool = False
+    """Whether `eta` is in the response's units, or a power of them."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return _named, (self.name,)
@@ -49,7 +51,9 @@ def _gumbel_density(eta: Array) -> Array:
     return np.exp(eta - np.exp(np.minimum(eta, 100)))
 
 
-IDENTITY = Link("identity", lambda x: x, lambda eta: eta, np.ones_like, np.zeros_like)
+IDENTITY = Link(
+    "identity", lambda x: x, lambda eta: eta, np.ones_like, np.zeros_like, has_units=True
+)
 LOG = Link("log", lambda x: _xp(x).log(x), lambda eta: _xp(eta).exp(eta), np.exp, np.exp, low=0)
 LOG_ABOVE_ONE = Link(
     "logm1", lambda x: LOG.apply(x - 1), lambda eta: 1 + LOG.inverse(eta), np.exp, np.exp, low=1
@@ -81,4 +85,25 @@ CLOGLOG = Link(
     low=0,
     high=1,
 )
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOG_ABOVE_ONE, LOGIT, PROBIT, CLOGLOG)}
+INVERSE = Link(
+    "inverse",
+    lambda x: 1 / x,
+    lambda eta: 1 / eta,
+    lambda eta: -(eta**-2.0),
+    lambda eta: 2 * eta**-3.0,
+    low=0,
+    has_units=True,
+)
+INVERSE_SQUARE = Link(
+    "1/mu^2",
+    lambda x: x**-2.0,
+    lambda eta: eta**-0.5,
+    lambda eta: -0.5 * eta**-1.5,
+    lambda eta: 0.75 * eta**-2.5,
+    low=0,
+    has_units=True,
+)
+LINKS = {
+    link.name: link
+    for link in (IDENTITY, LOG, LOG_ABOVE_ONE, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARE)
+}

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import special
 
 from regressax.arrays import Array, Namespace, Numeric
-from regressax.errors import RegressaxError
 
 from .base import LARGEST_LOG_MEAN, Family, Own, Response, Wording
 from .gaussian import SIGMA, log_likelihood
 from .links import LOG
+from .support import require_positive
 
 
 class LogNormal(Family):
@@ -16,6 +16,7 @@ class LogNormal(Family):
     links = ("identity",)
     parameters = (SIGMA,)
     is_normal_on_link = True
+    is_exponential = True
     median_link = LOG
 
     @property
@@ -27,11 +28,7 @@ class LogNormal(Family):
         return False
 
     def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
-        if (y <= 0).any():
-            raise RegressaxError(
-                f"A lognormal response must be positive, but {name!r} holds {y.min():.10g}. "
-                "Leave such rows out if they are errors, or choose another family."
-            )
+        require_positive(self.name, name, y, "hurdle_lognormal")
         return super().read(name, y, trials, weights)
 
     def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
@@ -53,7 +50,7 @@ class LogNormal(Family):
     def first_guess(self, response: Response) -> Array:
         return np.log(response.y)
 
-    def variance(self, eta: Array, own: Own) -> Array:
+    def variance(self, eta: Array, own: Own, trials: Numeric = 1.0) -> Array:
         return np.expm1(own["sigma"] ** 2) * self.mean(eta, own) ** 2
 
     def variance_on_link(self, eta: Array, own: Own) -> Numeric:

@@ -8,16 +8,15 @@ from scipy import special
 from regressax.arrays import Array, Namespace, Numeric
 
 from .base import Family, Own, Parameter, Response, Wording
+from .counts import LARGE, log_rising
 from .derivatives import Index, Partials
-from .latent import softplus, special_functions
+from .latent import softplus
 from .poisson import Poisson
 
 _SHAPE = (
     "Counts with a mean of m have a variance of m + m^2 / {value}, where Poisson counts would "
     "have m."
 )
-_LARGE = 200.0
-"""From this shape on, differences of gamma functions come from Stirling's series."""
 
 
 class NegativeBinomial(Poisson):
@@ -34,7 +33,7 @@ class NegativeBinomial(Poisson):
         return y * eta - (y + shape) * softplus(eta - xp.log(shape), xp)
 
     def constant(self, response: Response, own: Own, xp: Namespace) -> Numeric:
-        return _log_rising(response.y, own["shape"], xp) + super().constant(response, own, xp)
+        return log_rising(response.y, own["shape"], xp) + super().constant(response, own, xp)
 
     def saturated(self, response: Response, own: Own) -> Numeric:
         y, shape = response.y, own["shape"]
@@ -60,7 +59,7 @@ class NegativeBinomial(Poisson):
             found[1, 1] = in_shape + _rising_curvature(y, shape) + shape * extra**2 + y * rest**2
         return found
 
-    def variance(self, eta: Array, own: Own) -> Array:
+    def variance(self, eta: Array, own: Own, trials: Numeric = 1.0) -> Array:
         mean = self.mean(eta, own)
         return mean + mean**2 / own["shape"]
 
@@ -84,22 +83,11 @@ def _shares(eta: Numeric, shape: Numeric, xp: Namespace) -> tuple[Numeric, Numer
     return ratio / (1 + ratio), 1 / (1 + ratio)
 
 
-def _log_rising(y: Numeric, shape: Numeric, xp: Namespace) -> Numeric:
-    """log gamma(y + shape) - log gamma(shape) - y log(shape), which is 0 in the Poisson limit."""
-    log_gamma = special_functions(xp).gammaln
-    small = xp.minimum(shape, 2 * _LARGE)
-    k = xp.maximum(shape, _LARGE / 2)
-    direct = log_gamma(y + small) - log_gamma(small) - y * xp.log(small)
-    a, b = 1 / (y + k), 1 / k
-    series = (y + k - 0.5) * xp.log1p(y / k) - y + (a - b) / 12 - (a**3 - b**3) / 360
-    return xp.where(shape < _LARGE, direct, series)
-
-
 def _rising_slope(y: Array, k: Numeric) -> Array:
     """k (digamma(y + k) - digamma(k))."""
     a, b = 1 / (y + k), 1 / k
     series = np.log1p(y / k) + (b - a) / 2 + (b**2 - a**2) / 12 - (b**4 - a**4) / 120
-    return k * np.where(k < _LARGE, special.digamma(y + k) - special.digamma(k), series)
+    return k * np.where(k < LARGE, special.digamma(y + k) - special.digamma(k), series)
 
 
 def _rising_curvature(y: Array, k: Numeric) -> Array:
@@ -108,4 +96,4 @@ def _rising_curvature(y: Array, k: Numeric) -> Array:
     series = (a**2 - b**2) / 2 + (a**3 - b**3) / 6 - (a**5 - b**5) / 30 - y * a * b
     distinct, places = np.unique(y + k, return_inverse=True)  # few, and zeta is slow
     direct = special.zeta(2, distinct)[places] - special.zeta(2, k)
-    return k**2 * np.where(k < _LARGE, direct, series)
+    return k**2 * np.where(k < LARGE, direct, series)

@@ -8,9 +8,10 @@ from scipy import special
 from regressax.arrays import Array, Namespace, Numeric
 
 from .base import LARGEST_LOG_MEAN, Family, Own, Response, Wording
-from .counts import average_row, whole_numbers
+from .counts import average_row
 from .derivatives import Index, Partials
-from .latent import special_functions
+from .special import special_functions
+from .support import whole_numbers
 
 _MOST_DRAWN = 1e18
 
@@ -19,6 +20,7 @@ class Poisson(Family):
     name = "poisson"
     links = ("log",)
     discrete = True
+    is_exponential = True
 
     @property
     def wording(self) -> Wording:
@@ -33,7 +35,7 @@ class Poisson(Family):
     def mean(self, eta: Array, own: Own, order: int = 0) -> Array:
         return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
 
-    def variance(self, eta: Array, own: Own) -> Array:
+    def variance(self, eta: Array, own: Own, trials: Numeric = 1.0) -> Array:
         return self.mean(eta, own)
 
     def as_predictor(self, y: Array) -> Array:

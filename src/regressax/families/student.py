@@ -7,8 +7,8 @@ from regressax.arrays import Array, Namespace, Numeric
 
 from .base import Family, Own, Parameter, Response, Wording
 from .gaussian import SIGMA, Gaussian
-from .latent import special_functions
 from .links import LOG_ABOVE_ONE
+from .special import special_functions
 
 _TAILS = (
     "The residuals' tails are those of a t distribution on {value} degrees of freedom: the fewer, "
@@ -51,6 +51,6 @@ class Student(Family):
     def simulate(self, rng: np.random.Generator, eta: Array, own: Own, trials: Numeric) -> Array:
         return eta + own["sigma"] * rng.standard_t(own["nu"] + np.zeros_like(eta))
 
-    def variance(self, eta: Array, own: Own) -> Numeric:
+    def variance(self, eta: Array, own: Own, trials: Numeric = 1.0) -> Numeric:
         nu = own["nu"]
         return own["sigma"] ** 2 * nu / np.where(nu > 2, nu - 2, np.nan)

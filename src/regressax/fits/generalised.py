@@ -30,7 +30,12 @@ from regressax.spec import Spec
 from .base import snapshot
 from .frequentist import Frequentist
 from .least_squares import LeastSquares, lm
-from .migration_hints import UnknownArgument, parameter_formulas, with_migration_hints
+from .migration_hints import (
+    UnknownArgument,
+    parameter_formulas,
+    require_offered,
+    with_migration_hints,
+)
 from .mixed import LinearMixed, lmer
 from .random_slopes import ChecksSlopes
 from .refitting import Simulates
@@ -143,6 +148,7 @@ def _read_call(
             f"for counts, 'cumulative' for ratings. For normal errors, use lm or lmer."
         )
     chosen, method = choose_family(family, link), SMALL_SAMPLE if tests is None else tests
+    require_offered(function, chosen)
     check_choice("`tests`", method, [SMALL_SAMPLE, ASYMPTOTIC])
     return chosen, parameter_formulas(function, chosen, parameters), method
 

@@ -122,3 +122,12 @@ def parameter_formulas(
         if not isinstance(text, str):
             raise RegressaxError(f"`{name}` is a formula such as '~ g', not {text!r}.")
     return formulas
+
+
+def require_offered(function: str, family: Family) -> None:
+    if family.only_in and function not in family.only_in:
+        why = "has no likelihood" if family.is_quasi else "has a likelihood with no regular maximum"
+        raise RegressaxError(
+            f"The {family.name} family {why}, so {function} cannot fit it. "
+            f"Use {' or '.join(family.only_in)}."
+        )

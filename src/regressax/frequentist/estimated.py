@@ -205,9 +205,10 @@ class Estimated:
         return "REML", frozenset(self.design.columns), round(log_volume(self.solution), 6)
 
     def criteria(self) -> dict[str, float]:
-        count, deviance = self.parameter_count, -2 * self.log_lik
+        log_lik = np.nan if self.family.is_quasi else self.log_lik
+        count, deviance = self.parameter_count, -2 * log_lik
         return {
-            "log_lik": self.log_lik,
+            "log_lik": log_lik,
             "aic": deviance + 2 * count,
             "bic": deviance + float(np.log(self.design.nobs)) * count,
         }

@@ -51,7 +51,7 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
     elif tests != ASYMPTOTIC and design.recipe.parameters:
         adjusted = without_groups(sweep, found, row_count(design))
         covariance = Covariance(matrix_root(adjusted.covariance), Satterthwaite(*adjusted))
-    elif tests != ASYMPTOTIC:
+    elif tests != ASYMPTOTIC or family.is_quasi:
         scale, df = scale_without_groups(model, row_count(design), pearson.statistic)
         covariance = Covariance(np.sqrt(scale) * root, Fixed(df))
     return Estimated(

@@ -44,10 +44,8 @@ def augment(fit: Estimated, seed: int) -> pd.DataFrame:
     etas = fitted_etas(fit, rows)
     response, eta, own = rows.response, etas[0], model.own(etas)
 
-    place = family.cdf(response, eta, own)
-    if family.discrete:
-        below = family.cdf(response._replace(y=response.y - 1), eta, own)
-        place = below + np.random.default_rng(seed).uniform(size=len(eta)) * (place - below)
+    below, up_to = family.cdf_below(response, eta, own), family.cdf(response, eta, own)
+    place = below + np.random.default_rng(seed).uniform(size=len(eta)) * (up_to - below)
     quantile = special.ndtri(np.clip(place, _EDGE, 1 - _EDGE))
     columns = {"quantile_residual": np.where(design.frame.precision > 0, quantile, np.nan)}
     fitted = family.mean(eta, own)

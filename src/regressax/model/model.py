@@ -82,7 +82,7 @@ class Model(NamedTuple):
     @property
     def has_leverages(self) -> bool:
         """Whether it is weighted least squares in one formula, as IRLS sees it."""
-        return len(self.widths) == 1 and self.family.outcome != "ordered"
+        return len(self.widths) == 1 and self.family.is_exponential
 
     @property
     def arguments(self) -> range:

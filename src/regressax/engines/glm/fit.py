@@ -40,7 +40,7 @@ class Maximum(NamedTuple):
     @property
     def root(self) -> Array:
         """root @ root' is the coefficients' covariance, from the information alone."""
-        return inverse_root(self.totals.information).T
+        return inverse_root(with_ends_held(self.model, self.totals.information)).T
 
 
 class _State(NamedTuple):
@@ -161,6 +161,15 @@ def _ascend(
         if runs_off(model, optimum.hessian):
             optimum = optimum._replace(converged=False)
     return deviance.finished(optimum)
+
+
+def with_ends_held(model: Model, information: Array) -> Array:
+    """A parameter that is one number counts as known once it has run to an end of its range."""
+    ends = [one.start for one in model.constants if abs(information[one.start, one.start]) < _FLAT]
+    held = information.copy()
+    held[ends] = held[:, ends] = 0
+    held[ends, ends] = 1 / _EPSILON
+    return held
 
 
 def runs_off(model: Model, hessian: Array) -> bool:

@@ -63,14 +63,16 @@ class Overview(NamedTuple):
 
 def has_dispersion(family: Family, rows: Rows) -> bool:
     """A single yes or no, or a rating, has the variance that its probabilities give it."""
-    return family.outcome == "numbers" or bool(np.any(rows.trials > 1))
+    return family.outcome == "numbers" or family.is_quasi or bool(np.any(rows.trials > 1))
 
 
 def pearson_residuals(model: Model, rows: Rows, etas: Etas) -> Array:
     """With the rows' weights. They are NaN for a family that does not state its variance."""
     family, own = model.family, model.own(etas)
     residuals = rows.y - rows.trials * family.mean(etas[0], own)
-    variances = np.maximum(rows.trials * family.variance(etas[0], own), np.finfo(float).tiny)
+    variances = np.maximum(
+        rows.trials * family.variance(etas[0], own, rows.trials), np.finfo(float).tiny
+    )
     return residuals * np.sqrt(rows.weights) / np.sqrt(variances)
 
 

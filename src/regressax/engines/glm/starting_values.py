@@ -27,10 +27,20 @@ def starting_values(sweep: Sweep[Rows], model: Model, overview: Overview) -> Arr
     for predictor in model.predictors[1:]:
         typical = _typical(model, overview, coefficients, predictor)
         coefficients[predictor.coefficients] = typical * constant(sweep, predictor)
+    if not _is_possible(model, overview, coefficients):  # as can happen under a bounded link
+        shares = np.concatenate([rows.y / rows.trials for rows in overview.sample])
+        middle = model.family.link.apply(np.nanmean(shares))
+        coefficients[model.main.coefficients] = middle * constant(sweep, model.main)
     for predictor in model.predictors[1:]:
         candidates, values = on_grid(sweep, model, overview, coefficients, predictor)
         coefficients = candidates[np.argmax(values)]
     return coefficients
+
+
+@np.errstate(all="ignore")
+def _is_possible(model: Model, overview: Overview, coefficients: Array) -> bool:
+    kernels = (model.kernel(rows, model.etas(rows, coefficients)) for rows in overview.sample)
+    return not any(np.isnan(kernel).any() for kernel in kernels)
 
 
 def _solved(sweep: Sweep[Rows], equations: partial[Array]) -> Array:
@@ -80,12 +90,13 @@ def _constant_equations(predictor: Predictor, rows: Rows) -> Array:
 def _typical(model: Model, overview: Overview, coefficients: Array, predictor: Predictor) -> float:
     (parameter,) = (one for one in model.family.parameters if one.name == predictor.name)
     unit = noise_unit(model, overview, coefficients) if parameter.is_scale else 1
-    return float(parameter.link.apply(parameter.start * unit))
+    y = np.concatenate([rows.y for rows in overview.sample])
+    return float(parameter.link.apply(model.family.typical(parameter, y) * unit))
 
 
 def noise_unit(model: Model, overview: Overview, coefficients: Array) -> float:
     """The natural unit of the main predictor: 1, or the residuals' size if it has any units."""
-    if model.family.noise_parameter is None:
+    if not model.family.link.has_units:
         return 1.0
     residuals = [
         model.family.first_guess(rows.response) - model.etas(rows, coefficients)[0]

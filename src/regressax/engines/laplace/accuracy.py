@@ -23,7 +23,8 @@ LADDER = (1, 3, 5, 9, 15, 25, 45, 75, 125)
 """The numbers of points that are tried."""
 MAX_POINTS = LADDER[-1]
 
-_PROBE_NODES = 125
+_PROBE, _PROBE_NODES = 5, 125
+"""Three points miss a part of the leading error, so Laplace is judged by five where it can be."""
 _FLAT = 1e-3
 
 
@@ -51,8 +52,9 @@ def affordable(points: int, dimensions: int) -> int:
 def finer(points: int, dimensions: int) -> int:
     """The next rule by which to judge this one, or itself at the limit on nodes."""
     allowed = [n for n in LADDER if n > points and n**dimensions <= MAX_NODES]
-    cheap = [n for n in allowed if points == 1 and n <= 9 and n**dimensions <= _PROBE_NODES]
-    return max(cheap) if cheap else min(allowed, default=points)
+    if points == 1 and _PROBE**dimensions <= _PROBE_NODES:
+        return _PROBE
+    return min(allowed, default=points)
 
 
 def shift(optimum: Optimum[LaplaceState], points: Sequence[int]) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.engines.glm.fit import runs_off
+from regressax.engines.glm.fit import runs_off, with_ends_held
 from regressax.engines.newton import Optimum, approach, minimise
 from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.groups import Groups
@@ -62,7 +62,9 @@ class LaplaceFit(NamedTuple):
 
 
 def _root(state: LaplaceState, hessian: Array) -> Array:
-    return state.objective.units[:, None] * coefficient_root(hessian, len(state.directions))
+    k, held = len(state.directions), hessian.copy()
+    held[k:, k:] = with_ends_held(state.objective.problem.model, hessian[k:, k:])
+    return state.objective.units[:, None] * coefficient_root(held, k)
 
 
 @one_blas_thread()

@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 from regressax.arrays import Array
 from regressax.engines.glm.fit import Maximum, maximise, natural_units, survey
+from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.glm.starting_values import noise_unit
 from regressax.engines.penalised.basis import Spread, find_bases, in_working_columns
 from regressax.engines.penalised.covariance import RelativeCovariance
@@ -31,6 +32,7 @@ from regressax.parameters import MAIN
 from .criterion import LaplaceProblem
 
 _WIDEST_START = 1.5
+_NEAR_END = 5.0
 _LEAST_WEIGHT = 1e-12
 
 
@@ -96,7 +98,7 @@ def prepare(rows: Rows, model: Model) -> LaplaceStart | Refusal | Separation:
     if isinstance(bases, Refusal):
         return bases
     # One row cannot tell its own effect from normal noise, or that behind a single yes or no.
-    is_single = family.latent_variance() is not None and np.max(rows.trials) <= 1
+    is_single = not has_dispersion(family, rows)
     has_residual = bool(is_single or family.is_normal_on_link)
     if refusal := check_counts(factors, list(map(np.bincount, rows.codes)), has_residual):
         return refusal
@@ -118,7 +120,10 @@ def prepare(rows: Rows, model: Model) -> LaplaceStart | Refusal | Separation:
     blocks, errors = arrangement.layout.blocks, level_errors(products.own)
     start = RelativeCovariance.of(blocks, first_root(blocks, moments, errors, 1.0), errors)
     start = start._replace(lengths=np.minimum(start.lengths, _WIDEST_START))
-    coefficients = plain.coefficients
+    coefficients = plain.coefficients.copy()
+    for one in plain.model.constants:
+        if one.link.high == 1:  # a chance that has run to an end could not come back
+            coefficients[one.start] = np.clip(coefficients[one.start], -_NEAR_END, _NEAR_END)
     if plain.model != model:  # at its limit, which the group effects may yet draw it from
         coefficients = np.append(coefficients, near_limit(rows))
     crossing = Crossing(model, rows, cells(factors, rows.codes), arrangement)

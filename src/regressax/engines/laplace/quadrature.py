@@ -131,6 +131,7 @@ def _of_levels(
     linear = {j: partials[j,] + sum(partials[j, k] * d[k] for k in grouped) for j in grouped}
     quadratic = sum((partials[j,] + linear[j]) * d[j] for j in grouped) / 2
     remainders = moving_part(model, rows, at_nodes) - moving_part(model, rows, etas) - quadratic
+    remainders[np.isnan(remainders)] = -np.inf  # beyond a bounded link's range
     by_node = np.add.reduceat(remainders, starts, axis=1) + rule.log_weights[:, None]
     by_level = special.logsumexp(by_node, axis=0)
     shares = np.exp(by_node - by_level)[:, level]

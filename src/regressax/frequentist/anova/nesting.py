@@ -41,7 +41,7 @@ def restriction(small: Estimated, large: Estimated) -> Restriction | None:
 
 def _family_within(small: Estimated, large: Estimated) -> bool:
     mine, theirs = small.requested_family, large.requested_family
-    if not (mine == theirs or mine.is_limit_of(theirs)):
+    if not theirs.includes(mine):
         return False
     formulas = large.design.recipe.parameters
     for name, recipe in small.design.recipe.parameters.items():

@@ -21,8 +21,9 @@ def generalised_summary(model: Estimated) -> Page:
         f"    Null deviance: {found['null_deviance']:.6g} on {found['df_null']} degrees of freedom",
         f"Residual deviance: {found['deviance']:.6g} on {model.df_residual} degrees of freedom",
         *dropped_lines(design.dropped),
-        f"Log-likelihood: {model.log_lik:.6g},  AIC: {found['aic']:.6g}",
     ]
+    if not model.family.is_quasi:
+        lines.append(f"Log-likelihood: {model.log_lik:.6g},  AIC: {found['aic']:.6g}")
     if model.covariance.kind != "classical":
         lines.append(f"Standard errors and tests: {describe_errors(model)}")
     return Page.of(

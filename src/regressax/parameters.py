@@ -20,8 +20,6 @@ from regressax.arrays import Array
 MAIN = "mu"
 """The parameter that the main formula predicts."""
 
-COEFFICIENT_BLOCKS = ("thresholds", "b", "b_sigma")
-
 
 @dataclass(frozen=True, eq=False)
 class Parameters:

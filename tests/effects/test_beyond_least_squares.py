@@ -1,6 +1,6 @@
 """Effects of mixed and generalised fits: against emmeans, and against their definitions."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -132,3 +132,26 @@ def test_a_posteriors_curve_over_the_rows_is_the_mean_of_its_predictions(
     for x, rows in list(curve.table.groupby("x"))[::9]:
         each = post.predict_draws(grouped(x=x)).to_numpy().reshape(4000, 72, -1)
         assert_close(curve.draws[rows.index], each.mean(axis=1), rtol=1e-5)
+
+
+def test_a_ratings_expected_score():
+    """With one factor of two levels and two categories, the fit is of the observed shares."""
+    data = grouped(r=lambda d: 3 + 4 * d.b)
+    scores = rx.glm("r ~ arm", data, "cumulative").marginal_means("arm", average="mean")
+    assert_close(scores.table.estimate, data.groupby("arm").r.mean(), rtol=1e-6)
+    assert_close(scores.table.std_error, data.groupby("arm").r.std(ddof=0) / 6, rtol=1e-5)
+
+    mixed = rx.glmer("r ~ arm + x + (1 | s)", grouped(), "cumulative")
+    for ask in (
+        mixed.predict,
+        partial(mixed.slopes, "x"),
+        partial(mixed.marginal_means, over="groups"),
+    ):
+        each, score = (getattr(found, "table", found) for found in (ask(), ask(average="mean")))
+        assert_close(
+            score.estimate, each.estimate.to_numpy().reshape(-1, 4) @ [1, 2, 3, 4], rtol=1e-6
+        )
+    means = mixed.marginal_means("arm", average="mean")
+    assert_close(means.pairwise().table.p_value, mixed.tidy().p_value["armt"], rtol=1e-6)
+    assert means.plot(points="s", groups=True).get_ylabel() == "expected score of r"
+    mixed.conditional_effects("x", average="mean").plot(points="partial")

@@ -262,3 +262,16 @@ def test_html_keeps_text_as_text(fit, post):
         assert "&lt;script&gt;" in page
         assert "<script>" not in page
         assert "<b>" not in page
+
+
+def test_a_predictive_check_of_a_statistic():
+    data = grouped()
+    post = rx.brm("k ~ x", data, family="poisson", seed=1)
+    ax = post.pp_check(stat="zeros")
+    assert ax.lines[0].get_xdata()[0] == (data.k == 0).mean()
+    assert sum(bar.get_height() for bar in ax.patches) == 500
+    panels = post.pp_check(stat=np.var, group="arm")
+    assert [p.lines[0].get_xdata()[0] for p in panels] == pytest.approx(
+        data.groupby("arm").k.var(ddof=0)
+    )
+    assert "0% of simulations are as high" in panels[0].get_title("right")  # it is overdispersed

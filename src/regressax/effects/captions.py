@@ -21,6 +21,8 @@ def quantity(question: Question) -> str:
         name = parameter_label(family, question.subject)
     if question.is_curved and question.parameter:
         return name
+    if question.is_score:
+        return f"expected score of {name}"
     if question.is_curved:
         noun = "mean" if question.shows_curved_means else "median"
         return f"{family.wording.expected or noun} of {name}"
@@ -43,6 +45,8 @@ def advice(question: Question) -> list[str]:
         said.append("For arithmetic means, pass average='mean'.")
     if question.is_curved and question.model.family.median_link and is_default:
         said.append("For medians, pass average='median'.")
+    if question.categories and question.is_rating:
+        said.append("For the expected score, pass average='mean'.")
     if question.over is None and _groups_matter(question):
         said.append("For the average over the population of groups, pass over='groups'.")
     return said
@@ -63,6 +67,10 @@ def _groups_matter(question: Question) -> bool:
 
 
 def _scale_note(question: Question) -> str:
+    if question.is_score:
+        labels, numbers = question.design.recipe.outcomes, question.design.outcome_numbers
+        first, last = (f"{numbers[k]:g} ({labels[k]})" for k in (0, -1))
+        return f"The categories count as {first} to {last}."
     if question.is_rating and not question.is_curved:
         return "The latent scale is measured from the mean of the thresholds."
     if (undone := question.undone) is None:

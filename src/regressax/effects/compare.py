@@ -123,7 +123,11 @@ def _comparable(effect: Effect, kind: str) -> Uncertain:
     """The estimates on the scale where the comparison is a difference."""
     shown, question = effect.shown, effect.question
     if kind == "odds_ratio":
-        is_probability = question.is_curved and (question.link.low, question.link.high) == (0, 1)
+        is_probability = (
+            question.is_curved
+            and not question.is_score
+            and (question.link.low, question.link.high) == (0, 1)
+        )
         if not is_probability or effect.source is None:
             raise RegressaxError(
                 "An odds ratio compares probabilities, as from a binomial fit's marginal means. "

@@ -8,6 +8,7 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from regressax.arrays import Array
 from regressax.families import Family, Link, Own
+from regressax.inference.uncertain import Curve
 
 from .transforms import Transform
 
@@ -30,6 +31,29 @@ class Mean:
 
     def __call__(self, x: Array, order: int = 0) -> Array:
         return self.family.mean(x, self.own, order)
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """A rating's mean, when its categories have these numbers."""
+
+    probabilities: Mean
+    numbers: Array
+
+    def __call__(self, x: Array, order: int = 0) -> Array:
+        return np.tensordot(self.numbers, self.probabilities(x, order), 1)
+
+
+@dataclass(frozen=True)
+class Stretched:
+    """A curve from 0 to 1, made to run from `low` to `high`."""
+
+    curve: Curve
+    low: float
+    high: float
+
+    def __call__(self, x: Array, order: int = 0) -> Array:
+        return (self.high - self.low) * self.curve(x, order) + (0 if order else self.low)
 
 
 @dataclass(frozen=True, eq=False)

@@ -229,6 +229,8 @@ class Overlays:
         if question.parameter:
             raise RegressaxError("The data are of the response. Leave out `parameter` or `points`.")
         if design.outcome == "ordered":
+            if question.is_score:
+                return design.outcome_numbers[frame.y[rows].astype(int), None], False
             if not question.categories:
                 raise RegressaxError(
                     "A rating has no place on the latent scale. Leave out `scale`."
@@ -263,7 +265,7 @@ class Overlays:
             return drawn + self._undone(observed) - self._shown(eta, own)
         if not (family.discrete or question.is_curved):
             return drawn + question.link.apply(observed) - eta
-        expected = family.mean(eta, own) if family.discrete else self._shown(eta, own)
+        expected = self._shown(eta, own) if question.is_curved else family.mean(eta, own)
         expected = expected.reshape(-1, len(rows)).T
         if not family.discrete and question.link == LOG:  # whose errors multiply
             return drawn * observed / expected

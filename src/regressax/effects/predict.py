@@ -49,7 +49,7 @@ def check_interval(interval: str, question: Question) -> bool:
 
 def predict(question: Question, newdata: Any, interval: str, groups: str) -> pd.DataFrame:
     model, noisy = question.model, check_interval(interval, question)
-    if noisy and question.categories:
+    if noisy and (question.categories or question.is_score):
         raise RegressaxError(
             "A new rating has no interval. Its probabilities, which interval='mean' gives, say all "
             "that is known of it."

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from regressax.inference.summary import Style
 from regressax.inference.uncertain import Curve, Uncertain
 from regressax.parameters import MAIN
 
-from .curves import Inverse, Linked, Mean, Original
+from .curves import Inverse, Linked, Mean, Original, Score, Stretched
 from .expectation import Inputs, Key, expectation
 from .linear_predictors import LinearPredictors, link_of, own_values, varying
 from .rows import DesignRows
@@ -145,8 +145,13 @@ class Question:
     @property
     def categories(self) -> tuple[str, ...]:
         """Of a rating. Each row then has an estimate for each, side by side."""
-        is_shown = self.is_curved and self.is_rating and not self.parameter
+        is_shown = self.is_curved and self.is_rating and not (self.parameter or self.is_score)
         return self.design.recipe.outcomes if is_shown else ()
+
+    @property
+    def is_score(self) -> bool:
+        """Whether a rating's mean is shown, in place of its categories' probabilities."""
+        return self.is_curved and self.is_rating and self.average == "mean"
 
     @property
     def is_rating(self) -> bool:
@@ -218,6 +223,8 @@ class Question:
     def curve(self, own: Own) -> Curve | None:
         """From the subject's linear predictor to what is shown, given the other parameters."""
         family = self.model.family
+        if self.is_score:
+            return Score(Mean(family, own), self.design.outcome_numbers)
         if self.is_curved:
             return Inverse(self.link) if self.parameter or self._median_link else Mean(family, own)
         if self.undone is None:
@@ -235,6 +242,11 @@ class Question:
         """What is shown at some inputs or, given their slopes, its slope."""
         if self.categories:
             return self._probabilities(at, slopes)
+        if self.is_score:
+            numbers, each = self.design.outcome_numbers, self._probabilities(at, slopes)
+            rows = np.arange(len(at[MAIN])) * len(numbers)
+            parts = (each[rows + k].affine(number) for k, number in enumerate(numbers))
+            return reduce(lambda total, part: total.plus(part), parts)
         if not (self.is_curved or self.undone):
             return (slopes or at)[MAIN]
 
@@ -247,7 +259,10 @@ class Question:
 
     def _probabilities(self, at: Inputs, slopes: Inputs | None) -> Uncertain:
         """`P(y = k) = F(threshold[k] - eta) - F(threshold[k - 1] - eta)`, from 0 up to 1."""
-        thresholds, width = self.model.parameters.positions("thresholds"), len(self.categories)
+        thresholds, width = (
+            self.model.parameters.positions("thresholds"),
+            len(self.design.recipe.outcomes),
+        )
         cdf = Inverse(self.model.family.link)
         repeated, cut = np.divmod(np.arange(len(at[MAIN]) * len(thresholds)), len(thresholds))
 
@@ -270,12 +285,16 @@ class Question:
 
     def as_curve(self, at: Inputs) -> tuple[Uncertain, Curve | None]:
         """What is shown, as a fixed curve of estimates that may take any value."""
-        if len(at) == 1 and not self.categories:
+        if len(at) == 1 and not (self.categories or self.is_score):
             return at[MAIN], self.curve(own_values(self.model, {}))
         return self.in_range(self.shown(at))
 
     def in_range(self, shown: Uncertain) -> tuple[Uncertain, Curve | None]:
         """Shown values as a curve of others, so that their intervals stay in range."""
+        if self.is_score:
+            low, high = np.sort(self.design.outcome_numbers)[[0, -1]]
+            shares = shown.affine(1 / (high - low), -low / (high - low))
+            return shares.apply(Linked(self.link)), Stretched(Inverse(self.link), low, high)
         if self.is_curved:
             return shown.apply(Linked(self.link)), Inverse(self.link)
         if self.undone and shown.draws is None:

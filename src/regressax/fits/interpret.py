@@ -68,6 +68,7 @@ class Interpretable(Printable):
       linear predictor, or `"original"` to undo a transform of the response.
     - `average` is `"median"` or `"mean"`, which differ for a lognormal response, where the
       default is the mean, and once a log or root is undone, where the first only undoes it.
+      A rating's mean is its expected score.
     - `over` is `"groups"` to average over the population of groups, or `"data"` over the fitted
       rows. By default a result is for a typical group, at one set of values.
     - `parameter` names one of the family's to show in place of the expected response, as brms's

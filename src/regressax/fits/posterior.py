@@ -23,7 +23,6 @@ from regressax.effects.question import Question
 from regressax.effects.simulate import predict_draws, require_room
 from regressax.errors import RegressaxError
 from regressax.inference.summary import Style, summarise_draws
-from regressax.parameters import COEFFICIENT_BLOCKS
 from regressax.present.page import Page
 from regressax.present.prose.tables import Ranking
 from regressax.present.results import Results
@@ -127,7 +126,7 @@ class Posterior(Fit):
 
     def p_direction(self) -> pd.Series:
         """The probability that each coefficient has the sign of its median."""
-        rows = self._model.parameters.positions(*COEFFICIENT_BLOCKS)
+        rows = self._model.parameters.positions(*self._model.parameters.coefficient_blocks)
         shares = self._model.uncertain[rows].p_direction
         return pd.Series(shares, self._mixing.index[rows], name="p_direction")
 
@@ -258,20 +257,25 @@ class Posterior(Fit):
         self,
         ax: Any = None,
         *,
-        ndraws: int = 50,
+        ndraws: int | None = None,
         kind: str | None = None,
         group: str | None = None,
+        stat: str | Callable[[Array], float] | None = None,
         seed: int | None = None,
     ) -> Any:
         """The response beside data simulated from the posterior, in all or for each `group`.
 
         `kind` is `"kde"`, `"ecdf"`, `"bars"` (the default for counts and categories), or `"means"`
-        (the default for many or small groups).
+        (the default for many or small groups). Or `stat` shows one number of each data set:
+        `"min"`, `"max"`, `"mean"`, `"median"`, `"sd"`, the share of `"zeros"` or `"ones"`, or a
+        function of the responses. `ndraws` is by default 50, and for a `stat` 500.
         """
         from regressax.present.plots.predictive_checks import pp_check
 
+        if ndraws is None:
+            ndraws = 50 if stat is None else 500
         simulated = self.predict_draws(interval="prediction", ndraws=ndraws, seed=seed).to_numpy()
-        return pp_check(self._model, self._data, self._observed, simulated, kind, group, ax)
+        return pp_check(self._model, self._data, self._observed, simulated, kind, group, stat, ax)
 
     def plot_trace(self, ax: Any = None, *, terms: Sequence[str] | None = None) -> Any:
         """Each chain's path: by default, for the first parameters and the family's own."""
@@ -288,7 +292,7 @@ class Posterior(Fit):
 
         parameters = self._model.parameters
         names = parameters.names
-        own = parameters.positions("sigma", "shape", "nu").tolist()
+        own = parameters.positions(*self._model.family.parameter_names).tolist()
         default = [*range(min(len(names), _MOST_PANELS) - len(own)), *own]
         return plot_parameters(self._model, pick(terms, names, default), kind, level, ax)
 

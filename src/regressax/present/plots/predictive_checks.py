@@ -1,5 +1,6 @@
 """The observed response beside responses simulated from a posterior, in all or by group."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import arviz_plots
@@ -15,7 +16,7 @@ from regressax.designs.table import read_table
 from regressax.designs.values import as_factor
 from regressax.errors import RegressaxError, check_choice, unknown
 
-from .canvas import PALETTE, drawn_on, legend, panels, plain
+from .canvas import GREY, PALETTE, drawn_on, legend, panels, plain
 from .posterior import plot_collection
 
 _MOST_PANELS = 12
@@ -23,6 +24,17 @@ _MOST_BARS = 30
 _MOST_LABELS = 30
 _FEWEST_FOR_A_DENSITY = 10
 _ENDS = (0.05, 0.5, 0.95)
+_STATISTICS: dict[str, tuple[str, Callable[[Array], Any]]] = {
+    "mean": ("Mean", np.mean),
+    "median": ("Median", np.median),
+    "sd": ("Standard deviation", lambda y: np.std(y, ddof=1)),
+    "min": ("Minimum", np.min),
+    "max": ("Maximum", np.max),
+    "zeros": ("Share of zeros", lambda y: np.mean(y == 0)),
+    "ones": ("Share of ones", lambda y: np.mean(y == 1)),
+}
+
+Statistic = str | Callable[[Array], float]
 
 
 class _Groups(NamedTuple):
@@ -37,13 +49,19 @@ def pp_check(
     simulated: Array,
     kind: str | None,
     group: str | None,
+    stat: Statistic | None,
     ax: Any,
 ) -> Any:
     """`data` is what was fitted, if the fit still has it, and `simulated` is draws by rows."""
     design, everyone = chains.design, _Groups(np.zeros(len(observed), int), [""])
     groups = everyone if group is None else _groups(design, data, group)
+    if stat is not None:
+        if kind is not None:
+            raise RegressaxError("`stat` is drawn as a histogram. Leave out `kind`.")
+        return _statistic(chains, observed, simulated, stat, group, groups, ax)
     if kind is None:
-        kind = "bars" if chains.family.discrete else "kde"
+        has_atoms = np.isin(simulated, (0, 1)).any()  # which a density would smear
+        kind = "bars" if chains.family.discrete else "ecdf" if has_atoms else "kde"
         fewest = np.bincount(groups.codes[groups.codes >= 0]).min()
         if group and (len(groups.labels) > _MOST_PANELS or fewest < _FEWEST_FOR_A_DENSITY):
             kind = "means"
@@ -74,6 +92,36 @@ def pp_check(
     source = "prior" if chains.task.settings.prior_only else "posterior"
     interval = " (90%)" if kind in ("bars", "means") else ""
     legend(axes[-1], handles, ["Observed", f"Simulated from the {source}{interval}"], "")
+    return drawn_on(axes)
+
+
+def _statistic(
+    chains: Chains,
+    observed: Array,
+    simulated: Array,
+    stat: Statistic,
+    group: str | None,
+    groups: _Groups,
+    ax: Any,
+) -> Any:
+    """Its distribution over the simulated data sets, beside its observed value."""
+    if not callable(stat):
+        check_choice("`stat`", stat, _STATISTICS)
+    label, measure = ("Statistic", stat) if callable(stat) else _STATISTICS[stat]
+    name = require_response(chains.design.recipe.formula).text
+    axes = panels(len(groups.labels), ax, share=False)
+    for code, (panel, level) in enumerate(zip(axes, groups.labels, strict=True)):
+        rows = groups.codes == code
+        seen, *values = (float(measure(y[rows])) for y in [observed, *simulated])
+        drawn = np.array(values)[np.isfinite(values)]
+        bars = panel.hist(drawn, bins=min(30, len(np.unique(drawn)) or 1), color=PALETTE[5])[2]
+        line = panel.axvline(seen, color="black", linewidth=2)
+        share = f"{np.mean(drawn >= seen):.0%} of simulations are as high"
+        title = f"{group} = {level}: {share}" if group else share
+        panel.set_title(plain(title, 40), {"fontsize": "small", "color": GREY}, loc="right")
+        panel.set(xlabel=plain(f"{label} of {name}"), ylabel="Data sets")
+    source = "prior" if chains.task.settings.prior_only else "posterior"
+    legend(axes[-1], [line, bars], ["Observed", f"Simulated from the {source}"], "")
     return drawn_on(axes)
 
 

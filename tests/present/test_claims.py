@@ -223,3 +223,25 @@ def test_a_factorial_report_has_the_anova_and_whole_differences(response, family
         claim = f"{sentence.partition(' (95% ')[0]}{averaged}, with means taken on the link scale."
         checked += check_change(fit, claim)
     assert checked >= 2
+
+
+@pytest.mark.parametrize(
+    ("family", "parameter", "words"),
+    [
+        ("hurdle_lognormal", "hu", "geometric mean of y when it is not zero"),
+        ("hurdle_gamma", "hu", "mean of y when it is not zero"),
+        ("zero_inflated_beta", "zi", "mean of y when it is not zero"),
+    ],
+)
+def test_a_family_with_zeros_says_which_part_each_coefficient_is_of(family, parameter, words):
+    is_zero = DATA.index % np.where(DATA.arm == "c", 4, 3) == 0
+    data = DATA.assign(y=np.where(is_zero, 0, DATA.y / 20))
+    sentences = rx.glm("y ~ arm", data, family, **{parameter: "~ arm"}).explain()
+    others = data.y[(data.y > 0) & (data.arm == "c")]
+    centre = np.exp(np.log(others).mean()) if "geometric" in words else others.mean()
+    level = re.match(rf"The {words} is ({NUMBER})", sentences["(Intercept)"])
+    assert_close(float(level[1]), centre, rtol=0.01 if "beta" in family else 2e-3)
+    assert (
+        "The odds of a zero are 50.0% higher for arm = t than for arm = c. That takes the "
+        "probability of a zero from 0.25 to 0.33."
+    ) in sentences[f"{parameter}_armt"]

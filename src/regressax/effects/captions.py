@@ -16,7 +16,9 @@ def parameter_label(family: Family, name: str) -> str:
 
 def quantity(question: Question) -> str:
     """As an axis would say it."""
-    family, name = question.model.family, question.parameter or event_of(question.design)
+    family, name = question.model.family, event_of(question.design)
+    if question.parameter == MAIN:
+        name = f"{MAIN} of {name}"
     if question.subject != MAIN:
         name = parameter_label(family, question.subject)
     if question.is_curved and question.parameter:

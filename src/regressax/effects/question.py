@@ -10,7 +10,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.errors import RegressaxError, check_choice
-from regressax.families import Family, Link, Own
+from regressax.families import IDENTITY, LOG, Family, Link, Own
 from regressax.formula.tree import Name
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
@@ -26,7 +26,8 @@ from .transforms import Transform, response_transform
 
 def response_link(family: Family) -> Link:
     """What takes a typical response to the linear predictor: the log, for a lognormal one."""
-    return family.median_link or family.link
+    is_of_logs = family.link == IDENTITY and family.wording.multiplied == "median"
+    return family.median_link or (LOG if is_of_logs else family.link)
 
 
 def moving_the_mean(family: Family) -> list[str]:
@@ -88,6 +89,14 @@ class Question:
                     "`average` and scale='original' are about the response. With `parameter`, "
                     "`scale` is 'model' or 'link'."
                 )
+        family = self.model.family
+        if self.average == "median" and not (
+            family.is_linear or family.discrete or family.median_link
+        ):
+            raise RegressaxError(
+                f"The {family.name} family gives means, and no medians. Leave out `average`, or "
+                "use .predict(interval='prediction', point='median')."
+            )
         if self.over == "groups" and not self.design.recipe.groupings:
             raise RegressaxError("This model has no group terms. Use over='data', or leave it out.")
 

@@ -143,14 +143,13 @@ def within_data(reading: Reading, design: Design) -> Reading:
     return replace(reading, moves=tuple(moves))
 
 
-def compared_rows(reading: Reading, design: Design, step: float) -> Array:
+def compared_rows(reading: Reading, design: Design, step: float, predictors: Predictors) -> Array:
     """The design's rows at the low and high ends of a reading that makes one comparison.
 
     A number rises by `step` from its mean, or from the lower of its two values. Other numbers
     are at their means, and other factors are averaged over, unless the reading holds them.
     """
-    recipe, predictors = design.recipe, Predictors(design)
-    typical = predictors.typical_row()
+    recipe, typical = design.recipe, predictors.typical_row()
     numeric = [v.node for v in recipe.variables.values() if not v.coding]
     values = {
         label: payload(value).reshape(-1, 1)

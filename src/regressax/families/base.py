@@ -62,6 +62,8 @@ class Wording(NamedTuple):
     """What the expected response is called, if more than its mean: "probability", "count"."""
     multiplied: str = ""
     """What the exponential of a coefficient multiplies, if anything: "odds", "rate"."""
+    part: str = ""
+    """Which part of the response `eta` describes, if not all: "apart from its extra zeros"."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class ShiftedLogNormal(Family):
 
     @property
     def wording(self) -> Wording:
-        return Wording("shifted lognormal regression", multiplied="time beyond the shift")
+        return Wording("shifted lognormal regression", multiplied="median", part="beyond its shift")
 
     def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
         require_positive(self.name, name, y, "hurdle_lognormal")

@@ -30,8 +30,8 @@ class ZeroOneInflatedBeta(Family):
 
     @property
     def wording(self) -> Wording:
-        odds = self._beta.wording.multiplied and "odds between the ends"
-        return Wording("zero-one-inflated beta regression", multiplied=odds)
+        model = "zero-one-inflated beta regression"
+        return self._beta.wording._replace(model=model, part="when it is neither 0 nor 1")
 
     def read(self, name: str, y: Array, trials: Array | None, weights: Array | None) -> Response:
         require_proportions(name, y)

@@ -62,10 +62,9 @@ class _WithZeros(Family):
 
     @property
     def wording(self) -> Wording:
-        model, expected, multiplied = self._rest.wording
-        part = "the responses that are not extra zeros" if self.discrete else "the others"
-        noun = "geometric mean" if self._rest.median_link else multiplied
-        return Wording(f"{self.title} {model}", expected, noun and f"{noun} among {part}")
+        rest = self._rest.wording
+        part = "apart from its extra zeros" if self.discrete else "when it is not zero"
+        return rest._replace(model=f"{self.title} {rest.model}", part=part)
 
     def _standing_in(self, response: Response, xp: Namespace = np) -> Response:
         if self.discrete:
@@ -158,7 +157,7 @@ class CountHurdle(Hurdle):
 
     @property
     def wording(self) -> Wording:
-        return super().wording._replace(multiplied="rate behind the counts above zero")
+        return super().wording._replace(part="before its zeros are cut off")
 
     def _above_zero(self, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         """1 - f(0). At zero, a count's kernel is all of its density."""

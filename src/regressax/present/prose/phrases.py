@@ -19,7 +19,7 @@ from regressax.effects.predictors import Predictors, show
 from regressax.effects.question import event_of, response_link
 from regressax.effects.readings import Move, is_far, zero_point
 from regressax.effects.transforms import Transform, recognise, standard_deviations
-from regressax.families import IDENTITY, LOG, Family
+from regressax.families import IDENTITY, LOG, LOGIT, Family
 from regressax.formula.tree import Call, Name, Node
 from regressax.parameters import MAIN
 from regressax.words import figure, joined
@@ -73,9 +73,15 @@ def plain_name(node: Node) -> str:
     return node.name if isinstance(node, Name) else node.text
 
 
-def median_noun(family: Family) -> str:
-    """A fit of normal logs follows their mean, so it follows the median only if they are normal."""
-    return "geometric mean" if family.is_normal_on_link else "median"
+def centre_noun(family: Family) -> str:
+    """What the linear predictor is the link of.
+
+    A fit of normal logs follows their mean, which is the log of the median only if they are normal.
+    """
+    if family.wording.multiplied == "median":
+        return "geometric mean" if family.link == IDENTITY else "median"
+    noun = family.wording.expected or "mean"
+    return "expected count" if noun == "count" else noun
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ class Phrasing:
             label, link = parameter_label(family, parameter), link_of(family, parameter)
             if link == LOG:
                 return cls(label, logged=True, link=link.name)
+            if link == LOGIT and label.startswith("probability of"):
+                return cls(label.replace("probability", "odds", 1), logged=True, link=link.name)
             return (
                 cls(label)
                 if link == IDENTITY
@@ -103,6 +111,8 @@ class Phrasing:
             )
         if not family.is_linear:
             return cls._through_a_link(design, family)
+        if design.outcome == "binary":
+            return cls(f"probability of {event_of(design)}")
         recipe = design.recipe
         node = require_response(recipe.formula)
         found = recognise(node, recipe)
@@ -119,8 +129,8 @@ class Phrasing:
         event, link, wording = event_of(design), response_link(family), family.wording
         if design.outcome == "ordered":
             event = f"a higher {event}"
-        noun = median_noun(family) if family.median_link else wording.expected or "mean"
-        if wording.multiplied and not family.median_link:
+        noun, event = centre_noun(family), f"{event} {wording.part}".strip()
+        if wording.multiplied not in ("", "median"):
             return cls(f"{wording.multiplied} of {event}", logged=True, link=link.name)
         if link == LOG:
             return cls(f"{noun} of {event}", logged=True, link=link.name)

@@ -10,7 +10,8 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
 from regressax.effects.captions import parameter_label
-from regressax.effects.linear_predictors import link_of
+from regressax.effects.linear_predictors import link_of, varying
+from regressax.effects.predictors import Predictors
 from regressax.effects.question import event_of, moving_the_mean, response_link
 from regressax.effects.readings import (
     Reading,
@@ -20,6 +21,7 @@ from regressax.effects.readings import (
     within_data,
 )
 from regressax.effects.transforms import response_transform
+from regressax.families import IDENTITY, LOG
 from regressax.formula.tree import Name
 from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import Fitted, aliased, coefficient_columns
@@ -155,7 +157,7 @@ def _moving_too(model: Fitted, reading: Reading) -> list[str]:
     recipe, family = model.design.recipe, model.family
     moved = set(recipe.inputs_of(*(m.variable.node for m in reading.moves if m.differences)))
     sharing = [name for name, own in recipe.parameters.items() if moved & set(own.predictors)]
-    if family.median_link or not sharing:
+    if family.median_link or family.wording.part or not sharing:
         return []
     return [parameter_label(family, n) for n in moving_the_mean(family) if n in sharing]
 
@@ -195,7 +197,7 @@ def level(
         return parameter_label(family, parameter), natural.tolist(), ""
     node = require_response(design.recipe.formula)
     offsets = design.recipe.formula.offsets
-    if family.is_linear:
+    if family.is_linear and design.outcome == "numbers":
         transform = None if offsets or isinstance(node, Name) else response_transform(design)
         if transform is None:
             return f"expected {node.text}", list(values), " plus the offset" if offsets else ""
@@ -204,38 +206,42 @@ def level(
     if design.outcome == "ordered":
         return f"latent {node.text}", list(values), ""
     after = " where the offset is 0" if offsets else ""
-    if family.median_link:
-        subject = f"{phrases.median_noun(family)} of {node.text}"
-    elif moving_the_mean(family):
+    subject = f"{phrases.centre_noun(family)} of {event_of(design)} {family.wording.part}".strip()
+    if moving_the_mean(family) and not (family.median_link or family.wording.part):
         subject = f"parameter {MAIN} of {node.text}"
-    else:
-        noun = family.wording.expected or "value"
-        noun = noun if design.outcome == "binary" else f"expected {noun}"
-        subject = f"{noun} of {event_of(design)}"
     return subject, response_link(family).inverse(np.array(values)).tolist(), after
 
 
 def implied(statement: Statement, model: Fitted, points: Array) -> str:
-    """The probabilities at the two ends of a plain comparison, if the response has any."""
-    design, parameters = model.design, model.parameters
-    is_plain = statement.parameter == MAIN and len(statement.changes) == 1
-    if design.outcome == "numbers" or not is_plain or design.recipe.formula.offsets:
+    """The values at the two ends of a plain comparison, where its size alone says too little."""
+    name, parameters, family = statement.parameter, model.parameters, model.family
+    design, link = design_of(model, name), link_of(family, name)
+    is_probability = link.high == 1 or design.outcome != "numbers"
+    speaks_for_itself = link in (IDENTITY, LOG) and not is_probability
+    if speaks_for_itself or len(statement.changes) != 1 or design.recipe.formula.offsets:
         return ""
-    rows = compared_rows(statement.reading, design, statement.multiple)
-    eta = rows[:, coefficient_columns(design)] @ points[parameters.positions("b")]
-    what = "the probability"
-    if len(thresholds := points[parameters.positions("thresholds")]):
+    rows = compared_rows(statement.reading, design, statement.multiple, Predictors(model.design))
+    eta = rows[:, coefficient_columns(design)] @ points[parameters.positions(block_of(name))]
+    noun = phrases.centre_noun(family) if name == MAIN else parameter_label(family, name)
+    what = f"that {noun}" if name == MAIN and family.wording.part else f"the {noun}"
+    if name == MAIN and len(thresholds := points[parameters.positions("thresholds")]):
         middle = int(np.abs(thresholds - eta.mean()).argmin())
         eta = eta - thresholds[middle]
         what = f"the probability of more than {design.recipe.outcomes[middle]}"
-    low, high = model.family.link.inverse(eta)
+    with np.errstate(all="ignore"):
+        low, high = link.inverse(eta)
+    if not np.isfinite(low + high):
+        return ""
     digits = next((d for d in range(2, 6) if figure(low, d) != figure(high, d)), 2)
     setting = []
     if statement.changes[0].per:
         setting.append("from the mean")
     if len(design.recipe.variables) > len(statement.reading.moves):
         setting.append("with the other predictors at their averages")
-    if design.recipe.groupings:
+    if varying(model, [name]):
         setting.append("in a typical group")
+    ends = [
+        f"{end:#.{digits}g}" if abs(end) < 1 else figure(end, digits + 1) for end in (low, high)
+    ]
     given = f" ({', '.join(setting)})" if setting else ""
-    return f"That takes {what} from {low:#.{digits}g} to {high:#.{digits}g}{given}."
+    return f"That takes {what} from {ends[0]} to {ends[1]}{given}."

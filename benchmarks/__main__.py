@@ -30,6 +30,8 @@ PARTS = [
     "calibration_groups",
     "agreement",
     "audit",
+    "posterior_experiments",
+    "posterior_reading",
     "levels",
     "digits",
 ]

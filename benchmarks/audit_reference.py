@@ -159,7 +159,7 @@ class Reference:
             for _ in range(max(12 // len(found), 2)):
                 parts.append((mean + root @ rng.normal(size=len(mean)) / 2, root))
         shares = np.full(len(parts), 1 / len(parts))
-        for count in [4000, 4000, 4000, 8000, 30000]:
+        for round_, count in enumerate([4000, 4000, 4000, 8000, *[30000] * 8]):
             laws = [stats.multivariate_t(shape=np.eye(len(mean)), df=DF, seed=rng)] * len(parts)
             counts = np.ceil(count * shares).astype(int) + 1
             t = np.vstack(
@@ -171,6 +171,8 @@ class Reference:
                 np.array(list(map(laws[0].logpdf, standard))) + (np.log(counts) - volumes)[:, None]
             )
             weights = special.softmax(self._at(t) - special.logsumexp(each, axis=0))
+            if round_ > 3 and 1 / np.sum(weights**2) > 2000:
+                break
             owned = special.softmax(each, axis=0) * weights
             shares = 0.85 * owned.sum(axis=1) + 0.15 / len(parts)
             parts = list(map(_refitted, parts, standard, owned))

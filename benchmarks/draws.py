@@ -6,6 +6,7 @@ after 1,000 of warm-up, on all the cores, with its own default priors where they
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -121,7 +122,13 @@ def race(board: Board, model: Model, peers: list[Peer], sooner: float | None = N
         if not peer.available:
             print(f"  {peer.name:34}  skipped: needs {peer.needs}")
             continue
-        theirs = peer.call(model)
+        try:
+            theirs = peer.call(model)
+        except subprocess.CalledProcessError as error:
+            if not (missing := re.search(r"there is no package called (\S+)", error.stderr)):
+                raise
+            print(f"  {peer.name:34}  skipped: needs R's {missing[1]}")
+            continue
         # The default priors differ, and the slopes come in another order.
         mine = np.sort(own.slopes)
         others = np.sort(np.ravel(theirs.slopes))

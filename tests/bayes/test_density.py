@@ -1,7 +1,6 @@
 """The density that NUTS is given, against `to_numpyro()`, and that against SciPy's."""
 
 from dataclasses import replace
-from functools import cache
 
 import jax
 import numpy as np
@@ -17,7 +16,8 @@ from regressax.bayes.prior_draws import as_in_priors
 from regressax.bayes.priors.densities import log_prior
 from regressax.bayes.priors.prior import read_prior
 from regressax.bayes.results.chains import Chains
-from regressax.bayes.whitening.target import ModelDraw
+from regressax.bayes.sampler.transition import evaluate
+from regressax.bayes.whitening.laplace import LaplaceFit
 from regressax.families import FAMILIES
 from regressax.fits import brm
 from regressax.inference.variances import block_ranges, covariances
@@ -74,32 +74,27 @@ def unsampled(monkeypatch, formula, data, **options):
 def coordinates(plan):
     """Which are real: the sampler's, and then those of a factor that it integrates out."""
     target = plan.target
-    if not hasattr(target, "largest") or plan.sampled.rows:
+    if not target.noise_size:
         return target.moving
-    levels, width = target.largest.pull.shape[::-1]
-    real = np.arange(levels) < plan.sampled.task.model.factors[target.shape.order[-1]].levels
-    return np.r_[target.moving, np.tile(real, width)]
+    (width, levels), factor = (
+        target.largest.pull.shape,
+        plan.sampled.real_factors[target.shape.order[-1]],
+    )
+    return np.r_[
+        target.moving,
+        np.outer(np.arange(width) < factor.width, np.arange(levels) < factor.levels).ravel(),
+    ]
 
 
-@cache
 def reader(plan):
     """From the real coordinates to the parameters, the effects, and the sampled log density."""
     target, real = plan.target, coordinates(plan)
-
-    @jax.jit
-    def evaluate(target, z, last):
-        if not hasattr(target, "largest"):
-            return z, target.log_density(z)
-        variances, _, coefficients, effects, *_ = target.place(z, last if len(last) else None)
-        return ModelDraw(
-            variances.scalars, variances.roots, coefficients, effects
-        ), target.log_density(z)
 
     def read(point):
         z = np.zeros(len(real))
         z[real] = point
         with settings():
-            report, density = jax.device_get(evaluate(target, *np.split(z, [len(target.moving)])))
+            density, report = jax.device_get(evaluate(target, *np.split(z, [len(target.moving)])))
         values, effects = plan.read(jax.tree.map(lambda leaf: leaf[..., None], report))
         density = density + stats.norm.logpdf(point[target.moving.sum() :]).sum()
         return values[:, 0], [own[..., 0] for own in effects], density
@@ -165,6 +160,7 @@ MODELS = {
     "binomial": ("k | trials(I(k + 4)) ~ 0 + (1 | s)", {"family": "binomial", "link": "probit"}),
     "bernoulli": ("b ~ x", {"family": "bernoulli"}),
     "poisson": ("k ~ x + offset(log(t))", {"family": "poisson"}),
+    "a grid of rows": ("b ~ x + (1 | s) + (1 | item)", {"family": "bernoulli"}),
     "negbinomial": ("k ~ x + (1 | s)", {"family": "negbinomial"}),
     "cumulative": ("r ~ x + (1 | s) + (1 | item)", {"family": "cumulative"}),
 }
@@ -190,9 +186,13 @@ def assert_ties(post, plan):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_sampled_density_is_the_numpyro_models_with_all_its_constants(name, monkeypatch):
     formula, options = MODELS[name]
+    if name == "priors at zero":  # in centred coordinates, whether or not they are best
+        monkeypatch.setattr(LaplaceFit, "misfit", property(lambda fit: -fit.space.changed.sum()))
     post, plan = unsampled(monkeypatch, formula, grouped()[5:], **options)
     if name == "priors at zero":
         assert plan.target.variances.to_priors is not None
+    if name == "a grid of rows":
+        assert not plan.target.likelihood.likelihood.rows.codes
     if name == "rows reweighted":
         assert plan.target.targets is not None
     assert_ties(post, plan)

@@ -1,8 +1,13 @@
 """From a task to its draws: find the posterior's modes, and sample them."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
 
 from regressax import progress
+from regressax.arrays import Array, Numeric
 from regressax.runtime import resolve_seed
 from regressax.threads import one_blas_thread
 
@@ -11,29 +16,56 @@ from .prior_draws import prior_draws, prior_effects
 from .propriety import require_overlap, require_proper
 from .results.chains import Chains
 from .sampler.run import run_chains
+from .sampler.settings import HMC, MOST_THINNED, NUTS, SCARCE, Transitions
 from .sampler.stratified import run_strata
-from .task import Task
+from .task import Task, is_large
 from .whitening.modes import ModeSearch
 from .whitening.plan import WhitenedPlan
 from .whitening.sampled import SampledModel
 
+_WANTED = np.array([0.5, 0.375])  # of HMC's draws: the effective shares, in the bulk and the tails
+_HMC_THINNED = 4  # at most
+_MOST_WORK = 10**10  # gradients times the numbers in a target, which is some tens of seconds
+
 
 @one_blas_thread()
 def sample(task: Task) -> Chains:
+    """A large model tries the cheaper HMC first. Chains that mix slowly go on, and are thinned."""
     settings, seed = task.settings, resolve_seed(task.settings.seed)
+
+    def chains_of(draws: Any, stats: dict[str, Array], accept: float, how: Transitions) -> Chains:
+        (values, effects), shape = draws, (settings.chains, settings.draws)
+        stats = {name: drawn.reshape(shape) for name, drawn in stats.items()}
+        return Chains(task, seed, accept, values.T.reshape(*shape, -1), stats, tuple(effects), how)
+
     if settings.prior_only:
         values = prior_draws(task, settings.chains * settings.draws, seed)
-        effects, stats, accept = prior_effects(task, values, seed), {}, 0.8
-    else:
-        with progress.announce("Locating the posterior"):
-            found = plans(task)
-        run = (
-            run_strata(found, settings, seed) if found[1:] else run_chains(found[0], settings, seed)
-        )
-        (values, effects), stats, accept, _ = run
-    shape = settings.chains, settings.draws
-    stats = {name: drawn.reshape(shape) for name, drawn in stats.items()}
-    return Chains(task, seed, accept, values.T.reshape(*shape, -1), stats, tuple(effects))
+        return chains_of((values, prior_effects(task, values, seed)), {}, 0.8, Transitions())
+    with progress.announce("Locating the posterior"):
+        plan, *others = plans(task)
+    if others:
+        return chains_of(*run_strata([plan, *others], settings, seed)[:4])
+
+    is_ours = settings.target_accept is None  # to tune
+    for run in run_chains(plan, settings, seed, HMC) if is_ours and is_large(task.design) else ():
+        if (shortfall := _shortfall(chains := chains_of(*run[:4]), _WANTED)) <= 1:
+            return chains
+        if max(shortfall, 2) * run.transitions.thin > _HMC_THINNED:
+            break
+
+    size = sum(leaf.size for leaf in jax.tree.leaves(plan.target))
+    for run in run_chains(plan, settings, seed, NUTS):
+        chains, thin = chains_of(*run[:4]), run.transitions.thin
+        is_spent = thin == MOST_THINNED or 2 * thin * run.stats["n_steps"].sum() * size > _MOST_WORK
+        if not is_ours or is_spent or _shortfall(chains, SCARCE) <= 1:
+            break
+    return chains
+
+
+def _shortfall(chains: Chains, wanted: Numeric) -> float:
+    """The wanted share of effective draws over the least that there is. Too few cannot tell."""
+    total, least = chains.flat.shape[1], chains.mixing[["ess_bulk", "ess_tail"]].min().to_numpy()
+    return float(np.nan_to_num(np.max(wanted * total / least))) if total >= 1000 else 0.0
 
 
 def plans(task: Task) -> Sequence[LinearPlan | WhitenedPlan]:

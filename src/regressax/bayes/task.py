@@ -40,6 +40,7 @@ from .sampler.settings import Settings
 MAX_COEFFICIENTS = 1000
 MAX_CELLS = 10**8
 _MAX_VALUES = 2 * 10**8
+_MANY_ROWS, _MANY_LEVELS = 500, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +183,12 @@ class Task:
         levels = recipe.outcomes, [grouping.groups.labels for grouping in recipe.groupings]
         model = formulas, self.blocks, codings, levels, self.family
         return self.design.fingerprint, model, priors, recentred, self.settings
+
+
+def is_large(design: Design) -> bool:
+    """Whether there are so many rows and groups that the posterior is likely to be near normal."""
+    levels = [len(grouping.groups) for grouping in design.recipe.groupings]
+    return design.nobs >= _MANY_ROWS and min(levels, default=0) >= _MANY_LEVELS
 
 
 def check_formula(family: Family, formula: Formula) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from regressax.bayes.priors.prior import Prior, read_prior
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.sampler.settings import Settings
-from regressax.bayes.task import Task, check_formula, set_up
+from regressax.bayes.task import Task, check_formula, is_large, set_up
 from regressax.designs.learn import Inherited
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare, require_columns
@@ -25,6 +25,7 @@ from .base import snapshot
 from .migration_hints import parameter_formulas, with_migration_hints
 from .posterior import Posterior, prior_summary
 
+_SHORT_WARMUP = 300
 _FEWEST_DRAWS = Settings(chains=1, draws=4, warmup=0)
 
 
@@ -39,7 +40,7 @@ def brm(
     prior: Mapping[str, Any] | None = None,
     chains: int = 4,
     draws: int = 1000,
-    warmup: int = 1000,
+    warmup: int | None = None,
     seed: int | None = None,
     sample_prior: str | bool | None = "no",
     file: PathLike | None = None,
@@ -67,7 +68,7 @@ def brm(
             `"sigma"`, a string such as `"normal(0, 1)"` or a NumPyro distribution.
         chains: How many chains to run.
         draws: Per chain, after warm-up.
-        warmup: Per chain.
+        warmup: Per chain. By default 1,000, or 300 with 500 rows and 15 levels of each group.
         seed: Reproduces the draws. Without one, the summary shows the one that was used.
         sample_prior: `"only"` ignores the response, for prior predictive checks.
         file: Keeps the posterior, and reuses it while nothing that shapes it has changed.
@@ -81,7 +82,11 @@ def brm(
         check_choice("`sample_prior`", sample_prior, ["no", "yes", "only"])
     sampling = {"chains": chains, "draws": draws, "warmup": warmup, "seed": seed}
     tuning = {"target_accept": target_accept, "max_treedepth": max_treedepth}
-    settings = Settings(**sampling, **tuning, prior_only=sample_prior == "only")  # type: ignore[arg-type]
+    settings = Settings(
+        **sampling | {"warmup": 1000 if warmup is None else warmup},
+        **tuning,
+        prior_only=sample_prior == "only",
+    )  # type: ignore[arg-type]
     chosen = choose_family(family, link)
     priors = _read(prior)
     hardware = Hardware.choose(device)
@@ -92,6 +97,8 @@ def brm(
 
     data = snapshot(data)
     design = _design(formula, data, chosen, contrasts, formulas)
+    if warmup is None and is_large(design):
+        settings = replace(settings, warmup=_SHORT_WARMUP)
     task = set_up(design, chosen, priors, settings, hardware)
     posterior = Posterior(data, spec, _sample(task) if file is None else _kept(spec, task, file))
     for trouble in posterior._troubles:

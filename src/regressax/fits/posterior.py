@@ -79,12 +79,8 @@ class Posterior(Fit):
         return brm(formula, data, **arguments)
 
     @cached_property
-    def _mixing(self) -> pd.DataFrame:
-        return summarise.mixing(self._model)
-
-    @cached_property
     def _troubles(self) -> list[str]:
-        return summarise.troubles(self._model, self._mixing)
+        return summarise.troubles(self._model)
 
     def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
         from regressax.bayes.results.evidence import evidence
@@ -121,14 +117,14 @@ class Posterior(Fit):
         `point="median"` gives the median and MAD, and `hdi=True` highest-density intervals.
         """
         summary = summarise_draws(self._model.flat, Style(level, point, hdi))._asdict()
-        table = pd.DataFrame(summary, self._mixing.index.copy())
-        return Results.of(table.join(self._mixing))
+        table = pd.DataFrame(summary, self._model.mixing.index.copy())
+        return Results.of(table.join(self._model.mixing))
 
     def p_direction(self) -> pd.Series:
         """The probability that each coefficient has the sign of its median."""
         rows = self._model.parameters.positions(*self._model.parameters.coefficient_blocks)
         shares = self._model.uncertain[rows].p_direction
-        return pd.Series(shares, self._mixing.index[rows], name="p_direction")
+        return pd.Series(shares, self._model.mixing.index[rows], name="p_direction")
 
     def r_squared(
         self, level: float = 0.95, *, point: str = "mean", hdi: bool = False
@@ -150,8 +146,8 @@ class Posterior(Fit):
                 "nobs": self.nobs,
                 **own,
                 "r_squared": self._r_squared.mean() if pointwise.has_r_squared(chains) else np.nan,
-                "max_rhat": self._mixing.rhat.max(),
-                "min_ess_bulk": self._mixing.ess_bulk.min(),
+                "max_rhat": self._model.mixing.rhat.max(),
+                "min_ess_bulk": self._model.mixing.ess_bulk.min(),
                 "divergences": np.sum(chains.stats.get("diverging", 0)),
             }
         )

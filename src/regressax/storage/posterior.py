@@ -10,7 +10,7 @@ from regressax.bayes.priors.assign import Assigned
 from regressax.bayes.priors.prior import Prior
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.trees import data_tree, read_tree
-from regressax.bayes.sampler.settings import Settings
+from regressax.bayes.sampler.settings import Settings, Transitions
 from regressax.bayes.task import Task
 from regressax.designs.matrix import Design
 from regressax.engines.leastsq.triangle import Triangle
@@ -36,6 +36,7 @@ def dump(chains: Chains) -> Contents:
         "settings": asdict(task.settings),
         "seed": chains.seed,
         "target_accept": chains.target_accept,
+        "transitions": list(chains.transitions),
     }
     return Contents(record, arrays, data_tree(chains))
 
@@ -57,7 +58,8 @@ def load(design: Design, contents: Contents) -> Chains:
     settings = Settings(**record["settings"])
     priors = tuple(map(_assigned, record["priors"]))
     task = Task(design, family, triangles, offsets, priors, bases, settings)
-    return read_tree(tree, task, record["seed"], record["target_accept"])
+    transitions = Transitions(*record.get("transitions", ()))
+    return read_tree(tree, task, record["seed"], record["target_accept"], transitions)
 
 
 def _prefix(name: str) -> str:

@@ -27,10 +27,11 @@ from regressax.arrays import Array, Namespace, Numeric
 from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.priors.peaks import Peak
 from regressax.bayes.priors.prior import FLAT
-from regressax.bayes.sampler.coordinates import Bounds, Box, pad, padded_size
-from regressax.bayes.sampler.nuts import Trace
+from regressax.bayes.sampler.bounds import Bounds, Box
 from regressax.bayes.sampler.stratified import ModeLocation
+from regressax.bayes.sampler.transition import Trace
 from regressax.bayes.task import Task
+from regressax.padding import pad, padded_size
 from regressax.parameters import MAIN
 
 from .expectation_propagation import LinearPosterior, Mode, normal_log_likelihood
@@ -89,18 +90,19 @@ class LinearTarget(NamedTuple):
         w, held, log_slopes = self.bounds.enforce(w, self.centre, self.axes, xp)
         return LinearPoint(w, held, log_sigma, log_jacobian + log_slopes)
 
-    def log_density(self, z: jax.Array) -> jax.Array:
+    @property
+    def noise_size(self) -> int:
+        return 0
+
+    def evaluate(self, z: jax.Array, noise: Numeric) -> tuple[jax.Array, jax.Array]:
         w, held, log_sigma, log_jacobian = self.place(z, jnp)
         rss = self.rss + (w * (self.data_precision * w - 2 * self.data_pull)).sum()
         prior = self.priors.log_density(jnp.append(held, jnp.exp(log_sigma)), jnp)
-        return normal_log_likelihood(rss, self.nobs, log_sigma[0], jnp) + prior + log_jacobian
+        return normal_log_likelihood(rss, self.nobs, log_sigma[0], jnp) + prior + log_jacobian, z
 
     def landmarks(self, z: jax.Array) -> jax.Array:
         point = self.place(z, jnp)
         return jnp.append(point.held, point.log_sigma)
-
-    def report(self, z: jax.Array, key: jax.Array) -> jax.Array:
-        return z
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ class LinearPlan:
     @cached_property
     def target(self) -> LinearTarget:
         problem, mode, held, joint = self.problem, self.mode, self.held, self.mode.joint
-        p, k = padded_size(len(mode.centre)), padded_size(len(held))
+        p, k = padded_size(len(mode.centre), 8, 4), padded_size(len(held), 8, 4)
         priors = [problem.priors[j] for j in held]
         residual = problem.y - problem.x @ mode.centre
         middle, spread = np.array(mode.log_sigma[:2])

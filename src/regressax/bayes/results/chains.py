@@ -1,18 +1,22 @@
 """The draws of a posterior."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from regressax.arrays import Array
+from regressax.bayes.sampler.settings import Transitions
 from regressax.bayes.task import Task
 from regressax.designs.matrix import Design
 from regressax.families import Family
 from regressax.inference.draws import Draws
 from regressax.inference.fitted import DrawnEffects
 from regressax.parameters import Parameters
+
+from .mixing import mixing_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,15 @@ class Chains:
     stats: Mapping[str, Array]
     effects: Sequence[Array] = ()
     """For each grouping, levels by effects by draws."""
+    transitions: Transitions = field(default_factory=Transitions)
+
+    @cached_property
+    def mixing(self) -> pd.DataFrame:
+        """Rank-normalised R-hat, and bulk and tail effective sample sizes. A constant has none."""
+        rows = [mixing_of(draws.reshape(self.values.shape[:2])) for draws in self.flat]
+        table = pd.DataFrame(rows, pd.Index(self.task.names, name="term"))
+        table[~np.isnan(self.task.constants(*self.task.blocks))] = np.nan
+        return table
 
     @cached_property
     def flat(self) -> Array:

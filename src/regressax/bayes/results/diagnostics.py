@@ -1,27 +1,18 @@
 """The checks on whether to trust a posterior's draws."""
 
 import numpy as np
-import pandas as pd
 
 from regressax.words import counted, listing
 
 from .chains import Chains
-from .mixing import mixing_of, rhat, split
+from .mixing import rhat, split
 
 _MAX_RHAT = 1.05
 _MIN_ESS_PER_CHAIN = 100
 _MOST_LEVELS = 500
 
 
-def mixing(chains: Chains) -> pd.DataFrame:
-    """Rank-normalised R-hat, and bulk and tail effective sample sizes."""
-    rows = [mixing_of(draws.reshape(chains.values.shape[:2])) for draws in chains.flat]
-    table = pd.DataFrame(rows, pd.Index(chains.task.names, name="term"))
-    table[np.ptp(chains.flat, axis=1) == 0] = np.nan
-    return table
-
-
-def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
+def troubles(chains: Chains) -> list[str]:
     """Reasons not to rely on these draws, each with its remedy."""
     settings, found = chains.task.settings, []
     if settings.prior_only:
@@ -32,7 +23,7 @@ def troubles(chains: Chains, mixed: pd.DataFrame) -> list[str]:
             f"may be biased. Raise `target_accept` above {chains.target_accept}, or use priors "
             "with lighter tails."
         )
-    mixed = mixed[np.isnan(chains.task.constants(*chains.task.blocks))]
+    mixed = chains.mixing[np.isnan(chains.task.constants(*chains.task.blocks))]
     stuck = list(mixed.index[~(mixed.rhat <= _MAX_RHAT)])
     stuck += [f"r_{name}" for name, most in effects_rhat(chains).items() if not most <= _MAX_RHAT]
     if stuck:

@@ -1,4 +1,4 @@
-"""Leave-one-out by ArviZ's Pareto smoothing, and the comparison of fits by it."""
+"""Leave-one-out as ArviZ's result, and the comparison of fits by it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_base import from_dict, rc_context
-from arviz_stats.base import array_stats
 from scipy import special
 
 from regressax import progress
@@ -19,6 +18,7 @@ from regressax.words import counted, joined, listing
 
 from .chains import Chains
 from .pointwise import log_densities
+from .psis import leave_out
 
 _FEWEST_DRAWS = 100
 
@@ -54,12 +54,11 @@ def loo(chains: Chains) -> Loo:
         raise RegressaxError(
             f"Leave-one-out needs at least {_FEWEST_DRAWS} draws. Refit with more."
         )
-    with silenced():
-        sizes = array_stats.ess(np.moveaxis(chains.values, -1, 0), method="mean")
+    efficiency = np.nan_to_num(chains.mixing.ess_bulk.mean() / total, nan=1)
     parts = []
     with progress.bar("Leaving out each row", design.profile.rows, "row") as bar:
         for densities in log_densities(chains):
-            parts.append(_leave_out(densities, float(np.mean(sizes)) / total))
+            parts.append(leave_out(densities, efficiency))
             bar.update(len(densities))
 
     rows = {"row": design.index.to_flat_index().to_numpy()}
@@ -87,17 +86,6 @@ def _scope(chains: Chains) -> str:
         f"This scores the prediction of a new row of a known group ({joined(names)}), whose other "
         "rows stay in the fit. It does not score the prediction of a new group."
     )
-
-
-def _leave_out(densities: Array, efficiency: float) -> Array:
-    """From rows by draws: each row's log density when left out, Pareto k, and when fitted."""
-    even = -np.log(densities.shape[1])
-    log_weights = np.full(densities.shape, even)
-    k = np.zeros(len(densities))
-    if (varies := np.ptp(densities, axis=1) > 1e-9).any():
-        log_weights[varies], k[varies] = array_stats.psislw(densities[varies], efficiency)
-    fitted = special.logsumexp(densities + even, axis=1)
-    return np.array([special.logsumexp(densities + log_weights, axis=1), k, fitted])
 
 
 def _error_of_sum(pointwise: Array) -> float:

@@ -18,6 +18,7 @@ from regressax.parameters import MAIN, Parameters, block_of
 from .chains import Chains
 
 _BLOCK_CELLS = 2**22
+_PIECE_CELLS = 2**17  # rows by draws, which stay in the cache
 _R_SQUARED_CELLS = 4 * 10**8
 _FEWEST_DRAWS = 200
 
@@ -46,7 +47,7 @@ class _Drawn(NamedTuple):
         own = {name: parameters[name] for name in self.family.own if name in parameters}
         if "thresholds" in own:
             own["thresholds"] = own["thresholds"][:, None]
-        step = max(1, _BLOCK_CELLS // parameters.values.shape[1])
+        step = max(1, _PIECE_CELLS // parameters.values.shape[1])
         for rows in (slice(start, start + step) for start in range(0, len(frame.y), step)):
             some = [GroupRows(codes[rows], columns[:, rows]) for codes, columns in groups]
             eta = x[:, rows].T @ parameters["b"] + self._group_part(block, some, MAIN)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.bayes.sampler.settings import Transitions
 from regressax.bayes.task import Task
 from regressax.designs.recipe import Grouping
 from regressax.parameters import block_of
@@ -68,7 +69,9 @@ def data_tree(chains: Chains, rows: Any = None, **groups: Mapping[str, Array]) -
     )
 
 
-def read_tree(tree: Any, task: Task, seed: int, target_accept: float) -> Chains:
+def read_tree(
+    tree: Any, task: Task, seed: int, target_accept: float, transitions: Transitions
+) -> Chains:
     posterior = tree["posterior"]
     values = np.dstack([posterior[block] for block, names in task.blocks.items() if names])
     stats = tree["sample_stats"].data_vars if "sample_stats" in tree.children else {}
@@ -77,4 +80,4 @@ def read_tree(tree: Any, task: Task, seed: int, target_accept: float) -> Chains:
         drawn = posterior[f"r_{_stem(grouping)}"].to_numpy()
         effects.append(np.moveaxis(drawn.reshape(-1, *drawn.shape[2:]), 0, -1).copy())
     statistics = {name: variable.to_numpy() for name, variable in stats.items()}
-    return Chains(task, seed, target_accept, values, statistics, tuple(effects))
+    return Chains(task, seed, target_accept, values, statistics, tuple(effects), transitions)

@@ -8,6 +8,7 @@ as from the target, the optimal bridge's estimate of `log Z` solves
 The squared error of `log Z` is the sum of the two means' squared relative errors.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,7 +18,7 @@ from scipy import optimize, special
 from regressax.arrays import Array
 from regressax.runtime import Kernel
 
-from .nuts import Target
+from .transition import Target, log_density
 
 _POINTS = 256  # to a compiled call
 _BATCHES = 20
@@ -30,7 +31,7 @@ class LogIntegral(NamedTuple):
 
 @Kernel
 def _log_densities(target: Target, points: jax.Array) -> jax.Array:
-    return jax.lax.map(target.log_density, points)
+    return jax.lax.map(partial(log_density, target), points)
 
 
 def log_integral(target: Target, draws: Array, rng: np.random.Generator) -> LogIntegral:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -15,9 +15,12 @@ import numpy as np
 from regressax import progress
 from regressax.arrays import Array
 from regressax.runtime import key_data
+from regressax.runtime import settings as jax_settings
 
-from .nuts import ChainState, RunOptions, Target, Trace, advance
-from .settings import Settings
+from .hmc import advance_by_fixed_lengths, random_numbers
+from .nuts import advance
+from .settings import HMC, Settings, Transitions
+from .transition import ChainState, RunOptions, Target, Trace
 
 T = TypeVar("T")
 
@@ -26,9 +29,9 @@ _CALL_SECONDS = 0.2
 _RETUNING = 150
 # The shares of warm-up at which its four stages end. After the first two the coordinates may be
 # refitted, the third measures their variances, and the last tunes only the step size.
-_STAGES = (0.1, 0.35, 0.8, 1.0)
+_STAGES = (0.14, 0.4, 0.8, 1.0)
 _ENOUGH_TO_REFIT = 40
-_TRUST = 10  # how many draws the coordinates' own unit variance is worth
+_TRUST = 40  # how many draws the coordinates' own unit variance is worth
 _KEPT_CELLS = 2**21
 
 
@@ -51,6 +54,7 @@ class Run(NamedTuple):
     draws: Any
     stats: dict[str, Array]
     target_accept: float
+    transitions: Transitions
     plan: SamplingPlan
     """As warm-up left it."""
 
@@ -59,20 +63,16 @@ class _Stopped(Exception):
     """Another thread asked the chains to stop."""
 
 
-@dataclass
 class _Chain:
-    key: Array
-    settings: Settings
-    stop: threading.Event
-    target: Target
-    state: ChainState
-    variances: Array
-    steps_per_call: float = 64.0
+    def __init__(self, key: Array, settings: Settings, kernel: str, stop: threading.Event) -> None:
+        self.key, self.rng = key, np.random.default_rng(key)
+        self.settings, self.kernel, self.stop = settings, kernel, stop
+        self.iteration, self.steps_per_call, self.steps_per_iteration = 0, 64.0, 4.0
 
-    def enter(self, target: Target, z: Array) -> Trace:
-        """Start from a point of some coordinates."""
+    def enter(self, target: Target, start: ChainState, z: Array) -> Trace:
+        """Go to a point of some coordinates."""
         self.target, self.variances = target, np.asarray(target.moving, dtype=float)
-        fresh = ChainState.at(z)._replace(iteration=self.state.iteration)
+        fresh = start._replace(z=z, iteration=np.int64(self.iteration))
         state, trace = self.call(fresh, 1, None, max_treedepth=1)
         self.state = state.retuned(0.5)
         return trace
@@ -81,22 +81,31 @@ class _Chain:
         self, state: ChainState, iterations: int, accept: float | None, max_treedepth: int
     ) -> tuple[ChainState, Trace]:
         """At most `iterations`, and about `_CALL_SECONDS` of them. `accept` tunes the step size."""
+        is_fixed, rows = self.kernel == HMC, state.longest_stretch
+        in_time = int(self.steps_per_call / self.steps_per_iteration) + 1 if is_fixed else rows
         options = RunOptions(
-            np.int64(iterations),
+            np.int64(min(iterations, rows, in_time)),
             np.float64(self.steps_per_call),
             np.bool_(accept is not None),
             np.float64(accept or 0),
             np.int64(max_treedepth),
             self.variances,
         )
-        deepest = max(10, self.settings.max_treedepth)
         began = time.perf_counter()
-        moved, trace = jax.tree.map(
-            np.asarray, advance(self.key, self.target, state, options, deepest=deepest)
+        if is_fixed:
+            numbers = random_numbers(self.rng, self.target, options.iterations, rows)
+            found = advance_by_fixed_lengths(numbers, self.target, state, options)
+        else:
+            deepest = max(10, self.settings.max_treedepth)
+            found = advance(self.key, self.target, state, options, deepest=deepest)
+        moved, trace = jax.tree.map(np.asarray, found)
+        trace, self.iteration = (
+            _rows(trace, slice(moved.iteration - state.iteration)),
+            moved.iteration,
         )
-        trace = _rows(trace, slice(moved.iteration - state.iteration))
-        steps = trace.stats["n_steps"].sum()
-        self.steps_per_call = _CALL_SECONDS * steps / (time.perf_counter() - began)
+        steps = trace.stats["n_steps"]
+        self.steps_per_call = _CALL_SECONDS * steps.sum() / (time.perf_counter() - began)
+        self.steps_per_iteration = steps.mean()
         return moved, trace
 
     def run(
@@ -124,62 +133,72 @@ class _Chain:
         self.state = self.state.retuned(self.state.tuned_step_size)
         return _joined(kept)
 
-    def measure(self, trace: Trace) -> None:
-        count = len(trace.z)
-        variances = (count * trace.z.var(axis=0) + _TRUST) / (count + _TRUST)
-        self.variances = self.target.moving * variances
-
-    def draw(self, into: Any, strict: bool, tick: Callable[[int], object]) -> None:
+    def draw(self, into: Any, thin: int, strict: bool, tick: Callable[[int], object]) -> ChainState:
         """Fill arrays with the draws and their statistics. If `strict`, a divergence stops all."""
-        try:
-            for done, _, trace in self.run(self.settings.draws, None, tick):
-                if strict and trace.stats["diverging"].any():
+        state = self.state
+        with suppress(_Stopped):
+            for done, state, trace in self.run(self.settings.draws * thin, None, tick):  # noqa: B007
+                kept, first = _rows(trace, np.s_[(-1 - done) % thin :: thin]), done // thin
+                if strict and kept.stats["diverging"].any():
                     self.stop.set()
-                found = jax.tree.leaves((trace.draw, trace.stats))
+                found = jax.tree.leaves((kept.draw, kept.stats))
                 for whole, part in zip(jax.tree.leaves(into), found, strict=True):
-                    whole[..., done : done + len(part)] = np.moveaxis(part, 0, -1)
-        except _Stopped:
-            return
+                    whole[..., first : first + len(part)] = np.moveaxis(part, 0, -1)
+        return state
 
 
-def run_chains(plan: SamplingPlan, settings: Settings, seed: int) -> Run:
-    """Unless `target_accept` is set, the first divergence starts the draws again, in smaller steps.
+def run_chains(plan: SamplingPlan, settings: Settings, seed: int, kernel: str) -> Iterator[Run]:
+    """A run and then, each time that one is asked for, the same made twice as long and thinned.
 
-    The warm-up is kept, so that costs far less than another run.
+    Unless `target_accept` is set, a divergence starts the draws again, in smaller steps. The
+    warm-up is kept, so that costs far less than another run. HMC gives up instead, and ends.
     """
     stop, moving = threading.Event(), plan.target.moving
     points = moving * np.random.default_rng(seed).uniform(-2, 2, (settings.chains, len(moving)))
-    chains = [
-        _Chain(key_data(seed, number), settings, stop, plan.target, ChainState.at(z), moving)
-        for number, z in enumerate(points)
-    ]
+    chains = [_Chain(key_data(seed, i), settings, kernel, stop) for i in range(settings.chains)]
     with progress.announce("Compiling the sampler, once for this shape of model"):
         example = _enter(chains, plan.target, points)
-    kept = jax.tree.map(
+    accept, *higher = [settings.target_accept] if settings.target_accept else _TARGETS
+    with progress.bar("Warming up", settings.chains * settings.warmup, "draw") as bar:
+        plan = _warm_up(chains, plan, accept, bar.update)
+
+    kept, thin = None, 1
+    while True:
+        if (new := _draw(chains, example, thin, strict=bool(higher))) is not None:
+            thin *= 1 if kept is None else 2
+            kept = new if kept is None else jax.tree.map(_every_other, kept, new)
+            total = settings.chains * settings.draws
+            reports, stats = jax.tree.map(lambda a, n=total: a.reshape(*a.shape[:-2], n), kept)
+            yield Run(plan.read(reports), stats, accept, Transitions(kernel, thin), plan)
+        elif kernel == HMC:
+            return
+        else:
+            kept, (accept, *higher) = None, higher
+            doing = f"After a divergence, tuning for target_accept={accept}"
+            with progress.bar(doing, settings.chains * _RETUNING, "draw") as bar:
+                _at_once([partial(c.tune, _RETUNING, accept, bar.update) for c in chains], stop)
+
+
+def _draw(chains: Sequence[_Chain], example: Trace, thin: int, strict: bool) -> Any:
+    """The draws and statistics, with chains and draws as their last axes. None if one diverged."""
+    settings, stop = chains[0].settings, chains[0].stop
+    arrays = jax.tree.map(
         lambda leaf: np.empty((*leaf.shape[1:], settings.chains, settings.draws), leaf.dtype),
         (example.draw, example.stats),
     )
+    with progress.bar("Sampling", settings.chains * settings.draws * thin, "draw") as bar:
+        own = ((chain, _rows(arrays, np.s_[..., i, :])) for i, chain in enumerate(chains))
+        ends = _at_once([partial(c.draw, into, thin, strict, bar.update) for c, into in own], stop)
+    if stop.is_set():  # the chains stay where they were, as where each was stopped is chance
+        stop.clear()
+        return None
+    for chain, state in zip(chains, ends, strict=True):
+        chain.state = state
+    return arrays
 
-    targets = [settings.target_accept] if settings.target_accept else _TARGETS
-    for accept in targets:
-        first = accept == targets[0]
-        doing = "Sampling" if first else f"After a divergence, sampling at target_accept={accept}"
-        total = settings.chains * ((settings.warmup if first else _RETUNING) + settings.draws)
-        with progress.bar(doing, total, "draw") as bar:
-            stop.clear()
-            if first:
-                plan = _warm_up(chains, plan, accept, bar.update)
-            else:
-                _at_once([partial(c.tune, _RETUNING, accept, bar.update) for c in chains], stop)
-            own = [_rows(kept, np.s_[..., number, :]) for number in range(len(chains))]
-            strict = accept != targets[-1]
-            pairs = zip(chains, own, strict=True)
-            _at_once([partial(c.draw, into, strict, bar.update) for c, into in pairs], stop)
-        if not stop.is_set():
-            break
-    total = settings.chains * settings.draws
-    reports, stats = jax.tree.map(lambda leaf: leaf.reshape(*leaf.shape[:-2], total), kept)
-    return Run(plan.read(reports), stats, accept, plan)
+
+def _every_other(first: Array, second: Array) -> Array:
+    return np.concatenate([first, second], axis=-1)[..., 1::2].copy()
 
 
 def _warm_up(
@@ -198,13 +217,17 @@ def _warm_up(
             plan, points = better
             _enter(chains, plan.target, points)
         elif stage in (1, 2):
-            for chain, trace in zip(chains, traces, strict=True):
-                chain.measure(trace)
+            count = sum(len(trace.z) for trace in traces)
+            squares = sum(len(trace.z) * trace.z.var(axis=0) for trace in traces)
+            for chain in chains:
+                chain.variances = plan.target.moving * (squares + _TRUST) / (count + _TRUST)
     return plan
 
 
 def _enter(chains: Sequence[_Chain], target: Target, points: Array) -> Trace:
-    jobs = [partial(chain.enter, target, z) for chain, z in zip(chains, points, strict=True)]
+    with jax_settings():
+        start, placed = ChainState.at(target, points[0]), jax.device_put(target)
+    jobs = [partial(chain.enter, placed, start, z) for chain, z in zip(chains, points, strict=True)]
     return _at_once(jobs, chains[0].stop)[0]
 
 

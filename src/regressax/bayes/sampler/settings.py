@@ -1,9 +1,23 @@
-"""What the user may choose about a run."""
+"""What the user may choose about a run, and what is chosen for them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from regressax.errors import check_count, check_fraction
 from regressax.runtime import resolve_seed
+
+NUTS, HMC = "NUTS", "HMC"
+SCARCE = 0.125
+"""The share of effective draws below which NUTS goes on for longer."""
+MOST_THINNED = 32
+
+
+class Transitions(NamedTuple):
+    """How a chain gets from one draw to the next."""
+
+    kernel: str = NUTS
+    thin: int = 1
+    """Iterations for each draw that is kept."""
 
 
 @dataclass(frozen=True)

@@ -21,17 +21,16 @@ import numpy as np
 from scipy import special
 
 from regressax.arrays import Array, Numeric
-from regressax.bayes.results.mixing import rhat, split
+from regressax.bayes.results.mixing import mixing_of
 from regressax.errors import RegressaxError
+from regressax.padding import pad, padded_size
 
 from .bridge import log_integral
-from .coordinates import pad, padded_size
-from .nuts import Trace
 from .run import Run, SamplingPlan, run_chains
-from .settings import Settings
+from .settings import MOST_THINNED, NUTS, SCARCE, Settings, Transitions
+from .transition import Trace
 
 _FEWEST_DRAWS = 1000  # of a stratum, over all its chains
-_MAX_RHAT = 1.1
 _MAX_ERROR = 0.02  # in a stratum's share of the posterior
 
 
@@ -62,15 +61,17 @@ class Stratum(NamedTuple):
     def moving(self) -> Array:
         return self.whole.moving
 
-    def log_density(self, z: jax.Array) -> jax.Array:
+    @property
+    def noise_size(self) -> int:
+        return self.whole.noise_size
+
+    def evaluate(self, z: jax.Array, noise: Numeric) -> tuple[jax.Array, Any]:
         middle, spread, log_mass = self.modes
         distance = (self.whole.landmarks(z) - middle) / spread
         log_student = -2.5 * jnp.log(1 + distance**2 / 4) - jnp.log(spread)
         log_weights = jax.nn.log_softmax(log_mass + log_student.sum(axis=1))
-        return self.whole.log_density(z) + log_weights[self.number]
-
-    def report(self, z: jax.Array, key: jax.Array) -> tuple[jax.Array, Any]:
-        return z, self.whole.report(z, key)
+        density, draw = self.whole.evaluate(z, noise)
+        return density + log_weights[self.number], (z, draw)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,29 +93,33 @@ class _StratumPlan:
 
 
 def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
-    """From a plan for each mode."""
+    """From a plan for each mode. A stratum that mixes slowly is run for longer, and thinned."""
     middle, spread, log_mass = map(np.array, zip(*(plan.location for plan in plans), strict=True))
-    shape = padded_size(len(plans)), middle.shape[1]
+    shape = padded_size(len(plans), 8, 1), middle.shape[1]
     log_mass = pad(log_mass - log_mass.max(), shape[0], fill=-np.inf)
     modes = ModeLocation(pad(middle, *shape), pad(spread, *shape, fill=1), log_mass)
     longer = replace(settings, draws=max(settings.draws, _FEWEST_DRAWS // settings.chains))
     wanted = np.arange(settings.chains * longer.draws) % longer.draws < settings.draws
     rng = np.random.default_rng([seed, 3])
 
-    kept, integrals, has_mixed, accept = None, [], [], 0.0
+    kept, integrals, has_mixed, accept, thin = None, [], [], 0.0, 1
     for number, plan in enumerate(plans):
-        run = run_chains(_StratumPlan(plan, modes, number), longer, int(rng.integers(2**63)))
+        stratum = _StratumPlan(plan, modes, number)
+        runs = run_chains(stratum, longer, int(rng.integers(2**63)), NUTS)
+        run = next(
+            run for run in runs if run.transitions.thin == MOST_THINNED or _has_mixed(run, longer)
+        )
         (z, draws), target = run.draws, run.plan.target
         integrals.append(log_integral(target, z.T, rng))
-        by_chain = z[target.moving].reshape(-1, longer.chains, longer.draws)
-        has_mixed.append(rhat(split(by_chain)).max() < _MAX_RHAT)
+        has_mixed.append(_has_mixed(run, longer))
 
         # Taking over by its share of the mass so far leaves each with its share of the whole.
         shares = special.softmax([integral.estimate for integral in integrals])
         taken = rng.uniform(size=wanted.sum()) < shares[-1]
         found = jax.tree.map(lambda leaf: leaf[..., wanted], (draws, run.stats))
         kept = jax.tree.map(lambda *both, taken=taken: np.where(taken, *both), found, kept or found)
-        accept = max(accept, run.target_accept * taken.any())
+        if taken.any():
+            accept, thin = max(accept, run.target_accept), max(thin, run.transitions.thin)
 
     errors = shares * (1 - shares) * [integral.std_error for integral in integrals]
     if not (np.where(has_mixed, errors, shares) < _MAX_ERROR).all():
@@ -124,4 +129,11 @@ def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
             "centre and scale the predictors, or raise `warmup` and `draws`."
         )
     assert kept is not None
-    return Run(kept[0], kept[1], accept, plans[0])
+    return Run(kept[0], kept[1], accept, Transitions(NUTS, thin), plans[0])
+
+
+def _has_mixed(run: Run, settings: Settings) -> bool:
+    """By the bulk and tails of each of a stratum's parameters."""
+    values = run.draws[1][0].reshape(-1, settings.chains, settings.draws)
+    sizes = [mixing_of(draws)[1:] for draws in values if np.ptp(draws)]
+    return bool(np.min(sizes) >= SCARCE * values[0].size)

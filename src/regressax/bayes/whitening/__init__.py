@@ -10,5 +10,5 @@
 | At each step of the sampler | |
 | --- | --- |
 | `target.py` | Maps `z` to the parameters, and gives its log density |
-| `variance_parameters.py`, `levels.py` | Its parts for the sds, and for a factor's levels |
+| `variance_parameters.py`, `levels.py`, `row_layout.py` | Its parts for sds, levels and rows |
 """

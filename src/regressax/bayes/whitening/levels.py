@@ -8,6 +8,7 @@ A level's effects are `b = T u` with standard normal `u`. If the data give `b` t
 makes `z` standard normal. Levels run along the last axis, and the loops over the few effects.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -15,21 +16,65 @@ import jax.numpy as jnp
 import numpy as np
 
 from regressax.arrays import Array, Numeric
-from regressax.bayes.sampler.coordinates import pad, padded_size
 from regressax.engines.penalised.algebra import dense
+from regressax.padding import pad, padded_size
 
 _SMALL = 2**12
 _DENSE_SHARE = 0.1
 
 
-def times(matrix: jax.Array, values: jax.Array) -> Numeric:
+def times(matrix: jax.Array, values: jax.Array) -> jax.Array:
     """A small matrix times the first axis of an array."""
-    return sum(jnp.multiply.outer(matrix[:, k], row) for k, row in enumerate(values))
+    return matrix[0, 0] * values if len(matrix) == 1 else jnp.tensordot(matrix, values, 1)
+
+
+# XLA takes about 15 ms to compile each fused loop, and differentiating the two functions below by
+# itself makes several times as many of those as their written derivatives do.
+
+
+@jax.custom_vjp
+def _product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """Of two matrices for each level."""
+    return sum(left[:, j, None] * right[j] for j in range(len(right)))
+
+
+def _transposed(matrices: jax.Array) -> jax.Array:
+    return matrices.swapaxes(0, 1)
+
+
+_product.defvjp(
+    lambda left, right: (_product(left, right), (left, right)),
+    lambda seen, g: (_product(g, _transposed(seen[1])), _product(_transposed(seen[0]), g)),
+)
+
+
+@jax.custom_vjp
+def _inverse_root(matrices: jax.Array) -> jax.Array:
+    """`L^-1` for each level's `L L'`. Gaussian elimination turns `[L L', I]` into `[L', L^-1]`."""
+    size = len(matrices)
+    number = np.arange(size)[:, None, None]
+
+    def eliminate(i: jax.Array, both: jax.Array) -> jax.Array:
+        row = both[i] * jax.lax.rsqrt(both[i, i])
+        return jnp.where(number == i, row, both - (number > i) * row[:size, None] * row)
+
+    identity = jnp.broadcast_to(np.eye(size)[:, :, None], matrices.shape)
+    return jax.lax.fori_loop(0, size, eliminate, jnp.hstack([matrices, identity]))[:, size:]
+
+
+def _inverse_root_backwards(inverse: jax.Array, g: jax.Array) -> tuple[jax.Array]:
+    """With `R = L^-1`, `dR = -F R`, where `F` is the lower half of `R dM R'` (Murray, 2016)."""
+    half = (np.tri(len(g)) - np.eye(len(g)) / 2)[:, :, None]
+    lower = half * _product(g, _transposed(inverse))
+    return (-_product(_transposed(inverse), _product(lower, inverse)),)
+
+
+_inverse_root.defvjp(lambda matrices: (_inverse_root(matrices),) * 2, _inverse_root_backwards)
 
 
 class LevelNormals(NamedTuple):
-    columns: list[jax.Array]
-    """Those of `L`, each from its diagonal down."""
+    inverse: jax.Array
+    """`L^-1`."""
     pulls: jax.Array
     """`L^-1 w T's`, as effects by any number of pulls by levels."""
 
@@ -37,31 +82,29 @@ class LevelNormals(NamedTuple):
     def of(
         cls, precision: jax.Array, pulls: jax.Array, root: jax.Array, weight: Numeric
     ) -> "LevelNormals":
-        matrix = times(root.T, times(weight * root.T, precision).swapaxes(0, 1))
-        matrix = matrix + np.eye(len(root))[:, :, None]
-        pulls = times(weight * root.T, pulls)
-        columns, solved = [], []
-        for _ in range(len(root)):  # Gaussian elimination
-            scale = 1 / jnp.sqrt(matrix[0, 0])
-            columns.append(matrix[0] * scale)
-            solved.append(pulls[0] * scale)
-            below = columns[-1][1:, None]
-            matrix = matrix[1:, 1:] - below * columns[-1][1:]
-            pulls = pulls[1:] - below * solved[-1]
-        return cls(columns, jnp.stack(solved))
+        matrices = times(root.T, _transposed(times(weight * root.T, precision)))
+        matrices += np.eye(len(root))[:, :, None]
+        inverse = jax.lax.rsqrt(matrices) if len(root) == 1 else _inverse_root(matrices)
+        return cls(inverse, _product(inverse, times(weight * root.T, pulls)))
 
     @property
     def log_jacobian(self) -> jax.Array:
         """Of the map from `z` to `u`."""
-        return -jnp.log(jnp.stack([column[0] for column in self.columns]).prod(axis=0)).sum()
+        return jnp.log(math.prod(self.inverse[i, i] for i in range(len(self.inverse)))).sum()
 
     def spherical(self, values: jax.Array) -> jax.Array:
         """`L'^-1 values`."""
-        later: list[jax.Array] = []
-        for column, value in zip(self.columns[::-1], values[::-1], strict=True):
-            known = sum(column[k + 1] * u for k, u in enumerate(later))
-            later.insert(0, (value - known) / column[0])
-        return jnp.stack(later)
+        return _product(_transposed(self.inverse), values[:, None])[:, 0]
+
+
+def matrix_vector(matrix: Numeric, vector: jax.Array) -> jax.Array:
+    """XLA runs this product as a plain loop, but gives one of two vectors to a tuned kernel.
+
+    That is 3 times as fast at 192 x 128, and 7 times at 2048 x 256.
+    """
+    if matrix.size <= _SMALL:
+        return matrix @ vector
+    return (jax.lax.optimization_barrier(jnp.stack([vector, vector])) @ matrix.T)[0]
 
 
 class Rotation(NamedTuple):
@@ -82,7 +125,7 @@ class DenseMatrix(NamedTuple):
     matrix: Numeric
 
     def times(self, vector: jax.Array, size: int) -> jax.Array:
-        return self.matrix @ vector
+        return matrix_vector(self.matrix, vector)
 
 
 class SparseMatrix(NamedTuple):
@@ -100,4 +143,4 @@ def stored(matrix: Numeric, places: tuple[Array, Array]) -> DenseMatrix | Sparse
     if np.prod(matrix.shape) <= max(_SMALL, count / _DENSE_SHARE):
         return DenseMatrix(dense(matrix))
     parts = *places, matrix[places]
-    return SparseMatrix(*(pad(part, padded_size(count)) for part in parts))
+    return SparseMatrix(*(pad(part, padded_size(count, per_doubling=4)) for part in parts))

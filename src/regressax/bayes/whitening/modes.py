@@ -22,10 +22,8 @@ from regressax.bayes.priors.peaks import prior_peaks
 from regressax.bayes.priors.prior import Prior, built_in
 from regressax.bayes.propriety import fitted_exactly
 from regressax.bayes.sampler.stratified import ModeLocation
-from regressax.parameters import positions_in
 
 from .laplace import LaplaceFit, SearchPoint, climb
-from .rows import scalar_names
 from .sampled import SampledModel
 from .starting_values import starting_point
 
@@ -47,8 +45,8 @@ class ModeSearch:
         self.sampled, self.count = sampled, len(coefficients.free)
         self.spaces = {centred: sampled.variance_space(centred) for centred in (False, True)}
         self.priors = [*coefficients.free_priors, *self.spaces[False].priors]
-        others = positions_in(task.blocks, "sd", *scalar_names(sampled.model))
-        self.names = [task.names[j] for j in (*coefficients.positions, *others)]
+        positions = *coefficients.positions, *sampled.variance_positions
+        self.names = ["" if j is None else task.names[j] for j in positions]
         self.recentred = set(self.count + np.flatnonzero(self.spaces[True].changed))
         """The sds that are no coordinate once the columns are centred."""
         self.can_centre = all(self.priors[j].constant is None for j in self.recentred)

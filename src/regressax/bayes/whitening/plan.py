@@ -10,19 +10,21 @@ from regressax.arrays import Array
 from regressax.bayes.gaussian.expectation_propagation import Sites
 from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.priors.prior import FLAT
-from regressax.bayes.sampler.coordinates import Bounds, pad
-from regressax.bayes.sampler.nuts import Trace
+from regressax.bayes.sampler.bounds import Bounds
 from regressax.bayes.sampler.stratified import ModeLocation
+from regressax.bayes.sampler.transition import Trace
 from regressax.errors import RegressaxError
 from regressax.inference.variances import variance_values
 from regressax.model.predictor import THRESHOLDS
+from regressax.padding import pad
 from regressax.parameters import MAIN, positions_in
 from regressax.words import counted
 
 from . import factorisation
 from .laplace import LaplaceFit
 from .quadratic import NormalPosterior, Quadratic
-from .rows import Expansion, RowLikelihood, scalar_names
+from .row_layout import ArrangedRows
+from .rows import Expansion, scalar_names
 from .sampled import SampledModel
 from .target import CoefficientTerms, ModelDraw, ModelShape, WhitenedTarget
 from .variance_parameters import VarianceMap
@@ -79,43 +81,49 @@ class WhitenedPlan:
 
         segments = sampled.arrangement.layout.segments[::-1] if sampled.arrangement else ()
         levels = [
-            np.tile(np.isin(np.arange(s.slots), self._slots[s.factor]), s.width) for s in segments
+            np.outer(
+                np.arange(s.width) < sampled.real_factors[s.factor].width,
+                np.isin(np.arange(s.slots), self._slots[s.factor]),
+            ).ravel()
+            for s in segments
         ]
         targets = None
         if sampled.rows:
-            likelihood = self._in_slots(sampled.rows).padded()
+            codes = [
+                slots[own] for slots, own in zip(self._slots, sampled.rows.rows.codes, strict=True)
+            ]
+            grid = [] if self._reweights else [segment.slots for segment in sorted(segments)]
+            likelihood = ArrangedRows.of(sampled.rows, codes, grid)
             if self._reweights:
-                targets = model.family.as_predictor(likelihood.rows.y)
+                targets = model.family.as_predictor(likelihood.likelihood.rows.y)
         else:
             likelihood = factorisation.sum_of_squares(marginal, axes, sampled.task.total_weight)
             levels.pop()
         log_constant = -sum(real.sum() for real in levels) * np.log(2 * np.pi) / 2
         levels.insert(len(crossed), np.arange(axes.shape[1]) < len(axes))
+        # One program serves any pattern of correlations, as those are the zeros in `root`.
+        size, free = self.variances.root.shape
+        plain = tuple(factor._replace(blocks=(factor.width,)) for factor in model.factors)
         return WhitenedTarget(
-            ModelShape(model, tuple(segment.factor for segment in segments)),
-            self.variances,
+            ModelShape(model._replace(factors=plain), tuple(s.factor for s in segments)),
+            self.variances._replace(root=pad(self.variances.root, size, size)),
             crossed,
             self._coefficient_terms(posterior, axes),
             outer,
             largest,
             likelihood,
             targets,
-            np.concatenate([np.ones(self.variances.root.shape[1], bool), *levels]),
+            np.concatenate([np.arange(size) < free, *levels]),
             log_constant,
         )
 
     @property
     def _slots(self) -> list[Array]:
         """For each factor, where the target keeps each real level."""
-        arrangement, factors = self.sampled.arrangement, self.sampled.task.model.factors
+        arrangement, factors = self.sampled.arrangement, self.sampled.real_factors
         return (
             [arrangement.slots[i][: f.levels] for i, f in enumerate(factors)] if arrangement else []
         )
-
-    def _in_slots(self, likelihood: RowLikelihood) -> RowLikelihood:
-        pairs = zip(self._slots, likelihood.rows.codes, strict=True)
-        codes = [slots[codes].astype(np.uint32) for slots, codes in pairs]
-        return likelihood._replace(rows=likelihood.rows._replace(codes=codes))
 
     def _coefficient_terms(self, posterior: NormalPosterior, axes: Array) -> CoefficientTerms:
         model, basis = self.sampled.model, self.sampled.coefficients
@@ -187,24 +195,21 @@ class WhitenedPlan:
 
     def read(self, draws: ModelDraw) -> tuple[Array, list[Array]]:
         """The parameters by draws, and for each grouping its levels by effects by draws."""
-        task, basis, bases = (
-            self.sampled.task,
-            self.sampled.coefficients,
-            self.sampled.working_basis,
-        )
+        sampled = self.sampled
+        task, basis = sampled.task, sampled.coefficients
         values = np.zeros((len(task.names), draws.coefficients.shape[-1]))
         values[basis.positions] = draws.coefficients[basis.free]
         values[positions_in(task.blocks, *scalar_names(self.sampled.model))] = draws.scalars
-        roots = [e @ np.moveaxis(root, -1, 0) for e, root in zip(bases, draws.roots, strict=True)]
-        if roots:
-            spreads = variance_values(task.design.recipe, [root @ root.mT for root in roots])
-            values[positions_in(task.blocks, "sd", "cor")] = spreads
-        effects = [
-            own.swapaxes(0, 1)[slots]
-            if np.array_equal(e, np.eye(len(e)))
-            else e @ own.swapaxes(0, 1)[slots]
-            for e, own, slots in zip(bases, draws.effects, self._slots, strict=True)
-        ]
+        matrices, effects = [], []
+        for i in np.argsort(sampled.groupings):
+            to_formula = sampled.working_basis[i][: sampled.real_factors[i].width]
+            root = to_formula @ np.moveaxis(draws.roots[i], -1, 0)
+            matrices.append(root @ root.mT)
+            effects.append(to_formula @ draws.effects[i].swapaxes(0, 1)[self._slots[i]])
+        if matrices:
+            values[positions_in(task.blocks, "sd", "cor")] = variance_values(
+                task.design.recipe, matrices
+            )
         return task.uncentred(values), effects
 
 

@@ -12,11 +12,9 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
-from regressax.bayes.sampler.coordinates import pad, padded_size
 from regressax.engines.penalised.products import Products, Sums
 from regressax.families import Own
 from regressax.model.model import Etas, Model, up_to_second
@@ -58,13 +56,6 @@ class RowLikelihood(NamedTuple):
         density = family.log_density if family.parameters else family.kernel
         own = self.own(model, etas, scalars, xp)
         return (rows.weights * density(rows.response, etas[0], own, xp)).sum()
-
-    def padded(self) -> "RowLikelihood":
-        """To one of a few numbers of rows. Added rows have no weight."""
-        count = len(self.rows.y)
-        size = padded_size(count, least=128)
-        longer = jax.tree.map(lambda a: a[..., np.minimum(np.arange(size), count - 1)], self)
-        return longer._replace(rows=longer.rows._replace(weights=pad(self.rows.weights, size)))
 
     def expand(
         self, model: Model, etas: Etas, origin: Array, scalars: Array, blur: Numeric = None

@@ -1,14 +1,15 @@
 """A task as the whitened sampler takes it: padded, in working columns, and with its data read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import linalg
 
 from regressax.arrays import Array, Numeric
 from regressax.bayes.priors.centring import centring
-from regressax.bayes.sampler.coordinates import padded_size
+from regressax.bayes.priors.prior import built_in
 from regressax.bayes.task import Task
 from regressax.designs.matrix import Block
 from regressax.engines.penalised.layout import MAX_DENSE_EFFECTS, Arrangement, arrange
@@ -16,8 +17,9 @@ from regressax.engines.penalised.products import Sums, Tally, cells
 from regressax.errors import RegressaxError
 from regressax.inference.variances import block_ranges
 from regressax.model.model import Etas, Model
-from regressax.model.rows import Refusal, Rows
-from regressax.parameters import MAIN
+from regressax.model.rows import GroupingFactor, Refusal, Rows, spans
+from regressax.padding import padded_size
+from regressax.parameters import MAIN, positions_in
 from regressax.words import listing
 
 from .coefficients import CoefficientBasis
@@ -26,6 +28,8 @@ from .rows import Expansion, RowLikelihood, scalar_names
 from .variance_parameters import VarianceLayout
 from .variance_space import VarianceSpace
 
+_COLUMNS = 4, 8  # the fewest of the main formula: without groups, and with them
+_UNUSED = replace(built_in("constant", 1), low=0.0)  # the sd of an empty column
 _OFF_CENTRE = 2  # sds from zero, beyond which the sampler may do better with a column centred
 
 
@@ -33,7 +37,10 @@ _OFF_CENTRE = 2  # sds from zero, beyond which the sampler may do better with a 
 class SampledModel:
     task: Task
     model: Model
-    """With empty levels and columns added, so that other data seldom compile."""
+    """So that other data and formulas seldom compile, it has empty levels and columns added, and
+    its factors are in order of size."""
+    groupings: list[int]
+    """The number of each factor among the design's."""
     coefficients: CoefficientBasis
     working_basis: list[Array]
     """For each factor, the `E` that gives its working columns."""
@@ -47,24 +54,49 @@ class SampledModel:
     def of(cls, task: Task, noise: float, rows: Rows | None) -> "SampledModel":
         """`rows` are all of them, unless the response is normal."""
         design, plain = task.design, task.model
-        widths = plain.widths | {MAIN: padded_size(plain.main.size, least=4)}
-        factors = [f._replace(levels=padded_size(f.levels)) for f in plain.factors]
-        model = Model.of(task.family, widths, factors, plain.targets, len(design.recipe.outcomes))
+        widths = plain.widths | {
+            MAIN: padded_size(plain.main.size, _COLUMNS[bool(plain.factors)], 4)
+        }
+        padded = list(map(_padded, plain.factors))
+        order = sorted(range(len(padded)), key=lambda i: (-padded[i].levels, -padded[i].width))
+        factors = [padded[i] for i in order]
+        targets = [(*plain.targets[i], MAIN)[: padded[i].width] for i in order]
+        model = Model.of(task.family, widths, factors, targets, len(design.recipe.outcomes))
         coefficients = CoefficientBasis.of(task, model, noise)
-        bases = [centring(design, i, _OFF_CENTRE, [range(f.width)]) for i, f in enumerate(factors)]
-        widened = partial(_working_rows, plain.main.size, model.main.size, bases)
+        bases = [
+            centring(design, i, _OFF_CENTRE, [range(f.width)]) for i, f in enumerate(plain.factors)
+        ]
+        bases = _by_factor(bases, order, model)
+        widened = partial(_working_rows, plain.main.size, model.main.size, order, bases)
 
         likelihood: Quadratic | RowLikelihood
         if rows is None:
             summarise = partial(_sums, task.row_reader, widened, model, coefficients)
             sums = design.reduce("Summing over the groups", summarise, Sums.merge)
             products = sums.products(factors)
-            arrangement = _arranged(task, model, products.crossed)
+            arrangement = _arranged(task, order, model, products.crossed)
             likelihood = Quadratic.of(arrangement, products)
         else:
+            likelihood = RowLikelihood(rows := widened(rows))
             met = [Tally(keys, keys) for keys, _ in cells(factors, rows.codes)]
-            arrangement, likelihood = _arranged(task, model, met), RowLikelihood(widened(rows))
-        return cls(task, model, coefficients, bases, arrangement, likelihood, noise)
+            arrangement = _arranged(task, order, model, met)
+        return cls(task, model, order, coefficients, bases, arrangement, likelihood, noise)
+
+    def by_factor(self, squares: Sequence[Array]) -> list[Array]:
+        return _by_factor(squares, self.groupings, self.model)
+
+    @property
+    def real_factors(self) -> list[GroupingFactor]:
+        return [self.task.model.factors[i] for i in self.groupings]
+
+    @property
+    def variance_positions(self) -> list[int | None]:
+        """Of the sds and the family's numbers, among the task's parameters. Padding has none."""
+        task, found = self.task, []
+        sds, own = positions_in(task.blocks, "sd"), spans(f.width for f in task.model.factors)
+        for i, factor in zip(self.groupings, self.model.factors, strict=True):
+            found += [*sds[own[i]], None][: factor.width]
+        return [*found, *positions_in(task.blocks, *scalar_names(self.model))]
 
     @property
     def rows(self) -> RowLikelihood | None:
@@ -85,31 +117,49 @@ class SampledModel:
 
     def variance_space(self, centred: bool) -> VarianceSpace:
         """With the coordinates of centred columns, or else of those that the priors are on."""
-        task, groupings = self.task, self.task.design.recipe.groupings
+        task, factors = self.task, self.model.factors
         names, noise = scalar_names(self.model), task.family.noise_parameter
-        blocks = tuple(grouping.blocks for grouping in groupings)
-        layout = VarianceLayout(blocks, names.index(noise) if noise in names else None)
-        floors = [one.link.low for one in task.family.parameters if one.name in names]
+        widths = tuple(factor.width for factor in factors)
+        layout = VarianceLayout(widths, names.index(noise) if noise in names else None)
+        priors = task.priors_of(*task.blocks)
         basis = task.prior_bases
         if centred:
-            ranges = enumerate(map(block_ranges, groupings))
+            ranges = enumerate(map(block_ranges, task.design.recipe.groupings))
             basis = [centring(task.design, i, _OFF_CENTRE, blocks) for i, blocks in ranges]
         return VarianceSpace(
             layout,
-            priors=task.priors_of("sd", *names),
-            floors=np.append(np.zeros(layout.sd_count), floors),
-            etas=task.lkj_etas,
-            levels=[len(grouping.groups) for grouping in groupings],
+            blocks=[factor.blocks for factor in factors],
+            priors=[_UNUSED if j is None else priors[j] for j in self.variance_positions],
+            floors=np.append(np.zeros(layout.sd_count), [p.link.low for p in self.model.constants]),
+            etas=[task.lkj_etas[i] for i in self.groupings],
+            levels=[factor.levels for factor in self.real_factors],
             rows=task.total_weight,
-            basis=basis,
-            prior_basis=task.prior_bases,
+            basis=self.by_factor(basis),
+            prior_basis=self.by_factor(task.prior_bases),
             working_basis=self.working_basis,
         )
 
 
-def _working_rows(width: int, padded: int, bases: Sequence[Array], rows: Rows) -> Rows:
+def _padded(factor: GroupingFactor) -> GroupingFactor:
+    """An odd number of columns, but one, gets an empty one that is correlated with none."""
+    empty = (1,) if factor.width % 2 and factor.width > 1 else ()
+    return GroupingFactor(
+        padded_size(factor.levels, 16 if factor.levels > 32 else 8, 4), factor.blocks + empty
+    )
+
+
+def _by_factor(squares: Sequence[Array], order: Sequence[int], model: Model) -> list[Array]:
+    """From a matrix for each grouping of the design, with a one for each empty column."""
+    pairs = zip((squares[i] for i in order), model.factors, strict=True)
+    return [linalg.block_diag(own, np.eye(factor.width - len(own))) for own, factor in pairs]
+
+
+def _working_rows(
+    width: int, padded: int, order: Sequence[int], bases: Sequence[Array], rows: Rows
+) -> Rows:
     x = np.insert(rows.x, [width] * (padded - width), 0, axis=0)
-    return rows._replace(x=x, z=[basis.T @ z for basis, z in zip(bases, rows.z, strict=True)])
+    z = [basis[: len(rows.z[i])].T @ rows.z[i] for i, basis in zip(order, bases, strict=True)]
+    return rows._replace(x=x, codes=[rows.codes[i] for i in order], z=z)
 
 
 def _sums(
@@ -125,10 +175,12 @@ def _sums(
     return Sums.of(model.factors, rows, np.vstack([coefficients.basis[main].T @ rows.x, residual]))
 
 
-def _arranged(task: Task, model: Model, crossed: Sequence[Tally]) -> Arrangement | None:
+def _arranged(
+    task: Task, order: Sequence[int], model: Model, crossed: Sequence[Tally]
+) -> Arrangement | None:
     found = arrange(model.factors, crossed) if model.factors else None
     if isinstance(found, Refusal):
-        groupings = [task.design.recipe.groupings[i] for i, _ in found.others]
+        groupings = [task.design.recipe.groupings[order[i]] for i, _ in found.others]
         raise RegressaxError(
             f"Beside the largest grouping factor and those nested with it, brm takes "
             f"{MAX_DENSE_EFFECTS:,} effects. {listing([g.name for g in groupings])} would make "

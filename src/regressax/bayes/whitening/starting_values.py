@@ -6,6 +6,7 @@ from regressax.arrays import Array
 from regressax.bayes.gaussian.expectation_propagation import Sites
 from regressax.inference.summary import MAD_TO_SD
 from regressax.model.predictor import THRESHOLDS
+from regressax.padding import pad
 from regressax.parameters import MAIN
 
 from .laplace import SearchPoint
@@ -19,10 +20,13 @@ def starting_point(sampled: SampledModel, centred: bool, sites: Sites) -> Search
     level, noise = _level_and_noise(sampled)
     own = {one.name: one.start * (noise if one.is_scale else 1) for one in task.family.parameters}
 
-    roots = []
+    roots, prior_bases = [], sampled.by_factor(task.prior_bases)
+    group_factors = sampled.by_factor(
+        [pad(r, r.shape[1]) for r in task.design.profile.group_factors]
+    )
     for i, working in enumerate(sampled.working_basis):
-        chosen = working if centred else task.prior_bases[i]
-        sizes = np.linalg.norm(task.design.profile.group_factors[i] @ chosen, axis=0)
+        chosen = working if centred else prior_bases[i]
+        sizes = np.linalg.norm(group_factors[i] @ chosen, axis=0)
         sds = np.where(np.array(model.targets[i]) == MAIN, noise, 0.5) / np.where(sizes, sizes, 1)
         roots.append(np.linalg.solve(working, chosen) * sds)
 

@@ -33,11 +33,11 @@ import numpy as np
 from regressax.arrays import Array, Numeric
 from regressax.bayes.gaussian.expectation_propagation import normal_log_likelihood
 from regressax.bayes.priors.densities import PriorTable
-from regressax.bayes.sampler.coordinates import Bounds
+from regressax.bayes.sampler.bounds import Bounds
 from regressax.model.model import Model
 
 from .levels import DenseMatrix, LevelNormals, Rotation, SparseMatrix, times
-from .rows import RowLikelihood
+from .row_layout import ArrangedRows
 from .variance_parameters import VarianceMap, Variances
 
 
@@ -116,7 +116,7 @@ class ModelPoint(NamedTuple):
     w: jax.Array
     coefficients: jax.Array
     effects: list[jax.Array]
-    """By factor. The largest is missing if it is integrated out."""
+    """By factor."""
     others: jax.Array
     """The vector of all effects but the largest factor's."""
     log_density: Numeric
@@ -139,15 +139,20 @@ class WhitenedTarget(NamedTuple):
     coefficients: CoefficientTerms
     outer: list[FactorTerms]
     largest: FactorTerms | None
-    likelihood: SumOfSquares | RowLikelihood
+    likelihood: SumOfSquares | ArrangedRows
     targets: Numeric | None
     """The response on the predictor's scale, if step 5 is to weight the rows afresh."""
     moving: Array
     log_constant: Numeric
     """Of the standard normal density of all the effects that are sampled."""
 
-    def place(self, z: jax.Array, last: jax.Array | None = None) -> ModelPoint:
-        """`last` holds the largest factor's coordinates, where `z` does not."""
+    @property
+    def noise_size(self) -> int:
+        is_integrated = isinstance(self.likelihood, SumOfSquares)
+        return self.largest.pull.size if self.largest is not None and is_integrated else 0
+
+    def place(self, z: jax.Array, noise: Numeric) -> ModelPoint:
+        """`noise` holds the largest factor's coordinates, if it is integrated out."""
         blocks = [*self.crossed, self.coefficients, *self.outer]
         sizes = [self.variances.root.shape[1], *(block.pull.size for block in blocks)]
         parts, order = iter(jnp.split(z, np.cumsum(sizes))), iter(self.shape.order)
@@ -176,19 +181,17 @@ class WhitenedTarget(NamedTuple):
             place_factor(terms, w)
 
         if self.largest is not None:
-            number, last = next(order), next(parts) if last is None else last
+            number, last = next(order), noise if self.noise_size else next(parts)
             if self.targets is not None:
                 normals = self._reweighted(variances, coefficients, effects)
             elif normals is None:
                 pull = self.largest.pull_given(earlier, w)[:, None]
                 normals = LevelNormals.of(self.largest.precision, pull, roots[number], weight)
             mean = normals.pulls[:, 0]
-            if last.size:
-                u = normals.spherical(mean + last.reshape(mean.shape))
-                effects[number] = times(roots[number], u)
-                log_density += normals.log_jacobian - (u**2).sum() / 2
-            else:
-                log_density += normals.log_jacobian + (mean**2).sum() / 2
+            u = normals.spherical(mean + last.reshape(mean.shape))
+            effects[number] = times(roots[number], u)
+            log_density += normals.log_jacobian
+            log_density += (mean**2).sum() / 2 if self.noise_size else -(u**2).sum() / 2
         by_factor = [effects[number] for number in sorted(effects)]
         return ModelPoint(variances, w, coefficients, by_factor, earlier, log_density)
 
@@ -230,35 +233,30 @@ class WhitenedTarget(NamedTuple):
         self, variances: Variances, coefficients: jax.Array, effects: dict[int, jax.Array]
     ) -> LevelNormals:
         """Step 5 under each row's own scale. With few rows, a level follows its precise ones."""
-        likelihood, model, number = self.likelihood, self.shape.model, self.shape.order[-1]
-        assert isinstance(likelihood, RowLikelihood) and self.largest is not None
-        rows, nothing = likelihood.rows, jnp.zeros(self.largest.pull.shape)
-        etas = model.etas(rows, coefficients, [effects.get(i, nothing) for i in range(len(rows.z))])
-        noise = likelihood.own(model, etas, variances.scalars, jnp)[
-            str(model.family.noise_parameter)
-        ]
-        z = rows.z[number]
-        products = (rows.weights / noise**2 * z)[:, None] * jnp.vstack([z, self.targets - etas[0]])
+        arranged, model, number = self.likelihood, self.shape.model, self.shape.order[-1]
+        assert isinstance(arranged, ArrangedRows) and self.largest is not None
+        rows, nothing = arranged.likelihood.rows, jnp.zeros(self.largest.pull.shape)
+        etas = arranged.etas(
+            model, coefficients, [effects.get(i, nothing) for i in range(len(rows.z))]
+        )
+        own = arranged.likelihood.own(model, etas, variances.scalars, jnp)
+        z, weights = rows.z[number].T, rows.weights / own[str(model.family.noise_parameter)] ** 2
+        products = (weights * z)[:, None] * jnp.vstack([z, self.targets - etas[0]])
         sums = jax.ops.segment_sum(products.T, rows.codes[number], nothing.shape[1]).T
         return LevelNormals.of(sums[:, :-1], sums[:, -1:], variances.roots[number], 1.0)
 
-    def log_density(self, z: jax.Array) -> jax.Array:
-        """Less `omitted_constant`, which is the same in every mode's coordinates."""
-        point, likelihood, model = self.place(z), self.likelihood, self.shape.model
-        scalars = point.variances.scalars
-        if isinstance(likelihood, RowLikelihood):
-            etas = model.etas(likelihood.rows, point.coefficients, point.effects)
-            return point.log_density + likelihood.log_likelihood(model, etas, scalars, jnp)
-        rss, log_sigma = likelihood.at(point.w, point.others), jnp.log(scalars[0])
-        return point.log_density + normal_log_likelihood(rss, likelihood.nobs, log_sigma, jnp)
+    def evaluate(self, z: jax.Array, noise: Numeric) -> tuple[jax.Array, ModelDraw]:
+        """The density lacks `omitted_constant`, which is the same in every mode's coordinates."""
+        variances, w, coefficients, effects, others, log_density = self.place(z, noise)
+        likelihood, model, scalars = self.likelihood, self.shape.model, variances.scalars
+        if isinstance(likelihood, ArrangedRows):
+            etas = likelihood.etas(model, coefficients, effects)
+            log_density += likelihood.likelihood.log_likelihood(model, etas, scalars, jnp)
+        else:
+            rss, log_sigma = likelihood.at(w, others), jnp.log(scalars[0])
+            log_density += normal_log_likelihood(rss, likelihood.nobs, log_sigma, jnp)
+        return log_density, ModelDraw(scalars, variances.roots, coefficients, effects)
 
     def landmarks(self, z: jax.Array) -> jax.Array:
-        point = self.place(z)
+        point = self.place(z, np.zeros(self.noise_size))
         return jnp.append(point.coefficients, self.variances.landmarks(point.variances.values, jnp))
-
-    def report(self, z: jax.Array, key: jax.Array) -> ModelDraw:
-        last = None
-        if self.largest is not None and isinstance(self.likelihood, SumOfSquares):
-            last = jax.random.normal(key, self.largest.pull.shape)
-        variances, _, coefficients, effects, *_ = self.place(z, last)
-        return ModelDraw(variances.scalars, variances.roots, coefficients, effects)

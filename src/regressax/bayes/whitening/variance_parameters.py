@@ -28,7 +28,7 @@ import numpy as np
 from regressax.arrays import Array, Namespace, Numeric
 from regressax.bayes.priors.correlations import correlation_root, log_cosh
 from regressax.bayes.priors.densities import PriorTable
-from regressax.bayes.sampler.coordinates import Box
+from regressax.bayes.sampler.bounds import Box
 from regressax.model.rows import spans
 
 _STEEP = 1e3  # of the wall that stands for a prior's bound on an sd that is no coordinate
@@ -39,26 +39,26 @@ _STEEP = 1e3  # of the wall that stands for a prior's bound on an sd that is no 
 class VarianceLayout:
     """All about these parameters that a compiled program depends on."""
 
-    blocks: tuple[tuple[int, ...], ...]
-    """For each grouping factor, the sizes of its runs of correlated columns."""
+    widths: tuple[int, ...]
+    """How many columns each grouping factor has."""
     noise: int | None
     """Which of the family's numbers is the noise's scale."""
 
     @property
     def columns(self) -> list[slice]:
-        return spans(map(sum, self.blocks))
+        return spans(self.widths)
 
     @property
     def sd_count(self) -> int:
-        return sum(map(sum, self.blocks))
+        return sum(self.widths)
 
     @property
     def squares(self) -> list[slice]:
-        """Of each factor among the `y`. One without correlations has none."""
-        return spans(sum(sizes) ** 2 * (max(sizes) > 1) for sizes in self.blocks)
+        """Of each factor among the `y`. One of a single column has none."""
+        return spans(width**2 * (width > 1) for width in self.widths)
 
     def flattened(self, squares: Sequence[Array]) -> Array:
-        kept = [y for y, sizes in zip(squares, self.blocks, strict=True) if max(sizes) > 1]
+        kept = [y for y in squares if len(y) > 1]
         return np.concatenate([np.zeros(0), *kept], axis=None)
 
 

@@ -12,7 +12,7 @@ from regressax.bayes.priors.correlations import lkj_shapes, partials_of
 from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.priors.peaks import prior_peaks
 from regressax.bayes.priors.prior import Prior
-from regressax.bayes.sampler.coordinates import Box
+from regressax.bayes.sampler.bounds import Box
 
 from .variance_parameters import OtherBasis, VarianceLayout, VarianceMap
 
@@ -24,6 +24,8 @@ class VarianceSpace:
     """Some priors, and a choice of the effects whose sds and correlations are the coordinates."""
 
     layout: VarianceLayout
+    blocks: Sequence[Sequence[int]]
+    """For each factor, the sizes of its runs of correlated columns."""
     priors: Sequence[Prior]
     floors: Array
     """Of the sds, then the family's numbers."""
@@ -59,7 +61,7 @@ class VarianceSpace:
         layout, to_priors = self.layout, None
         low, high = np.reshape([(prior.low, prior.high) for prior in self.priors], (-1, 2)).T
         if matrices := self._towards(self.prior_basis):
-            pairs = zip(layout.blocks, self.etas, strict=True)
+            pairs = zip(self.blocks, self.etas, strict=True)
             powers = np.concatenate([np.repeat(sizes, sizes) + 2 * eta - 2 for sizes, eta in pairs])
             to_priors = OtherBasis(matrices, powers, low[: len(powers)], high[: len(powers)])
         return VarianceMap(
@@ -70,7 +72,7 @@ class VarianceSpace:
             floor=np.nan_to_num(self.floors, neginf=0),
             unit=None,
             priors=PriorTable.of(self.priors),
-            lkj_shapes=layout.flattened(list(map(lkj_shapes, layout.blocks, self.etas))),
+            lkj_shapes=layout.flattened(list(map(lkj_shapes, self.blocks, self.etas))),
             to_working=self.to_working,
             to_priors=to_priors,
             reference=np.float64(1),
@@ -86,14 +88,14 @@ class VarianceSpace:
         if self.to_working is not None:
             roots = list(map(np.linalg.solve, self.to_working, roots))
         values = np.concatenate([*(np.linalg.norm(root, axis=1) for root in roots), scalars])
-        return values, self.layout.flattened(list(map(partials_of, roots, self.layout.blocks)))
+        return values, self.layout.flattened(list(map(partials_of, roots, self.blocks)))
 
     def for_search(self, roots: Sequence[Array], scalars: Array) -> VarianceMap:
         """In logs, where every posterior has a mode: centred on a point, and roughly scaled."""
         values, y = self.values_of(roots, scalars)
         values = np.where(np.isnan(self._constants), values, self._constants)
         sizes = np.where(np.isfinite(self.floors), values - self.floors, 1)
-        counts = [*np.repeat(self.levels, list(map(sum, self.layout.blocks)))]
+        counts = [*np.repeat(self.levels, np.array(self.layout.widths, int))]
         counts += [self.rows if j == self.layout.noise else 4 for j in range(len(scalars))]
         spreads = np.array(counts, dtype=float) ** -0.5
         for j, prior in enumerate(self.priors):  # near a narrow prior, steps must be as small

@@ -51,7 +51,8 @@ def _header(chains: Chains) -> list[str | Grid]:
         links[parameter] = link_of(family, parameter).name
         formulas.append(f"         {parameter} ~ {own.text.partition('~')[2].strip()}")
     dropped = f"; {design.dropped} deleted due to missingness" if design.dropped else ""
-    iterations = f"iter = {settings.warmup + settings.draws}; warmup = {settings.warmup}; thin = 1"
+    warmup, thin = settings.warmup, chains.transitions.thin
+    iterations = f"iter = {warmup + settings.draws * thin}; warmup = {warmup}; thin = {thin}"
     return [
         f" Family: {name}",
         f"  Links: {'; '.join(f'{parameter} = {link}' for parameter, link in links.items())}",
@@ -102,7 +103,8 @@ def _notes(chains: Chains, style: Style) -> Iterator[str]:
     if chains.task.settings.prior_only:
         yield "These are independent draws from the priors alone; the response was not used."
     else:
-        yield f"Sampled with NUTS (seed {chains.seed}, target_accept {chains.target_accept})."
+        kernel = chains.transitions.kernel
+        yield f"Sampled with {kernel} (seed {chains.seed}, target_accept {chains.target_accept})."
         yield "Rhat is 1 once the chains agree. Bulk_ESS and Tail_ESS count effective draws."
         if rhats := effects_rhat(chains):
             yield f"Among the group effects, Rhat is at most {max(rhats.values()):.2f}."
@@ -119,10 +121,13 @@ def _methods(chains: Chains, table: pd.DataFrame, troubled: bool) -> list[str]:
     sentences = [f"The priors were {joined(priors, most=20)}."]
     if settings.prior_only:
         return [*sentences, "What follows describes the priors alone, without the response."]
+    kernel, thin = chains.transitions
+    chains_run = counted(settings.chains, f"{kernel} chain")
+    thinned = f", thinned by {thin}," if thin > 1 else ""
     verdict = "; the diagnostics show that the draws are unreliable" if troubled else ""
     return [
         *sentences,
-        f"We ran {counted(settings.chains, 'NUTS chain')} of {settings.draws:,} draws after "
+        f"We ran {chains_run} of {settings.draws:,} draws{thinned} after "
         f"{settings.warmup:,} of warm-up (largest R-hat {table.rhat.max():.2f}, smallest bulk "
         f"effective sample size {table.ess_bulk.min():,.0f}{verdict}). Estimates are from the "
         "parameters' posterior means.",

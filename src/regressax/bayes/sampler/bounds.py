@@ -1,4 +1,4 @@
-"""What every set of the sampler's coordinates is made with: padding, and smooth bounds."""
+"""Keep parameters within their priors' bounds, by maps that are all but the identity inside."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,23 +7,9 @@ import numpy as np
 
 from regressax.arrays import Array, Namespace, Numeric
 from regressax.bayes.priors.prior import Prior
+from regressax.padding import pad
 
 _FAR = 1e30  # stands in for an infinite bound, in edges
-
-
-def padded_size(size: int, least: int = 8) -> int:
-    """The next of 8, 16, 24, 32, 48, 64, 80..., so that similar models share a program."""
-    if size <= 2 * least:
-        return least if size <= least else 2 * least
-    step = 2 ** (size - 1).bit_length() // (4 if size <= 64 else 8)
-    return -(-size // step) * step
-
-
-def pad(values: Numeric, *shape: int, fill: float = 0.0) -> Array:
-    values = np.asarray(values)
-    padded = np.full(shape, fill, dtype=values.dtype)
-    padded[tuple(map(slice, values.shape))] = values
-    return padded
 
 
 class Box(NamedTuple):

@@ -1,0 +1,94 @@
+"""Posteriors with many rows and groups, which take trajectories of a fixed length."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import regressax as rx
+from benchmarks.experiments import experiment
+from regressax.bayes.sampler import hmc
+from tests.support import assert_close, compilations, said
+
+FORMULA = "log(rt) ~ a * b + (a * b | subj) + (a | item)"
+DATA = experiment(36, 16)
+
+
+@cache
+def posterior():
+    return rx.brm(FORMULA, DATA, seed=1)
+
+
+def test_hmc_gives_the_posterior_that_nuts_does(tmp_path):
+    post = posterior()
+    ours, theirs = post.tidy(), post.update(target_accept=0.9).tidy()
+    assert "Sampled with HMC" in said(post)
+    assert "warmup = 300" in said(post)
+    assert ours.ess_bulk.min() > 2000
+    assert ours.ess_tail.min() > 1500
+    for column, errors in (("estimate", 0.1), ("lower", 0.3), ("upper", 0.3)):
+        assert (abs(ours[column] - theirs[column]) < errors * theirs.std_error).all()
+    post.save(tmp_path / "fit.nc")
+    assert str(rx.load(tmp_path / "fit.nc")) == str(post)
+
+
+def test_nuts_takes_over_after_a_divergence(monkeypatch):
+    real = hmc.random_numbers
+    monkeypatch.setattr(  # momenta so large that no trajectory keeps its energy
+        "regressax.bayes.sampler.run.random_numbers",
+        lambda *arguments: (
+            (numbers := real(*arguments)) * np.r_[1, 1, [1e4] * (numbers.shape[1] - 2)]
+        ),
+    )
+    post = posterior().update(draws=250)
+    assert "Sampled with NUTS" in said(post)
+    assert_close(post.tidy().estimate[:4], posterior().tidy().estimate[:4], atol=0.01)
+
+
+def test_the_draws_do_not_depend_on_where_the_calls_end_and_warmup_is_honoured(monkeypatch):
+    first = posterior().update(warmup=350, draws=240)
+    monkeypatch.setattr("regressax.bayes.sampler.run._CALL_SECONDS", 5e-3)
+    pd.testing.assert_frame_equal(first.update().draws, first.draws)
+    assert "warmup = 350" in said(first)
+
+
+@pytest.mark.filterwarnings("ignore::regressax.RegressaxWarning")
+@pytest.mark.parametrize(
+    ("terms", "subjects"),
+    [
+        ("a * b + (a | item) + (a * b | subj)", 36),
+        ("a * b + (a * b || subj) + (a || item)", 36),
+        ("a * b + (a + b | subj) + (a | item)", 36),
+        ("a * b + I(subj %% 2) + (a * b | subj) + (a | item)", 36),
+        ("a * b + (a * b | subj) + (a | item)", 41),
+    ],
+)
+def test_a_nearby_model_compiles_nothing(terms, subjects):
+    posterior()
+    with compilations() as compiled:
+        rx.brm(f"log(rt) ~ {terms}", experiment(subjects, 16), draws=50, warmup=150, seed=1)
+    assert [entry for entry in compiled if "factor_tiles" not in entry["fun_name"]] == []
+
+
+def test_nested_effects_have_no_limit(monkeypatch):
+    monkeypatch.setattr("regressax.engines.penalised.layout.MAX_DENSE_EFFECTS", 100)
+    rng, row = np.random.default_rng(0), np.arange(300 * 4)
+    y = (
+        rng.normal(0, 2, 300)[row // 4]
+        + rng.normal(0, 1, 600)[row // 2]
+        + rng.normal(0, 0.5, len(row))
+    )
+    data = pd.DataFrame({"y": y, "school": row // 4, "pupil": row // 2})
+    table = rx.brm("y ~ 1 + (1 | school/pupil)", data, seed=1).tidy()
+
+    # The design is balanced, so the mean squares give the variances.
+    cells = y.reshape(300, 2, 2)
+    within = cells.var(axis=2, ddof=1).mean()
+    pupils, schools = (
+        cells.mean(axis=2).var(axis=1, ddof=1).mean(),
+        cells.mean(axis=(1, 2)).var(ddof=1),
+    )
+    expected = [y.mean(), *np.sqrt([schools - pupils / 2, pupils - within / 2, within])]
+    assert (abs(table.estimate - expected) < 0.3 * table.std_error).all()
+    assert table.std_error["Intercept"] == pytest.approx(np.sqrt(schools / 300), rel=0.15)

@@ -164,11 +164,29 @@ MODELS = {
     "negbinomial": ("k ~ x + (1 | s)", {"family": "negbinomial"}),
     "cumulative": ("r ~ x + (1 | s) + (1 | item)", {"family": "cumulative"}),
 }
+RESPONSES = {
+    "y": ["gamma", "inverse_gaussian", "exgaussian", "shifted_lognormal"],
+    "I(y/20)": ["beta"],
+    "I(b * y/20)": [
+        "zero_inflated_beta",
+        "zero_one_inflated_beta",
+        "hurdle_lognormal",
+        "hurdle_gamma",
+    ],
+    "k": [
+        f"{zeros}_{rest}"
+        for zeros in ("zero_inflated", "hurdle")
+        for rest in ("poisson", "negbinomial")
+    ],
+    "k | trials(I(k + 4))": ["beta_binomial"],
+}
+MODELS |= {name: (f"{y} ~ x", {"family": name}) for y, names in RESPONSES.items() for name in names}
 
 
 def test_every_family_is_among_the_models():
-    ours = {name for name, kind in FAMILIES.items() if kind.__module__.startswith("regressax")}
-    assert {options.get("family", "gaussian") for _, options in MODELS.values()} == ours
+    sampled = {name: kind for name, kind in FAMILIES.items() if not kind.is_quasi}
+    ours = {name for name, kind in sampled.items() if kind.__module__.startswith("regressax")}
+    assert {options.get("family", "gaussian") for _, options in MODELS.values()} >= ours
 
 
 def assert_ties(post, plan):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from regressax import progress
@@ -16,7 +15,7 @@ from .prior_draws import prior_draws, prior_effects
 from .propriety import require_overlap, require_proper
 from .results.chains import Chains
 from .sampler.run import run_chains
-from .sampler.settings import HMC, MOST_THINNED, NUTS, SCARCE, Transitions
+from .sampler.settings import HMC, NUTS, SCARCE, Transitions
 from .sampler.stratified import run_strata
 from .task import Task, is_large
 from .whitening.modes import ModeSearch
@@ -25,7 +24,6 @@ from .whitening.sampled import SampledModel
 
 _WANTED = np.array([0.5, 0.375])  # of HMC's draws: the effective shares, in the bulk and the tails
 _HMC_THINNED = 4  # at most
-_MOST_WORK = 10**10  # gradients times the numbers in a target, which is some tens of seconds
 
 
 @one_blas_thread()
@@ -53,11 +51,9 @@ def sample(task: Task) -> Chains:
         if max(shortfall, 2) * run.transitions.thin > _HMC_THINNED:
             break
 
-    size = sum(leaf.size for leaf in jax.tree.leaves(plan.target))
     for run in run_chains(plan, settings, seed, NUTS):
-        chains, thin = chains_of(*run[:4]), run.transitions.thin
-        is_spent = thin == MOST_THINNED or 2 * thin * run.stats["n_steps"].sum() * size > _MOST_WORK
-        if not is_ours or is_spent or _shortfall(chains, SCARCE) <= 1:
+        chains = chains_of(*run[:4])
+        if not (is_ours and _shortfall(chains, SCARCE) > 1 and run.can_go_on):
             break
     return chains
 

@@ -107,9 +107,9 @@ def assign(
         key = next((key for key in reversed(own) if key in given), own[0])
         positions.setdefault((own[0], key), []).append(position)
     fixed = dict.fromkeys(map(block_of, predicted(design, family)), FLAT) | {"cor": FLAT}
-    ranges = {"sd": (0.0, math.inf)} | {
-        p.name: (p.link.low, p.link.high) for p in family.parameters
-    }
+    ranges = {"sd": (0.0, math.inf)}
+    for one in family.parameters:
+        ranges[one.name] = one.link.low, _least(design) if one.is_below_response else one.link.high
     defaults = cache(partial(_defaults, design, family, mean_offset))  # these read the response
     shared = given.get("Intercept", FLAT)
     if family.outcome == "ordered" and (shared.is_bounded or shared.constant is not None):
@@ -162,7 +162,8 @@ def _defaults(design: Design, family: Family, mean_offset: float) -> dict[str, P
             middle, spread, note = moments.mean, moments.sd, _COLLAPSED
         location = round_as_r(middle) - mean_offset
         scale = max(_LEAST_SCALE, round_as_r(spread))
-    texts = family.default_priors(scale) | {
+    least = _least(design) if any(one.is_below_response for one in family.parameters) else 0.0
+    texts = family.default_priors(scale, least) | {
         "Intercept": f"student_t(3, {location!r}, {scale!r})",
         "sd": f"student_t(3, 0, {scale!r})",
     }
@@ -170,6 +171,10 @@ def _defaults(design: Design, family: Family, mean_offset: float) -> dict[str, P
     return priors | {
         f"{p.name}_Intercept": read_prior(p.intercept_prior) for p in family.parameters
     }
+
+
+def _least(design: Design) -> float:
+    return design.profile.moments[require_response(design.recipe.formula).text].low
 
 
 def round_as_r(value: float) -> float:

@@ -33,6 +33,9 @@ _STAGES = (0.14, 0.4, 0.8, 1.0)
 _ENOUGH_TO_REFIT = 40
 _TRUST = 40  # how many draws the coordinates' own unit variance is worth
 _KEPT_CELLS = 2**21
+_MOST_THINNED = 32
+# Work is gradients times the numbers in a target, and this much takes some tens of seconds.
+_MOST_WORK, _OVERHEAD = 2 * 10**10, 5000
 
 
 class SamplingPlan(Protocol):
@@ -57,6 +60,13 @@ class Run(NamedTuple):
     transitions: Transitions
     plan: SamplingPlan
     """As warm-up left it."""
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether as long a run again is affordable. The clock would not be reproducible."""
+        thin, size = self.transitions.thin, sum(a.size for a in jax.tree.leaves(self.plan.target))
+        gradients = 2 * thin * self.stats["n_steps"].sum()
+        return thin < _MOST_THINNED and gradients * (size + _OVERHEAD) < _MOST_WORK
 
 
 class _Stopped(Exception):

@@ -9,7 +9,6 @@ from regressax.runtime import resolve_seed
 NUTS, HMC = "NUTS", "HMC"
 SCARCE = 0.125
 """The share of effective draws below which NUTS goes on for longer."""
-MOST_THINNED = 32
 
 
 class Transitions(NamedTuple):

@@ -27,7 +27,7 @@ from regressax.padding import pad, padded_size
 
 from .bridge import log_integral
 from .run import Run, SamplingPlan, run_chains
-from .settings import MOST_THINNED, NUTS, SCARCE, Settings, Transitions
+from .settings import NUTS, SCARCE, Settings, Transitions
 from .transition import Trace
 
 _FEWEST_DRAWS = 1000  # of a stratum, over all its chains
@@ -106,9 +106,7 @@ def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
     for number, plan in enumerate(plans):
         stratum = _StratumPlan(plan, modes, number)
         runs = run_chains(stratum, longer, int(rng.integers(2**63)), NUTS)
-        run = next(
-            run for run in runs if run.transitions.thin == MOST_THINNED or _has_mixed(run, longer)
-        )
+        run = next(run for run in runs if _has_mixed(run, longer) or not run.can_go_on)
         (z, draws), target = run.draws, run.plan.target
         integrals.append(log_integral(target, z.T, rng))
         has_mixed.append(_has_mixed(run, longer))

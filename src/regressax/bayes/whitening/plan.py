@@ -35,6 +35,7 @@ _EXPANDED_DRAWS = 16
 _LEAST_NOISE = 1e-6
 _RUNAWAY = 100  # in the log of the scale below that, which no proper prior in use would reach
 _FEW_ROWS = 5
+_EXPLAINED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,8 @@ class WhitenedPlan:
     """To be multiplied by the variances' weight."""
     sites: Sites
     location: ModeLocation
+    drift: Array | None
+    """The regression of the coefficients on the family's numbers, as entries of `t`."""
 
     @classmethod
     def of(cls, mode: LaplaceFit) -> "WhitenedPlan":
@@ -67,7 +70,10 @@ class WhitenedPlan:
         spread = np.append(np.ones(len(basis.origin)), mode.location.spread[count:])
         middle[basis.free], spread[basis.free] = (part[:count] for part in mode.location[:2])
         location = ModeLocation(middle, spread, mode.location.log_mass)
-        return cls(sampled, variances, mode.quadratic, mode.point.sites, location)
+        # The quadratic allows for a scale. Any other number may move the coefficients too.
+        has_others = any(name != noise for name in scalar_names(sampled.model))
+        drift = np.zeros((sampled.model.size, len(variances.root))) if has_others else None
+        return cls(sampled, variances, mode.quadratic, mode.point.sites, location, drift)
 
     @cached_property
     def target(self) -> WhitenedTarget:
@@ -132,11 +138,15 @@ class WhitenedPlan:
             shown = np.vstack([shown, np.diff(shown[model.predictors[-1].coefficients], axis=0)])
             priors = priors + [replace(FLAT, low=0.0)] * (len(shown) - model.size)
         root = basis.basis @ axes
+        drift = self.drift
+        if drift is not None:
+            drift = pad(shown @ drift @ self.variances.root, len(shown), drift.shape[1])
         is_bounded = any(prior.is_bounded for prior in priors)
         return CoefficientTerms(
             **factorisation.coefficient_terms(posterior, axes),
             centre=shown @ basis.origin,
             axes=shown @ root,
+            drift=drift,
             bounds=Bounds.of(priors, shown @ root, len(priors)) if is_bounded else None,
             priors=PriorTable.of(basis.priors),
             log_volume=np.linalg.slogdet(root[basis.free, : len(axes)]).logabsdet,
@@ -177,7 +187,19 @@ class WhitenedPlan:
             quadratic = self.sampled.quadratic(Expansion(np.mean(weights, 0), np.mean(pulls, 0)))
         marginal = quadratic.without_effects(typical.roots, typical.weight)
         sites = self.sampled.coefficients.matched(marginal, self.sites)
-        return replace(self, variances=variances, quadratic=quadratic, sites=sites), moved
+        drift = None if self.drift is None else self._drift(z - mean, trace.draw.coefficients)
+        return replace(
+            self, variances=variances, quadratic=quadratic, sites=sites, drift=drift
+        ), moved
+
+    def _drift(self, z: Array, coefficients: Array) -> Array:
+        """From draws of both. A coefficient that the numbers hardly explain is left alone."""
+        own = slice(self.variances.layout.sd_count, len(self.variances.unit))
+        t, centred = z @ self.variances.root[own].T, coefficients - coefficients.mean(axis=0)
+        slopes = np.linalg.lstsq(t, centred)[0]
+        drift = np.zeros((coefficients.shape[1], len(self.variances.root)))
+        drift[:, own] = (slopes * ((t @ slopes).var(axis=0) > _EXPLAINED * centred.var(axis=0))).T
+        return drift
 
     def _expand(self, draw: ModelDraw) -> Expansion:
         sampled, likelihood = self.sampled, self.sampled.rows

@@ -18,7 +18,10 @@ def starting_point(sampled: SampledModel, centred: bool, sites: Sites) -> Search
     """The effects are uncorrelated: those of the working columns if `centred`, else the priors'."""
     task, model, basis = sampled.task, sampled.model, sampled.coefficients
     level, noise = _level_and_noise(sampled)
-    own = {one.name: one.start * (noise if one.is_scale else 1) for one in task.family.parameters}
+    own = {}
+    for one in task.family.parameters:
+        start = task.family.typical(one, sampled.rows.rows.y) if sampled.rows else one.start
+        own[one.name] = start * (noise if one.is_scale else 1)
 
     roots, prior_bases = [], sampled.by_factor(task.prior_bases)
     group_factors = sampled.by_factor(

@@ -88,6 +88,8 @@ class CoefficientTerms(NamedTuple):
     centre: Numeric
     axes: Numeric
     """Their rows give the model's coefficients, and then the gaps between any thresholds."""
+    drift: Numeric | None
+    """How `centre` follows the coordinates of step 1, as an intercept follows a shift in time."""
     bounds: Bounds | None
     priors: PriorTable
     log_volume: Numeric
@@ -156,7 +158,7 @@ class WhitenedTarget(NamedTuple):
         blocks = [*self.crossed, self.coefficients, *self.outer]
         sizes = [self.variances.root.shape[1], *(block.pull.size for block in blocks)]
         parts, order = iter(jnp.split(z, np.cumsum(sizes))), iter(self.shape.order)
-        variances = self.variances.place(next(parts), jnp)
+        variances = self.variances.place(first := next(parts), jnp)
         weight, roots = variances.weight, variances.roots
         effects: dict[int, jax.Array] = {}
         earlier, log_density = jnp.zeros(0), self.log_constant + variances.log_density
@@ -174,7 +176,7 @@ class WhitenedTarget(NamedTuple):
         for terms in self.crossed:
             place_factor(terms, None)
         w, coefficients, log_part, normals = self._place_coefficients(
-            variances, earlier, next(parts)
+            variances, first, earlier, next(parts)
         )
         log_density += log_part
         for terms in self.outer:
@@ -196,7 +198,7 @@ class WhitenedTarget(NamedTuple):
         return ModelPoint(variances, w, coefficients, by_factor, earlier, log_density)
 
     def _place_coefficients(
-        self, variances: Variances, earlier: jax.Array, z: jax.Array
+        self, variances: Variances, first: jax.Array, earlier: jax.Array, z: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array, LevelNormals | None]:
         """`w`, the coefficients and their part of the log density.
 
@@ -219,9 +221,10 @@ class WhitenedTarget(NamedTuple):
 
         w = start + pull / precision + z / jnp.sqrt(precision)
         log_density = terms.log_volume - jnp.log(precision).sum() / 2
-        coefficients = terms.centre + terms.axes @ w
+        centre = terms.centre if terms.drift is None else terms.centre + terms.drift @ first
+        coefficients = centre + terms.axes @ w
         if terms.bounds is not None:
-            w, coefficients, log_slopes = terms.bounds.enforce(w, terms.centre, terms.axes, jnp)
+            w, coefficients, log_slopes = terms.bounds.enforce(w, centre, terms.axes, jnp)
             log_density += log_slopes
         coefficients = coefficients[: self.shape.model.size]
         if normals is not None:

@@ -141,7 +141,8 @@ def gradient(function, values, step=1e-4):
 @cache
 def maximum(case):
     """The estimates, the log-likelihood and the covariance, by Newton's steps from the fit's."""
-    values = estimates(fitted(case))
+    by_likelihood = case in BY_LIKELIHOOD
+    values = estimates(fitted(case)) if by_likelihood else dict(sampled(case).draws.mean())
     hessian = gradient(lambda v: gradient(case.log_likelihood, v, 1e-3), values, 1e-3)
     covariance = np.linalg.inv(-hessian)
     for _ in range(3):
@@ -284,3 +285,37 @@ def test_simulation_bootstrap_and_power(case):
     size = abs(fit.tidy().statistic["gb"])
     power = fit.power({"gb": fit.coef["gb"]}, n=60, seed=1).tidy().power
     assert_close(power, stats.norm.cdf(size - 1.96) + stats.norm.cdf(-size - 1.96), atol=0.2)
+
+
+@each_posterior
+def test_the_posterior_is_near_the_likelihoods_maximum(case):
+    table, (values, _, covariance) = sampled(case).tidy(), maximum(case)
+    errors = np.sqrt(np.diag(covariance))
+    assert_close((table.estimate.to_numpy() - [*values.values()]) / errors, 0, atol=0.9)
+    regular = [name not in ("nu", "sd_s__Intercept") for name in values]
+    assert_close(table.std_error[regular], errors[regular], rtol=0.3)
+
+
+@each_posterior
+def test_a_posteriors_predictions_effects_and_loo(case, tmp_path):
+    post = sampled(case)
+    draws = {name: column.to_numpy()[:, None] for name, column in post.draws.items()}
+    expected = post.predict_draws(NEW, groups="none")
+    last = expected.iloc[:, 2::3] if case.name == "cumulative" else expected
+    assert_close(last * case.trials, case.peer(draws, NEW).mean(), rtol=1e-6)
+    means = post.marginal_means("g", at={"x": 1}, over="groups" if case.grouped else None)
+    first = {name: values[0, 0] for name, values in draws.items()}
+    assert_close(
+        means.draws.iloc[0][shown(means.table).index], case.mean(first, NEW.assign(x=1)), 1e-5
+    )
+
+    tree, shift = post.to_arviz(log_likelihood=True), 0
+    if case.grouped:
+        shift = tree.posterior["r_s"].to_numpy().reshape(-1, GROUPS)[:, case.data.s]
+    rows = case.log_density(draws, shift)
+    (pointwise,) = tree.log_likelihood.data_vars.values()
+    assert_close(pointwise.to_numpy().reshape(rows.shape), rows, rtol=1e-6)
+    importance = np.sum(np.log(len(rows)) - special.logsumexp(-rows, axis=0))
+    assert_close(post.loo().elpd, importance, atol=1.5)
+    check_words_and_files(post, tmp_path)
+    post.pp_check()

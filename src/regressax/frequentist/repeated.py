@@ -57,7 +57,7 @@ class Measures(NamedTuple):
     left_out: Sequence[str] = ()
 
 
-class Stratum(NamedTuple):
+class ErrorStratum(NamedTuple):
     """The residuals' sums of products, in the contrasts of one term within subjects."""
 
     products: Array
@@ -128,7 +128,7 @@ class Repeated(Estimated):
         return np.linalg.qr(residuals.reshape(-1, self.cells), mode="r")
 
     @cached_property
-    def strata(self) -> dict[tuple[str, ...], Stratum]:
+    def strata(self) -> dict[tuple[str, ...], ErrorStratum]:
         """For each set of factors within subjects, the smallest first."""
         within, root = self.measures.within, self.residual_root.reshape(-1, *self.shape)
         for size in self.shape:  # each factor's axis becomes its mean, and then its contrasts
@@ -137,7 +137,7 @@ class Repeated(Estimated):
         for some in (s for size in range(len(within) + 1) for s in combinations(within, size)):
             own = (slice(1, None) if name in some else slice(1) for name in within)
             columns = root[:, *own].reshape(len(root), -1)
-            found[some] = Stratum(columns.T @ columns, self.df_between)
+            found[some] = ErrorStratum(columns.T @ columns, self.df_between)
         return found
 
     def within_of(self, term: Term) -> tuple[str, ...]:

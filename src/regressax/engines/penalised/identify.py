@@ -25,7 +25,7 @@ from .traces import paired_traces
 _DEPENDENT = 1e-11
 
 
-class Moments(NamedTuple):
+class InnerProducts(NamedTuple):
     """Inner products of the matrices of the parameters, with the residual's last."""
 
     raw: Array
@@ -58,7 +58,7 @@ def raw_moments(
     return total
 
 
-def find_moments(factors: Sequence[GroupingFactor], products: Products, rows: int) -> Moments:
+def find_moments(factors: Sequence[GroupingFactor], products: Products, rows: int) -> InnerProducts:
     """The border of `products` is the fixed columns and the response."""
     changes = _changes_by_factor(factors)
     whitener = inverse_root(products.corner[:-1, :-1])
@@ -94,7 +94,7 @@ def find_moments(factors: Sequence[GroupingFactor], products: Products, rows: in
     flat = np.concatenate([forms, np.eye(len(fitted))[None]]).reshape(k + 1, len(fitted) ** 2)
     shared[k] = shared[:, k] = flat @ flat[k]
     observed[k] = products.corner[-1, -1] - fitted @ fitted
-    return Moments(raw, raw - 2 * shared + flat @ flat.T, observed)
+    return InnerProducts(raw, raw - 2 * shared + flat @ flat.T, observed)
 
 
 def check_counts(
@@ -126,7 +126,7 @@ def flat_directions(blocks: tuple[int, ...], raw: Array) -> Array:
 
 
 def check_moments(
-    factors: Sequence[GroupingFactor], moments: Moments, has_residual: bool
+    factors: Sequence[GroupingFactor], moments: InnerProducts, has_residual: bool
 ) -> Refusal | None:
     """The first block that is confounded with the fixed columns, or with a residual."""
     names = [(i, j) for i, factor in enumerate(factors) for j in range(len(factor.blocks))]
@@ -161,7 +161,7 @@ def check_moments(
 
 
 def first_root(
-    blocks: tuple[int, ...], moments: Moments, errors: Array, variance: float | None = None
+    blocks: tuple[int, ...], moments: InnerProducts, errors: Array, variance: float | None = None
 ) -> Array:
     """A root of the moment estimate of the covariance over the residual's, off the boundary."""
     products, observed = moments.projected, moments.observed

@@ -32,6 +32,7 @@ PARTS = [
     "audit",
     "posterior_experiments",
     "posterior_reading",
+    "averaged_curve",
     "levels",
     "digits",
 ]

@@ -39,6 +39,7 @@ def test_a_slope_on_years_is_as_on_centred_years(family):
     assert far.draws.sd_s__Intercept.mean() == pytest.approx(at_zero.mean(), rel=0.03)
     assert np.corrcoef(far.predict().estimate, near.predict().estimate)[0, 1] > 0.999
     assert "default priors on the sds and correlations by s apply at the mean of year" in said(far)
+    assert "applied at the means of the predictors" in said(far.report())
     assert "at the mean" not in said(near)
 
 

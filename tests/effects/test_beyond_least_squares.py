@@ -155,3 +155,15 @@ def test_a_ratings_expected_score():
     assert_close(means.pairwise().table.p_value, mixed.tidy().p_value["armt"], rtol=1e-6)
     assert means.plot(points="s", groups=True).get_ylabel() == "expected score of r"
     mixed.conditional_effects("x", average="mean").plot(points="partial")
+
+
+@pytest.mark.parametrize("link", ["inverse", "log"])
+def test_an_inverse_link_has_no_mean_over_groups(link):
+    fit = rx.glmer("y ~ x + (1 | s)", grouped(), "gamma", link=link)
+    typical = fit.marginal_means().table.estimate
+    if link == "inverse":
+        with pytest.raises(rx.RegressaxError, match="population of groups has no mean"):
+            fit.marginal_means(over="groups")
+    else:
+        factor = np.exp(fit.varcorr().estimate.iloc[0] ** 2 / 2)
+        assert_close(fit.marginal_means(over="groups").table.estimate, typical * factor)

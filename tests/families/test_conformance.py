@@ -296,6 +296,7 @@ def test_the_posterior_is_near_the_likelihoods_maximum(case):
     assert_close(table.std_error[regular], errors[regular], rtol=0.3)
 
 
+@pytest.mark.filterwarnings("ignore:Pareto k")
 @each_posterior
 def test_a_posteriors_predictions_effects_and_loo(case, tmp_path):
     post = sampled(case)

@@ -193,7 +193,14 @@ class Question:
     def integrated(self) -> list[str]:
         """The parameters whose group effects are averaged over."""
         changes = self.over == "groups" and self.shows_curved_means
-        return varying(self.model, [self.subject, *self.others]) if changes else []
+        names = varying(self.model, [self.subject, *self.others]) if changes else []
+        if self.subject in names and self.link.has_units and self.link.low == 0:
+            raise RegressaxError(
+                f"Under the link {self.link.name!r} the population of groups has no mean: normal "
+                "group effects reach the point where it is infinite. Leave out `over` for a "
+                "typical group, or fit with link='log'."
+            )
+        return names
 
     @cached_property
     def predictors(self) -> LinearPredictors:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from regressax.bayes.priors.assign import Assigned, is_centred
+from regressax.bayes.priors.centring import changed_effects
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.diagnostics import effects_rhat
 from regressax.effects.linear_predictors import link_of
@@ -119,6 +120,12 @@ def _methods(chains: Chains, table: pd.DataFrame, troubled: bool) -> list[str]:
     task, settings = chains.task, chains.task.settings
     priors = [f"{a.prior.text} on {_subject(chains, a)}" for a in task.priors]
     sentences = [f"The priors were {joined(priors, most=20)}."]
+    bases = zip(task.design.recipe.groupings, task.prior_bases, strict=True)
+    if centred := [grouping.name for grouping, basis in bases if changed_effects(basis).any()]:
+        sentences.append(
+            f"Those on the standard deviations and correlations by {joined(centred)} applied at "
+            "the means of the predictors that are far from zero."
+        )
     if settings.prior_only:
         return [*sentences, "What follows describes the priors alone, without the response."]
     kernel, thin = chains.transitions

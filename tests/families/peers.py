@@ -54,7 +54,8 @@ class Ends(NamedTuple):
     def logpdf(self, y):
         is_one = (y == 1) & np.any(self.one)
         inside = self.share * self.rest.pdf(np.where((y == 0) | is_one, 0.5, y))
-        return np.log(np.where(y == 0, self.zero, np.where(is_one, self.one, inside)))
+        with np.errstate(divide="ignore"):
+            return np.log(np.where(y == 0, self.zero, np.where(is_one, self.one, inside)))
 
     def mean(self):
         return self.share * self.rest.mean() + self.one

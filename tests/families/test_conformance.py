@@ -287,8 +287,7 @@ def test_simulation_bootstrap_and_power(case):
     assert_close(power, stats.norm.cdf(size - 1.96) + stats.norm.cdf(-size - 1.96), atol=0.2)
 
 
-@each_posterior
-def test_the_posterior_is_near_the_likelihoods_maximum(case):
+def check_near_the_likelihoods_maximum(case):
     table, (values, _, covariance) = sampled(case).tidy(), maximum(case)
     errors = np.sqrt(np.diag(covariance))
     assert_close((table.estimate.to_numpy() - [*values.values()]) / errors, 0, atol=0.9)
@@ -298,7 +297,8 @@ def test_the_posterior_is_near_the_likelihoods_maximum(case):
 
 @pytest.mark.filterwarnings("ignore:Pareto k")
 @each_posterior
-def test_a_posteriors_predictions_effects_and_loo(case, tmp_path):
+def test_a_posterior_and_its_predictions_effects_and_loo(case, tmp_path):
+    check_near_the_likelihoods_maximum(case)
     post = sampled(case)
     draws = {name: column.to_numpy()[:, None] for name, column in post.draws.items()}
     expected = post.predict_draws(NEW, groups="none")

@@ -9,6 +9,7 @@
 | `<name>` | Each of the family's parameters that has none |
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,3 +63,10 @@ def positions_in(blocks: Mapping[str, Sequence[str]], *chosen: str) -> Array:
         rows[block] = range(start, start + len(names))
         start += len(names)
     return np.array([row for block in chosen for row in rows.get(block, ())], dtype=int)
+
+
+def category_parameters(levels: Sequence[str]) -> list[str]:
+    """For each category but the first, as brms names them. Levels that clash there are numbered."""
+    names = [MAIN + re.sub(r"\W", "", level) for level in levels[1:]]
+    is_clear = len(set(names) - {MAIN}) == len(names)
+    return names if is_clear else [f"{MAIN}{k}" for k in range(2, len(levels) + 1)]

@@ -1,4 +1,5 @@
-# The families of proportions, times and extra zeros, by glmmTMB and glm. Run from the root.
+# The families of proportions, times, choices and extra zeros, by glmmTMB, glm and nnet.
+# Run from the root.
 suppressMessages(library(glmmTMB))
 source("tests/r/fixtures.R")
 
@@ -18,6 +19,8 @@ d$time <- round(rgamma(n, 4, 4 / exp(1 + eta / 2)), 4)
 d$time0 <- d$time * kept
 d$k0 <- rnbinom(n, mu = exp(1.5 + eta), size = 3) * kept
 d$rare <- rbinom(n, 1, 0.3 * exp(0.2 * d$x))
+utility <- cbind(0, 0.8 * d$x + eta, 0.5 * (d$g == "b") - 0.3) - log(rexp(3 * n))
+d$choice <- c("dative", "null form", "passive")[max.col(utility)]
 
 tight <- glmmTMBControl(optCtrl = list(rel.tol = 1e-14, x.tol = 1e-12, iter.max = 1e3, eval.max = 1e3))
 
@@ -67,7 +70,14 @@ by_glm <- function(formula, name, link, start = NULL) {
   list(formula = formula, family = name, link = link, estimate = unname(table[, 1]), std_error = unname(table[, 2]))
 }
 
-write_fixture("families", list(data = d, glmmtmb = cases, glm = list(
+multinom <- nnet::multinom(choice ~ x + g, d, trace = FALSE, reltol = 1e-15, maxit = 1000)
+choice <- list(
+  estimate = c(t(coef(multinom))), std_error = c(t(summary(multinom)$standard.errors)),
+  aic = AIC(multinom), null_deviance = deviance(update(multinom, . ~ 1)),
+  first_row = unname(fitted(multinom)[1, ])
+)
+
+write_fixture("families", list(data = d, glmmtmb = cases, choice = choice, glm = list(
   by_glm("time ~ x + g", "Gamma", "inverse"),
   by_glm("time ~ x + g", "Gamma", "identity", c(3, 0, 0)),
   by_glm("time ~ g", "inverse.gaussian", "1/mu^2"),

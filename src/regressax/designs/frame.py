@@ -17,8 +17,8 @@ from .evaluate import Learned, Scope, require_numbers
 from .table import Table
 from .values import Basis, Factor, Value, as_factor, is_missing
 
-Outcome = Literal["numbers", "binary", "ordered"]
-"""What a response may hold. A binary one may be labels, and an ordered one is always levels."""
+Outcome = Literal["numbers", "binary", "ordered", "choices"]
+"""What a response may hold. A binary one may be labels, and the last two are always levels."""
 
 
 class Frame(NamedTuple):
@@ -121,7 +121,7 @@ class Framer:
 
     def labels(self, response: Value) -> Factor | None:
         """The response as a factor, if it is to be read as one."""
-        if self.outcome == "ordered" and not isinstance(response, Basis):
+        if self.outcome in ("ordered", "choices") and not isinstance(response, Basis):
             return as_factor(response)
         if self.outcome == "binary" and isinstance(response, Factor) and not self.formula.trials:
             return response
@@ -136,5 +136,5 @@ def _numeric_response(node: Node, value: Value) -> Array:
             raise
         raise RegressaxError(
             f"{error} For a response of two labels, use family='binomial' in glm, glmer or brm; "
-            "for ratings, family='cumulative'."
+            "for ratings, family='cumulative'; for a choice among more, family='categorical'."
         ) from None

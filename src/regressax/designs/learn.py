@@ -9,7 +9,9 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
+from regressax.formula.terms import for_categories
 from regressax.formula.tree import Call, Node
+from regressax.parameters import category_parameters
 from regressax.words import listing
 
 from .bases import State
@@ -41,6 +43,7 @@ from .written_codings import read_written, written_coding
 T = TypeVar("T")
 
 EVERY_FACTOR = "."
+_MAX_CHOICES = 30
 _NO_ROWS = np.empty(0)
 _FACTOR_MAKERS = ("factor", "as.factor", "ordered", "relevel", "C")
 
@@ -196,6 +199,9 @@ def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe
         mean = float(np.average(codes, weights=counts))
         moments = Moments(profile.rows, mean, float(counts @ (codes - mean) ** 2), 0, codes[-1])
         profile = replace(profile, moments={**profile.moments, label: moments})
+    if framer.outcome == "choices":
+        formula = for_categories(formula, category_parameters(outcomes))
+        groups = {name: groups[name] for name in groupings_of(formula)}
     return Recipe(formula, framer.learned, found.inputs, variables, groups, outcomes), profile
 
 
@@ -208,12 +214,17 @@ def _outcomes(
         raise RegressaxError(
             f"{name} has the levels {listing(labels)}, but a binary response has two. Clean or "
             f"merge them, or name the event, as in I({name} == {labels[-1]!r}). For ratings, use "
-            "family='cumulative'."
+            "family='cumulative', and for a choice among them, family='categorical'."
         )
     if len(labels) < 2:
         raise RegressaxError(
             f"{name} is {labels[0]!r} in every complete row, so there is nothing to explain. "
             "Check how rows were chosen."
+        )
+    if outcome == "choices" and len(labels) > _MAX_CHOICES:
+        raise RegressaxError(
+            f"{name} has {len(labels):,} levels, but a choice has at most {_MAX_CHOICES}. Merge "
+            "the rare ones."
         )
     if outcome == "ordered":
         check_categories(name, len(labels))  # which each block of rows may have passed

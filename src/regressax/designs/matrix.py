@@ -96,6 +96,11 @@ class Design:
         return self.profile.rows - self.profile.weightless
 
     @property
+    def has_categories(self) -> bool:
+        """Whether the response is a rating or a choice, with a probability for each level."""
+        return self.outcome in ("ordered", "choices")
+
+    @property
     def threshold_names(self) -> list[str]:
         """Of a rating's cut points, as clm names them. Other responses have none."""
         levels = self.recipe.outcomes if self.outcome == "ordered" else ()
@@ -234,6 +239,7 @@ class Design:
                 removed=(),
                 trials=None,
                 parameters={},
+                shared=None,
             )
             framer = replace(framer, formula=bare, weights=None, cluster=None)
             columns = self.recipe.inputs_of(node)

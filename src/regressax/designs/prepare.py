@@ -137,7 +137,7 @@ def _merge_factors(mine: list[Array], theirs: list[Array]) -> list[Array]:
 
 
 def require_columns(design: Design) -> Design:
-    if not (design.columns or design.recipe.groupings):
+    if not (design.columns or design.recipe.groupings or design.outcome == "choices"):
         raise RegressaxError(f"{design.recipe.formula.text!r} has no coefficient. Add a term.")
     return design
 

@@ -14,7 +14,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.algebra import MAX_COLUMNS
-from regressax.formula.terms import Formula, GroupTerm, read_formula
+from regressax.formula.terms import Formula, GroupTerm, for_categories, read_formula
 from regressax.formula.tree import Node
 from regressax.parameters import MAIN
 from regressax.words import counted
@@ -315,6 +315,7 @@ class Recipe:
                 "parameters": {name: f.text for name, f in self.formula.parameters.items()},
                 "groups": {name: [g.names, g.cells.tolist()] for name, g in self.groups.items()},
                 "outcomes": self.outcomes,
+                "is_choice": self.formula.shared is not None,
             }
         )
 
@@ -328,6 +329,8 @@ class Recipe:
         header = dict.fromkeys([*record["dot"], *inputs])
         spare = set(header) - set(record["dot"])
         formula = read_formula(record["formula"], header, spare, record.get("parameters"))
+        if record.get("is_choice"):
+            formula = for_categories(formula, list(formula.parameters))
         variables = {}
         for node in formula.all_variables:
             saved = record["variables"][node.text]

@@ -82,7 +82,7 @@ def survey(framer: Framer, table: Table) -> Survey:
         moments[formula.response.text] = _moments(frame.y, frame)
         if (labels := framer.labels(frame.values[formula.response.text])) is not None:
             factors[formula.response.text] = labels
-            if framer.outcome == "ordered":
+            if framer.outcome in ("ordered", "choices"):
                 check_categories(formula.response.text, len(labels.present()))
     used = {label: _used(label, factor) for label, factor in factors.items()}
 

@@ -228,7 +228,7 @@ class Overlays:
         frame, name = design.frame, require_response(design.recipe.formula).text
         if question.parameter:
             raise RegressaxError("The data are of the response. Leave out `parameter` or `points`.")
-        if design.outcome == "ordered":
+        if design.has_categories:
             if question.is_score:
                 return design.outcome_numbers[frame.y[rows].astype(int), None], False
             if not question.categories:

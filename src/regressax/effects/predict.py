@@ -51,8 +51,8 @@ def predict(question: Question, newdata: Any, interval: str, groups: str) -> pd.
     model, noisy = question.model, check_interval(interval, question)
     if noisy and (question.categories or question.is_score):
         raise RegressaxError(
-            "A new rating has no interval. Its probabilities, which interval='mean' gives, say all "
-            "that is known of it."
+            "A new category has no interval. Its probabilities, which interval='mean' gives, say "
+            "all that is known of it."
         )
     new = read_rows(model, newdata, groups, None if noisy else [question.subject, *question.others])
 

@@ -97,6 +97,12 @@ class Question:
                 f"The {family.name} family gives means, and no medians. Leave out `average`, or "
                 "use .predict(interval='prediction', point='median')."
             )
+        is_of_first = self.parameter == MAIN or (self.scale == "link" and not self.parameter)
+        if self.design.outcome == "choices" and is_of_first:
+            raise RegressaxError(
+                "A choice has a linear predictor for each category but the first. Name one, as in "
+                f"parameter={self.model.family.parameter_names[0]!r}."
+            )
         if self.over == "groups" and not self.design.recipe.groupings:
             raise RegressaxError("This model has no group terms. Use over='data', or leave it out.")
 
@@ -154,7 +160,7 @@ class Question:
     @property
     def categories(self) -> tuple[str, ...]:
         """Of a rating. Each row then has an estimate for each, side by side."""
-        is_shown = self.is_curved and self.is_rating and not (self.parameter or self.is_score)
+        is_shown = self.is_curved and self.design.has_categories and not (self.parameter or self.is_score)
         return self.design.recipe.outcomes if is_shown else ()
 
     @property
@@ -257,7 +263,7 @@ class Question:
     def shown(self, at: Inputs, slopes: Inputs | None = None) -> Uncertain:
         """What is shown at some inputs or, given their slopes, its slope."""
         if self.categories:
-            return self._probabilities(at, slopes)
+            return (self._probabilities if self.is_rating else self._choices)(at, slopes)
         if self.is_score:
             numbers, each = self.design.outcome_numbers, self._probabilities(at, slopes)
             rows = np.arange(len(at[MAIN])) * len(numbers)
@@ -272,6 +278,20 @@ class Question:
             return curve
 
         return expectation(curve_at, at, slopes)
+
+    def _choices(self, at: Inputs, slopes: Inputs | None) -> Uncertain:
+        """Each row once for each category, with that category's probability."""
+        width = len(self.categories)
+        row, category = np.divmod(np.arange(len(at[MAIN]) * width), width)
+
+        def curve_at(others: Mapping[str, Array]) -> Curve:
+            every = Mean(self.model.family, own_values(self.model, others))
+            return lambda x, order=0: every(x, order)[category, np.arange(len(row))]
+
+        def repeated(inputs: Inputs) -> dict[Key, Uncertain]:
+            return {key: values[row] for key, values in inputs.items()}
+
+        return expectation(curve_at, repeated(at), slopes and repeated(slopes))
 
     def _probabilities(self, at: Inputs, slopes: Inputs | None) -> Uncertain:
         """`P(y = k) = F(threshold[k] - eta) - F(threshold[k - 1] - eta)`, from 0 up to 1."""

@@ -143,7 +143,7 @@ def new_responses(
         y = family.simulate(rng, np.where(gaps, 0, eta), own, trials) / trials
     else:
         y = family.simulate(rng, np.where(gaps, 0, eta), own, trials)
-    if design.outcome == "ordered":
+    if design.has_categories:
         y = design.outcome_numbers[y.astype(int)]
     return np.where(gaps, np.nan, y)
 

@@ -90,7 +90,7 @@ def tested_coefficients(model: Model) -> Array:
 def scale_without_groups(model: Model, count: float, pearson: float) -> tuple[float, float]:
     """What multiplies Wald's covariance, and its degrees of freedom. `count` is of the rows."""
     df = count - len(tested_coefficients(model))
-    if model.family.parameters and df > 0:
+    if model.family.has_dispersion_parameter and df > 0:
         return count / df, df
     if Pearson(pearson, df).sets_scale_of(model.family):
         return pearson / df, df
@@ -105,7 +105,7 @@ def without_groups(sweep: Sweep[Rows], fit: Maximum, count: float) -> SmallSampl
     test, and for a constant v it is `scale_without_groups`.
     """
     wald = fit.root @ fit.root.T
-    if len(fit.model.widths) == 1:
+    if len(fit.model.widths) == 1 or not fit.model.family.has_dispersion_parameter:
         scale, df = scale_without_groups(fit.model, count, fit.totals.pearson)
         return SmallSample(scale * wald, scale * wald[None], np.full((1, 1), 2 / df))
     sums = sweep(partial(_by_scale_column, fit, wald), lambda a, b: list(map(np.add, a, b)))
@@ -156,7 +156,10 @@ def with_groups(fit: LaplaceFit) -> SmallSample:
     )
     partials = decoupled(model, partials)
     problem = working_model(
-        state.objective.problem, state.mode.trial, partials, not model.family.parameters
+        state.objective.problem,
+        state.mode.trial,
+        partials,
+        not model.family.has_dispersion_parameter,
     )
     pearson = pearson_given_groups(state)
     with np.errstate(all="ignore"):
@@ -177,7 +180,7 @@ def corrected(
     ml[tested], reml[tested] = by_ml.root @ by_ml.root.T, by_reml.root @ by_reml.root.T
     slopes = np.zeros((len(by_reml.slopes), *wald.shape))
     slopes[:, *tested] = by_reml.slopes
-    if model.family.parameters:
+    if model.family.has_dispersion_parameter:
         slopes[-1] = reml
     if not np.isfinite(wald + ml + slopes).all():
         return SmallSample(wald, wald[None], by_reml.parameter_covariance[-1:, -1:])
@@ -204,11 +207,11 @@ def working_model(
     z_scores = problem.gathered(scores)
     z_response = gram.times(trial.effects)[:, 0] + z_scores
     x_response = z_x.T @ effects + model.score(rows, scores)[tested]
-    if model.family.parameters:
+    if model.family.has_dispersion_parameter:
         # At its estimate, a dispersion makes the penalised sum of squares the number of rows.
         residual_squares = count - xp.sum(trial.spherical**2)
     else:
-        residual_squares = standardised_squares(partials)
+        residual_squares = sum(standardised_squares(partials, j) for j in model.grouped)
     squares = effects @ (z_response + z_scores) + residual_squares + known_scale * len(rows.y)
 
     x_x = model.information(rows, partials)[np.ix_(tested, tested)]
@@ -234,10 +237,10 @@ def working_estimates(problem: RemlProblem, state: RemlState, hessian: Numeric) 
     return found._replace(slopes=xp.concatenate([found.slopes[:-1], of_rows[None]]))
 
 
-def standardised_squares(partials: Partials) -> Numeric:
+def standardised_squares(partials: Partials, j: int = 0) -> Numeric:
     """The sum of l'^2 / W, which under a canonical link is Pearson's statistic."""
-    xp, weights = namespace(partials[0,]), -partials[0, 0]
-    return xp.sum(partials[0,] ** 2 / xp.maximum(weights, xp.finfo(weights.dtype).tiny))
+    xp, weights = namespace(partials[j,]), -partials[j, j]
+    return xp.sum(partials[j,] ** 2 / xp.maximum(weights, xp.finfo(weights.dtype).tiny))
 
 
 def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) -> RemlEstimates:

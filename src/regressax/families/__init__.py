@@ -9,6 +9,7 @@ from .base import Family, Own, Parameter, Response, Wording
 from .beta import Beta
 from .beta_binomial import BetaBinomial
 from .binomial import Binomial
+from .categorical import Categorical
 from .cumulative import Cumulative
 from .derivatives import Index, Partials
 from .exgaussian import ExGaussian
@@ -42,6 +43,7 @@ _BUILT_IN: list[type[Family]] = [
     NegativeBinomial,
     QuasiPoisson,
     Cumulative,
+    Categorical,
     Beta,
     ZeroOneInflatedBeta,
     *zeros.FAMILIES,

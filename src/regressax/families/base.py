@@ -79,8 +79,8 @@ class Family(ABC):
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
     parameters: ClassVar[tuple[Parameter, ...]] = ()
-    outcome: ClassVar[Literal["numbers", "binary", "ordered"]] = "numbers"
-    """A binary response may hold two labels or have trials, and an ordered one is levels."""
+    outcome: ClassVar[Literal["numbers", "binary", "ordered", "choices"]] = "numbers"
+    """A binary response may hold two labels or have trials, and the last two are levels."""
     discrete: ClassVar[bool] = False
     is_normal_on_link: ClassVar[bool] = False
     """Whether `as_predictor(y)` is `eta` plus normal noise."""
@@ -134,6 +134,17 @@ class Family(ABC):
     @property
     def parameter_names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
+
+    def takes_formula_for(self, name: str) -> bool:
+        return name in self.parameter_names
+
+    def for_outcomes(self, outcomes: tuple[str, ...]) -> "Family":
+        """Once the response's levels are known, if its parameters depend on those."""
+        return self
+
+    @property
+    def has_dispersion_parameter(self) -> bool:
+        return bool(self.parameters)
 
     @property
     def own(self) -> tuple[str, ...]:

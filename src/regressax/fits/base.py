@@ -84,10 +84,10 @@ class Fit(Interpretable, MigrationHints):
 
     @property
     def fitted(self) -> pd.Series:
-        """Each fitted row's expected response. For a rating, the probability of its own."""
+        """Each fitted row's expected response. For categories, the probability of its own."""
         expected = self.predict().estimate.to_numpy()
         outcomes = self.design.recipe.outcomes
-        if self.design.outcome == "ordered":
+        if self.design.has_categories:
             observed = self.design.frame.y.astype(int)
             expected = expected.reshape(-1, len(outcomes))[np.arange(len(observed)), observed]
         return pd.Series(expected, self.design.index, name="fitted")
@@ -95,9 +95,9 @@ class Fit(Interpretable, MigrationHints):
     @property
     def residuals(self) -> pd.Series:
         """The response minus `.fitted`. Successes out of trials count as a proportion."""
-        if self.design.outcome == "ordered":
+        if self.design.has_categories:
             raise RegressaxError(
-                "A rating has no residual on its own scale. See .augment(), or a posterior's "
+                "A category has no residual on its own scale. See .augment(), or a posterior's "
                 ".pp_check()."
             )
         frame = self.design.frame

@@ -14,7 +14,7 @@ from regressax.errors import RegressaxError, check_choice, check_count
 from regressax.families import Family, choose_family
 from regressax.formula.terms import Formula
 from regressax.frequentist import residuals
-from regressax.frequentist.anova.deviance import deviance_table
+from regressax.frequentist.anova.deviance import choice_table, deviance_table
 from regressax.frequentist.anova.tables import wald_table
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
 from regressax.frequentist.generalised import fit_glm
@@ -217,7 +217,8 @@ class Generalised(_OfAnyFamily):
 
         Where the fit's own tests are t, or its errors are robust, they are Wald's F.
         """
-        return AnovaTable.of_tests(deviance_table(self._model, type))
+        table = choice_table if self.design.outcome == "choices" else deviance_table
+        return AnovaTable.of_tests(table(self._model, type))
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
@@ -244,7 +245,8 @@ class GeneralisedMixed(ChecksSlopes, _OfAnyFamily):
 
     def anova(self, type: int | str = 3) -> AnovaTable:
         """Wald's F test of each term, in `lm`'s three types. If asymptotic, chi-squared."""
-        return AnovaTable.of_tests(wald_table(self._model, type))
+        table = choice_table if self.design.outcome == "choices" else wald_table
+        return AnovaTable.of_tests(table(self._model, type))
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""

@@ -113,7 +113,7 @@ def parameter_formulas(
     """The keywords that a function does not name, which must be its family's parameters."""
     formulas = {name: text for name, text in given.items() if text is not None}
     for name, text in formulas.items():
-        if name not in family.parameter_names:
+        if not family.takes_formula_for(name):
             takes = joined([f"`{one}`" for one in family.parameter_names]) or "no other parameter"
             raise UnknownArgument(
                 f"{function} has no `{name}`, and the {family.name} family has no parameter of "

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
 
-from regressax.errors import RegressaxError
+from regressax.errors import RegressaxError, unknown
 from regressax.parameters import MAIN
 from regressax.words import joined
 
@@ -65,6 +65,8 @@ class Formula:
     """The one that this predicts."""
     parameters: Mapping[str, "Formula"] = field(default_factory=dict, hash=False)
     """The formulas of the family's other parameters, each for that one's link scale."""
+    shared: "Formula | None" = None
+    """As it was written, if its terms were handed to the categories of a choice."""
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -74,7 +76,8 @@ class Formula:
     @property
     def predictors(self) -> tuple["Formula", ...]:
         """Every part that makes columns: this one, each group term's effects, and parameters'."""
-        return self, *(term.effects for term in self.groups), *self.parameters.values()
+        shared = self.shared.predictors if self.shared else ()
+        return self, *(term.effects for term in self.groups), *self.parameters.values(), *shared
 
     @cached_property
     def all_variables(self) -> tuple[Node, ...]:
@@ -82,7 +85,7 @@ class Formula:
 
     @cached_property
     def grouping_variables(self) -> tuple[Node, ...]:
-        return _distinct(node for term in self.groups for node in term.factor)
+        return _distinct(node for term in (self.shared or self).groups for node in term.factor)
 
     @property
     def right_side(self) -> str:
@@ -170,6 +173,23 @@ def read_formula(
     )
 
 
+def for_categories(formula: Formula, names: Sequence[str]) -> Formula:
+    """Hand the terms to each of these parameters, but for one that has a formula of its own."""
+    if strays := [name for name in formula.parameters if name not in names]:
+        raise unknown("parameter of this choice", strays[0], names)
+    if formula.offsets:
+        raise RegressaxError("A choice takes no offset, as each category would need its own.")
+    columns = ["Intercept"] * (not formula.plain_intercept)
+    parameters = {
+        name: formula.parameters.get(name)
+        or _read_parameter(name, f"~ {formula.right_side}", columns)
+        for name in names
+    }
+    groups = tuple(term for own in parameters.values() for term in own.groups)
+    bare = replace(formula, terms=(), intercept=False, plain_intercept=False)
+    return replace(bare, groups=groups, parameters=parameters, shared=formula)
+
+
 def revise(old: Formula, new: str) -> str:
     """A formula in which `.` means the same side of an earlier one, as in R's `update`.
 
@@ -183,7 +203,7 @@ def revise(old: Formula, new: str) -> str:
     if Name(".") not in walk(right):
         return start + right.text
     # Written out again, so that a variable that is taken away leaves no trace.
-    merged = start + substitute(right, ".", Brackets(parse(old.right_side))).text
+    merged = start + substitute(right, ".", Brackets(parse((old.shared or old).right_side))).text
     return start + read_formula(merged, ()).right_side
 
 

@@ -91,13 +91,13 @@ class Estimated:
         size = self.turn.shape[1]
         return np.linalg.solve(self.turn[:size], self.estimate[:size])
 
-    def _on_coordinates(self, loadings: Array) -> Array:
+    def on_coordinates(self, loadings: Array) -> Array:
         return loadings if self.turn is None else loadings @ self.turn
 
     def embed(self, basis: Array) -> Array:
         """Columns in the coordinates of Q, as columns in this fit's own."""
         own = basis[self.reader.first_column :]
-        return self._on_coordinates(np.pad(own, [(0, len(self.estimate) - len(own)), (0, 0)]).T).T
+        return self.on_coordinates(np.pad(own, [(0, len(self.estimate) - len(own)), (0, 0)]).T).T
 
     @cached_property
     def coefficients(self) -> Array:
@@ -120,7 +120,7 @@ class Estimated:
             null = np.vstack([np.tile(-null[0], (cuts, 1)), null[1:]])
         null = np.pad(null, [(0, len(loadings) - len(null)), (0, 0)])
         value = loadings @ self.estimate
-        return Normal.of(value, self._on_coordinates(loadings), self.covariance, null)
+        return Normal.of(value, self.on_coordinates(loadings), self.covariance, null)
 
     @property
     def sigma(self) -> float:
@@ -157,7 +157,7 @@ class Estimated:
         if self.is_linear_model:
             constants[0, size:] = self.sigma * errors.in_log_sigma
         else:
-            moves = self._on_coordinates(np.eye(len(self.estimate)))
+            moves = self.on_coordinates(np.eye(len(self.estimate)))
             for row, one in zip(constants, self.model.constants, strict=False):
                 row[:size] = one.link.inverse_slope(self.estimate[one.start]) * moves[one.start]
         spreads = np.zeros((len(self.parameters.positions("sd", "cor")), constants.shape[1]))

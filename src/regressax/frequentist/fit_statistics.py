@@ -49,10 +49,18 @@ def _of_generalised(model: Estimated) -> dict[str, float]:
         "deviance": model.adequacy.deviance,
         "df_residual": model.df_residual,
         "null_deviance": model.adequacy.null_deviance,
-        "df_null": model.df_residual + model.solution.rank - model.design.recipe.slopes.start,
+        "df_null": model.df_residual + _slopes(model),
         "pearson_ratio": pearson_ratio(model),
         **model.constants,
     }
+
+
+def _slopes(model: Estimated) -> int:
+    """How many coefficients the null model lacks."""
+    recipe = model.design.recipe
+    if model.design.outcome == "choices":
+        return sum(len(own.slopes) for own in recipe.parameters.values())
+    return model.solution.rank - recipe.slopes.start
 
 
 def _of_mixed(model: Estimated, groups: Groups) -> dict[str, float]:

@@ -25,14 +25,16 @@ from .engine_rows import RowReader, row_count, survey_of
 from .estimated import ASYMPTOTIC, Adequacy, Estimated
 from .residuals import working_rows
 from .robust import Sandwich, ScoreRows, check_kind
-from .separated import refuse_unbounded, separated
+from .separated import refuse_unbounded, require_choices, separated
 
 NOT_CONVERGED = "The fit did not converge, so the estimates may be off. Use fewer terms, or brm."
 
 
 def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Estimated:
-    require_response(design.recipe.formula)
+    require_response(formula := design.recipe.formula)
     check_kind(vcov, design.cluster)
+    require_choices(design)
+    family = family.for_outcomes(design.recipe.outcomes)
     reader = RowReader(family, solve_design(design), solve_own_formulas(design))
     model = reader.model(design)
     sweep, overview = survey_of(design, reader, model)
@@ -48,7 +50,7 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
     turn, covariance = None, Covariance(root, Fixed(np.inf))
     if design.cluster or vcov not in (None, "classical"):
         turn, covariance = _robust(design, reader, found, vcov)
-    elif tests != ASYMPTOTIC and design.recipe.parameters:
+    elif tests != ASYMPTOTIC and design.recipe.parameters and family.has_dispersion_parameter:
         adjusted = without_groups(sweep, found, row_count(design))
         covariance = Covariance(matrix_root(adjusted.covariance), Satterthwaite(*adjusted))
     elif tests != ASYMPTOTIC or family.is_quasi:
@@ -71,7 +73,7 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
             pearson.statistic,
             pearson.is_excessive and not family.parameters,
             max(2 * float(totals.saturated - totals.kernel), 0),
-            null_deviance(sweep, found, overview, design.recipe.formula.intercept),
+            null_deviance(sweep, found, overview, (formula.shared or formula).intercept),
         ),
     )
 

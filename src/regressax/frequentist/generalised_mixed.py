@@ -16,7 +16,7 @@ from . import grouped
 from .basis import solve_design, solve_own_formulas
 from .engine_rows import RowReader
 from .estimated import ASYMPTOTIC, Adequacy, Estimated
-from .separated import refuse_unbounded, separated
+from .separated import refuse_unbounded, require_choices, separated
 from .spread_errors import SpreadErrors
 
 
@@ -27,6 +27,8 @@ def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None
             "glmer needs every row in memory, so it does not take Dask data. Call .compute() on "
             "the formula's columns, or use glm with `cluster`."
         )
+    require_choices(design)
+    family = family.for_outcomes(design.recipe.outcomes)
     reader = RowReader(family, solve_design(design), solve_own_formulas(design))
     model = reader.model(design)
     found = fit_laplace(reader(design.whole), model, quadrature)

@@ -49,6 +49,9 @@ def augment(fit: Estimated, seed: int) -> pd.DataFrame:
     quantile = special.ndtri(np.clip(place, _EDGE, 1 - _EDGE))
     columns = {"quantile_residual": np.where(design.frame.precision > 0, quantile, np.nan)}
     fitted = family.mean(eta, own)
+    if design.outcome == "choices":
+        own_probability = fitted[rows.y.astype(int), np.arange(len(eta))]
+        return pd.DataFrame({"fitted": own_probability} | columns, design.index)
     if design.outcome == "ordered":
         ranks = np.arange(1, len(design.recipe.outcomes) + 1)
         return pd.DataFrame({"fitted": ranks @ fitted} | columns, design.index)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from regressax.designs.choices import require_every_choice
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.designs.values import Factor, Logical, as_factor
 from regressax.engines.separation import Separation, blame, predicted
@@ -45,6 +46,12 @@ def separated(found: Separation, design: Design, reader: RowReader) -> Regressax
         "zeros. Use brm with a prior, as in prior={'b': 'normal(0, 2.5)'}, or merge that level or "
         "leave the term out."
     )
+
+
+def require_choices(design: Design) -> None:
+    if design.outcome == "choices":
+        remedy = "Use brm with a prior, as in prior={'b': 'normal(0, 2.5)'}, or merge those levels."
+        require_every_choice(design, remedy)
 
 
 def refuse_unbounded(design: Design) -> None:

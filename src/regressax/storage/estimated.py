@@ -60,7 +60,7 @@ def load(design: Design, contents: Contents) -> Estimated:
     groups, spreads = _from_under("groups", arrays), _from_under("spreads", arrays)
     return Estimated(
         design,
-        choose_family(family, link),
+        choose_family(family, link).for_outcomes(design.recipe.outcomes),
         load_solution(design.nobs, arrays),
         arrays["estimate"],
         Covariance(arrays["root"], freedom, *robust),

@@ -174,8 +174,9 @@ def with_ends_held(model: Model, information: Array) -> Array:
 
 def runs_off(model: Model, hessian: Array) -> bool:
     """Whether the criterion has gone flat in some coefficients of another parameter's formula."""
-    others = [one.coefficients for one in model.predictors[1:] if one.has_formula]
-    return any(np.linalg.eigvalsh(hessian[own, own]).min(initial=1) < _FLAT for own in others)
+    is_other = [one.has_formula and one is not model.main for one in model.predictors]
+    others = np.repeat(is_other, [one.size for one in model.predictors])
+    return bool(np.linalg.eigvalsh(hessian[np.ix_(others, others)]).min(initial=1) < _FLAT)
 
 
 def _is_finite(optimum: Optimum[_State], rows: int) -> bool:
@@ -209,13 +210,15 @@ def null_deviance(
     sweep: Sweep[Rows], fit: Maximum, overview: Overview, has_intercept: bool
 ) -> float:
     """Of the model with the offset, any constant or thresholds, and other parameters as fitted."""
-    full, is_rating = fit.model, fit.model.family.outcome == "ordered"
-    width = 1 if has_intercept and not is_rating else 0
-    categories = full.predictors[-1].size + 1
-    model = Model.of(full.family, full.widths | {MAIN: width}, categories=categories)
+    full, outcome = fit.model, fit.model.family.outcome
+    constants = list(full.widths)[1:] if outcome == "choices" else [MAIN] * (outcome != "ordered")
+    widths = full.widths | {MAIN: 0} | dict.fromkeys(constants, int(has_intercept))
+    model = Model.of(full.family, widths, categories=full.predictors[-1].size + 1)
+    width = len(constants) * has_intercept
 
     def bare(rows: Rows) -> Rows:
-        return rows._replace(x=np.vstack([np.ones((width, len(rows.y))), rows.x[full.main.size :]]))
+        kept = rows.x[:0] if outcome == "choices" else rows.x[full.main.size :]
+        return rows._replace(x=np.vstack([np.ones((width, len(rows.y))), kept]))
 
     def every_row(summarise: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         return sweep(lambda rows: summarise(bare(rows)), merge)
@@ -229,7 +232,7 @@ def null_deviance(
     overview = overview._replace(sample=sample, has_dispersion=False)
 
     start = starting_values(in_memory(*sample), model, overview)
-    free = model.size if is_rating else width
+    free = model.size if outcome == "ordered" else width
     start[free:] = fit.coefficients[full.size - model.size + free :]
     deviance = _Deviance(passes, model, overview, natural_units(model, overview, start)[:free])
     optimum = minimise(deviance, deviance.at(start))

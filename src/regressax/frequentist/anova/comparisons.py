@@ -109,20 +109,31 @@ def _test(small: Estimated, large: Estimated, gain: float) -> tuple[dict[str, fl
         return {"df": 0}, []
     statistic = max(2 * gain, 0)
     ratio = {"df": df, "statistic": statistic, "p_value": float(special.chdtrc(df, statistic))}
-    if other_parameters(small) != other_parameters(large):
+    f = _named_coefficients_test(small, large) if large.own_solutions else None
+    if f is None and other_parameters(small) != other_parameters(large):
         if _robust_errors(large):
             raise RegressaxError(
                 "A likelihood-ratio test would ignore the robust errors. Compare fits without "
                 "`vcov` and `cluster`, or fits that differ only in their coefficients."
             )
         return ratio, [_CONSERVATIVE]
-    f = coefficient_test(large, nested)
+    f = f or coefficient_test(large, nested)
     if np.isinf(f.df_denominator) and not _robust_errors(large):
         return ratio, []
     by_f = {"f_statistic": f.statistic, "df_denominator": f.df_denominator, "p_value": f.p_value}
     if _robust_errors(large) or _is_least_squares(large):
         return ratio | by_f, ["The p-value is that of the larger fit's F test."]
     return ratio | by_f, [_BY_F]
+
+
+def _named_coefficients_test(small: Estimated, large: Estimated) -> JointTest | None:
+    """If the smaller only lacks some of the larger's coefficients, in any of its formulas."""
+    kept = {*small.parameters.names, *(f"{name}_Intercept" for name in small.constants)}
+    lost = [j for j, name in enumerate(large.parameters.names) if name not in kept]
+    are_all = len(lost) == large.parameter_count - small.parameter_count
+    if not are_all or max(lost) >= len(large.uncertain):
+        return None
+    return large.uncertain[np.array(lost)].joint_test()
 
 
 def coefficient_test(large: Estimated, nested: Restriction) -> JointTest:

@@ -1,5 +1,6 @@
 """The analysis of deviance of a fit without groups, from refits that lack each term."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,23 @@ from regressax.frequentist.estimated import Estimated
 from regressax.inference.freedom import Fixed
 
 from .hypotheses import complement, read_type, term_spaces
-from .tables import TYPES, TestTable, chi_squared_table, notes_on, wald_table
+from .tables import TYPES, TestTable, chi_squared_table, notes_on, table_of_tests, wald_table
+
+
+def choice_table(fit: Estimated, kind: int | str) -> TestTable:
+    """Wald's test of each term, in all the categories whose formulas have it."""
+    number, rows = read_type(kind), defaultdict(list)
+    for predictor in fit.model.predictors[1:]:
+        design = replace(fit.design, recipe=fit.design.recipe.parameters[predictor.name])
+        picks = np.eye(fit.model.size)[predictor.coefficients]
+        for space in term_spaces(design, fit.own_solutions[predictor.name], number):
+            rows[space.term.label].append(fit.on_coordinates(space.own.T @ picks))
+    tests = {}
+    for label, loadings in rows.items():
+        tests[label] = fit.covariance.wald(
+            np.vstack(loadings) @ fit.coordinates, np.vstack(loadings)
+        )
+    return table_of_tests(fit, tests, number)
 
 
 def deviance_table(fit: Estimated, kind: int | str) -> TestTable:

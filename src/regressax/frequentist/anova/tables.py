@@ -90,7 +90,7 @@ def satterthwaite_table(model: Estimated, kind: int | str) -> TestTable:
         label: model.covariance.wald(loadings @ model.coordinates, loadings)
         for label, loadings in estimable_rows(model, number).items()
     }
-    return _wald_table(model, tests, number)
+    return table_of_tests(model, tests, number)
 
 
 def estimable_rows(model: Estimated, number: int) -> dict[str, Array]:
@@ -103,7 +103,9 @@ def wald_table(model: Estimated, kind: int | str) -> TestTable:
     """Tests of car's hypotheses."""
     number = read_type(kind)
     spaces = term_spaces(model.design, model.solution, number)
-    return _wald_table(model, {s.term.label: wald_test(model, s, number) for s in spaces}, number)
+    return table_of_tests(
+        model, {s.term.label: wald_test(model, s, number) for s in spaces}, number
+    )
 
 
 def wald_test(model: Estimated, space: TermSpace, number: int) -> JointTest:
@@ -114,7 +116,7 @@ def wald_test(model: Estimated, space: TermSpace, number: int) -> JointTest:
     return model.covariance.wald(model.coordinates @ basis, basis.T)
 
 
-def _wald_table(model: Estimated, tests: dict[str, JointTest], number: int) -> TestTable:
+def table_of_tests(model: Estimated, tests: dict[str, JointTest], number: int) -> TestTable:
     """F tests where the covariance has degrees of freedom, and otherwise chi-squared."""
     notes = notes_on(model, number)
     if model.covariance.freedom == Fixed(np.inf):

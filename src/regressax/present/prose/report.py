@@ -36,7 +36,7 @@ def paragraph(
     found = by_levels(findings, anova and anova()) if is_factorial else findings.of_formula(MAIN)
     variation = findings.variances()
     for name, recipe in model.design.recipe.parameters.items():
-        if recipe.predictors:
+        if recipe.predictors and model.design.outcome != "choices":
             label = parameter_label(model.family, name)
             variation.append(f"The model let the {label} vary with {joined(recipe.predictors)}.")
         variation += findings.of_formula(name)
@@ -58,6 +58,8 @@ def _opening(model: Fitted, kind: str, is_factorial: bool) -> list[str]:
     ]
     if outcomes and design.outcome == "binary":
         found.append(f"The event was {outcomes[1]}, as against {outcomes[0]}.")
+    elif design.outcome == "choices":
+        found.append(f"The categories were {joined(outcomes)}, and the first was the reference.")
     elif outcomes:
         found.append(f"Its levels ran from {outcomes[0]} to {outcomes[-1]}.")
     codings = describe_codings(design)

@@ -69,6 +69,8 @@ def _opening(model: Estimated) -> list[str]:
             lines.append(f"         {parameter.link.name}({parameter.name}) ~ {formula.right_side}")
     if outcomes and design.outcome == "binary":
         lines.append(f"  Event: {name} = {outcomes[1]}, as against {outcomes[0]}")
+    elif design.outcome == "choices":
+        lines.append(f" Levels: {', '.join(outcomes)}. Each mu is the odds against {outcomes[0]}")
     elif outcomes:
         lines.append(f" Levels: {' < '.join(outcomes)}")
     return lines

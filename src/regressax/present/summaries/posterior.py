@@ -95,6 +95,8 @@ def _notes(chains: Chains, style: Style) -> Iterator[str]:
     design, outcomes = chains.design, chains.design.recipe.outcomes
     if outcomes and design.outcome == "binary":
         yield f"The event is {outcomes[-1]!r}, against {outcomes[0]!r}."
+    elif design.outcome == "choices":
+        yield f"Each category's mu is its odds against {outcomes[0]!r}."
     elif outcomes:
         yield f"The thresholds lie between the levels {' < '.join(outcomes)}."
     for name in design.recipe.parameters:

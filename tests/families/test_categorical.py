@@ -99,3 +99,30 @@ def test_other_refusals():
         rx.glm("choice ~ x", data(), "categorical", mupasive="~ 1")
     with pytest.raises(rx.RegressaxError, match="parameter='munullform'"):
         rx.glm("choice ~ g", data(), "categorical").marginal_means("g", scale="link")
+
+
+def test_a_posterior_against_dirichlets():
+    """Under flat priors on the log odds, each level's probabilities are Dirichlet in its counts."""
+    flat = {"Intercept": "flat"}
+    post = rx.brm("choice ~ g", data(), family="categorical", prior=flat, seed=1)
+    exact = [stats.dirichlet(row) for row in pd.crosstab(data().g, data().choice).to_numpy()]
+    means = post.marginal_means("g").table
+    assert_close(means.estimate, np.concatenate([one.mean() for one in exact]), 0, 0.005)
+    assert_close(means.std_error, np.sqrt(np.concatenate([one.var() for one in exact])), 0.06)
+    assert_close(
+        -2 * post.loo().elpd, rx.glm("choice ~ g", data(), "categorical").glance().aic, 0, 1
+    )
+
+
+def test_a_grouped_posterior(tmp_path):
+    formula, prior = "choice ~ x + (1 | s)", {"b": "normal(0, 5)"}
+    post = rx.brm(formula, data(), family="categorical", prior=prior, seed=1)
+    fit = rx.glmer(formula, data(), "categorical").tidy()
+    assert_close((post.tidy().estimate[fit.index] - fit.estimate) / fit.std_error, 0, 0, 0.4)
+    assert post.prior_summary().prior["mupassive_x"] == "normal(0, 5)"
+    post.save(tmp_path / "post.nc")
+    assert str(rx.load(tmp_path / "post.nc").summary()) == str(post.summary())
+    assert "passive against dative" in said(post.report())
+    post.pp_check()
+    with pytest.raises(rx.RegressaxError, match="never 'passive'.*proper prior"):
+        rx.brm("choice ~ g", data().query("g == 'a' or choice != 'passive'"), family="categorical")

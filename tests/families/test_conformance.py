@@ -163,7 +163,9 @@ def shown(table):
 
 
 def test_every_family_has_a_peer():
-    assert {name for name, family in FAMILIES.items() if not family.is_quasi} == set(PEERS)
+    """A choice has one expected response for each level, and its own checks."""
+    with_density = {name for name, family in FAMILIES.items() if not family.is_quasi}
+    assert with_density - {"categorical"} == set(PEERS)
 
 
 @each_fit

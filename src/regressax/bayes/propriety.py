@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.choices import require_every_choice
 from regressax.engines.leastsq.solve import Solution, orthogonalise, solve
 from regressax.engines.separation import SeparationProgram, blame
 from regressax.errors import RegressaxError
@@ -26,6 +27,11 @@ def require_proper(task: Task) -> float:
     design, family = task.design, task.family
     for name in task.recipes:
         _require_full_rank(task, name)
+
+    if design.outcome == "choices" and all(
+        task.priors_of(block_of(name))[-1].spec is None for name in family.parameter_names
+    ):
+        require_every_choice(design, "Set a proper prior, as in prior={'b': 'normal(0, 2.5)'}.")
 
     flat = sum(prior.spec is None for prior in task.priors_of("b"))
     sds = iter(task.priors_of("sd"))

@@ -18,7 +18,7 @@ from regressax.families import Family, Response
 from regressax.formula.terms import Formula
 from regressax.inference.fitted import coefficient_columns
 from regressax.inference.variances import correlated_pairs
-from regressax.model.describe import model_of
+from regressax.model.describe import family_for, model_of
 from regressax.model.model import Model
 from regressax.model.rows import Rows
 from regressax.parameters import MAIN, block_of, positions_in
@@ -235,6 +235,7 @@ def set_up(
     hardware: Hardware,
 ) -> Task:
     _require_room(design, settings)
+    family = family_for(design, family)
     hardware = hardware if hardware.dtype == np.float64 else host()
     is_plain = not (design.recipe.formula.offsets or design.weights)
 

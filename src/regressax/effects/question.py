@@ -160,7 +160,9 @@ class Question:
     @property
     def categories(self) -> tuple[str, ...]:
         """Of a rating. Each row then has an estimate for each, side by side."""
-        is_shown = self.is_curved and self.design.has_categories and not (self.parameter or self.is_score)
+        is_shown = (
+            self.is_curved and self.design.has_categories and not (self.parameter or self.is_score)
+        )
         return self.design.recipe.outcomes if is_shown else ()
 
     @property

@@ -11,6 +11,11 @@ from .model import Model
 from .rows import GroupingFactor
 
 
+def family_for(design: Design, family: Family) -> Family:
+    """The family, with what the design settles about it: a choice's levels."""
+    return family.for_outcomes(design.recipe.outcomes)
+
+
 def factors_of(recipe: Recipe) -> list[GroupingFactor]:
     return [GroupingFactor(len(grouping.groups), grouping.blocks) for grouping in recipe.groupings]
 

@@ -15,6 +15,7 @@ from regressax.bayes.task import Task
 from regressax.designs.matrix import Design
 from regressax.engines.leastsq.triangle import Triangle
 from regressax.families import choose_family
+from regressax.model.describe import family_for
 from regressax.parameters import MAIN
 
 from .netcdf import Contents
@@ -54,7 +55,7 @@ def load(design: Design, contents: Contents) -> Chains:
         arrays.get(f"prior_basis_{i}", np.eye(len(grouping.columns)))
         for i, grouping in enumerate(design.recipe.groupings)
     ]
-    family = choose_family(*record["family"])
+    family = family_for(design, choose_family(*record["family"]))
     settings = Settings(**record["settings"])
     priors = tuple(map(_assigned, record["priors"]))
     task = Task(design, family, triangles, offsets, priors, bases, settings)

@@ -66,7 +66,11 @@ def parameter_blocks(design: Design, family: Family) -> dict[str, list[str]]:
 
 
 def _keys(recipe: Recipe, blocks: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, ...]]:
-    """For each parameter, the keys in `prior` that reach it, from the widest to the narrowest."""
+    """For each parameter, the keys in `prior` that reach it, from the widest to the narrowest.
+
+    Where the main formula has no columns, as a choice's has none, its keys reach all the others.
+    """
+    intercepts, slopes = ((), ()) if recipe.columns else (("Intercept",), ("b",))
     formulas = {block_of(name): own for name, own in {MAIN: recipe, **recipe.parameters}.items()}
     for block, names in blocks.items():
         if block == "thresholds":
@@ -74,7 +78,8 @@ def _keys(recipe: Recipe, blocks: Mapping[str, Sequence[str]]) -> Iterator[tuple
         elif block in formulas:
             has_intercept = is_centred(formulas[block]) and "thresholds" not in blocks
             for j, name in enumerate(names):
-                yield (name,) if has_intercept and j == 0 else (block, f"b_{name}")
+                is_intercept = has_intercept and j == 0
+                yield (*intercepts, name) if is_intercept else (*slopes, block, f"b_{name}")
         elif block == "sd":
             groups = (g.name for g in recipe.groupings for _ in g.columns)
             yield from (("sd", f"sd_{g}", name) for g, name in zip(groups, names, strict=True))

@@ -22,6 +22,7 @@ DEFAULT = [
     "posterior_families",
     "refits",
     "mixed_refits",
+    "mixed_tests",
 ]
 PARTS = [
     *DEFAULT,

@@ -33,6 +33,17 @@ tasks <- list(
     coef(summary(fit))
     -2 * c(logLik(fit))
   },
+  each_term = function() afex::mixed(f, d, method = "LRT", progress = FALSE, control = quick)$anova_table$Chisq,
+  kenward_roger = function() {
+    coef(summary(lmerTest::lmer(f, d, control = quick), ddf = "Kenward-Roger"))[, "df"]
+  },
+  profile = function() c(confint(lmer(f, d, control = quick))[-2, 2]),
+  # Of the formula's first term.
+  ratios = function() {
+    large <- lmer(f, d, REML = FALSE, control = quick)
+    small <- lmer(update(f, paste("~ . -", labels(terms(f))[1])), d, REML = FALSE, control = quick)
+    pbkrtest::PBmodcomp(large, small, nsim = count, cl = 1)$test["PBtest", "p.value"]
+  },
   boot_lmer = function() spreads(lmer(f, d, control = quick)),
   boot_glmer = function() spreads(glmer(f, d, binomial, control = quick_glmer)),
   # The data sets lie one after another, numbered by `set`. The answer is each one's last p-value.
@@ -42,6 +53,8 @@ if (arguments[1] == "loop") sets <- split(d, d$set)
 
 # Load the packages and fill their caches on another model first.
 invisible(summary(lmerTest::lmer(Yield ~ (1 | Batch), Dyestuff)))
+if (arguments[1] == "each_term") invisible(loadNamespace("afex"))
+if (arguments[1] %in% c("kenward_roger", "ratios")) invisible(loadNamespace("pbkrtest"))
 warm_up <- cbind(incidence, size - incidence) ~ (1 | herd)
 if (arguments[1] == "glmmTMB") invisible(summary(suppressWarnings(glmmTMB::glmmTMB(warm_up, cbpp, binomial))))
 if (grepl("glmer", arguments[1])) invisible(summary(glmer(warm_up, cbpp, binomial)))

@@ -16,6 +16,7 @@ from regressax.fits.estimates import Estimates
 from regressax.fits.export import export, side_by_side
 from regressax.fits.generalised import Generalised, GeneralisedMixed, glm, glmer
 from regressax.fits.least_squares import LeastSquares, lm
+from regressax.fits.maximal import maximal
 from regressax.fits.mixed import LinearMixed, lmer
 from regressax.fits.posterior import Posterior, compare
 from regressax.fits.power import Power, power
@@ -63,6 +64,7 @@ __all__ = [
     "lmer",
     "load",
     "lstsq",
+    "maximal",
     "penguins",
     "power",
     "side_by_side",

@@ -39,11 +39,11 @@ def solve_change(before: Array, after: Array) -> Array | None:
     return np.where(np.abs(change) < 1e-13 * size, 0, change) / lengths[:, None]
 
 
-def made_up_values(recipe: Recipe) -> dict[str, Array]:
+def made_up_values(*recipes: Recipe) -> dict[str, Array]:
     """For each variable, a row for each of its columns or levels."""
-    rng, size = np.random.default_rng(0), 2 * len(recipe.columns) + 20
+    rng, size = np.random.default_rng(0), 2 * sum(len(one.columns) for one in recipes) + 20
     values = {}
-    for label, variable in recipe.variables.items():
+    for label, variable in (pair for one in recipes for pair in one.variables.items()):
         if variable.coding:
             blend = rng.standard_normal((len(variable.coding.levels), size))
             values[label] = blend - blend.mean(axis=0) + 1 / len(blend)

@@ -1,9 +1,14 @@
 """What the answer to a question is, in words."""
 
+from itertools import starmap
+from typing import Any
+
 from regressax.families import LOG, Family
 from regressax.parameters import MAIN
+from regressax.words import joined
 
 from .linear_predictors import varying
+from .predictors import Predictors, Values
 from .question import Question, event_of, response_link
 
 
@@ -93,3 +98,18 @@ def _groups_note(question: Question) -> str:
     if question.over == "groups":
         return "Averaged over the population of groups."
     return "For a typical group, whose effects are zero." if grouped else ""
+
+
+def rest_of_grid(
+    question: Question, predictors: Predictors, rest: Values, weights: str
+) -> tuple[dict[str, Any], list[str]]:
+    """The values that are held, and what to say of those and of any that are averaged over."""
+    held = {name: taken[0] for name, taken in rest.items() if len(taken) == 1}
+    notes = []
+    if averaged := [name for name in rest if name not in held]:
+        is_linked = question.is_curved and question.over != "data"
+        where = " on the link's scale" if is_linked else ""
+        notes.append(f"Averaged over {joined(averaged)}{where}, with {weights} weights.")
+    if held:
+        notes.append(f"Held at {', '.join(starmap(predictors.setting, held.items()))}.")
+    return held, notes

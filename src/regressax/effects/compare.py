@@ -41,11 +41,20 @@ def groups_of(grid: pd.DataFrame, by: Sequence[str]) -> list[Array]:
     return sorted(groups, key=lambda rows: rows[0])
 
 
+def _require_joint_errors(effect: Effect) -> None:
+    if not effect.has_joint_errors:
+        raise RegressaxError(
+            "The means of a grouping factor's levels have no tests between them. Use brm, or make "
+            "the factor a predictor."
+        )
+
+
 def compare(
     effect: Effect, scheme: Scheme, by: Sequence[str], adjust: str, kind: str, across_groups: bool
 ) -> Effect:
     from scipy.sparse import coo_array
 
+    _require_joint_errors(effect)
     check_choice("`adjust`", adjust, METHODS)
     check_choice("`compare`", kind, _HEADINGS)
     grid, groups = effect.grid, groups_of(effect.grid, by)
@@ -168,6 +177,7 @@ def _standardised(effect: Effect) -> Effect:
 
 def joint_tests(effect: Effect, by: Sequence[str]) -> pd.DataFrame:
     """Within each group, Wald's test that all its estimates are zero."""
+    _require_joint_errors(effect)
     groups = groups_of(effect.grid, by)
     tests = pd.DataFrame([effect.tested[rows].joint_test() for rows in groups])
     keys = effect.grid.iloc[[rows[0] for rows in groups]][list(by)].reset_index(drop=True)

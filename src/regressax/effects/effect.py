@@ -52,6 +52,8 @@ class Effect:
     """The grid's columns that change the curve itself, so that equal predictors do not suffice."""
     inversion: Inversion | None = None
     """Set where tests and intervals are not the delta method's."""
+    has_joint_errors: bool = True
+    """False where each estimate's error is known, but not how they go together."""
     held: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 

@@ -76,7 +76,7 @@ class Inversion:
         return has_errors & np.isfinite(self._ellipsoid[0]).all(axis=1)
 
     @cached_property
-    def _df(self) -> Array:
+    def df(self) -> Array:
         return np.where(self._applies, self.contrast.df, self.estimate.df)
 
     def tests(self, adjustment: Adjustment) -> dict[str, Array]:
@@ -85,19 +85,20 @@ class Inversion:
             distances = np.abs(centre[:, 1:]) / np.linalg.norm(root[:, 1:], axis=2)
             wald = self.estimate.value / self.estimate.std_error
         t = np.where(self._applies, np.copysign(distances.min(axis=1), wald), wald)
-        df = {"df": self._df} if self.estimate.covariance.lists_df else {}
-        return {"statistic": t, **df, "p_value": adjustment.p_values(t, self._df)}
+        df = {"df": self.df} if self.estimate.covariance.lists_df else {}
+        return {"statistic": t, **df, "p_value": adjustment.p_values(t, self.df)}
 
     def interval(self, level: float, adjustment: Adjustment) -> tuple[Array, Array]:
-        value, error = self.estimate.value, self.estimate.std_error
-        radius = adjustment.critical(level, self._df, ~np.isnan(error))
-        lower, upper = (
-            np.where(self._applies, self._extreme(sign, radius), value + sign * radius * error)
-            for sign in (-1, 1)
-        )
-        return lower, upper
+        radius = adjustment.critical(level, self.df, ~np.isnan(self.estimate.std_error))
+        return self.end(-radius), self.end(radius)
 
-    def _extreme(self, sign: int, radius: Array) -> Array:
+    def end(self, errors: Array) -> Array:
+        """Of the interval that reaches so many errors up or, if they are negative, down."""
+        by_delta = self.estimate.value + errors * self.estimate.std_error
+        extreme = self._extreme(np.where(errors < 0, -1, 1), np.abs(errors))
+        return np.where(self._applies, extreme, by_delta)
+
+    def _extreme(self, sign: Array, radius: Array) -> Array:
         """By a pattern search over the directions from the ellipsoid's centre to its surface."""
         centre, root = self._ellipsoid
         rows = np.arange(len(centre))
@@ -106,7 +107,9 @@ class Inversion:
             with np.errstate(all="ignore"):
                 units = directions / np.linalg.norm(directions, axis=2, keepdims=True)
                 points = centre[:, None] + radius[:, None, None] * units @ root.mT
-                heights = sign * self.function(points[..., 0], points[..., 1] * points[..., 2])
+                heights = sign[:, None] * self.function(
+                    points[..., 0], points[..., 1] * points[..., 2]
+                )
             best = np.where(np.isnan(heights), -np.inf, heights).argmax(axis=1)
             return units[rows, best], heights[rows, best]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import starmap
 
 import numpy as np
 
@@ -18,8 +17,9 @@ from . import captions
 from .averages import over_data
 from .effect import Effect, by_category
 from .grid import ReferenceGrid
+from .group_levels import means_of_levels
 from .inversion import Inversion
-from .predictors import At, Names, Predictors, Values
+from .predictors import At, Names, Predictors, Values, texts
 from .question import Question
 from .rows import variable_slopes
 
@@ -69,13 +69,25 @@ def conditional_effects(question: Question, spec: Names, at: At) -> Effect:
 def marginal_means(
     question: Question, spec: Names | None, by: Names | None, at: At, weights: str
 ) -> Effect:
+    groups = [name for name in texts([spec, by]) if _is_grouping(question, name)]
+    if len(groups) > 1:
+        raise RegressaxError("Name one grouping factor. For several at once, use .predict().")
+    is_within = bool(groups) and groups[0] in texts(by)
+    spec, by = ([name for name in texts(one) if name not in groups] for one in (spec, by))
     predictors = Predictors.asked(question.design, at, spec, by)
     within, chosen = predictors.resolve(by), predictors.read_at(at)
     names = [name for name in predictors.resolve(spec) if name not in within]
     grid = _reference_grid(predictors, [*names, *within], chosen, weights)
+    if groups:
+        effect = means_of_levels(question, grid, groups[0], chosen, weights)
+        return replace(effect, by=(*within, *groups[:is_within], *effect.by))
     title = f"Marginal means by {joined(list(grid.shown))}" if grid.shown else "Marginal mean"
     effect = _answer(question, title, grid, chosen, weights)
     return replace(effect, by=(*within, *effect.by))
+
+
+def _is_grouping(question: Question, name: str) -> bool:
+    return name in question.design.recipe.groups and name not in Predictors(question.design).names
 
 
 def slopes(question: Question, spec: str, by: Names | None, at: At, weights: str) -> Effect:
@@ -201,14 +213,7 @@ def _answer(
         nodes = [node for f in _formulas(question) for node in (*f.all_variables, *f.offsets)]
         read = grid.predictors.read_by(nodes)
         rest = {name: taken for name, taken in rest.items() if name in read}
-    held = {name: taken[0] for name, taken in rest.items() if len(taken) == 1}
-    notes = []
-    if averaged := [name for name in rest if name not in held]:
-        is_linked = question.is_curved and question.over != "data"
-        where = " on the link's scale" if is_linked else ""
-        notes.append(f"Averaged over {joined(averaged)}{where}, with {weights} weights.")
-    if held:
-        notes.append(f"Held at {', '.join(starmap(grid.predictors.setting, held.items()))}.")
+    held, notes = captions.rest_of_grid(question, grid.predictors, rest, weights)
     frame, by = grid.frame, []
     if question.categories:
         frame = by_category(frame, question.categories).reset_index(drop=True)

@@ -141,7 +141,7 @@ class Predictors:
 
     def resolve(self, spec: Names | None) -> list[str]:
         """The predictors named by `"a"`, `"a:b"` or a list. `"log(x)"` means `x`."""
-        return list(dict.fromkeys(name for text in _texts(spec) for name in self._named_by(text)))
+        return list(dict.fromkeys(name for text in texts(spec) for name in self._named_by(text)))
 
     def _named_by(self, text: str) -> list[str]:
         if text in self.names:
@@ -172,7 +172,8 @@ class Predictors:
             return unknown(kind, name, self.names)
         return RegressaxError(
             f"{name} is a grouping factor, and effects are of predictors. For each of its levels, "
-            f"use .ranef(), .predict() on its rows, or an effect's .plot(groups={name!r})."
+            f"use .marginal_means({name!r}), .group_coefficients(), or "
+            f"an effect's .plot(groups={name!r})."
         )
 
     def read_at(self, at: At) -> dict[str, list[Any]]:
@@ -224,18 +225,18 @@ class Predictors:
         return as_factor(value) if isinstance(value, Factor | Logical) else payload(value)
 
 
-def _texts(spec: Names | None) -> list[str]:
+def texts(spec: Names | None) -> list[str]:
     if spec is None:
         return []
     if isinstance(spec, str):
         return [spec]
     if not isinstance(spec, Iterable):
         raise RegressaxError(f"Name predictors as 'a', 'a:b' or ['a', 'b'], not as {spec!r}.")
-    return [text for part in spec for text in _texts(part)]
+    return [text for part in spec for text in texts(part)]
 
 
 def _split(spec: Names | None) -> list[str]:
-    return [part.strip() for text in _texts(spec) for part in [text, *text.split(":")]]
+    return [part.strip() for text in texts(spec) for part in [text, *text.split(":")]]
 
 
 def _compact(text: object) -> str:

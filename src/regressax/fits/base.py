@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from regressax.designs.table import is_dask, with_columns
+from regressax.effects.group_levels import group_coefficients
 from regressax.effects.question import Observed
 from regressax.effects.simulate import simulate
 from regressax.errors import RegressaxError, check_choice
@@ -108,6 +109,10 @@ class Fit(Interpretable, MigrationHints):
     def ranef(self, level: float = 0.95) -> pd.DataFrame:
         """How far each level of each grouping factor lies from the population, in each effect."""
         return Results.of(tables.group_effects(self._model, Style(level)))
+
+    def group_coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """Each level's own coefficients: `.ranef()` with the population's, and their error."""
+        return Results.of(group_coefficients(self._model, Style(level)))
 
     def plot_ranef(self, ax: Any = None, *, group: str | None = None, level: float = 0.95) -> Any:
         """A caterpillar plot of each group effect, or of those of one grouping factor."""

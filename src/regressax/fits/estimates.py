@@ -12,6 +12,7 @@ from regressax.effects.captions import advice
 from regressax.effects.compare import compare as compare_effect
 from regressax.effects.compare import joint_tests
 from regressax.effects.effect import Effect
+from regressax.effects.null_values import tested_against
 from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.frequentist.anova.tables import TestTable
 from regressax.inference.adjust import METHODS
@@ -138,6 +139,19 @@ class Estimates(Printable):
             return self._effect.by
         return [by] if isinstance(by, str) else by
 
+    def test(
+        self, null: float | None = None, side: str = "two-sided", margin: float | None = None
+    ) -> "Estimates":
+        """Test each estimate against a value. A posterior gives the claim's probability.
+
+        Args:
+            null: On the estimates' own scale, as 0.5 for chance. By default 0, or 1 for ratios.
+            side: `"two-sided"`, `"greater"` or `"less"`.
+            margin: Test that the estimate is within this of `null` (equivalence) or, with a
+                `side`, that it falls short by less than this (non-inferiority).
+        """
+        return Tests(*tested_against(self._effect, null, side, margin))
+
     def joint_test(self, by: By = None) -> pd.Series | pd.DataFrame:
         """Wald's F test that all of these estimates are zero, with a row for each `by` group.
 
@@ -201,7 +215,7 @@ class Estimates(Printable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tests(Estimates):
-    """Hypotheses, with the evidence that their kind of fit has for them."""
+    """Claims, with the evidence that their kind of fit has for them."""
 
     _evidence: pd.DataFrame
 

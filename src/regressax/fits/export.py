@@ -104,6 +104,7 @@ def export(
     notes: str | Sequence[str] = (),
     digits: int | None = None,
     level: float | None = None,
+    exponentiate: bool = False,
 ) -> None:
     """Write a journal's table to Word, LaTeX, HTML or Markdown.
 
@@ -117,6 +118,7 @@ def export(
         notes: Go below it, after those that say how it was computed.
         digits: The decimals of estimates. By default two, or more where errors are small.
         level: Of the intervals of a fit or of estimates.
+        exponentiate: Give the coefficients of fits as odds ratios or rate ratios.
     """
     write = _writer(path)
     several = isinstance(result, SideBySide) and result.shape[1] > 1 and result.unedited()
@@ -125,7 +127,7 @@ def export(
         check_choice("choice in `show`", choice, SHOWN)
     places = None if digits is None else check_count("digits", digits, 0, 10)
     layout = Choices(shown, places, Renamer(labels))
-    sheet = _sheet(result, layout, level)
+    sheet = (_ratios_sheet if exponentiate else _sheet)(result, layout, level)
     layout.rename.require_all_used()
     caption = sheet.caption if caption is None else str(caption)
     sheet = replace(sheet, caption=caption, notes=[*sheet.notes, *_listed(notes)])
@@ -161,6 +163,20 @@ def _writer(path: PathLike) -> Callable[[Sheet], bytes]:
     suffix = as_path(path).suffix.lower()
     check_choice("ending of `path`", suffix, writers)
     return writers[suffix]
+
+
+def _ratios_sheet(result: Any, layout: Choices, level: float | None) -> Sheet:
+    compared = result.unedited() if isinstance(result, SideBySide) and level is None else None
+    if isinstance(result, Interpretable):
+        chosen = 0.95 if level is None else level
+        compared = Compared({"": _table_of(result, chosen)}, chosen)
+    if compared is None:
+        raise RegressaxError(
+            "`exponentiate` is for a fit, or for side_by_side with its own `level`. For estimates, "
+            "use compare='ratio' or 'odds_ratio'."
+        )
+    tables = {name: table.as_ratios() for name, table in compared.tables.items()}
+    return fits_sheet(replace(compared, tables=tables), layout)
 
 
 def _sheet(result: Any, layout: Choices, level: float | None) -> Sheet:

@@ -1,6 +1,6 @@
 """What fits from `lm`, `lmer`, `glm` and `glmer` share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,8 +9,13 @@ import pandas as pd
 
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
+from regressax.errors import check_choice
+from regressax.frequentist.anova.likelihood_ratios import likelihood_ratio_table
+from regressax.frequentist.anova.tables import TestTable
+from regressax.frequentist.diagnostics import variance_inflation
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.fit_statistics import statistics
+from regressax.frequentist.profile import profile_intervals
 from regressax.frequentist.robust import CLUSTER_KINDS, ROW_KINDS
 from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import aliased
@@ -21,6 +26,14 @@ from regressax.present.results import Results
 
 from .base import Fit
 from .estimates import Estimates, Tests
+
+_ENDS = ["lower", "upper"]
+_PROFILED = "The intervals are from the profile likelihood."
+
+
+def _is_profile(method: str) -> bool:
+    check_choice("`method`", method, ["wald", "profile"])
+    return method == "profile"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,25 +51,65 @@ class Frequentist(Fit):
         evidence = pd.DataFrame({"p_value": np.where(side, one_sided, p)})
         return Tests(replace(effect, adjustment=adjustment, notes=notes), evidence)
 
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        """One row per coefficient. An aliased one is NaN."""
-        cautions = self._model.uncertain.as_printed().cautions()
-        return Results.of(tested_parameters(self._model, Style(level)), *cautions)
+    def tidy(
+        self, level: float = 0.95, method: str = "wald", *, exponentiate: bool = False
+    ) -> pd.DataFrame:
+        """One row per coefficient. An aliased one is NaN.
 
-    def varcorr(self, level: float = 0.95) -> pd.DataFrame:
+        `method="profile"` gives profile-likelihood intervals, as R's `confint` does, and
+        `exponentiate=True` odds ratios or rate ratios.
+        """
+        model = self._model
+        table, notes = (
+            tested_parameters(model, Style(level)),
+            model.uncertain.as_printed().cautions(),
+        )
+        if _is_profile(method) and (model.groups or not model.is_linear_model):  # lm's are exact
+            rows = np.flatnonzero(table.estimate.notna())
+            table.iloc[rows, table.columns.get_indexer(_ENDS)] = profile_intervals(
+                model, rows, level
+            )
+            notes.append(_PROFILED)
+        return self._tidied(table, exponentiate, *notes)
+
+    def varcorr(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
         """The standard deviations and correlations of the group effects, under brms's names.
 
-        One that the data cannot identify is NaN.
+        One that the data cannot identify is NaN. `method="profile"` adds profile-likelihood
+        intervals, and the family's own parameters.
         """
-        unidentified = self._model.unidentified
-        return Results.of(unidentified.blanked(super().varcorr(level)), *unidentified.notes)
+        model = self._model
+        table, notes = model.unidentified.blanked(super().varcorr(level)), model.unidentified.notes
+        if method is None:
+            return Results.of(table, *notes)
+        check_choice("`method`", method, ["profile"])
+        for name, value in model.constants.items():
+            table.loc[name] = value
+        rows = model.parameters.positions("sd", "cor", *model.constants)
+        known, ends = np.isfinite(table.estimate.to_numpy()), np.full((len(table), 2), np.nan)
+        ends[known] = profile_intervals(model, rows[known], level)
+        return Results.of(table.assign(**dict(zip(_ENDS, ends.T, strict=True))), *notes, _PROFILED)
 
     def glance(self) -> pd.Series:
         """The fit as a whole, with its log-likelihood, AIC and BIC."""
         return pd.Series(statistics(self._model), dtype=float)
 
-    def anova(self, type: int | str = 3) -> AnovaTable:
+    def anova(self, type: int | str = 3, method: str | None = None) -> AnovaTable:
         raise NotImplementedError
+
+    def _anova(
+        self,
+        usual: Callable[[Estimated, int | str], TestTable],
+        type: int | str,
+        method: str | None,
+    ) -> AnovaTable:
+        if method is not None:
+            check_choice("`method`", method, ["lrt"])
+        return AnovaTable.of_tests((likelihood_ratio_table if method else usual)(self._model, type))
+
+    def vif(self) -> pd.DataFrame:
+        """Variance inflation per term. `se_inflation` is comparable across terms of any df."""
+        return Results.of(variance_inflation(self._model))
 
     def augment(self) -> pd.DataFrame:
         raise NotImplementedError

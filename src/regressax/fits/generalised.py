@@ -14,8 +14,8 @@ from regressax.errors import RegressaxError, check_choice, check_count
 from regressax.families import Family, choose_family
 from regressax.formula.terms import Formula
 from regressax.frequentist import residuals
-from regressax.frequentist.anova.deviance import choice_table, deviance_table
-from regressax.frequentist.anova.tables import wald_table
+from regressax.frequentist.anova.likelihood_ratios import deviance_table
+from regressax.frequentist.anova.tables import choice_table, wald_table
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
 from regressax.frequentist.generalised import fit_glm
 from regressax.frequentist.generalised_mixed import fit_glmer
@@ -29,6 +29,7 @@ from regressax.spec import Spec
 
 from .base import snapshot
 from .frequentist import Frequentist
+from .influence import LeavesGroupsOut
 from .least_squares import LeastSquares, lm
 from .migration_hints import (
     UnknownArgument,
@@ -212,13 +213,14 @@ class Generalised(_OfAnyFamily):
     def summary(self) -> Page:
         return generalised_summary(self._model)
 
-    def anova(self, type: int | str = 3) -> AnovaTable:
+    def anova(self, type: int | str = 3, method: str | None = None) -> AnovaTable:
         """The analysis of deviance: a likelihood-ratio test of each term, in `lm`'s three types.
 
-        Where the fit's own tests are t, or its errors are robust, they are Wald's F.
+        Where the fit's own tests are t, or its errors are robust, they are Wald's F, unless
+        `method="lrt"`.
         """
         table = choice_table if self.design.outcome == "choices" else deviance_table
-        return AnovaTable.of_tests(table(self._model, type))
+        return self._anova(table, type, method)
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
@@ -231,7 +233,7 @@ class Generalised(_OfAnyFamily):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GeneralisedMixed(ChecksSlopes, _OfAnyFamily):
+class GeneralisedMixed(ChecksSlopes, LeavesGroupsOut, _OfAnyFamily):
     """A fit from `glmer`. Its effects are for a typical group, unless `over` says otherwise."""
 
     _refit = glmer
@@ -243,10 +245,13 @@ class GeneralisedMixed(ChecksSlopes, _OfAnyFamily):
     def summary(self) -> Page:
         return self._with_slope_check(generalised_mixed_summary(self._model, self._groups))
 
-    def anova(self, type: int | str = 3) -> AnovaTable:
-        """Wald's F test of each term, in `lm`'s three types. If asymptotic, chi-squared."""
+    def anova(self, type: int | str = 3, method: str | None = None) -> AnovaTable:
+        """Wald's F test of each term, in `lm`'s three types. If asymptotic, chi-squared.
+
+        `method="lrt"` gives likelihood ratios, from refits.
+        """
         table = choice_table if self.design.outcome == "choices" else wald_table
-        return AnovaTable.of_tests(table(self._model, type))
+        return self._anova(table, type, method)
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""

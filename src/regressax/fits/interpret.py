@@ -21,6 +21,7 @@ from regressax.errors import RegressaxError
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted, aliased
+from regressax.inference.ratios import exponentiated
 from regressax.inference.summary import Style
 from regressax.parameters import MAIN, block_of
 from regressax.present.page import Page, Printable
@@ -79,6 +80,15 @@ class Interpretable(Printable):
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         raise NotImplementedError
+
+    def _tidied(self, table: pd.DataFrame, exponentiate: bool, *notes: str) -> pd.DataFrame:
+        """A table of the first so many parameters, as ratios if that is asked."""
+        if not exponentiate:
+            return Results.of(table, *notes)
+        model = self._model
+        blocks = [block for block, names in model.parameters.blocks.items() for _ in names]
+        table, note = exponentiated(table, blocks[: len(table)], self.design.recipe, model.family)
+        return Results.of(table, *notes, note)
 
     def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
         """Some hypotheses, with the evidence that this kind of fit has for them."""
@@ -182,7 +192,10 @@ class Interpretable(Printable):
         parameter: str | None = None,
         over: str | None = None,
     ) -> Estimates:
-        """Predictions averaged over other factors, by `"equal"` or `"proportional"` weight."""
+        """Predictions averaged over other factors, by `"equal"` or `"proportional"` weight.
+
+        Among the `variables` or `by` may be a grouping factor, for each of its levels.
+        """
         question = self._question(level, scale, average, over, parameter)
         return Estimates(means.marginal_means(question, variables, by, at, weights))
 

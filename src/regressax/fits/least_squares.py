@@ -90,21 +90,17 @@ class LeastSquares(Frequentist, Plans):
     def summary(self) -> Page:
         return least_squares_summary(self._model)
 
-    def anova(self, type: int | str = 3) -> AnovaTable:
+    def anova(self, type: int | str = 3, method: str | None = None) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).
 
         Type 3 tests under sum coding, with numbers at their means. A term that adds no column has
-        no row.
+        no row. `method="lrt"` gives likelihood ratios.
         """
-        return AnovaTable.of_tests(least_squares_table(self._model, type))
+        return self._anova(least_squares_table, type, method)
 
     def augment(self) -> pd.DataFrame:
         """Fitted values, residuals, leverage and Cook's distance, on the data's own index."""
         return Results.of(diagnostics.augment(self._model))
-
-    def vif(self) -> pd.DataFrame:
-        """Variance inflation per term. `se_inflation` is comparable across terms of any df."""
-        return Results.of(diagnostics.variance_inflation(self._model))
 
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""

@@ -10,7 +10,7 @@ from regressax.errors import RegressaxError, check_choice
 from regressax.formula.terms import Formula
 from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import satterthwaite_table
-from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
+from regressax.frequentist.estimated import ASYMPTOTIC, KENWARD_ROGER, SMALL_SAMPLE
 from regressax.frequentist.linear_mixed import fit_mixed
 from regressax.present.page import Page
 from regressax.present.prose import methods, report
@@ -20,11 +20,12 @@ from regressax.present.summaries.mixed import linear_mixed_summary
 from regressax.spec import Spec
 
 from .base import snapshot
+from .influence import LeavesGroupsOut
 from .migration_hints import with_migration_hints
 from .random_slopes import ChecksSlopes
 from .refitting import Simulates
 
-_TESTS = {"satterthwaite": SMALL_SAMPLE, "asymptotic": ASYMPTOTIC}
+_TESTS = {"satterthwaite": SMALL_SAMPLE, "kenward-roger": KENWARD_ROGER, "asymptotic": ASYMPTOTIC}
 
 
 @with_migration_hints
@@ -48,7 +49,8 @@ def lmer(
         formula: In R's syntax, with group terms such as `(1 + x | speaker)`.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         reml: Restricted maximum likelihood or, if false, maximum likelihood.
-        tests: `"satterthwaite"` (the default) for t and F, or `"asymptotic"` for z and chi-squared.
+        tests: `"satterthwaite"` (the default) or `"kenward-roger"` for t and F, or `"asymptotic"`
+            for z and chi-squared.
         contrasts: A coding for each factor by name, or one for all.
         weights: The column of inverse residual variances. A row of weight zero does not count.
     """
@@ -56,6 +58,8 @@ def lmer(
         raise RegressaxError(f"`reml` is True or False, not {reml!r}.")
     method = "satterthwaite" if tests is None else tests
     check_choice("`tests`", method, _TESTS)
+    if method == KENWARD_ROGER and not reml:
+        raise RegressaxError("Kenward and Roger's tests need REML. Leave out `reml` or `tests`.")
     data = snapshot(data)
     design = require_columns(prepare(formula, data, contrasts, weights, check=_check))
     spec = Spec.of(
@@ -73,7 +77,7 @@ def _check(formula: Formula) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearMixed(ChecksSlopes, Simulates):
+class LinearMixed(ChecksSlopes, LeavesGroupsOut, Simulates):
     """A fit from `lmer`. Every interval and test is of the kind that `tests` chose."""
 
     _refit = lmer
@@ -86,13 +90,13 @@ class LinearMixed(ChecksSlopes, Simulates):
         return self._with_slope_check(linear_mixed_summary(self._model, self._groups))
 
     @with_migration_hints
-    def anova(self, type: int | str = 3) -> AnovaTable:
+    def anova(self, type: int | str = 3, method: str | None = None) -> AnovaTable:
         """Each term after those before it (1), those that do not contain it (2), or all (3).
 
         Type 3 tests under sum coding, with numbers at their means. A term that adds no column has
-        no row.
+        no row. `method="lrt"` gives likelihood ratios, from refits by maximum likelihood.
         """
-        return AnovaTable.of_tests(satterthwaite_table(self._model, type))
+        return self._anova(satterthwaite_table, type, method)
 
     def augment(self) -> pd.DataFrame:
         """Fitted values with their groups' effects, residuals, leverage and Cook's distance."""

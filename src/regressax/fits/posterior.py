@@ -111,14 +111,22 @@ class Posterior(Fit):
         style = Style(level, point, hdi)
         return posterior_summary(self._model, table, style, digits, self._troubles)
 
-    def tidy(self, level: float = 0.95, *, point: str = "mean", hdi: bool = False) -> pd.DataFrame:
+    def tidy(
+        self,
+        level: float = 0.95,
+        *,
+        point: str = "mean",
+        hdi: bool = False,
+        exponentiate: bool = False,
+    ) -> pd.DataFrame:
         """One row per coefficient, then the groups' sds and correlations, then the family's own.
 
         `point="median"` gives the median and MAD, and `hdi=True` highest-density intervals.
+        `exponentiate=True` gives odds ratios or rate ratios.
         """
         summary = summarise_draws(self._model.flat, Style(level, point, hdi))._asdict()
         table = pd.DataFrame(summary, self._model.mixing.index.copy())
-        return Results.of(table.join(self._model.mixing))
+        return self._tidied(table.join(self._model.mixing), exponentiate)
 
     def p_direction(self) -> pd.Series:
         """The probability that each coefficient has the sign of its median."""

@@ -5,7 +5,12 @@ from functools import cached_property
 
 from regressax.engines.penalised.groups import Groups
 from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
-from regressax.frequentist.random_slopes import confirmed, plainly_needed, slope_tests, with_slopes
+from regressax.frequentist.random_slopes import (
+    confirmed,
+    plainly_needed,
+    slope_tests,
+    wider_formula,
+)
 from regressax.present.missing_slopes import MissingSlopes
 from regressax.present.page import Page
 from regressax.present.prose.report import paragraphs
@@ -29,7 +34,7 @@ class ChecksSlopes(Frequentist):
         tests = slope_tests(model, self._groups)
         if not (needed := plainly_needed(tests)):
             return None
-        formula = with_slopes(model.design, tests, needed)
+        formula = wider_formula(model.design.recipe, tests, needed)
         try:
             with silenced(RegressaxWarning):
                 wider = self.update(formula)._model

@@ -12,12 +12,11 @@ import pandas as pd
 from regressax.designs.recipe import Recipe
 from regressax.effects.hypothesis import Claims
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction
-from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.estimated import KENWARD_ROGER, Estimated
 from regressax.inference.fitted import aliased
 from regressax.inference.summary import Style
 from regressax.present.page import Page, frame_grid
 from regressax.present.prose import methods, report
-from regressax.present.results import Results
 from regressax.refits.batches import MAX_REFITS, Batches
 from regressax.refits.likelihood.analysis import Analysis
 from regressax.refits.simulation.bootstrap import (
@@ -104,6 +103,8 @@ class Plans:
         stated = joined([f"{name} = {figure(value)}" for name, value in effect.items()])
         others = "the overdispersion and every" if pilot.row_sd else "every"
         note = f"For {stated}, with {others} other parameter as it was fitted."
+        if self._model.tests == KENWARD_ROGER:
+            note += " The studies are tested by Satterthwaite's method."
         return Power.checked(
             tables, alpha, seed, target, f"Levels of {along}" if along else "Rows", note
         )
@@ -184,14 +185,16 @@ class ParametricBootstrap(Interpretable):
         (values,) = refits.simulator.responses((refits.seed,), item, item + 1)
         return pd.Series(values, self.design.index[refits.simulator.origins])
 
-    def tidy(self, level: float = 0.95, method: str = "calibrated") -> pd.DataFrame:
+    def tidy(
+        self, level: float = 0.95, method: str = "calibrated", *, exponentiate: bool = False
+    ) -> pd.DataFrame:
         """The original estimates of every parameter, with intervals.
 
         `"calibrated"` ones keep their coverage with few groups. `"percentile"` ones are R's.
         """
         tables = {"calibrated": calibrated_table, "percentile": percentile_table}
         check_choice("`method` for a parametric bootstrap", method, tables)
-        return Results.of(tables[method](self._model, Style(level)))
+        return self._tidied(tables[method](self._model, Style(level)), exponentiate)
 
     def varcorr(self, level: float = 0.95) -> pd.DataFrame:
         """The standard deviations and correlations of the group effects, under brms's names."""

@@ -68,9 +68,11 @@ class Bootstrap(Interpretable):
         (counts,) = case_counts(refits.sample, refits.seed, refits.unit, self._batches, item)
         return pd.Series(counts, self.design.index[refits.sample.used])
 
-    def tidy(self, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
+    def tidy(
+        self, level: float = 0.95, method: str = "percentile", *, exponentiate: bool = False
+    ) -> pd.DataFrame:
         """The original estimates, with `"percentile"` or `"bca"` intervals."""
-        return Results.of(interval_table(self._model, level, method))
+        return self._tidied(interval_table(self._model, level, method), exponentiate)
 
     def plot(
         self, ax: Any = None, *, terms: Sequence[str] | None = None, level: float = 0.95

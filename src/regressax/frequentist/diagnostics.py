@@ -100,8 +100,13 @@ def augment_mixed(model: Estimated, fitted: Groups) -> pd.DataFrame:
 
 
 def variance_inflation(model: Estimated) -> pd.DataFrame:
-    """Fox and Monette's generalised factor, which is the usual one for a term of one column."""
+    """Fox and Monette's generalised factor, which is the usual one for a term of one column.
+
+    Beyond least squares it is from the coefficients' covariance, as in car.
+    """
     recipe, solution = model.design.recipe, model.solution
+    if model.design.outcome == "choices":
+        raise RegressaxError("Each category has its own inflation. Use lm with the same terms.")
     if solution.aliased.any():
         aliased = np.array(recipe.columns)[solution.aliased].tolist()
         raise RegressaxError(f"Inflation is infinite, as {listing(aliased)} is aliased. Remove it.")
@@ -109,6 +114,10 @@ def variance_inflation(model: Estimated) -> pd.DataFrame:
         raise RegressaxError("Variance inflation needs a model with an intercept. Add one.")
     slopes = solution.triangle.rows[1:, 1:-1]
     inverse = solution.to_coefficients[1:]
+    if (model.groups or not model.is_linear_model) and len(inverse):
+        rows = model.parameters.positions("b")[-len(inverse) :]
+        inverse = factor_of((model.uncertain.loadings[rows] @ model.covariance.root).T).T
+        slopes = np.linalg.inv(inverse)
 
     def log_volume(columns: Array) -> float:
         return float(2 * np.log(np.abs(np.diag(factor_of(columns)))).sum())

@@ -26,6 +26,7 @@ from .spread_errors import SpreadErrors
 from .unidentified import Unidentified
 
 ASYMPTOTIC = "asymptotic"
+KENWARD_ROGER = "kenward-roger"
 SMALL_SAMPLE = "small-sample"
 
 

@@ -4,14 +4,16 @@ from functools import partial
 
 import numpy as np
 
+from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.engines.leastsq.solve import Solution
 from regressax.engines.reml.criterion import in_log_variance
 from regressax.engines.reml.fit import RemlFit, fit_linear
+from regressax.engines.reml.kenward_roger import kenward_roger
 from regressax.errors import warn
 from regressax.families import GAUSSIAN
 from regressax.inference.covariance import Covariance
-from regressax.inference.freedom import Fixed, Satterthwaite
+from regressax.inference.freedom import Fixed, KenwardRoger, Satterthwaite
 from regressax.inference.variances import matrix_root
 from regressax.model.describe import factors_of
 from regressax.model.rows import Refusal, Rows
@@ -19,29 +21,20 @@ from regressax.model.rows import Refusal, Rows
 from . import grouped
 from .basis import solve_design
 from .engine_rows import linear_rows, sweep_of
-from .estimated import ASYMPTOTIC, SMALL_SAMPLE, Estimated, log_volume
+from .estimated import ASYMPTOTIC, KENWARD_ROGER, SMALL_SAMPLE, Estimated, log_volume
 from .spread_errors import SpreadErrors
 
 
 def fit_mixed(design: Design, reml: bool, tests: str = SMALL_SAMPLE) -> Estimated:
-    """The engine is given Q and the least-squares residuals, so no offset or unit can matter."""
     require_response(design.recipe.formula)
     solution = solve_design(design)
-    sweep, factors = sweep_of(design, partial(_projected, solution)), factors_of(design.recipe)
-    found = Refusal("exact") if solution.is_perfect else fit_linear(sweep, factors, reml)
-    if isinstance(found, Refusal):
-        raise grouped.refused(found, design)
-    if not found.converged:
-        warn(grouped.NOT_CONVERGED)
-
-    change, root, _, slopes, parameter_covariance = found.estimates
-    satterthwaite = Satterthwaite(root @ root.T, slopes, parameter_covariance)
+    found = run_reml(design, solution, reml)
     return Estimated(
         design,
         GAUSSIAN,
         solution,
-        solution.effects + change,
-        Covariance(root, Fixed(np.inf) if tests == ASYMPTOTIC else satterthwaite),
+        solution.effects + found.estimates.coefficients,
+        _covariance(found, tests),
         -found.criterion / 2 - (log_volume(solution) if reml else 0),
         is_linear_model=True,
         groups=found.groups,
@@ -52,8 +45,40 @@ def fit_mixed(design: Design, reml: bool, tests: str = SMALL_SAMPLE) -> Estimate
     )
 
 
-def _projected(solution: Solution, block: Block) -> Rows:
-    return linear_rows(block, *solution.project(block.columns, block.frame.target))
+def run_reml(
+    design: Design, solution: Solution, reml: bool, subspace: Array | None = None
+) -> RemlFit:
+    """The engine is given Q and the least-squares residuals, so no offset or unit can matter.
+
+    `subspace` is a basis of the part of Q to fit. By default, all of it.
+    """
+    sweep = sweep_of(design, partial(_projected, solution, subspace))
+    factors = factors_of(design.recipe)
+    found = Refusal("exact") if solution.is_perfect else fit_linear(sweep, factors, reml)
+    if isinstance(found, Refusal):
+        raise grouped.refused(found, design)
+    if not found.converged:
+        warn(grouped.NOT_CONVERGED)
+    return found
+
+
+def _projected(solution: Solution, subspace: Array | None, block: Block) -> Rows:
+    x, residuals = solution.project(block.columns, block.frame.target)
+    if subspace is None:
+        return linear_rows(block, x, residuals)
+    outside = solution.effects - subspace @ (subspace.T @ solution.effects)
+    return linear_rows(block, subspace.T @ x, residuals + outside @ x)
+
+
+def _covariance(found: RemlFit, tests: str) -> Covariance:
+    _, root, _, slopes, parameter_covariance = found.estimates
+    if tests == ASYMPTOTIC:
+        return Covariance(root, Fixed(np.inf))
+    if tests == KENWARD_ROGER:
+        adjusted, slopes, parameter_covariance = kenward_roger(found)
+        freedom = KenwardRoger(root @ root.T, slopes, parameter_covariance)
+        return Covariance(np.linalg.cholesky(adjusted), freedom)
+    return Covariance(root, Satterthwaite(root @ root.T, slopes, parameter_covariance))
 
 
 def _spread_errors(found: RemlFit) -> SpreadErrors:

@@ -18,14 +18,15 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Term
+from regressax.designs.recipe import Recipe, Term
 from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.penalised.basis import working_columns
 from regressax.engines.penalised.groups import FactorFit, Groups
 from regressax.engines.penalised.products import distinct, sum_products
-from regressax.formula.terms import sides
+from regressax.formula.terms import GroupTerm, sides
 from regressax.inference.covariance import f_tail
 from regressax.model.rows import Rows
+from regressax.parameters import MAIN
 
 from .anova.centring import degrees
 from .anova.hypotheses import StandardForm
@@ -84,7 +85,9 @@ def _rank(orthonormal: Sequence[Array]) -> int:
     return round(sum(column @ column for column in orthonormal))
 
 
-def possible_slopes(design: Design, x: Array, codes: Array, z: Array) -> Iterator[PossibleSlope]:
+def possible_slopes(
+    design: Design, x: Array, codes: Array, z: Array, most_columns: int
+) -> Iterator[PossibleSlope]:
     """The terms whose slopes the design allows, besides those in `z`.
 
     `x` has the design's columns, and `z` a constant and any effects that the factor has.
@@ -93,7 +96,7 @@ def possible_slopes(design: Design, x: Array, codes: Array, z: Array) -> Iterato
     powers = {term: degrees(term) for term in terms}
     present = levels.orthonormalised(z)
     added: dict[Term, tuple[list[Array], int]] = {}
-    for term in (term for term in terms if len(term.columns) <= MOST_COLUMNS):
+    for term in (term for term in terms if len(term.columns) <= most_columns):
         margins = [j for other in terms if powers[other] < powers[term] for j in other.columns]
         before = [*present, *levels.orthonormalised(x[margins], present)]
         added[term] = levels.orthonormalised(x[term.columns], before), _rank(before)
@@ -103,6 +106,26 @@ def possible_slopes(design: Design, x: Array, codes: Array, z: Array) -> Iterato
         df = _rank(columns) - sum(len(t.columns) for t in [term, *products])
         if df > 0 and taken + _rank(columns) < len(codes):  # or else no row would be a replicate
             yield PossibleSlope(term, columns, df)
+
+
+def allowed_slopes(design: Design) -> list[tuple[int, Term]]:
+    """For each grouping, the terms that it can have slopes for all at once, the lowest first."""
+    x, found = _centred_columns(design), []
+    for i, (codes, _) in enumerate(design.whole.group_rows()):
+        levels, constant = WithinLevels(codes), np.ones((1, len(codes)))
+        taken = levels.orthonormalised(constant)
+        for slope in possible_slopes(design, x, codes, constant, len(x)):
+            more = levels.orthonormalised(np.array(slope.columns), taken)
+            if _rank(more) and _rank([*taken, *more]) < len(codes):
+                taken += more
+                found.append((i, slope.term))
+    return found
+
+
+def _centred_columns(design: Design) -> Array:
+    """With no offset in them, or in the numbers that they are products of."""
+    columns = np.linalg.solve(StandardForm.as_coded(design).change.T, design.whole.columns)
+    return columns - columns.mean(axis=1, keepdims=True)
 
 
 def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
@@ -119,8 +142,10 @@ def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
 
     tests = []
     for i, codes in enumerate(rows.codes):
+        if MAIN not in design.recipe.groupings[i].targets:
+            continue
         for term, columns, df in possible_slopes(
-            design, root * rows.x, codes, np.vstack([root, z[i]])
+            design, root * rows.x, codes, np.vstack([root, z[i]]), MOST_COLUMNS
         ):
             expected = float(df)
             for j in set(range(len(z))) - {i}:
@@ -140,9 +165,9 @@ def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
 def _working_rows(model: Estimated, groups: Groups) -> tuple[Rows, float]:
     """With centred columns and the residuals given the group effects, and how many they count."""
     design, whole = model.design, model.design.whole
-    centred = np.linalg.solve(StandardForm.as_coded(design).change.T, whole.columns)
-    centred -= centred.mean(axis=1, keepdims=True)
-    rows = linear_rows(whole, centred, whole.frame.target - model.coefficients @ whole.columns)
+    rows = linear_rows(
+        whole, _centred_columns(design), whole.frame.target - model.coefficients @ whole.columns
+    )
     if model.is_linear_model:
         return rows._replace(y=rows.y - groups.predict(rows.codes, rows.z)), len(rows.y)
     given = model.reader(whole)
@@ -189,15 +214,23 @@ def confirmed(needed: Sequence[SlopeTest], model: Estimated, wider: Estimated) -
     return [test for test in needed if any(columns[j] in grown for j in test.term.columns)]
 
 
-def with_slopes(design: Design, tests: Sequence[SlopeTest], needed: Sequence[SlopeTest]) -> str:
-    """The formula with the needed slopes, and those of their margins that the design allows."""
-    recipe, groups = design.recipe, list(design.recipe.formula.groups)
-    for i, term, *_ in tests:
-        if any(one.grouping == i and degrees(term) <= degrees(one.term) for one in needed):
-            at = [group.group for group in groups].index(recipe.groupings[i].name)
-            effects, nodes = groups[at].effects, tuple(part.variable.node for part in term.parts)
-            groups[at] = groups[at]._replace(
-                effects=replace(effects, terms=(*effects.terms, nodes))
-            )
-    left, formula = sides(recipe.formula.text)[0], replace(recipe.formula, groups=tuple(groups))
-    return f"{left.text if left else ''} ~ {formula.right_side}"
+def with_slopes(recipe: Recipe, slopes: Sequence[tuple[int, Term]]) -> tuple[GroupTerm, ...]:
+    """The group terms of the main formula, with some slopes added to the first of each grouping."""
+    groups = [term for term in recipe.formula.groups if term.parameter == MAIN]
+    for i, term in slopes:
+        at = [group.group for group in groups].index(recipe.groupings[i].name)
+        effects, nodes = groups[at].effects, tuple(part.variable.node for part in term.parts)
+        groups[at] = groups[at]._replace(effects=replace(effects, terms=(*effects.terms, nodes)))
+    return tuple(groups)
+
+
+def wider_formula(recipe: Recipe, tests: Sequence[SlopeTest], needed: Sequence[SlopeTest]) -> str:
+    """With the needed slopes, and those of their margins that the design allows."""
+    slopes = [
+        (i, term)
+        for i, term, *_ in tests
+        if any(one.grouping == i and degrees(term) <= degrees(one.term) for one in needed)
+    ]
+    left = sides(recipe.formula.text)[0]
+    right = replace(recipe.formula, groups=with_slopes(recipe, slopes)).right_side
+    return f"{left.text if left else ''} ~ {right}"

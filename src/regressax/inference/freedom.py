@@ -89,6 +89,33 @@ class Satterthwaite:
         return "with Satterthwaite's degrees of freedom"
 
 
+class KenwardRoger(Satterthwaite):
+    """`V` is the plain covariance, and `A` is from the expected information.
+
+    One estimate's degrees of freedom are then Satterthwaite's. For several, F is scaled too, to
+    match both its mean and its variance (Kenward and Roger, 1997).
+    """
+
+    def joint(self, loadings: Array) -> Reference:
+        q, spread = len(loadings), loadings @ self.covariance @ loadings.T
+        slopes = np.linalg.solve(spread, loadings @ self.derivatives @ loadings.T)
+        traces = np.trace(slopes, axis1=1, axis2=2)
+        a1 = traces @ self.parameter_covariance @ traces
+        a2 = np.einsum("ab,aij,bji->", self.parameter_covariance, slopes, slopes, optimize=True)
+        if abs(a1 - q * a2) < 1e-6 * a1:  # an exact F, where the rest can divide zero by zero
+            return Reference(float(2 * q / a2))
+        b, g = (a1 + 6 * a2) / (2 * q), ((q + 1) * a1 - (q + 4) * a2) / ((q + 2) * a2)
+        v0, v1, v2 = 1 + np.array([g, g - q, g - q - 2]) * b / (3 * q + 2 * (1 - g))
+        df = 4 + (q + 2) / (((1 - a2 / q) / v1) ** 2 * v0 / v2 - 1)
+        shrink = df * (1 - a2 / q) / (df - 2)
+        return (
+            Reference(float(df), float(shrink)) if min(df, shrink) > 0 else super().joint(loadings)
+        )
+
+    def describe(self) -> str:
+        return "with Kenward and Roger's degrees of freedom"
+
+
 @dataclass(frozen=True, eq=False)
 class Clustered:
     """Of the CR2 covariance (Pustejovsky and Tipton, 2018).

@@ -14,13 +14,15 @@ from regressax.frequentist.estimated import Adequacy, Estimated
 from regressax.frequentist.repeated import Measures, Repeated
 from regressax.frequentist.spread_errors import SpreadErrors
 from regressax.inference.covariance import Covariance
-from regressax.inference.freedom import Clustered, Fixed, Freedom, Satterthwaite
+from regressax.inference.freedom import Clustered, Fixed, Freedom, KenwardRoger, Satterthwaite
 
 from .netcdf import Contents
 
 _PLAIN = ("log_lik", "is_linear_model", "reml", "converged", "tests", "quadrature")
 _SOLUTION = ("tolerance", "kept", "q", "r")
-_FREEDOMS: dict[str, Any] = {"Satterthwaite": Satterthwaite, "Clustered": Clustered}
+_FREEDOMS: dict[str, Any] = {
+    kind.__name__: kind for kind in (Satterthwaite, KenwardRoger, Clustered)
+}
 
 
 def dump(model: Estimated) -> Contents:

@@ -49,6 +49,7 @@ class RemlFit(NamedTuple):
     estimates: RemlEstimates
     groups: Groups
     converged: bool
+    problem: RemlProblem
     state: RemlState
 
 
@@ -172,4 +173,6 @@ def fit_linear(
     crossed = products.crossed
     sigma = float(estimates.sigma)
     groups = Groups.of(factors, spread, bases, own, crossed, point.covariance, modes, shifts, sigma)
-    return RemlFit(float(point.criterion), estimates, groups, optimum.converged, point)
+    return RemlFit(
+        float(point.criterion), estimates, groups, optimum.converged, criterion.problem, point
+    )

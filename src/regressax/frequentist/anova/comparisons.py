@@ -1,6 +1,6 @@
 """Tests between fits, each against the one before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
@@ -17,26 +17,44 @@ from regressax.frequentist.robust import CLUSTER_KINDS, ROW_KINDS
 from regressax.inference.uncertain import JointTest
 
 from .hypotheses import complement
+from .likelihood_ratios import REFITTED, require_likelihood
 from .nesting import Restriction, offset_within, other_parameters, restriction, span_within
 from .tables import TestTable, add_tests, estimable_rows
 
-_REFITTED = "Refitted by maximum likelihood (ML), in place of REML."
 _SAME_QUADRATURE = "Refitted with the finest quadrature that any of the fits has."
 _NOT_NESTED = "Fits that are not nested have no test. The lower AIC or BIC is the better."
 _CONSERVATIVE = "A variance of zero is at its limit, so the test of one is conservative."
 _BY_F = (
     "Where only coefficients differ, the p-value is that of the larger fit's F test, as the "
-    "likelihood ratio rejects too often in small samples. tests='asymptotic' gives R's."
+    "likelihood ratio rejects too often in small samples. method='lrt' gives R's."
 )
 
+RatioTest = Callable[[Estimated, Estimated], tuple[float, list[str]]]
+"""The p-value of a larger fit's likelihood ratio to a smaller's, and what to say of it."""
 
-def compare(models: Sequence[Estimated]) -> TestTable:
+
+def compare(models: Sequence[Estimated], ratio_test: RatioTest | None = None) -> TestTable:
+    """With no `ratio_test`, each pair gets the test that suits it."""
     require_same_rows([model.design for model in models])
     if len({_robust_errors(model) for model in models}) > 1:
         raise RegressaxError("These fits have different `vcov` or `cluster`. Give them the same.")
-    if all(_is_least_squares(model) for model in models):
-        return _by_sums_of_squares(models) or _by_likelihood(models)
-    return _by_likelihood(models)
+    for model in models if ratio_test else ():
+        require_likelihood(model)
+    if not ratio_test and all(_is_least_squares(model) for model in models):
+        return _by_sums_of_squares(models) or _by_likelihood(models, None)
+    return _by_likelihood(models, ratio_test)
+
+
+def by_chi_squared(small: Estimated, large: Estimated) -> tuple[float, list[str]]:
+    """A `RatioTest`."""
+    df, gain = large.parameter_count - small.parameter_count, large.log_lik - small.log_lik
+    is_of_coefficients = large.own_solutions and _named_coefficients_test(small, large)
+    notes = (
+        []
+        if is_of_coefficients or other_parameters(small) == other_parameters(large)
+        else [_CONSERVATIVE]
+    )
+    return float(special.chdtrc(df, max(2 * gain, 0))), notes
 
 
 def _robust_errors(model: Estimated) -> tuple[str, str | None] | None:
@@ -76,20 +94,20 @@ def _by_sums_of_squares(models: Sequence[Estimated]) -> TestTable | None:
     return TestTable(table, add_tests(table, tests, largest))
 
 
-def _by_likelihood(models: Sequence[Estimated]) -> TestTable:
+def _by_likelihood(models: Sequence[Estimated], ratio_test: RatioTest | None) -> TestTable:
     refitted = dict(zip(models, by_one_likelihood(models), strict=True))
     if len({model.likelihood_kind for model in refitted.values()}) > 1:
         raise RegressaxError(
             "One of these fits has a density and another has probabilities, so neither a test nor "
             "AIC can compare them. Fit families of the same kind."
         )
-    notes = [_REFITTED] if any(model.reml for model in models) else []
+    notes = [REFITTED] if any(model.reml for model in models) else []
     if any(new.quadrature != old.quadrature for old, new in refitted.items()):
         notes.append(_SAME_QUADRATURE)
     rows = [{"parameters": model.parameter_count, **refitted[model].criteria()} for model in models]
     for row, pair in zip(rows[1:], pairwise(models), strict=True):
         small, large = sorted(pair, key=lambda model: model.parameter_count)
-        test, note = _test(small, large, refitted[large].log_lik - refitted[small].log_lik)
+        test, note = _test(small, large, (refitted[small], refitted[large]), ratio_test)
         row |= test
         notes += note
 
@@ -101,22 +119,28 @@ def _by_likelihood(models: Sequence[Estimated]) -> TestTable:
     return TestTable(titled, np.full(len(table), np.inf), tuple(dict.fromkeys(notes)))
 
 
-def _test(small: Estimated, large: Estimated, gain: float) -> tuple[dict[str, float], list[str]]:
+def _test(
+    small: Estimated,
+    large: Estimated,
+    by_ml: tuple[Estimated, Estimated],
+    ratio_test: RatioTest | None,
+) -> tuple[dict[str, float], list[str]]:
     """A row's test, and what to say of it."""
     if (nested := restriction(small, large)) is None:
         return {}, [_NOT_NESTED]
     if not (df := large.parameter_count - small.parameter_count):
         return {"df": 0}, []
-    statistic = max(2 * gain, 0)
-    ratio = {"df": df, "statistic": statistic, "p_value": float(special.chdtrc(df, statistic))}
     f = _named_coefficients_test(small, large) if large.own_solutions else None
-    if f is None and other_parameters(small) != other_parameters(large):
-        if _robust_errors(large):
-            raise RegressaxError(
-                "A likelihood-ratio test would ignore the robust errors. Compare fits without "
-                "`vcov` and `cluster`, or fits that differ only in their coefficients."
-            )
-        return ratio, [_CONSERVATIVE]
+    is_by_ratio = ratio_test or (f is None and other_parameters(small) != other_parameters(large))
+    if is_by_ratio and _robust_errors(large):
+        raise RegressaxError(
+            "A likelihood-ratio test would ignore the robust errors. Compare fits without `vcov` "
+            "and `cluster`, or, with no `method`, fits that differ only in their coefficients."
+        )
+    p, notes = (ratio_test or by_chi_squared)(*by_ml)
+    ratio = {"df": df, "statistic": max(2 * (by_ml[1].log_lik - by_ml[0].log_lik), 0), "p_value": p}
+    if is_by_ratio:
+        return ratio, notes
     f = f or coefficient_test(large, nested)
     if np.isinf(f.df_denominator) and not _robust_errors(large):
         return ratio, []

@@ -4,7 +4,9 @@ Every test is of a subspace of the model: what some columns add to some others. 
 squares is the length of the response in that subspace, so no two large sums are subtracted.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +108,22 @@ def wald_table(model: Estimated, kind: int | str) -> TestTable:
     return table_of_tests(
         model, {s.term.label: wald_test(model, s, number) for s in spaces}, number
     )
+
+
+def choice_table(fit: Estimated, kind: int | str) -> TestTable:
+    """Wald's test of each term, in all the categories whose formulas have it."""
+    number, rows = read_type(kind), defaultdict(list)
+    for predictor in fit.model.predictors[1:]:
+        design = replace(fit.design, recipe=fit.design.recipe.parameters[predictor.name])
+        picks = np.eye(fit.model.size)[predictor.coefficients]
+        for space in term_spaces(design, fit.own_solutions[predictor.name], number):
+            rows[space.term.label].append(fit.on_coordinates(space.own.T @ picks))
+    tests = {}
+    for label, loadings in rows.items():
+        tests[label] = fit.covariance.wald(
+            np.vstack(loadings) @ fit.coordinates, np.vstack(loadings)
+        )
+    return table_of_tests(fit, tests, number)
 
 
 def wald_test(model: Estimated, space: TermSpace, number: int) -> JointTest:

@@ -42,6 +42,8 @@ def fits_sheet(compared: Compared, layout: Choices) -> Sheet:
         first, *others = table_columns(
             numbers, layout, table.symbol, percent(compared.level), places
         )
+        if table.heading:
+            first = first._replace(heading=rename(table.heading))
         dashed = [
             "—" if why else c for c, why in zip(first.cells, part.withheld.fillna(""), strict=True)
         ]

@@ -14,6 +14,7 @@ from regressax.effects.question import response_link
 from regressax.families import Family
 from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import Fitted, aliased
+from regressax.inference.ratios import exponentiated, ratio_name
 from regressax.inference.summary import Style
 from regressax.present.digits import ratio_symbol
 from regressax.present.prose.statements import unidentified
@@ -48,6 +49,19 @@ class FitTable:
     """What follows the response's name: its event, and the link."""
     method: tuple[str, ...]
     cautions: tuple[str, ...]
+    heading: str | None = None
+    """Of the estimates, where they are not the coefficients themselves."""
+
+    def as_ratios(self) -> "FitTable":
+        about = self.recipe, self.family
+        parameters, note = exponentiated(self.parameters, list(self.parameters.block), *about)
+        return replace(
+            self,
+            parameters=parameters,
+            scale=self.scale.rpartition(", on the ")[0],
+            method=(note, *self.method),
+            heading=ratio_name(*about).capitalize(),
+        )
 
 
 def fit_table(

@@ -34,7 +34,8 @@ def least_squares(model: Estimated) -> list[str]:
 
 def linear_mixed(model: Estimated) -> list[str]:
     method = "REML" if model.reml else "maximum likelihood"
-    tests = "use Satterthwaite's degrees of freedom" if model.covariance.lists_df else "are Wald's"
+    freedom = model.covariance.freedom.describe().removeprefix("with ")
+    tests = f"use {freedom}" if model.covariance.lists_df else "are Wald's"
     return [
         f"Estimation was by {method}, and tests {tests}.",
         *_failure(model),

@@ -10,7 +10,9 @@ from regressax.arrays import Array
 from regressax.effects.compare import groups_of
 from regressax.effects.effect import Effect
 from regressax.effects.predictors import show
+from regressax.errors import RegressaxError, check_fraction
 from regressax.formula.terms import variables_in
+from regressax.frequentist.anova.effect_sizes import effect_sizes
 from regressax.frequentist.anova.tables import TestTable
 from regressax.frequentist.ttest import TTestResult
 from regressax.present.page import Page
@@ -56,6 +58,25 @@ class AnovaTable(Results):
         table.formulas = formulas
         table.denominators = tests.denominators
         return table
+
+    def effect_sizes(self, level: float = 0.95) -> pd.DataFrame:
+        """Partial η² with its interval, partial ω² and Cohen's f, from each F and its df."""
+        check_fraction("level", level, 0.95)
+        f, error_df = self["statistic"], self.denominators
+        if "f_statistic" in self:  # beside a likelihood ratio
+            f, error_df = self["f_statistic"], self["df_denominator"].to_numpy()
+        if not (rows := np.isfinite((error_df + f).to_numpy(float))).any():
+            raise RegressaxError("Effect sizes need F tests, and this table has none.")
+        sizes = effect_sizes(
+            f.to_numpy(float)[rows],
+            self["df"].abs().to_numpy(float)[rows],
+            error_df[rows].astype(float),
+            level,
+        )
+        keys = self.loc[
+            rows, self.columns[: self.columns.get_loc("statistic") * (self.index.name is None)]
+        ]
+        return Results.of(pd.concat([pd.DataFrame(keys), sizes.set_axis(keys.index)], axis=1))
 
     def report(self) -> Page:
         """Each test in a sentence."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from regressax.engines.penalised.groups import Groups
 from regressax.frequentist.diagnostics import mixed_residuals
-from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.estimated import KENWARD_ROGER, Estimated
 from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.grouped import NOT_CONVERGED
 from regressax.frequentist.singular import singular_note
@@ -24,9 +24,10 @@ Blocks = list[str | Grid]
 
 def linear_mixed_summary(model: Estimated, groups: Groups) -> Page:
     design = model.design
+    whose = "Kenward and Roger's" if model.tests == KENWARD_ROGER else "Satterthwaite's"
     blocks: Blocks = [
         f"Linear mixed model fit by {'REML' if model.reml else 'maximum likelihood'}. "
-        + ("t tests use Satterthwaite's method." if model.covariance.lists_df else "Tests are z."),
+        + (f"t tests use {whose} method." if model.covariance.lists_df else "Tests are z."),
         *formula_lines(model),
         "",
         f"REML criterion at convergence: {-2 * model.log_lik:.1f}"

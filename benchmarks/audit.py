@@ -7,6 +7,7 @@ refused. A warning counts as neither.
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -135,9 +136,28 @@ def reference(one: Case, seed: int) -> tuple[pd.DataFrame, float]:
     ]
     rng = np.random.default_rng(seed)
     chosen = [0, *1 + rng.permutation(len(starts) - 1)[:23]]
-    draws, weights = model.draws([starts[i] for i in chosen], rng)
+    starts = [*(starts[i] for i in chosen), *_shared_misfits(one, priors, starts[0])]
+    draws, weights = model.draws(starts, rng)
     quantiles = np.quantile(draws, SHARES, axis=0, weights=weights, method="inverted_cdf")
     return pd.DataFrame(quantiles, columns=draws.columns), 1 / np.sum(weights**2)
+
+
+def _shared_misfits(one: Case, priors: dict[str, Any], truth: tuple) -> Iterator[tuple]:
+    """Starts with the slope at its prior, and the groups' own slopes all making up for that.
+
+    Their lines then turn about the mean of `x`, or about zero, which moves the intercept too.
+    """
+    if "b_x" in one.prior and "sd_g__x" in one.truth:
+        gap = priors["x"].median() - one.truth["x"]
+        shift = gap * one.data.x.mean()
+        for moves, is_wide in product([0, 1], repeat=2):
+            point, spread = map(np.array, truth)
+            point[:2] += moves * shift, gap
+            spread[1] = np.ptp(priors["x"].ppf([0.3, 0.7]))
+            point[2:4] = np.log([np.exp(point[2]) + is_wide * abs(shift), abs(gap)])
+            if one.terms == "(x | g)":
+                point[-1] = 3 * moves * is_wide
+            yield point, spread
 
 
 def verdict(seed: int) -> tuple[str, str]:

@@ -158,6 +158,11 @@ class Reference:
         for mean, root, _ in found:  # each several times, so that the mixture can bend
             for _ in range(max(12 // len(found), 2)):
                 parts.append((mean + root @ rng.normal(size=len(mean)) / 2, root))
+        mean, root, _ = max(found, key=lambda part: part[2])
+        for j, step in product(range(2, len(self.priors)), [1.5, 3, 4.5]):
+            # With few groups an sd has a long tail, along which the coefficients spread too.
+            wider = np.where(np.arange(len(mean)) < 2, np.exp(step), 1)
+            parts.append((mean + step * (np.arange(len(mean)) == j), wider[:, None] * root))
         shares = np.full(len(parts), 1 / len(parts))
         for round_, count in enumerate([4000, 4000, 4000, 8000, *[30000] * 8]):
             laws = [stats.multivariate_t(shape=np.eye(len(mean)), df=DF, seed=rng)] * len(parts)

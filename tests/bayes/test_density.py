@@ -17,7 +17,7 @@ from regressax.bayes.priors.densities import log_prior
 from regressax.bayes.priors.prior import read_prior
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.sampler.transition import evaluate
-from regressax.bayes.whitening.laplace import LaplaceFit
+from regressax.bayes.whitening.laplace import ModeApproximation
 from regressax.families import FAMILIES
 from regressax.fits import brm
 from regressax.inference.variances import block_ranges, covariances
@@ -205,7 +205,9 @@ def assert_ties(post, plan):
 def test_the_sampled_density_is_the_numpyro_models_with_all_its_constants(name, monkeypatch):
     formula, options = MODELS[name]
     if name == "priors at zero":  # in centred coordinates, whether or not they are best
-        monkeypatch.setattr(LaplaceFit, "misfit", property(lambda fit: -fit.space.changed.sum()))
+        monkeypatch.setattr(
+            ModeApproximation, "misfit", property(lambda fit: -fit.space.changed.sum())
+        )
     post, plan = unsampled(monkeypatch, formula, grouped()[5:], **options)
     if name == "priors at zero":
         assert plan.target.variances.to_priors is not None

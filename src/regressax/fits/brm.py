@@ -72,7 +72,7 @@ def brm(
         seed: Reproduces the draws. Without one, the summary shows the one that was used.
         sample_prior: `"only"` ignores the response, for prior predictive checks.
         file: Keeps the posterior, and reuses it while nothing that shapes it has changed.
-        target_accept: By default 0.8, raised to 0.95 and then 0.99 if there are divergences.
+        target_accept: By default 0.8, raised to 0.95 and beyond if there are divergences.
         max_treedepth: The limit on a trajectory's doublings.
         device: Where the rows are reduced. The sampler itself runs on the CPU.
         **formulas: For any parameter of the family, on its link's scale, as in

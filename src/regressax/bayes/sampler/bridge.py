@@ -22,6 +22,7 @@ from .transition import Target, log_density
 
 _POINTS = 256  # to a compiled call
 _BATCHES = 20
+_REACH = 200  # of log Z, from the typical log ratio
 
 
 class LogIntegral(NamedTuple):
@@ -52,8 +53,13 @@ def log_integral(target: Target, draws: Array, rng: np.random.Generator) -> LogI
     def terms(log_z: float) -> Array:
         return special.expit([at_normal - log_z, log_z - at_own])
 
-    ends = at_own.min() - 50, max(at_own.max(), at_normal.max()) + 50
-    estimate = optimize.brentq(lambda log_z: np.subtract(*terms(log_z).mean(axis=1)), *ends)
+    def gap(log_z: float) -> float:
+        return float(np.subtract(*terms(log_z).mean(axis=1)))
+
+    ends = np.median(at_own) + np.array([-_REACH, _REACH])
+    if not gap(ends[0]) > 0 > gap(ends[1]):  # the draws and `q` have nothing in common
+        return LogIntegral(float(np.median(at_own)), np.inf)
+    estimate = optimize.brentq(gap, *ends)
     # The means of batches allow for the chains' autocorrelation.
     means = np.array([part.mean(axis=1) for part in np.array_split(terms(estimate), _BATCHES, 1)])
     relative = means.std(axis=0, ddof=1) / means.mean(axis=0) / np.sqrt(_BATCHES)

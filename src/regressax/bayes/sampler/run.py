@@ -24,7 +24,8 @@ from .transition import ChainState, RunOptions, Target, Trace
 
 T = TypeVar("T")
 
-_TARGETS = (0.8, 0.95, 0.99)
+_TARGETS = (0.8, 0.95, 0.99, 0.999)
+_SMALL = 10**4  # numbers in a target, below which the last of those is affordable
 _CALL_SECONDS = 0.2
 _RETUNING = 150
 # The shares of warm-up at which its four stages end. After the first two the coordinates may be
@@ -64,7 +65,7 @@ class Run(NamedTuple):
     @property
     def can_go_on(self) -> bool:
         """Whether as long a run again is affordable. The clock would not be reproducible."""
-        thin, size = self.transitions.thin, sum(a.size for a in jax.tree.leaves(self.plan.target))
+        thin, size = self.transitions.thin, _size(self.plan.target)
         gradients = 2 * thin * self.stats["n_steps"].sum()
         return thin < _MOST_THINNED and gradients * (size + _OVERHEAD) < _MOST_WORK
 
@@ -168,7 +169,8 @@ def run_chains(plan: SamplingPlan, settings: Settings, seed: int, kernel: str) -
     chains = [_Chain(key_data(seed, i), settings, kernel, stop) for i in range(settings.chains)]
     with progress.announce("Compiling the sampler, once for this shape of model"):
         example = _enter(chains, plan.target, points)
-    accept, *higher = [settings.target_accept] if settings.target_accept else _TARGETS
+    targets = _TARGETS if _size(plan.target) < _SMALL else _TARGETS[:-1]
+    accept, *higher = [settings.target_accept] if settings.target_accept else targets
     with progress.bar("Warming up", settings.chains * settings.warmup, "draw") as bar:
         plan = _warm_up(chains, plan, accept, bar.update)
 
@@ -205,6 +207,10 @@ def _draw(chains: Sequence[_Chain], example: Trace, thin: int, strict: bool) -> 
     for chain, state in zip(chains, ends, strict=True):
         chain.state = state
     return arrays
+
+
+def _size(target: Target) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(target))
 
 
 def _every_other(first: Array, second: Array) -> Array:

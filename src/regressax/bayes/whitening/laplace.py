@@ -56,7 +56,7 @@ class SearchPoint(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LaplaceFit:
+class ModeApproximation:
     """The approximation about a point, which is a mode if `climb` gave it."""
 
     sampled: SampledModel
@@ -139,7 +139,7 @@ class LaplaceFit:
         sampled, point, posterior = self.sampled, self.point, self.posterior
         ends = (point.w, point.effects), (posterior.w, posterior.effects)
 
-        def along(share: float) -> LaplaceFit:
+        def along(share: float) -> ModeApproximation:
             w, effects = jax.tree.map(lambda old, new: old + share * (new - old), *ends)
             return replace(self, point=point._replace(w=w, effects=effects))
 
@@ -222,7 +222,7 @@ class LaplaceFit:
 
 def climb(
     sampled: SampledModel, space: VarianceSpace, point: SearchPoint, *, match: bool = True
-) -> LaplaceFit:
+) -> ModeApproximation:
     """From a point to the mode above it. Without `match` its sites are the coefficients' priors."""
     quadratic = sampled.likelihood
     for round_ in range(_ROUNDS):
@@ -230,7 +230,7 @@ def climb(
             etas = sampled.etas(point.w, point.effects)
             quadratic = sampled.quadratic(sampled.expand(etas, point.scalars, point.blur))
         assert isinstance(quadratic, Quadratic)
-        fit = before = LaplaceFit(sampled, space, point, quadratic)
+        fit = before = ModeApproximation(sampled, space, point, quadratic)
         gain = 0.0
         if match:
             sites = sampled.coefficients.matched(fit.posterior.marginal, point.sites)

@@ -23,7 +23,7 @@ from regressax.bayes.priors.prior import Prior, built_in
 from regressax.bayes.propriety import fitted_exactly
 from regressax.bayes.sampler.stratified import ModeLocation
 
-from .laplace import LaplaceFit, SearchPoint, climb
+from .laplace import ModeApproximation, SearchPoint, climb
 from .sampled import SampledModel
 from .starting_values import starting_point
 
@@ -50,10 +50,10 @@ class ModeSearch:
         self.recentred = set(self.count + np.flatnonzero(self.spaces[True].changed))
         """The sds that are no coordinate once the columns are centred."""
         self.can_centre = all(self.priors[j].constant is None for j in self.recentred)
-        self.modes: list[LaplaceFit] = []
+        self.modes: list[ModeApproximation] = []
 
     @np.errstate(all="ignore")  # a climb may try points that are absurd
-    def run(self) -> list[LaplaceFit]:
+    def run(self) -> list[ModeApproximation]:
         """The largest first."""
         queue = deque([SearchStart(frozenset(), self.can_centre)])
         if self.spaces[False].to_working is not None:
@@ -79,7 +79,7 @@ class ModeSearch:
                 raise too_many_modes([self.names[j] for j in pinned] or self.names[: self.count])
         return self.modes
 
-    def _climb_with_pins(self, start: SearchStart) -> LaplaceFit:
+    def _climb_with_pins(self, start: SearchStart) -> ModeApproximation:
         sampled, space = self.sampled, self.spaces[start.centred]
         middle, precision = np.zeros((2, self.count))
         for j, seen in enumerate(sampled.coefficients.information):
@@ -105,7 +105,7 @@ class ModeSearch:
             priors.append(prior)
         return climb(sampled, space.with_priors(priors), point, match=False)
 
-    def _release(self, held: LaplaceFit, start: SearchStart) -> bool:
+    def _release(self, held: ModeApproximation, start: SearchStart) -> bool:
         """Climb on under the real priors. The result is whether that found a new mode."""
         problem = self.sampled.coefficients.posterior(held.posterior.marginal)
         pins = {j: prior_peaks(self.priors[j])[0] for j in start.pinned if j < self.count}
@@ -119,7 +119,7 @@ class ModeSearch:
                 self._keep(self._climb(mode.point._replace(sites=other.sites), start.centred))
         return True
 
-    def _climb(self, point: SearchPoint, centred: bool) -> LaplaceFit:
+    def _climb(self, point: SearchPoint, centred: bool) -> ModeApproximation:
         """Given two kinds of coordinates, the mode gets those in which it is more normal."""
         mode = climb(self.sampled, self.spaces[centred], point)
         if mode.fits_exactly:
@@ -129,7 +129,7 @@ class ModeSearch:
         other = climb(self.sampled, self.spaces[not centred], mode.point)
         return other if other.misfit < mode.misfit else mode
 
-    def _keep(self, mode: LaplaceFit) -> bool:
+    def _keep(self, mode: ModeApproximation) -> bool:
         if any(_is_same(mode.location, known.location, self.count) for known in self.modes):
             return False
         found = sorted([*self.modes, mode], key=lambda mode: -mode.location.log_mass)
@@ -137,7 +137,7 @@ class ModeSearch:
         self.modes = [found[0], *(one for one in found[1:] if one.location.log_mass > least)]
         return mode in self.modes
 
-    def _conflicts(self, held: LaplaceFit) -> list[int]:
+    def _conflicts(self, held: ModeApproximation) -> list[int]:
         """The parameters that lie far out in their priors, the farthest first."""
         coefficients, posterior = self.sampled.coefficients, held.posterior
         variances = self.spaces[False].values_of(held.point.roots, held.point.scalars)[0]

@@ -21,7 +21,7 @@ from regressax.parameters import MAIN, positions_in
 from regressax.words import counted
 
 from . import factorisation
-from .laplace import LaplaceFit
+from .laplace import ModeApproximation
 from .quadratic import NormalPosterior, Quadratic
 from .row_layout import ArrangedRows
 from .rows import Expansion, scalar_names
@@ -50,7 +50,7 @@ class WhitenedPlan:
     """The regression of the coefficients on the family's numbers, as entries of `t`."""
 
     @classmethod
-    def of(cls, mode: LaplaceFit) -> "WhitenedPlan":
+    def of(cls, mode: ModeApproximation) -> "WhitenedPlan":
         sampled, space, noise = mode.sampled, mode.space, mode.sampled.task.family.noise_parameter
         errors = np.zeros(space.layout.sd_count)
         for i, precision in factorisation.level_precisions(mode.posterior.marginal).items():

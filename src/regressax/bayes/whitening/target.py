@@ -40,6 +40,8 @@ from .levels import DenseMatrix, LevelNormals, Rotation, SparseMatrix, times
 from .row_layout import ArrangedRows
 from .variance_parameters import VarianceMap, Variances
 
+_ROUNDING = 1e-14
+
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
@@ -122,7 +124,9 @@ class ModelPoint(NamedTuple):
     others: jax.Array
     """The vector of all effects but the largest factor's."""
     log_density: Numeric
-    """The log of the priors times the Jacobian, and of the integral over that factor."""
+    """The log of the priors times the Jacobian."""
+    explained: Numeric
+    """What integrating the largest factor out takes from the weighted sum of squares."""
 
 
 class ModelDraw(NamedTuple):
@@ -161,6 +165,7 @@ class WhitenedTarget(NamedTuple):
         variances = self.variances.place(first := next(parts), jnp)
         weight, roots = variances.weight, variances.roots
         effects: dict[int, jax.Array] = {}
+        explained = 0.0
         earlier, log_density = jnp.zeros(0), self.log_constant + variances.log_density
 
         def place_factor(terms: FactorTerms, w: jax.Array | None) -> None:
@@ -193,9 +198,12 @@ class WhitenedTarget(NamedTuple):
             u = normals.spherical(mean + last.reshape(mean.shape))
             effects[number] = times(roots[number], u)
             log_density += normals.log_jacobian
-            log_density += (mean**2).sum() / 2 if self.noise_size else -(u**2).sum() / 2
+            if self.noise_size:
+                explained = (mean**2).sum()
+            else:
+                log_density -= (u**2).sum() / 2
         by_factor = [effects[number] for number in sorted(effects)]
-        return ModelPoint(variances, w, coefficients, by_factor, earlier, log_density)
+        return ModelPoint(variances, w, coefficients, by_factor, earlier, log_density, explained)
 
     def _place_coefficients(
         self, variances: Variances, first: jax.Array, earlier: jax.Array, z: jax.Array
@@ -250,14 +258,17 @@ class WhitenedTarget(NamedTuple):
 
     def evaluate(self, z: jax.Array, noise: Numeric) -> tuple[jax.Array, ModelDraw]:
         """The density lacks `omitted_constant`, which is the same in every mode's coordinates."""
-        variances, w, coefficients, effects, others, log_density = self.place(z, noise)
+        variances, w, coefficients, effects, others, log_density, explained = self.place(z, noise)
         likelihood, model, scalars = self.likelihood, self.shape.model, variances.scalars
         if isinstance(likelihood, ArrangedRows):
             etas = likelihood.etas(model, coefficients, effects)
             log_density += likelihood.likelihood.log_likelihood(model, etas, scalars, jnp)
         else:
-            rss, log_sigma = likelihood.at(w, others), jnp.log(scalars[0])
-            log_density += normal_log_likelihood(rss, likelihood.nobs, log_sigma, jnp)
+            whole = likelihood.at(w, others)
+            rss = whole - explained / variances.weight
+            log_density += normal_log_likelihood(rss, likelihood.nobs, jnp.log(scalars[0]), jnp)
+            # A wild step can reach an absurd point where that is only rounding, and stay there.
+            log_density = jnp.where(rss > _ROUNDING * jnp.abs(whole), log_density, -jnp.inf)
         return log_density, ModelDraw(scalars, variances.roots, coefficients, effects)
 
     def landmarks(self, z: jax.Array) -> jax.Array:

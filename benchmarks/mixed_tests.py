@@ -30,8 +30,9 @@ def profile(data):
 
 
 def ratios(data):
+    """Each call has a new seed. The first refits singly, as compiling would not yet pay."""
     large = rx.lmer(SLEEP, data, reml=False)
-    table = rx.anova(large.update(". ~ . - Days"), large, method="bootstrap", n=1000, seed=1)
+    table = rx.anova(large.update(". ~ . - Days"), large, method="bootstrap", n=1000)
     return table.p_value.iloc[1]
 
 

@@ -34,7 +34,9 @@ PARTS = [
     "posterior_experiments",
     "posterior_reading",
     "averaged_curve",
+    "binary_refits",
     "levels",
+    "refit_levels",
     "digits",
 ]
 

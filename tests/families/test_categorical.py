@@ -124,5 +124,5 @@ def test_a_grouped_posterior(tmp_path):
     assert str(rx.load(tmp_path / "post.nc").summary()) == str(post.summary())
     assert "passive against dative" in said(post.report())
     post.pp_check()
-    with pytest.raises(rx.RegressaxError, match="never 'passive'.*proper prior"):
+    with pytest.raises(rx.RegressaxError, match=r"never 'passive'.*proper prior"):
         rx.brm("choice ~ g", data().query("g == 'a' or choice != 'passive'"), family="categorical")

@@ -187,8 +187,6 @@ def test_dask_data_gives_the_same_fit(formula, family, options):
         ("cbind(k, t) ~ x", grouped(), "poisson", "family='binomial'"),
         ("b ~ x + (1 | s)", grouped(), "binomial", "Use glmer"),
         ("y ~ x", grouped(), None, "needs a `family`"),
-        ("y ~ x", grouped(), "exgaussian", "not supported.*lognormal"),
-        ("k ~ x", grouped(), "quasipoisson", "Use 'poisson', whose tests allow"),
         ("b ~ x", grouped(), "binomal", "Did you mean 'binomial'"),
     ],
 )

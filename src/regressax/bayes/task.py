@@ -198,6 +198,11 @@ def check_formula(family: Family, formula: Formula) -> None:
         raise RegressaxError(
             f"Successes out of trials need family='binomial', and this is {family.name!r}."
         )
+    if formula.errors and (not family.is_normal or formula.parameters):
+        raise RegressaxError(
+            "Known standard errors stand in for a normal response's noise. Leave out `family`, "
+            "and any formula for its parameters."
+        )
     if family.outcome == "ordered" and (formula.plain_intercept or not formula.intercept):
         raise RegressaxError(
             "A rating's thresholds are its intercepts, and have to stay. Leave out the 0 or -1."
@@ -238,6 +243,7 @@ def set_up(
     family = family_for(design, family)
     hardware = hardware if hardware.dtype == np.float64 else host()
     is_plain = not (design.recipe.formula.offsets or design.weights)
+    is_plain = is_plain and not design.recipe.formula.errors
 
     def summarise(block: Block) -> dict[str | None, Triangle]:
         y, offset = read_response(family, block).y, _offset(block)

@@ -31,9 +31,12 @@ def require_same_rows(designs: Sequence[Design]) -> None:
                 "so they cannot be compared. Give them the same response, transformed in the same "
                 "way."
             )
-        if first.weights != other.weights:
+        if first.weights != other.weights or (
+            first.recipe.formula.errors != other.recipe.formula.errors
+        ):
             raise RegressaxError(
-                "These fits have different weights, so they cannot be compared. Give them the same."
+                "These fits have different weights or known errors, so they cannot be compared. "
+                "Give them the same."
             )
         if first.recipe.formula.trials != other.recipe.formula.trials:
             raise RegressaxError(

@@ -12,6 +12,7 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.formula.terms import Formula
 from regressax.formula.tree import Call, Name, Node
+from regressax.words import counted
 
 from .evaluate import Learned, Scope, require_numbers
 from .table import Table
@@ -62,7 +63,7 @@ class Framer:
         """Everything that a complete row must have a value for, but the cluster."""
         formula = self.formula
         weights = Name(self.weights) if self.weights else None
-        numeric = [formula.response, formula.trials, *formula.offsets, weights]
+        numeric = [formula.response, formula.trials, formula.errors, *formula.offsets, weights]
         present = [node for node in numeric if node is not None]
         return [*present, *formula.all_variables, *formula.grouping_variables]
 
@@ -108,6 +109,8 @@ class Framer:
         if trials and not numbers(trials).all():
             # A row of no trials holds no information, just as one of no weight.
             weights = np.where(numbers(trials) == 0, 0.0, 1.0 if weights is None else weights)
+        if errors := self.formula.errors:
+            weights = _precisions(errors, numbers(errors))
         return Frame(
             complete=complete,
             values=values,
@@ -126,6 +129,15 @@ class Framer:
         if self.outcome == "binary" and isinstance(response, Factor) and not self.formula.trials:
             return response
         return None
+
+
+def _precisions(node: Node, errors: Array) -> Array:
+    if count := int(np.sum(errors <= 0)):
+        raise RegressaxError(
+            f"A standard error is positive, but {node.text} is not in {counted(count, 'row')}. "
+            "Correct those, or leave them out."
+        )
+    return errors**-2.0
 
 
 def _numeric_response(node: Node, value: Value) -> Array:

@@ -45,12 +45,19 @@ def design(formula: str, data: Any, contrasts: Any = None) -> Design:
     return prepare(formula, data, contrasts, check=refuse_additions)
 
 
-def refuse_additions(formula: Formula, allow_trials: bool = False) -> None:
+def refuse_additions(
+    formula: Formula, allow_trials: bool = False, allow_errors: bool = False
+) -> None:
     """Refuse a left side that only some families have."""
     if formula.trials and not allow_trials:
         raise RegressaxError(
             "Successes out of trials need family='binomial', in glm, glmer or brm. For several "
             "responses, use lm_many."
+        )
+    if formula.errors and not allow_errors:
+        raise RegressaxError(
+            "Known standard errors make a meta-analysis, which lmer and brm fit, as in "
+            "d | se(s) ~ 1 + (1 | study)."
         )
     if formula.weights:
         raise RegressaxError(
@@ -94,6 +101,8 @@ def prepare(
     for caution in formula.cautions:
         warn(caution)
 
+    if weights and formula.errors:
+        raise RegressaxError("se() says how much each row counts. Leave out `weights`.")
     weights = weights or formula.weights
     unlearned = Framer(formula, {}, weights, cluster, outcome)
     nodes = [*unlearned.nodes, *unlearned.removed]

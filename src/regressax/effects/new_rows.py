@@ -79,11 +79,16 @@ def read_rows(
             "groups='none' for the population, or groups='new' for a group that was not fitted."
         )
 
-    trials = recipe.formula.trials if noisy else None
+    trials = (recipe.formula.trials or recipe.formula.errors) if noisy else None
     if trials and (lacking := [name for name in recipe.inputs_of(trials) if name not in header]):
+        what, size, mean = (
+            ("estimates", "their standard errors", "true effect")
+            if recipe.formula.errors
+            else ("successes", "the number of trials", "probability")
+        )
         raise RegressaxError(
-            f"To predict successes, the new data must give the number of trials, {trials.text}. "
-            f"Add {joined(lacking)}, or use interval='confidence' for the probability."
+            f"To predict {what}, the new data must give {size}, {trials.text}. "
+            f"Add {joined(lacking)}, or use interval='confidence' for the {mean}."
         )
     weights = _weights_column(model, header) if noisy else None
     nodes = [

@@ -238,7 +238,7 @@ class Overlays:
             return np.eye(len(question.categories))[frame.y[rows].astype(int)], True
         response = question.model.family.read(name, frame.y, frame.trials, frame.weights)
         with np.errstate(invalid="ignore"):  # a row of no trials has no point
-            shares = np.asarray(response.y / response.trials)[rows, None]
+            shares = np.asarray(response.y / question.model.family.size(response))[rows, None]
         return shares, design.outcome == "binary" and bool(np.all(response.trials == 1))
 
     def _as_shown(self, observed: Array) -> Array:

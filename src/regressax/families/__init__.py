@@ -16,6 +16,7 @@ from .exgaussian import ExGaussian
 from .gamma import Gamma
 from .gaussian import Gaussian
 from .inverse_gaussian import InverseGaussian
+from .known_errors import KnownErrors
 from .links import IDENTITY, LINKS, LOG, LOGIT, Link
 from .lognormal import LogNormal
 from .negbinomial import NegativeBinomial
@@ -74,11 +75,13 @@ def choose_family(name: str, link: str | None = None) -> Family:
 
 
 GAUSSIAN = choose_family("gaussian")
+KNOWN_ERRORS: Family = KnownErrors(GAUSSIAN.link)
 
 __all__ = [
     "FAMILIES",
     "GAUSSIAN",
     "IDENTITY",
+    "KNOWN_ERRORS",
     "LOG",
     "LOGIT",
     "Family",

@@ -29,6 +29,7 @@ class Response(NamedTuple):
     y: Numeric
     """Numbers, counts of successes, or a rating's position among its levels, from zero."""
     trials: Numeric = 1.0
+    """Or whatever else is known of each row's distribution, such as its standard error."""
     weights: Numeric = 1.0
     """How many times each row's log density counts."""
 
@@ -117,6 +118,10 @@ class Family(ABC):
         """Some rows of the response called `name`, or an error if they do not suit the family."""
         return Response(y, 1.0, 1.0 if weights is None else weights)
 
+    def size(self, response: Response) -> Numeric:
+        """How many times `mean` each row's expected response is."""
+        return response.trials
+
     def mean(self, eta: Array, own: Own, order: int = 0) -> Array:
         """The expected response of one trial, or its first or second derivative in `eta`."""
         return (self.link.inverse, self.link.inverse_slope, self.link.inverse_curvature)[order](eta)
@@ -189,7 +194,7 @@ class Family(ABC):
 
     def first_guess(self, response: Response) -> Array:
         """A finite `eta` near each row's own response."""
-        shares = response.y / response.trials
+        shares = response.y / self.size(response)
         with np.errstate(divide="ignore"):
             exact = self.link.apply(shares)
         return np.where(np.isfinite(exact), exact, self.link.apply((shares + shares.mean()) / 2))

@@ -58,10 +58,10 @@ def brm(
 
     Args:
         formula: In R's syntax, with any group terms such as `(1 + x | g)`. The left side may be
-            `k | trials(n)` or `y | weights(w)`. `0 + Intercept` turns centring off.
+            `k | trials(n)`, `y | weights(w)` or `d | se(s)`. `0 + Intercept` turns centring off.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         family: `"gaussian"`, `"student"`, `"lognormal"`, `"binomial"` (or `"bernoulli"`),
-            `"poisson"`, `"negbinomial"` or `"cumulative"`.
+            `"poisson"`, `"negbinomial"`, `"cumulative"`, or another from the manual's guide.
         link: By default the family's first, such as `"logit"`.
         contrasts: A coding for each factor by name, or one for all.
         prior: For a key such as `"Intercept"`, `"b"`, `"b_<coefficient>"`, `"sd"`, `"cor"` or

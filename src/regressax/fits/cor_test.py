@@ -100,7 +100,13 @@ def _read(formula: str, data: Any) -> tuple[Sequence[tuple[Node, Node]], Design 
     header, spare = column_names(data.columns, formula), given.recipe.predictors if given else ()
     read = read_formula(f"{left.text if left else ''} ~ {right.text}", header, spare)
     nodes = read.variables
-    if read.groups or read.offsets or read.trials or any(len(term) > 1 for term in read.terms):
+    if (
+        read.groups
+        or read.offsets
+        or read.trials
+        or read.errors
+        or any(len(term) > 1 for term in read.terms)
+    ):
         raise RegressaxError(f"A correlation is of plain variables. {_SHAPES}")
     if len(nodes) > MAX_VARIABLES:
         raise RegressaxError(f"That is {len(nodes):,} variables; the limit is {MAX_VARIABLES}.")

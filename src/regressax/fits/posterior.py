@@ -29,8 +29,9 @@ from regressax.present.results import Results
 from regressax.present.summaries.posterior import posterior_report, posterior_summary
 from regressax.runtime import resolve_seed
 
-from .base import Fit, named
+from .base import named
 from .estimates import Estimates, Tests, pick
+from .meta_analysis import PoolsStudies
 
 _MOST_PANELS = 12
 
@@ -67,7 +68,7 @@ def prior_summary(task: Task) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Fit):
+class Posterior(PoolsStudies):
     """A fit from `brm`."""
 
     _model: Chains

@@ -1,4 +1,4 @@
-"""A formula's left side: the response, with any trials and weights."""
+"""A formula's left side: the response, with any trials, weights or known errors."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ class Left(NamedTuple):
     trials: Node | None = None
     weights: str | None = None
     """The column in brms's `y | weights(w)`."""
+    errors: Node | None = None
+    """The standard errors in `y | se(s)`."""
 
 
 def read_left(node: Node | None) -> Left:
@@ -42,9 +44,18 @@ def _with_additions(left: Left, additions: Node) -> Left:
                 left = left._replace(trials=trials)
             case Call("weights", ((_, Name(column)),)) if left.weights is None:
                 left = left._replace(weights=column)
+            case Call("se", ((_, errors),)) if left.errors is None:
+                left = left._replace(errors=errors)
+            case Call("se", (_, _)):
+                raise RegressaxError(
+                    "se takes only the standard errors. For further variation among the rows, "
+                    "add a group term with a level for each, as in (1 | effect)."
+                )
             case _:
                 raise RegressaxError(
-                    f"Cannot read {addition.text} after the response's |. It takes trials(n) and "
-                    "weights(column), once each. For a logical 'or', write it inside I()."
+                    f"Cannot read {addition.text} after the response's |. It takes trials(n), se(s) "
+                    "and weights(column), once each. For a logical 'or', write it inside I()."
                 )
+    if left.errors and (left.trials or left.weights):
+        raise RegressaxError("se() says how much each row counts. Leave out trials and weights.")
     return left

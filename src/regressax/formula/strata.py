@@ -38,7 +38,9 @@ def read_strata(text: str, columns: Collection[str]) -> Strata:
     errors = [
         node for node in formula.variables if isinstance(node, Call) and node.function == "Error"
     ]
-    if formula.response is None or formula.trials or formula.weights or formula.offsets:
+    if formula.response is None or any(
+        (formula.trials, formula.weights, formula.errors, formula.offsets)
+    ):
         raise RegressaxError(f"aov takes a plain response, and no offset, {_SHAPE}.")
     if not formula.intercept:
         raise RegressaxError("An ANOVA needs its intercept. Leave out the 0 or -1.")

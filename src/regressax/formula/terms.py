@@ -61,6 +61,7 @@ class Formula:
     response: Node | None = None
     trials: Node | None = None
     weights: str | None = None
+    errors: Node | None = None
     parameter: str = MAIN
     """The one that this predicts."""
     parameters: Mapping[str, "Formula"] = field(default_factory=dict, hash=False)
@@ -157,7 +158,7 @@ def read_formula(
             case Brackets(Chain(_, (*_, ("|" | "||", factor)))):
                 taken.update(_names(factor))
     dot = [name for name in columns if name not in taken] if Name(".") in walk(right) else []
-    response, trials, weights = read_left(left)
+    response, trials, weights, errors = read_left(left)
     formula = _read_right(text, right, dot, columns, response)
     others = {name: _read_parameter(name, own, columns) for name, own in (parameters or {}).items()}
     groups = tuple(term for part in (formula, *others.values()) for term in part.groups)
@@ -167,6 +168,7 @@ def read_formula(
         response=response,
         trials=trials,
         weights=weights,
+        errors=errors,
         groups=groups,
         parameters=others,
         cautions=tuple(c for part in (formula, *others.values()) for c in part.cautions),

@@ -132,7 +132,7 @@ class Estimated:
     def constants(self) -> dict[str, float]:
         """The family's parameters that are one number. One that is at its limit is infinite."""
         if self.is_linear_model:
-            return {str(self.family.noise_parameter): self.sigma}
+            return dict.fromkeys(self.family.parameter_names, self.sigma)
         fitted = {
             one.name: one.link.inverse(self.estimate[one.start]) for one in self.model.constants
         }
@@ -156,7 +156,7 @@ class Estimated:
         errors = self.spread_errors or SpreadErrors.without_groups(self._sigma_error)
         constants = np.zeros((len(self.constants), size + len(errors.in_log_sigma)))
         if self.is_linear_model:
-            constants[0, size:] = self.sigma * errors.in_log_sigma
+            constants[:, size:] = self.sigma * errors.in_log_sigma
         else:
             moves = self.on_coordinates(np.eye(len(self.estimate)))
             for row, one in zip(constants, self.model.constants, strict=False):

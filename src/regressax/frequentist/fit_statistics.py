@@ -8,9 +8,12 @@ from regressax.inference.uncertain import JointTest
 
 from .engine_rows import row_count
 from .estimated import Estimated
+from .meta_analysis import cochrans_q
 
 
 def statistics(model: Estimated) -> dict[str, float]:
+    if model.design.recipe.formula.errors:
+        return {"nobs": model.design.nobs, **model.criteria(), **cochrans_q(model)}
     if model.groups:
         return _of_mixed(model, model.groups)
     return _of_least_squares(model) if model.is_linear_model else _of_generalised(model)

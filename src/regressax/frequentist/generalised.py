@@ -19,6 +19,7 @@ from regressax.families import Family
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed, Satterthwaite
 from regressax.inference.variances import matrix_root
+from regressax.model.describe import family_for
 
 from .basis import solve_design, solve_own_formulas
 from .engine_rows import RowReader, row_count, survey_of
@@ -34,7 +35,7 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
     require_response(formula := design.recipe.formula)
     check_kind(vcov, design.cluster)
     require_choices(design)
-    family = family.for_outcomes(design.recipe.outcomes)
+    family = family_for(design, family)
     reader = RowReader(family, solve_design(design), solve_own_formulas(design))
     model = reader.model(design)
     sweep, overview = survey_of(design, reader, model)

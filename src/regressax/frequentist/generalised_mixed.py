@@ -10,6 +10,7 @@ from regressax.errors import RegressaxError, warn
 from regressax.families import Family
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed, Satterthwaite
+from regressax.model.describe import family_for
 from regressax.model.rows import Refusal
 
 from . import grouped
@@ -28,7 +29,7 @@ def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None
             "the formula's columns, or use glm with `cluster`."
         )
     require_choices(design)
-    family = family.for_outcomes(design.recipe.outcomes)
+    family = family_for(design, family)
     reader = RowReader(family, solve_design(design), solve_own_formulas(design))
     model = reader.model(design)
     found = fit_laplace(reader(design.whole), model, quadrature)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe
-from regressax.families import Family
+from regressax.families import KNOWN_ERRORS, Family
 from regressax.parameters import MAIN
 
 from .model import Model
@@ -12,7 +12,9 @@ from .rows import GroupingFactor
 
 
 def family_for(design: Design, family: Family) -> Family:
-    """The family, with what the design settles about it: a choice's levels."""
+    """The family, with what the design settles about it: a choice's levels, or known errors."""
+    if design.recipe.formula.errors:
+        return KNOWN_ERRORS
     return family.for_outcomes(design.recipe.outcomes)
 
 

@@ -15,6 +15,7 @@ from regressax.frequentist.repeated import Measures, Repeated
 from regressax.frequentist.spread_errors import SpreadErrors
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Clustered, Fixed, Freedom, KenwardRoger, Satterthwaite
+from regressax.model.describe import family_for
 
 from .netcdf import Contents
 
@@ -62,7 +63,7 @@ def load(design: Design, contents: Contents) -> Estimated:
     groups, spreads = _from_under("groups", arrays), _from_under("spreads", arrays)
     return Estimated(
         design,
-        choose_family(family, link).for_outcomes(design.recipe.outcomes),
+        family_for(design, choose_family(family, link)),
         load_solution(design.nobs, arrays),
         arrays["estimate"],
         Covariance(arrays["root"], freedom, *robust),

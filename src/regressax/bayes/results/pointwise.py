@@ -89,7 +89,7 @@ class _SumsOfSquares(NamedTuple):
     def of(cls, drawn: _Drawn, block: Block) -> "_SumsOfSquares":
         total = cls(0, *np.zeros((2, 2, 1)))
         for response, eta, own in drawn.pieces(block):
-            fitted = response.trials * drawn.family.mean(eta, own)
+            fitted = drawn.family.size(response) * drawn.family.mean(eta, own)
             both = np.array([fitted, response.y - fitted])
             total = total.merge(cls(len(eta), both.mean(axis=1), len(eta) * both.var(axis=1)))
         return total
@@ -134,4 +134,5 @@ def r_squared(chains: Chains) -> Array:
 
 
 def _is_in_the_factor(chains: Chains) -> bool:
-    return chains.family.is_linear and not (chains.effects or chains.design.weights)
+    is_weighted = chains.design.weights or chains.design.recipe.formula.errors
+    return chains.family.is_linear and not (chains.effects or is_weighted)

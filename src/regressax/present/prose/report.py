@@ -15,6 +15,7 @@ from regressax.words import counted, joined, percent
 
 from . import apa, factorial, phrases
 from .findings import MOST_FINDINGS, Findings
+from .heterogeneity import heterogeneity_sentences
 from .phrases import Phrasing
 from .tables import AnovaTable, term_name
 
@@ -34,7 +35,7 @@ def paragraph(
     """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
     findings, is_factorial = Findings(model, table, level, interval), factorial.is_factorial(model)
     found = by_levels(findings, anova and anova()) if is_factorial else findings.of_formula(MAIN)
-    variation = findings.variances()
+    variation = [*findings.variances(), *heterogeneity_sentences(model, level)]
     for name, recipe in model.design.recipe.parameters.items():
         if recipe.predictors and model.design.outcome != "choices":
             label = parameter_label(model.family, name)

@@ -89,9 +89,7 @@ def _counter(design: Design, study: Study, n: int) -> "_LeastSquares | _Likeliho
     is_plain = study.family.is_normal and not (study.parameters or design.recipe.groupings)
     if is_plain and study.asked.is_coefficients:
         return _LeastSquares(SharedColumns.of(design), study)
-    analysis = Analysis.of(
-        design, study.family.for_outcomes(design.recipe.outcomes), tests=study.tests
-    )
+    analysis = Analysis.of(design, study.family, tests=study.tests)
     return _Likelihood(design.recipe, LikelihoodCounter.of(analysis, study.asked, study.batches, n))
 
 

@@ -15,6 +15,7 @@ nav:
   - correlation.md
   - mixed.md
   - families.md
+  - meta-analysis.md
   - bayesian.md
   - effects.md
   - paper.md

@@ -4,12 +4,12 @@ import warnings
 
 import pandas as pd
 
-from . import levels_clusters, levels_families
+from . import levels_clusters, levels_families, levels_meta
 
 
 def run(_: object) -> None:
     warnings.simplefilter("ignore")
     with pd.option_context("display.width", 120, "display.max_rows", None):
-        failures = [*levels_clusters.check(), *levels_families.check()]
+        failures = [*levels_clusters.check(), *levels_families.check(), *levels_meta.check()]
     if failures:
         raise SystemExit("\n".join(failures))

@@ -29,6 +29,13 @@ RESPONSES = {
     "overdispersed successes": ("y | trials(n)", "binomial"),
     "negative binomial": ("y", "negbinomial"),
 }
+FURTHER = {
+    "proportion": ("y", "beta"),
+    "gamma time": ("y", "gamma"),
+    "time with skips": ("y", "hurdle_lognormal"),
+    "count with extra zeros": ("y", "zero_inflated_poisson"),
+    "choice": ("factor(y)", "categorical"),
+}
 GROUP_TERMS = {
     "rows": "",
     "subjects": " + (1 | subject)",
@@ -57,6 +64,16 @@ def draw(rng: np.random.Generator, response: str, eta: np.ndarray) -> np.ndarray
             return rng.poisson(8 * np.exp(eta / 2))
         case "overdispersed successes":
             return rng.binomial(40, special.expit(eta + rng.normal(0, 0.8, len(eta))))
+        case "proportion":
+            return rng.beta(8 * special.expit(eta / 2), 8 * special.expit(-eta / 2))
+        case "gamma time":
+            return rng.gamma(4, np.exp(eta / 2))
+        case "time with skips":
+            return rng.lognormal(eta / 2, 0.5) * (noise < 1)
+        case "count with extra zeros":
+            return rng.poisson(8 * np.exp(eta / 2)) * (noise < 1)
+        case "choice":
+            return np.argmax(np.outer(eta, [0, 1, 0]) + rng.gumbel(size=(len(eta), 3)), axis=1)
     return rng.negative_binomial(2, 2 / (2 + 8 * np.exp(eta / 2)))
 
 
@@ -77,7 +94,7 @@ def simulate(rng: np.random.Generator, cell: Cell) -> pd.DataFrame:
 
 
 def p_values(fit: rx.Generalised | rx.GeneralisedMixed, cell: Cell) -> list[float]:
-    if cell.design == "four levels":
+    if cell.design == "four levels" or cell.response == "choice":
         return list(fit.anova().p_value)
     return list(fit.tidy().p_value.iloc[-2:])
 
@@ -85,7 +102,7 @@ def p_values(fit: rx.Generalised | rx.GeneralisedMixed, cell: Cell) -> list[floa
 def rejections(cell: Cell, data_sets: int = DATA_SETS) -> dict[str, float]:
     """Shares of the data sets that have a finite estimate."""
     rng = np.random.default_rng(zlib.crc32(repr(cell).encode()))
-    (left, family), terms = RESPONSES[cell.response], GROUP_TERMS[cell.design]
+    (left, family), terms = (RESPONSES | FURTHER)[cell.response], GROUP_TERMS[cell.design]
     fitter, as_r = (rx.glmer, {"quadrature": 1}) if terms else (rx.glm, {})
     ours, theirs, singular = [], [], []
     for number in range(data_sets):
@@ -112,6 +129,7 @@ def null_cells() -> Iterator[Cell]:
         yield Cell(response, "slopes", 12)
     for response in ("binary", "rating", "overdispersed count"):
         yield Cell(response, "items", 20)
+    yield from (Cell(response, "subjects", 8) for response in FURTHER)
 
 
 POWER_CELLS = [Cell(response, "subjects", 40, 0.7) for response in ("binary", "rating", "count")]

@@ -68,10 +68,9 @@ def glm(
         formula: In R's syntax. A binomial response is 0 or 1, a truth value, one of two labels,
             `cbind(successes, failures)`, `successes | trials(n)`, or a proportion with `weights`.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
-        family: `"binomial"`, `"poisson"`, `"negbinomial"`, `"cumulative"`, `"lognormal"` or
-            `"student"`. With `"gaussian"` this is `lm`, unless sigma has a formula.
-        link: `"logit"` (the default), `"probit"` or, for the binomial, `"cloglog"`. Counts have
-            `"log"`.
+        family: `"binomial"`, `"poisson"`, `"cumulative"`, or another from the manual's guide. With
+            `"gaussian"` this is `lm`, unless sigma has a formula.
+        link: By default the family's first, such as `"logit"`.
         tests: By default they allow for overdispersion, and for a dispersion being estimated.
             `"asymptotic"` gives R's z and chi-squared.
         contrasts: A coding for each factor by name, or one for all.

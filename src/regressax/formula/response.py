@@ -53,8 +53,8 @@ def _with_additions(left: Left, additions: Node) -> Left:
                 )
             case _:
                 raise RegressaxError(
-                    f"Cannot read {addition.text} after the response's |. It takes trials(n), se(s) "
-                    "and weights(column), once each. For a logical 'or', write it inside I()."
+                    f"Cannot read {addition.text} after the response's |. It takes trials(n), "
+                    "se(s) and weights(column), once each. For a logical 'or', write it inside I()."
                 )
     if left.errors and (left.trials or left.weights):
         raise RegressaxError("se() says how much each row counts. Leave out trials and weights.")

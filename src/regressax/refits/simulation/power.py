@@ -18,6 +18,7 @@ from regressax.designs.table import Table, as_frame, read_table
 from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.formula.terms import Formula
+from regressax.model.describe import family_for
 from regressax.refits.batches import Batches
 from regressax.refits.likelihood.analysis import Analysis
 from regressax.refits.likelihood.data_sets import from_runs
@@ -89,7 +90,7 @@ def _counter(design: Design, study: Study, n: int) -> "_LeastSquares | _Likeliho
     is_plain = study.family.is_normal and not (study.parameters or design.recipe.groupings)
     if is_plain and study.asked.is_coefficients:
         return _LeastSquares(SharedColumns.of(design), study)
-    analysis = Analysis.of(design, study.family, tests=study.tests)
+    analysis = Analysis.of(design, family_for(design, study.family), tests=study.tests)
     return _Likelihood(design.recipe, LikelihoodCounter.of(analysis, study.asked, study.batches, n))
 
 

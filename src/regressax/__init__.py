@@ -24,7 +24,7 @@ from regressax.fits.refitting import ParametricBootstrap
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Bootstrap",

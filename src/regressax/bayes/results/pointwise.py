@@ -71,7 +71,7 @@ def log_densities(chains: Chains) -> Iterator[Array]:
     """Of the complete rows in order, by draws. As in brms, each is multiplied by its weight."""
     design, drawn = chains.design, _Drawn.of(chains)
     design.require_rows()
-    table, step = design.complete_rows, max(1, _BLOCK_CELLS // len(design.columns))
+    table, step = design.complete_rows, max(1, _BLOCK_CELLS // len(chains.task.names))
     for start in range(0, len(table), step):
         block = Block.of(design.recipe, design.framer(table[start : start + step]))
         for response, eta, own in drawn.pieces(block):

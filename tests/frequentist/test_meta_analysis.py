@@ -54,6 +54,8 @@ def test_words_plots_and_files(tmp_path):
     assert "sigma" not in said(fit.explain())
     assert len(fit.plot_forest().get_yticklabels()) == 24 + 2
     fit.plot_diagnostics()
+    fit.conditional_effects("age").plot(points=True)
+    rx.export(fit, tmp_path / "table.md")
     fit.save(tmp_path / "fit.nc")
     assert str(rx.load(tmp_path / "fit.nc").summary()) == str(fit.summary())
     assert_close(
@@ -89,6 +91,9 @@ def test_a_posterior_against_integration():
         (lambda: rx.lmer(POOLED, data(), weights="age"), "Leave out `weights`"),
         (lambda: rx.lmer(POOLED, data(), tests="kenward-roger"), "meta-analysis has no"),
         (lambda: rx.lmer(POOLED, data()).tidy(method="profile"), "meta-analysis has no"),
+        (lambda: rx.lmer(POOLED, data()).bootstrap(10), "meta-analysis has no"),
+        (lambda: rx.lmer(POOLED, data()).power(), "meta-analysis has no"),
+        (lambda: rx.lmer(POOLED, data()).influence("study"), "meta-analysis has no"),
         (lambda: rx.brm(POOLED, data(), family="poisson"), "Leave out `family`"),
         (
             lambda: rx.lmer(POOLED, data()).predict(

@@ -54,6 +54,7 @@ _HARMLESS = 1.15
 """Up to this Pearson ratio, a test at 5% that ignores it rejects under 7% of true nulls."""
 _DOUBT = 0.2
 """A stricter test of overdispersion would miss too much of it in few rows."""
+_LARGEST_SQUARE = 1e6
 
 
 class Pearson(NamedTuple):
@@ -238,9 +239,13 @@ def working_estimates(problem: RemlProblem, state: RemlState, hessian: Numeric) 
 
 
 def standardised_squares(partials: Partials, j: int = 0) -> Numeric:
-    """The sum of l'^2 / W, which under a canonical link is Pearson's statistic."""
-    xp, weights = namespace(partials[j,]), -partials[j, j]
-    return xp.sum(partials[j,] ** 2 / xp.maximum(weights, xp.finfo(weights.dtype).tiny))
+    """The sum of l'^2 / W, which under a canonical link is Pearson's statistic.
+
+    Each row's share is bounded, as a success under the log link has a slope but no curvature.
+    """
+    xp, squares = namespace(partials[j,]), partials[j,] ** 2
+    least = squares / _LARGEST_SQUARE + xp.finfo(squares.dtype).tiny
+    return xp.sum(squares / xp.maximum(-partials[j, j], least))
 
 
 def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) -> RemlEstimates:

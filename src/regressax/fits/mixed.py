@@ -21,6 +21,7 @@ from regressax.spec import Spec
 
 from .base import snapshot
 from .influence import LeavesGroupsOut
+from .meta_analysis import PoolsStudies
 from .migration_hints import with_migration_hints
 from .random_slopes import ChecksSlopes
 from .refitting import Simulates
@@ -46,7 +47,8 @@ def lmer(
         {'sd_g__Intercept': 3.873}
 
     Args:
-        formula: In R's syntax, with group terms such as `(1 + x | speaker)`.
+        formula: In R's syntax, with group terms such as `(1 + x | speaker)`. `d | se(s)` on
+            the left makes it a meta-analysis.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         reml: Restricted maximum likelihood or, if false, maximum likelihood.
         tests: `"satterthwaite"` (the default) or `"kenward-roger"` for t and F, or `"asymptotic"`
@@ -69,7 +71,9 @@ def lmer(
 
 
 def _check(formula: Formula) -> None:
-    refuse_additions(formula)
+    refuse_additions(formula, allow_errors=True)
+    if formula.errors and not formula.groups:
+        raise RegressaxError("Say how the true effects vary, with a term such as (1 | study).")
     if not formula.groups:
         raise RegressaxError(
             f"{formula.text.strip()!r} has no group term. Add one, as in (1 | id), or use lm."
@@ -77,7 +81,7 @@ def _check(formula: Formula) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearMixed(ChecksSlopes, LeavesGroupsOut, Simulates):
+class LinearMixed(ChecksSlopes, LeavesGroupsOut, PoolsStudies, Simulates):
     """A fit from `lmer`. Every interval and test is of the kind that `tests` chose."""
 
     _refit = lmer
@@ -105,7 +109,10 @@ class LinearMixed(ChecksSlopes, LeavesGroupsOut, Simulates):
     def report(self, level: float = 0.95) -> Page:
         """A results paragraph."""
         model, how = self._model, self._method + methods.grouped_r_squared(self._model)
-        text = report.paragraph(
-            model, "linear mixed model", how, self.tidy(level), level, anova=self.anova
+        kind = (
+            "random-effects meta-analysis"
+            if model.design.recipe.formula.errors
+            else "linear mixed model"
         )
+        text = report.paragraph(model, kind, how, self.tidy(level), level, anova=self.anova)
         return self._with_slope_sentences(text)

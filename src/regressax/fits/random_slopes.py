@@ -29,7 +29,7 @@ class ChecksSlopes(Frequentist):
     def _missing_slopes(self) -> MissingSlopes | None:
         """A score test picks the slopes, and one refit with them all confirms it."""
         model = self._model
-        if not model.design.in_memory:
+        if not model.design.in_memory or model.design.recipe.formula.errors:
             return None
         tests = slope_tests(model, self._groups)
         if not (needed := plainly_needed(tests)):

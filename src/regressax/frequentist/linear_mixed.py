@@ -15,13 +15,14 @@ from regressax.families import GAUSSIAN
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed, KenwardRoger, Satterthwaite
 from regressax.inference.variances import matrix_root
-from regressax.model.describe import factors_of
+from regressax.model.describe import factors_of, family_for
 from regressax.model.rows import Refusal, Rows
 
 from . import grouped
 from .basis import solve_design
 from .engine_rows import linear_rows, sweep_of
 from .estimated import ASYMPTOTIC, KENWARD_ROGER, SMALL_SAMPLE, Estimated, log_volume
+from .meta_analysis import knapp_hartung, refuse_known_errors
 from .spread_errors import SpreadErrors
 
 
@@ -31,10 +32,10 @@ def fit_mixed(design: Design, reml: bool, tests: str = SMALL_SAMPLE) -> Estimate
     found = run_reml(design, solution, reml)
     return Estimated(
         design,
-        GAUSSIAN,
+        family_for(design, GAUSSIAN),
         solution,
         solution.effects + found.estimates.coefficients,
-        _covariance(found, tests),
+        _covariance(found, design, solution, tests),
         -found.criterion / 2 - (log_volume(solution) if reml else 0),
         is_linear_model=True,
         groups=found.groups,
@@ -53,8 +54,8 @@ def run_reml(
     `subspace` is a basis of the part of Q to fit. By default, all of it.
     """
     sweep = sweep_of(design, partial(_projected, solution, subspace))
-    factors = factors_of(design.recipe)
-    found = Refusal("exact") if solution.is_perfect else fit_linear(sweep, factors, reml)
+    factors, is_known = factors_of(design.recipe), bool(design.recipe.formula.errors)
+    found = Refusal("exact") if solution.is_perfect else fit_linear(sweep, factors, reml, is_known)
     if isinstance(found, Refusal):
         raise grouped.refused(found, design)
     if not found.converged:
@@ -70,14 +71,17 @@ def _projected(solution: Solution, subspace: Array | None, block: Block) -> Rows
     return linear_rows(block, subspace.T @ x, residuals + outside @ x)
 
 
-def _covariance(found: RemlFit, tests: str) -> Covariance:
+def _covariance(found: RemlFit, design: Design, solution: Solution, tests: str) -> Covariance:
     _, root, _, slopes, parameter_covariance = found.estimates
     if tests == ASYMPTOTIC:
         return Covariance(root, Fixed(np.inf))
     if tests == KENWARD_ROGER:
+        refuse_known_errors(design, "Kenward-Roger tests")
         adjusted, slopes, parameter_covariance = kenward_roger(found)
         freedom = KenwardRoger(root @ root.T, slopes, parameter_covariance)
         return Covariance(np.linalg.cholesky(adjusted), freedom)
+    if design.recipe.formula.errors:
+        return knapp_hartung(found, design, solution)
     return Covariance(root, Satterthwaite(root @ root.T, slopes, parameter_covariance))
 
 
@@ -85,4 +89,6 @@ def _spread_errors(found: RemlFit) -> SpreadErrors:
     """The last parameter is the log of sigma^2 over its profiled value, which the others move."""
     layout, root = found.state.system.layout, matrix_root(found.estimates.parameter_covariance)
     in_root = np.tensordot(root[:-1].T, found.state.covariance.directions(layout.blocks), 1)
+    if found.problem.sigma_is_known:
+        return SpreadErrors(in_root, np.zeros(len(root)))
     return SpreadErrors(in_root, (in_log_variance(layout, found.state) @ root[:-1] + root[-1]) / 2)

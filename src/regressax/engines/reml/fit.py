@@ -84,7 +84,7 @@ def _summarise(
 
 
 def prepare(
-    sweep: Sweep[Rows], factors: Sequence[GroupingFactor], reml: bool
+    sweep: Sweep[Rows], factors: Sequence[GroupingFactor], reml: bool, sigma_is_known: bool = False
 ) -> _Prepared | Refusal:
     spread = sweep(Spread.of, Spread.merge)
     bases = find_bases(spread, factors)
@@ -93,8 +93,8 @@ def prepare(
     sums = sweep(partial(_summarise, factors, bases, None), Sums.merge)
     products = sums.products(factors)
     moments = find_moments(factors, products, spread.rows)
-    refusal = check_counts(factors, sums.rows_per_level(factors), has_residual=True)
-    if refusal := refusal or check_moments(factors, moments, has_residual=True):
+    refusal = check_counts(factors, sums.rows_per_level(factors), has_residual=not sigma_is_known)
+    if refusal := refusal or check_moments(factors, moments, has_residual=not sigma_is_known):
         return refusal
     if moments.observed[-1] <= 10 * _EPSILON * products.corner[-1, -1]:
         return Refusal("exact")
@@ -105,8 +105,9 @@ def prepare(
     layout, errors = arrangement.layout, level_errors(products.own)
     gram = arrangement.gram(products.own, [tally.sums for tally in products.crossed])
     border = Border(arrangement.stacked(products.border), products.corner)
-    problem = RemlProblem(layout, gram, border, spread.rows, sums.log_weights, reml)
-    start = RelativeCovariance.of(layout.blocks, first_root(layout.blocks, moments, errors), errors)
+    problem = RemlProblem(layout, gram, border, spread.rows, sums.log_weights, reml, sigma_is_known)
+    root = first_root(layout.blocks, moments, errors, 1.0 if sigma_is_known else None)
+    start = RelativeCovariance.of(layout.blocks, root, errors)
     return _Prepared(spread, bases, products, arrangement, problem, start)
 
 
@@ -138,10 +139,13 @@ class RemlObjective(NamedTuple):
 
 @one_blas_thread()
 def fit_linear(
-    sweep: Sweep[Rows], factors: Sequence[GroupingFactor], reml: bool = True
+    sweep: Sweep[Rows],
+    factors: Sequence[GroupingFactor],
+    reml: bool = True,
+    sigma_is_known: bool = False,
 ) -> RemlFit | Refusal:
     """The fit, from two passes over the rows, or a few more if the groups explain nearly all."""
-    prepared = prepare(sweep, factors, reml)
+    prepared = prepare(sweep, factors, reml, sigma_is_known)
     if isinstance(prepared, Refusal):
         return prepared
     spread, bases, products, arrangement, problem, start = prepared

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.frequentist.fit_statistics import overall_test, statistics
 from regressax.frequentist.singular import singular_note
 from regressax.inference.fitted import Fitted
@@ -36,6 +36,8 @@ def linear_mixed(model: Estimated) -> list[str]:
     method = "REML" if model.reml else "maximum likelihood"
     freedom = model.covariance.freedom.describe().removeprefix("with ")
     tests = f"use {freedom}" if model.covariance.lists_df else "are Wald's"
+    if model.design.recipe.formula.errors and model.tests != ASYMPTOTIC:
+        tests = "are Knapp and Hartung's"
     return [
         f"Estimation was by {method}, and tests {tests}.",
         *_failure(model),
@@ -77,7 +79,7 @@ def r_squared(model: Estimated) -> list[str]:
 
 def grouped_r_squared(model: Estimated) -> list[str]:
     found = statistics(model)
-    if np.isnan(found["r_squared_marginal"]):
+    if np.isnan(found.get("r_squared_marginal", np.nan)):
         return []
     scale = "" if model.family.is_linear else " on the link's scale"
     return [

@@ -4,12 +4,14 @@ import numpy as np
 
 from regressax.engines.penalised.groups import Groups
 from regressax.frequentist.diagnostics import mixed_residuals
-from regressax.frequentist.estimated import KENWARD_ROGER, Estimated
+from regressax.frequentist.estimated import ASYMPTOTIC, KENWARD_ROGER, Estimated
 from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.grouped import NOT_CONVERGED
 from regressax.frequentist.singular import singular_note
 from regressax.inference.variances import block_ranges
 from regressax.present.page import Grid, Page, aligned
+from regressax.present.prose.apa import p_value
+from regressax.present.prose.heterogeneity import heterogeneity_sentences
 
 from .least_squares import (
     coding_lines,
@@ -24,10 +26,14 @@ Blocks = list[str | Grid]
 
 def linear_mixed_summary(model: Estimated, groups: Groups) -> Page:
     design = model.design
-    whose = "Kenward and Roger's" if model.tests == KENWARD_ROGER else "Satterthwaite's"
+    kind, whose = "Linear mixed model", "Satterthwaite's"
+    if model.tests == KENWARD_ROGER:
+        whose = "Kenward and Roger's"
+    elif design.recipe.formula.errors:
+        kind, whose = "Meta-analysis", "Knapp and Hartung's"
     blocks: Blocks = [
-        f"Linear mixed model fit by {'REML' if model.reml else 'maximum likelihood'}. "
-        + (f"t tests use {whose} method." if model.covariance.lists_df else "Tests are z."),
+        f"{kind} fit by {'REML' if model.reml else 'maximum likelihood'}. "
+        + ("Tests are z." if model.tests == ASYMPTOTIC else f"t tests use {whose} method."),
         *formula_lines(model),
         "",
         f"REML criterion at convergence: {-2 * model.log_lik:.1f}"
@@ -81,7 +87,7 @@ def random_effects(model: Estimated, groups: Groups) -> Blocks:
                 correlations.append(
                     ["" if np.isnan(v) else f"{v:.2f}" for v in r[i, block.start : i]]
                 )
-    if model.is_linear_model:
+    if model.is_linear_model and model.constants:
         labels.append([" Residual", ""])
         variances.append(groups.sigma**2)
         correlations.append([])
@@ -104,7 +110,10 @@ def random_effects(model: Estimated, groups: Groups) -> Blocks:
 
 def closing(model: Estimated, groups: Groups, converged: bool) -> list[str]:
     found, lines = statistics(model), []
-    if not np.isnan(found["icc"]):
+    if "q" in found:
+        test = f"Q({found['df_q']:.0f}) = {found['q']:.2f}, {p_value(found['p_q'])}"
+        lines += ["", f"Test of heterogeneity: {test}.", *heterogeneity_sentences(model)]
+    elif not np.isnan(found["icc"]):
         lines += [
             "",
             f"R-squared: {found['r_squared_marginal']:.3f} marginal, "

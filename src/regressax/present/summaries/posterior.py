@@ -15,6 +15,7 @@ from regressax.inference.summary import Style
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN, block_of
 from regressax.present.page import Grid, Page
+from regressax.present.prose.heterogeneity import heterogeneity_sentences
 from regressax.present.prose.report import paragraph
 from regressax.words import counted, joined, percent
 
@@ -37,6 +38,8 @@ def posterior_summary(
     blocks += ["Regression Coefficients:", _grid(coefficients, style, digits)]
     if len(own := table.iloc[positions(*chains.family.parameter_names)]):
         blocks += ["", "Further Distributional Parameters:", _grid(own, style, digits)]
+    if spread := heterogeneity_sentences(chains, style.level):
+        blocks += ["", *spread]
     warnings = [f"Warning: {trouble}" for trouble in troubles]
     return Page.of(*blocks, *coding_lines(chains.design), "", *_notes(chains, style), *warnings)
 

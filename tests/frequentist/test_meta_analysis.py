@@ -62,7 +62,7 @@ def test_words_plots_and_files(tmp_path):
         rx.anova(fit.update(". ~ . - age"), fit).p_value.iloc[1], fit.tidy().p_value["age"]
     )
     spread = np.sqrt(data().s ** 2 + np.sum(fit.varcorr().estimate ** 2))
-    assert_close(fit.simulate(4000, seed=1).std(axis=1), spread, 0.06)
+    assert_close(fit.simulate(4000, seed=1).std(), spread, 0.06)
 
 
 def test_a_posterior_against_integration():
@@ -92,7 +92,7 @@ def test_a_posterior_against_integration():
         (lambda: rx.lmer(POOLED, data(), tests="kenward-roger"), "meta-analysis has no"),
         (lambda: rx.lmer(POOLED, data()).tidy(method="profile"), "meta-analysis has no"),
         (lambda: rx.lmer(POOLED, data()).bootstrap(10), "meta-analysis has no"),
-        (lambda: rx.lmer(POOLED, data()).power(), "meta-analysis has no"),
+        (lambda: rx.lmer(POOLED, data()).power({"(Intercept)": 0.5}), "meta-analysis has no"),
         (lambda: rx.lmer(POOLED, data()).influence("study"), "meta-analysis has no"),
         (lambda: rx.brm(POOLED, data(), family="poisson"), "Leave out `family`"),
         (

@@ -57,6 +57,6 @@ def cochrans_q(model: Estimated) -> dict[str, float]:
 def refuse_known_errors(design: Design, what: str) -> None:
     if design.recipe.formula.errors:
         raise RegressaxError(
-            f"A meta-analysis has no {what} here. Its default tests suit few studies, and brm gives "
-            "an interval for tau."
+            f"A meta-analysis has no {what} here. Its default tests suit few studies, and brm "
+            "gives an interval for tau."
         )

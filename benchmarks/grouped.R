@@ -35,7 +35,9 @@ tasks <- list(
   },
   each_term = function() afex::mixed(f, d, method = "LRT", progress = FALSE, control = quick)$anova_table$Chisq,
   kenward_roger = function() {
-    coef(summary(lmerTest::lmer(f, d, control = quick), ddf = "Kenward-Roger"))[, "df"]
+    fit <- lmer(f, d, control = quick)
+    adjusted <- pbkrtest::vcovAdj(fit)
+    apply(diag(nrow(adjusted)), 1, pbkrtest::Lb_ddf, vcov(fit), adjusted)
   },
   profile = function() c(confint(lmer(f, d, control = quick))[-2, 2]),
   # Of the formula's first term.

@@ -8,7 +8,7 @@ import numpy as np
 import regressax as rx
 
 from .grouped import KB07, KB07_2, SLEEP, contest, in_r, published, scaled
-from .race import Board, Peer
+from .race import Board, Peer, timed
 
 KB07_4 = f"RTtrunc ~ {KB07} + (1 + S + P + C | subj) + (1 + S + P + C | item)"
 PART = 200
@@ -29,10 +29,9 @@ def profile(data):
     return np.append(spreads[~spreads.index.str.match("cor_")], fit.tidy(method="profile").upper)
 
 
-def ratios(data):
-    """Each call has a new seed. The first refits singly, as compiling would not yet pay."""
+def ratios(data, n=1000):
     large = rx.lmer(SLEEP, data, reml=False)
-    table = rx.anova(large.update(". ~ . - Days"), large, method="bootstrap", n=1000)
+    table = rx.anova(large.update(". ~ . - Days"), large, method="bootstrap", n=n, seed=1)
     return table.p_value.iloc[1]
 
 
@@ -72,3 +71,6 @@ def run(board: Board) -> None:
             warnings.filterwarnings("ignore", "Singular fit")
             peer = Peer(name, theirs, "R", target, repeats=1)
             contest(board, work, data, ours, [peer], close, by_first_call=False)
+    ratios(sleep, 3000)  # 1,000 are refitted singly, as so few would not repay the compiling
+    batched = timed(partial(ratios, n=3000), sleep).seconds / 3
+    print(f"  for each 1,000 of a batch, once compiled: {batched:.2f} s")

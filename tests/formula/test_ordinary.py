@@ -45,7 +45,10 @@ def test_a_comparison_is_a_factor_under_rs_names(tmp_path):
         (lambda: rx.lm("y ~ x + Error(s)", M), "Use lmer"),
         (lambda: rx.glmer("b ~ (1 | s)", M, family="binomial", nAGQ=5), "`quadrature`"),
         (lambda: rx.lmer("y ~ (1 | s)", M).plot_ranef("s"), r"plot_ranef\(group="),
-        (lambda: rx.lmer("y ~ (1 | s)", M).marginal_means("s"), r"grouping factor.*\.ranef\(\)"),
+        (
+            lambda: rx.lmer("y ~ (1 | s)", M).conditional_effects("s"),
+            r"grouping factor.*\.marginal_means",
+        ),
         (lambda: rx.lmer("y ~ x + (1 | s)", M).slopes("x", at={"s": 1}), "grouping factor"),
     ],
 )

@@ -357,10 +357,10 @@ def test_ordered_levels_that_were_saved_with_spaces_still_compare():
 
 
 def test_a_polars_column_that_is_not_used_is_never_converted(monkeypatch):
-    from regressax.designs import table
+    from regressax.designs import data_frames
 
-    converted, convert = set(), table._from_polars
-    monkeypatch.setattr(table, "_from_polars", lambda c: converted.add(c.name) or convert(c))
+    converted, convert = set(), data_frames._from_polars
+    monkeypatch.setattr(data_frames, "_from_polars", lambda c: converted.add(c.name) or convert(c))
     data = pl.DataFrame(toy()[["y", "x", "a"]].to_dict("list") | {"words": [["a", "b"]] * 8})
     fit = rx.lm("y ~ a", data).update("y ~ x")
     assert_printed(fit.coef, [1.233083, 1.436090])

@@ -16,6 +16,7 @@ from regressax.words import listing
 
 from .bases import State
 from .codings import Coding, make_coding
+from .columns import Variable
 from .conversions import Labelled
 from .evaluate import (
     Learned,
@@ -31,7 +32,7 @@ from .frame import Framer, Outcome
 from .functions import bind, options, row_arguments
 from .groups import GroupLevels, groupings_of
 from .profile import Profile
-from .recipe import Recipe, Variable
+from .recipe import Recipe
 from .source import Pass, Source
 from .statistics import Moments, Numbers
 from .survey import Survey, check_categories, survey

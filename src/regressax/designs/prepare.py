@@ -12,6 +12,7 @@ from regressax.errors import RegressaxError, warn
 from regressax.formula.terms import Formula, read_formula
 from regressax.formula.tree import Call, Name, Node
 
+from .data_frames import as_frame, column_names, header_of, is_dask, locate
 from .dates import compared_with_dates
 from .derived import factored
 from .evaluate import inputs_of_all, learning_calls
@@ -19,16 +20,7 @@ from .frame import Framer, Outcome
 from .learn import learn_calls, learn_recipe
 from .matrix import Block, Design
 from .source import InMemory, Partitioned
-from .table import (
-    Table,
-    as_frame,
-    column_names,
-    header_of,
-    is_dask,
-    locate,
-    read_table,
-    with_columns,
-)
+from .table import Table, read_table, with_columns
 from .values import as_factor
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from regressax.arrays import Array
 
-from .recipe import Recipe, Variable, cross
+from .columns import Variable, cross
+from .recipe import Recipe
 
 
 def change_of_basis(old: Recipe, new: Recipe) -> Array | None:

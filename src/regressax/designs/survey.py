@@ -14,12 +14,13 @@ from regressax.formula.algebra import MAX_COLUMNS
 from regressax.formula.tree import Name, Node
 from regressax.words import counted
 
+from .columns import too_wide
 from .derived import derived_factors, factored
 from .evaluate import inputs_of_all
 from .frame import Frame, Framer
 from .groups import Seen, groupings_of, see_groups
 from .profile import Cells, Nestings, Profile
-from .recipe import Input, too_wide
+from .recipe import Input
 from .statistics import Moments
 from .table import Column, Table
 from .text import refuse_numbers_as_text

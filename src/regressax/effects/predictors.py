@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.columns import Variable
 from regressax.designs.derived import derived_factors, factored
 from regressax.designs.evaluate import Scope
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Variable
 from regressax.designs.statistics import Moments
 from regressax.designs.table import Column, Table
 from regressax.designs.values import Factor, Levels, Logical, as_factor, label_of, payload

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.columns import Term, Variable, cross
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Recipe, Term, Variable, cross
+from regressax.designs.recipe import Recipe
 from regressax.designs.recode import made_up_columns
 from regressax.designs.statistics import Moments
 from regressax.designs.values import payload

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.columns import Term
 from regressax.designs.derivatives import slopes_of
 from regressax.designs.derived import is_step
 from regressax.designs.evaluate import Scope, require_numbers
-from regressax.designs.recipe import Grouping, Recipe, Term
+from regressax.designs.recipe import Grouping, Recipe
 from regressax.designs.table import Table
 from regressax.designs.values import Value, payload
 from regressax.formula.tree import Node

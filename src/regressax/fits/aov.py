@@ -8,10 +8,11 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.cell_means import cell_means
+from regressax.designs.data_frames import column_names
 from regressax.designs.evaluate import learning_calls
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
-from regressax.designs.table import column_names, with_columns
+from regressax.designs.table import with_columns
 from regressax.designs.values import payload
 from regressax.effects.predictors import Names, Predictors
 from regressax.effects.question import Observed

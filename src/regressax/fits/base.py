@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from regressax.designs.table import is_dask, with_columns
+from regressax.designs.data_frames import is_dask
+from regressax.designs.table import with_columns
 from regressax.effects.group_levels import group_coefficients
 from regressax.effects.question import Observed
 from regressax.effects.simulate import simulate

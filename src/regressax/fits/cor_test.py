@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.data_frames import column_names
 from regressax.designs.evaluate import require_numbers
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
-from regressax.designs.table import column_names, with_columns
+from regressax.designs.table import with_columns
 from regressax.designs.values import Factor
 from regressax.errors import RegressaxError, check_choice, check_fraction, warn
 from regressax.formula.terms import read_formula, sides

@@ -7,8 +7,8 @@ from typing import Any, overload
 import pandas as pd
 
 from regressax.designs.codings import Coding
+from regressax.designs.columns import brms_name
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import brms_name
 from regressax.effects import means
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim, Claims, hypotheses

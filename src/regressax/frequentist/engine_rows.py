@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.columns import brms_name
 from regressax.designs.matrix import Block, Design, require_response
-from regressax.designs.recipe import brms_name
 from regressax.engines.glm.fit import survey
 from regressax.engines.glm.passes import Overview
 from regressax.engines.leastsq.solve import Solution

@@ -17,8 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.columns import Term
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Recipe, Term
+from regressax.designs.recipe import Recipe
 from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.penalised.basis import working_columns
 from regressax.engines.penalised.groups import FactorFit, Groups

@@ -30,8 +30,8 @@ import scipy.linalg
 from scipy import special
 
 from regressax.arrays import Array
+from regressax.designs.columns import Term
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Term
 from regressax.errors import RegressaxError, RegressaxWarning, check_choice, silenced, unknown
 from regressax.formula.tree import Name
 from regressax.inference.covariance import Covariance

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.designs.recipe import Recipe, Term
+from regressax.designs.columns import Term
+from regressax.designs.recipe import Recipe
 from regressax.frequentist.anova.centring import degrees
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.random_slopes import SlopeTest

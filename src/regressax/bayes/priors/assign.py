@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regressax.designs.columns import brms_name
 from regressax.designs.learn import Inherited
 from regressax.designs.matrix import Design, require_response
-from regressax.designs.recipe import Recipe, brms_name
+from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, unknown
 from regressax.families import Family
 from regressax.inference.fitted import coefficient_columns

@@ -18,8 +18,9 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.columns import Term, cross
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Recipe, Term, cross
+from regressax.designs.recipe import Recipe
 from regressax.designs.recode import made_up_columns, made_up_values
 from regressax.designs.table import Table
 from regressax.designs.values import payload

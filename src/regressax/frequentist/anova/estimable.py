@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import null_space
 
 from regressax.arrays import Array, factor_of
+from regressax.designs.columns import Term, cross
 from regressax.designs.matrix import Block, Design
-from regressax.designs.recipe import Term, cross
 from regressax.designs.recode import made_up_columns, made_up_values, solve_change
 from regressax.engines.leastsq.solve import Solution
 

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.columns import Term
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Recipe, Term
+from regressax.designs.recipe import Recipe
 from regressax.designs.recode import change_of_basis
 from regressax.engines.leastsq.solve import Solution
 from regressax.errors import RegressaxError

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from regressax.designs.codings import Coding
+from regressax.designs.columns import Part
 from regressax.designs.functions import bind
-from regressax.designs.recipe import Part, Recipe
+from regressax.designs.recipe import Recipe
 from regressax.designs.values import TRUTH
 from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import link_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from regressax.effects.overlays import sample_of
+from regressax.effects.placement import sample_of
 from regressax.frequentist.correlation import SYMBOLS
 from regressax.present.prose import apa
 from regressax.present.prose.correlations import Correlated

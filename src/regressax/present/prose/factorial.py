@@ -6,8 +6,8 @@ from itertools import combinations, product
 
 import numpy as np
 
+from regressax.designs.columns import Term, Variable
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Term, Variable
 from regressax.designs.values import payload
 from regressax.effects.predictors import Predictors
 from regressax.effects.readings import Move, Reading

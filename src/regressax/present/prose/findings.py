@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
+from regressax.designs.columns import Term
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Term
 from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import varying
 from regressax.inference.adjust import Adjustment

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.columns import Variable
 from regressax.designs.functions import bind
 from regressax.designs.matrix import Design, require_response
-from regressax.designs.recipe import Recipe, Variable
+from regressax.designs.recipe import Recipe
 from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import link_of
 from regressax.effects.predictors import Predictors, show

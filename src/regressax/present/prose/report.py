@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
+from regressax.designs.columns import Term
 from regressax.designs.matrix import require_response
-from regressax.designs.recipe import Term
 from regressax.effects.captions import parameter_label
 from regressax.inference.fitted import Fitted
 from regressax.inference.tables import group_counts

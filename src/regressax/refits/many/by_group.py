@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from regressax import progress
+from regressax.designs.data_frames import as_frame, locate
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
-from regressax.designs.table import as_frame, locate
 from regressax.errors import RegressaxError, warn
 from regressax.refits.batches import Batches
 from regressax.words import counted

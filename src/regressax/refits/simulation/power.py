@@ -11,10 +11,11 @@ from scipy import special
 
 from regressax import progress
 from regressax.arrays import Array
+from regressax.designs.data_frames import as_frame
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
 from regressax.designs.recipe import Recipe
-from regressax.designs.table import Table, as_frame, read_table
+from regressax.designs.table import Table, read_table
 from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.formula.terms import Formula

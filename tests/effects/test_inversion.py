@@ -45,6 +45,14 @@ def test_the_p_is_the_coefficients_and_the_interval_agrees(model, over):
                     assert (lower < null < upper) == holds_null
 
 
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian"])
+def test_a_falling_link_keeps_the_test_and_turns_its_sign(family):
+    link = "inverse" if family == "gamma" else "1/mu^2"
+    fit = rx.glm("y ~ arm + x", grouped(), family, link=link)
+    assert_close(fit.slopes("x").table.statistic, -fit.tidy().statistic["x"], rtol=1e-6)
+    assert_close(fit.marginal_means("arm").versus().table.statistic, -fit.tidy().statistic["armt"])
+
+
 def test_the_interval_is_the_range_over_the_coefficients_ellipse():
     data = {"g": ["a", "b"], "k": [98, 90], "n": [100, 100]}
     fit = rx.glm("k | trials(n) ~ g", data, family="binomial")

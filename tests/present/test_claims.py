@@ -245,3 +245,12 @@ def test_a_family_with_zeros_says_which_part_each_coefficient_is_of(family, para
         "The odds of a zero are 50.0% higher for arm = t than for arm = c. That takes the "
         "probability of a zero from 0.25 to 0.33."
     ) in sentences[f"{parameter}_armt"]
+
+
+def test_articles_and_verbs_agree():
+    report = said(rx.glm("y ~ arm", DATA, "inverse_gaussian").report())
+    assert "We fitted an inverse Gaussian" in report
+    assert "The inverse square of the mean of y was" in report
+    odds = (DATA.f == "b").sum() / (DATA.f == "a").sum()
+    sentence = rx.glm("f ~ 1", DATA, "categorical").explain()["mub_Intercept"]
+    assert sentence.startswith(f"The odds of b against a are {odds:.4g}")

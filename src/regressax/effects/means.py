@@ -133,7 +133,7 @@ def _inverted_slopes(means: Effect, slopes: Effect, x: str) -> Inversion | None:
     if curve is None or rise is None:
         return None
     change = slopes.values.apply_jointly(
-        lambda slope, u: slope / _positive(curve(u, 1)), means.values
+        lambda slope, u: slope / _nonzero(curve(u, 1)), means.values
     )
     contrast = change if x in means.reshaping else rise
     return Inversion.of(
@@ -145,9 +145,9 @@ def _inverted_slopes(means: Effect, slopes: Effect, x: str) -> Inversion | None:
     )
 
 
-def _positive(slope: Array) -> Array:
+def _nonzero(slope: Array) -> Array:
     """NaN where a curve has rounded to the end of its range."""
-    return np.where(slope > 1e-150, slope, np.nan)
+    return np.where(np.abs(slope) > 1e-150, slope, np.nan)
 
 
 def _focal(predictors: Predictors, spec: Names) -> list[str]:

@@ -21,7 +21,7 @@ _WORDS = {
     "probit": ("probit regression", ""),
     "cloglog": ("complementary log-log regression", "hazard"),
     "log": ("log-binomial regression", "probability"),
-    "identity": ("binomial regression with the identity link", ""),
+    "identity": ("identity-link binomial regression", ""),
 }
 
 

@@ -87,7 +87,7 @@ def _level(said: Statement, model: Fitted) -> str:
     if said.parameter == MAIN and is_transformed and not subject.startswith("expected"):
         undone = f"the {subject} is {figure(value, 4)}"
         return f"The expected {node.text} is {figure(estimate, 4)} ({undone})"
-    return f"The {subject} is {figure(value, 4)}{after}"
+    return f"{phrases.with_verb(subject)} {figure(value, 4)}{after}"
 
 
 def _own_parameters(model: Fitted, points: Array) -> Iterator[tuple[str, str]]:

@@ -85,7 +85,7 @@ class Findings:
     def _level(self, subject: str, values: Sequence[float], where: str) -> str:
         value, interval = self._numbers(values, "")
         detail = f" ({interval})" if interval else ""
-        return f"The {subject} was {value}{where}{detail}."
+        return f"{phrases.with_verb(subject, past=True)} {value}{where}{detail}."
 
     def _change(self, said: Statement, row: pd.Series) -> str:
         what = Phrasing.of(self.design, self.model.family, said.parameter)

@@ -135,7 +135,8 @@ class Phrasing:
             return cls(f"{wording.multiplied} of {event}", logged=True, link=link.name)
         if link == LOG:
             return cls(f"{noun} of {event}", logged=True, link=link.name)
-        return cls(f"{link.name} of the {noun} of {event}", link=link.name)
+        function = "inverse square" if link.name == "1/mu^2" else link.name
+        return cls(f"{function} of the {noun} of {event}", link=link.name)
 
     def amounts(self, differences: Sequence[float]) -> tuple[list[float], str, str]:
         """Differences on the model's scale as a sentence has them, with a unit and a direction."""
@@ -287,3 +288,9 @@ def levels(move: Move, shares: Array, names: Naming) -> str:
         return f"the mean of {start}{joined(list(chosen))}"
     weighted = [f"{level} ({figure(share, 2)})" for level, share in chosen.items()]
     return f"the weighted mean of {start}{joined(weighted)}"
+
+
+def with_verb(subject: str, past: bool = False) -> str:
+    """`The mean is`, but `The odds are`."""
+    singular, plural = ("was", "were") if past else ("is", "are")
+    return f"The {subject} {plural if subject.startswith('odds') else singular}"

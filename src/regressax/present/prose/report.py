@@ -53,8 +53,9 @@ def _opening(model: Fitted, kind: str, is_factorial: bool) -> list[str]:
     name, outcomes = require_response(formula).text, design.recipe.outcomes
     groups = f" from {joined(group_counts(model))}" if formula.groups else ""
     dropped = f", after dropping {design.dropped:,} with missing values" if design.dropped else ""
+    article = "an" if kind.startswith(tuple("aeio")) else "a"
     found = [
-        f"We fitted a {kind} of {name} (formula: {formula.text.strip()}) to "
+        f"We fitted {article} {kind} of {name} (formula: {formula.text.strip()}) to "
         f"{counted(design.nobs, 'observation')}{groups}{dropped}."
     ]
     if outcomes and design.outcome == "binary":

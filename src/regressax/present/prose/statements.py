@@ -85,8 +85,7 @@ class Statement(NamedTuple):
 
     def claim(self, response: Phrasing, amount: str, direction: str, past: bool = False) -> str:
         subject, last = self.subject(response), self.changes[-1]
-        singular, plural = ("was", "were") if past else ("is", "are")
-        start = f"The {subject} {plural if subject.startswith('odds') else singular} {amount}"
+        start = f"{phrases.with_verb(subject, past)} {amount}"
         if last.per:
             return f"{start} {direction} for each {last.per}"
         than = "as" if direction.endswith("as high") else "than"

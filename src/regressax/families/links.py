@@ -39,6 +39,14 @@ def _xp(x: Numeric) -> Namespace:
     return jnp if isinstance(x, jax.Array) else np
 
 
+def _logistic(eta: Numeric) -> Numeric:
+    """SciPy's own formula, which is quicker with NumPy's vectorised `exp`."""
+    if isinstance(eta, jax.Array):
+        return special_functions(jnp).expit(eta)
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(np.negative(eta)))
+
+
 def _logistic_density(eta: Array) -> Array:
     return special.expit(eta) * special.expit(-eta)
 
@@ -61,7 +69,7 @@ LOG_ABOVE_ONE = Link(
 LOGIT = Link(
     "logit",
     lambda p: special_functions(_xp(p)).logit(p),
-    lambda eta: special_functions(_xp(eta)).expit(eta),
+    _logistic,
     _logistic_density,
     lambda eta: -np.tanh(eta / 2) * _logistic_density(eta),
     low=0,

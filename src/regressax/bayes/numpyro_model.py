@@ -71,7 +71,8 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
         return effects
 
     def model() -> dict[str, Any]:
-        coefficients, scalars = [], {}
+        coefficients: list[Numeric] = []
+        scalars = {}
         for name in (predictor.name for predictor in task.model.predictors):
             if name == THRESHOLDS:
                 shift = task.centres(MAIN) @ coefficients[0]

@@ -248,15 +248,14 @@ def set_up(
     def summarise(block: Block) -> dict[str | None, Triangle]:
         y, offset = read_response(family, block).y, _offset(block)
         target = y if (on_scale := family.as_predictor(y)) is None else on_scale
-        found = {} if is_plain else {None: triangle_of(block.columns, offset, None, hardware)}
-        return {
-            MAIN: triangle_of(block.columns, target - offset, block.frame.weights, hardware),
-            **{
-                name: triangle_of(block.parameter_columns(name), offset, None, hardware)
-                for name in block.recipe.parameters
-            },
-            **found,
+        found: dict[str | None, Triangle] = {
+            MAIN: triangle_of(block.columns, target - offset, block.frame.weights, hardware)
         }
+        for name in block.recipe.parameters:
+            found[name] = triangle_of(block.parameter_columns(name), offset, None, hardware)
+        if not is_plain:
+            found[None] = triangle_of(block.columns, offset, None, hardware)
+        return found
 
     triangles = design.reduce(
         "Reading the rows", summarise, lambda a, b: {name: a[name].merge(b[name]) for name in a}

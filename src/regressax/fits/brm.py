@@ -25,7 +25,7 @@ from .base import snapshot
 from .migration_hints import parameter_formulas, with_migration_hints
 from .posterior import Posterior, prior_summary
 
-_SHORT_WARMUP = 300
+_WARMUP, _SHORT_WARMUP = 1000, 300
 _FEWEST_DRAWS = Settings(chains=1, draws=4, warmup=0)
 
 
@@ -82,11 +82,9 @@ def brm(
         check_choice("`sample_prior`", sample_prior, ["no", "yes", "only"])
     sampling = {"chains": chains, "draws": draws, "warmup": warmup, "seed": seed}
     tuning = {"target_accept": target_accept, "max_treedepth": max_treedepth}
-    settings = Settings(
-        **sampling | {"warmup": 1000 if warmup is None else warmup},
-        **tuning,
-        prior_only=sample_prior == "only",
-    )  # type: ignore[arg-type]
+    length = _WARMUP if warmup is None else warmup
+    prior_only = sample_prior == "only"
+    settings = Settings(chains, draws, length, seed, prior_only, target_accept, max_treedepth)
     chosen = choose_family(family, link)
     priors = _read(prior)
     hardware = Hardware.choose(device)

@@ -123,7 +123,7 @@ class Trace(NamedTuple):
 
     @classmethod
     def blank(cls, state: ChainState) -> "Trace":
-        stats = {name: np.zeros((), kind) for name, kind in STATISTICS.items()}
+        stats: dict[str, Array] = {name: np.zeros((), kind) for name, kind in STATISTICS.items()}
         rows, example = state.longest_stretch, cls(state.z, state.draw, stats)
         return jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), example)
 

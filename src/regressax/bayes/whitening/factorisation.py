@@ -77,7 +77,8 @@ def coefficient_terms(posterior: NormalPosterior, axes: Array) -> dict[str, Arra
 
 def stage_terms(posterior: NormalPosterior, axes: Array) -> list[FactorTerms]:
     """Of steps 4 and 5, in that order."""
-    marginal, found = posterior.marginal, []
+    marginal = posterior.marginal
+    found: list[FactorTerms] = []
     system, arrangement = marginal.system, marginal.quadratic.arrangement
     if system is None or arrangement is None:
         return []
@@ -100,7 +101,8 @@ def stage_terms(posterior: NormalPosterior, axes: Array) -> list[FactorTerms]:
 
 def crossed_terms(posterior: NormalPosterior) -> list[FactorTerms]:
     """Of step 2, in its order."""
-    marginal, found = posterior.marginal, []
+    marginal = posterior.marginal
+    found: list[FactorTerms] = []
     if (system := marginal.system) is None or not system.layout.tail:
         return []
     after = AfterStages.of(marginal)

@@ -19,13 +19,16 @@ from regressax.arrays import Array, Numeric
 from regressax.engines.penalised.algebra import dense
 from regressax.padding import pad, padded_size
 
+_UNROLLED = 2  # effects, up to which a call or a loop costs more than the arithmetic
 _SMALL = 2**12
 _DENSE_SHARE = 0.1
 
 
-def times(matrix: jax.Array, values: jax.Array) -> jax.Array:
+def times(matrix: jax.Array, values: jax.Array) -> Numeric:
     """A small matrix times the first axis of an array."""
-    return matrix[0, 0] * values if len(matrix) == 1 else jnp.tensordot(matrix, values, 1)
+    if len(matrix) > _UNROLLED:
+        return jnp.tensordot(matrix, values, 1)
+    return sum(jnp.multiply.outer(matrix[:, k], values[k]) for k in range(len(matrix)))
 
 
 # XLA takes about 15 ms to compile each fused loop, and differentiating the two functions below by
@@ -33,7 +36,7 @@ def times(matrix: jax.Array, values: jax.Array) -> jax.Array:
 
 
 @jax.custom_vjp
-def _product(left: jax.Array, right: jax.Array) -> jax.Array:
+def _product(left: jax.Array, right: jax.Array) -> Numeric:
     """Of two matrices for each level."""
     return sum(left[:, j, None] * right[j] for j in range(len(right)))
 
@@ -59,7 +62,8 @@ def _inverse_root(matrices: jax.Array) -> jax.Array:
         return jnp.where(number == i, row, both - (number > i) * row[:size, None] * row)
 
     identity = jnp.broadcast_to(np.eye(size)[:, :, None], matrices.shape)
-    return jax.lax.fori_loop(0, size, eliminate, jnp.hstack([matrices, identity]))[:, size:]
+    both = jnp.hstack([matrices, identity])
+    return jax.lax.fori_loop(0, size, eliminate, both, unroll=size <= _UNROLLED)[:, size:]
 
 
 def _inverse_root_backwards(inverse: jax.Array, g: jax.Array) -> tuple[jax.Array]:

@@ -114,7 +114,8 @@ class ModeSearch:
             return False
         problem = self.sampled.coefficients.posterior(mode.posterior.marginal)
         for other in find_modes(problem, self.names) if problem.inexact else ():
-            here = ModeLocation(*(part[: self.count] for part in mode.location[:2]), 0)
+            middle, spread, _ = mode.location
+            here = ModeLocation(middle[: self.count], spread[: self.count], 0)
             if not _is_same(ModeLocation(other.centre, other.spread, 0), here, self.count):
                 self._keep(self._climb(mode.point._replace(sites=other.sites), start.centred))
         return True
@@ -156,6 +157,7 @@ class ModeSearch:
 
 def _is_same(first: ModeLocation, second: ModeLocation, coefficients: int) -> bool:
     """A coefficient's spike is another mode than the shelf that it stands on."""
-    narrower, wider = np.sort([first.spread, second.spread], axis=0)
+    narrower: Array = np.minimum(first.spread, second.spread)
+    wider: Array = np.maximum(first.spread, second.spread)
     is_near: Array = np.abs(first.middle - second.middle) < 1.5 * wider
-    return bool(is_near.all() and (wider < 3 * narrower)[:coefficients].all())
+    return bool(is_near.all() and (wider[:coefficients] < 3 * narrower[:coefficients]).all())

@@ -26,7 +26,7 @@ from .quadratic import NormalPosterior, Quadratic
 from .row_layout import ArrangedRows
 from .rows import Expansion, scalar_names
 from .sampled import SampledModel
-from .target import CoefficientTerms, ModelDraw, ModelShape, WhitenedTarget
+from .target import CoefficientTerms, ModelDraw, ModelShape, SumOfSquares, WhitenedTarget
 from .variance_parameters import VarianceMap
 
 _EXPANDED_DRAWS = 16
@@ -54,8 +54,8 @@ class WhitenedPlan:
         sampled, space, noise = mode.sampled, mode.space, mode.sampled.task.family.noise_parameter
         errors = np.zeros(space.layout.sd_count)
         for i, precision in factorisation.level_precisions(mode.posterior.marginal).items():
-            basis = space.to_working[i] if space.to_working else np.eye(len(precision))
-            typical = np.diag(basis.T @ precision @ basis) / space.levels[i]
+            change = space.to_working[i] if space.to_working else np.eye(len(precision))
+            typical = np.diag(change.T @ precision @ change) / space.levels[i]
             errors[space.layout.columns[i]] = np.where(typical > 0, typical, 1) ** -0.5
         variances = space.for_sampling(mode.map.moved(0 * mode.root.diagonal(), mode.root), errors)
         if sampled.rows and space.layout.noise is not None:
@@ -83,7 +83,7 @@ class WhitenedPlan:
         axes = factorisation.find_axes(marginal, typical.roots, posterior.prior)
         axes = pad(axes, len(axes), model.size - len(scalar_names(model)))
         crossed = factorisation.crossed_terms(posterior)
-        *outer, largest = factorisation.stage_terms(posterior, axes) or [None]
+        stages = factorisation.stage_terms(posterior, axes)
 
         segments = sampled.arrangement.layout.segments[::-1] if sampled.arrangement else ()
         levels = [
@@ -93,6 +93,7 @@ class WhitenedPlan:
             ).ravel()
             for s in segments
         ]
+        likelihood: ArrangedRows | SumOfSquares
         targets = None
         if sampled.rows:
             codes = [
@@ -115,8 +116,8 @@ class WhitenedPlan:
             self.variances._replace(root=pad(self.variances.root, size, size)),
             crossed,
             self._coefficient_terms(posterior, axes),
-            outer,
-            largest,
+            stages[:-1],
+            stages[-1] if stages else None,
             likelihood,
             targets,
             np.concatenate([np.arange(size) < free, *levels]),

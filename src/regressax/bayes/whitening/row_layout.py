@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from regressax.arrays import Array
@@ -71,6 +72,6 @@ class ArrangedRows(NamedTuple):
             return 0.0
         if not codes:
             along = values[:, None, :] if factor else values[:, :, None]
-            return sum(along[j] * z[j] for j in columns).ravel()
+            return jnp.ravel(sum(along[j] * z[j] for j in columns))
         looked_up = values.T.at[codes[factor]].get(mode="promise_in_bounds")
         return (looked_up * z * np.isin(np.arange(len(values)), columns)).sum(axis=1)

@@ -10,7 +10,7 @@ from scipy import linalg
 from regressax.arrays import Array, Numeric
 from regressax.bayes.priors.centring import centring
 from regressax.bayes.priors.prior import built_in
-from regressax.bayes.task import Task
+from regressax.bayes.task import Task, is_large
 from regressax.designs.matrix import Block
 from regressax.engines.penalised.layout import MAX_DENSE_EFFECTS, Arrangement, arrange
 from regressax.engines.penalised.products import Sums, Tally, cells
@@ -28,7 +28,6 @@ from .rows import Expansion, RowLikelihood, scalar_names
 from .variance_parameters import VarianceLayout
 from .variance_space import VarianceSpace
 
-_COLUMNS = 4, 8  # the fewest of the main formula: without groups, and with them
 _UNUSED = replace(built_in("constant", 1), low=0.0)  # the sd of an empty column
 _OFF_CENTRE = 2  # sds from zero, beyond which the sampler may do better with a column centred
 
@@ -55,7 +54,7 @@ class SampledModel:
         """`rows` are all of them, unless the response is normal."""
         design, plain = task.design, task.model
         widths = plain.widths | {
-            MAIN: padded_size(plain.main.size, _COLUMNS[bool(plain.factors)], 4)
+            MAIN: padded_size(plain.main.size, 8 if is_large(design) else 4, 4)
         }
         padded = list(map(_padded, plain.factors))
         order = sorted(range(len(padded)), key=lambda i: (-padded[i].levels, -padded[i].width))

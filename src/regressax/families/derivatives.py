@@ -5,7 +5,6 @@ derivative is named by the predictors that it is taken in: (0, 0, 1) is d^3 l / 
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from itertools import product
 
 import jax
@@ -34,7 +33,14 @@ def automatic(
     density: RowFunction, columns: Sequence[Numeric], directions: Directions
 ) -> dict[Index, Numeric]:
     """By forward differentiation, with all of lower order. The predictors are the first columns."""
-    return reduce(_differentiated, directions, lambda columns: {(): density(columns)})(columns)
+
+    def underived(columns: Sequence[Numeric]) -> dict[Index, Numeric]:
+        return {(): density(columns)}
+
+    jet: _Jet = underived
+    for moving in directions:
+        jet = _differentiated(jet, moving)
+    return jet(columns)
 
 
 def _differentiated(function: _Jet, moving: Index) -> _Jet:

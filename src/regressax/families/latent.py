@@ -27,15 +27,13 @@ def _traced_softplus(x: Numeric) -> Numeric:
     return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
 
 
-_traced_softplus.defjvps(lambda change, _, x: change * _traced_expit(x))
-
-
 @jax.custom_jvp
 def _traced_expit(x: Numeric) -> Numeric:
     small = jnp.exp(-jnp.abs(x))
     return jnp.where(x > 0, 1, small) / (1 + small)
 
 
+_traced_softplus.defjvps(lambda change, _, x: change * _traced_expit(x))
 _traced_expit.defjvps(lambda change, value, x: change * value * _traced_expit(-x))
 
 

@@ -49,7 +49,8 @@ def read_strata(text: str, columns: Collection[str]) -> Strata:
             f"aov takes one column of subjects, {_SHAPE}. For subjects and items, use lmer."
         )
     named = [*errors, *(n for t in formula.groups for n in (*t.factor, *t.effects.variables))]
-    subject, *within = list(dict.fromkeys(_plain_columns(named))) or [None]
+    columns = list(dict.fromkeys(_plain_columns(named)))
+    subject, within = next(iter(columns), None), columns[1:]
     if errors and subject is None:
         raise RegressaxError(f"{errors[0].text} must name the column of subjects, {_SHAPE}.")
 

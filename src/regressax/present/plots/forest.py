@@ -31,7 +31,7 @@ def plot_forest(rows: pd.DataFrame, pooled: pd.DataFrame, name: str, level: floa
 
     labelled = dict(zip(places, (plain(label, 36) for label in rows.index), strict=True))
     ticks = (labelled if is_few else {}) | {-0.5 * step: "Mean", -1.5 * step: "A new study"}
-    panel.set_yticks(list(ticks), list(ticks.values()), size="small")
+    panel.set_yticks(np.array(list(ticks)), list(ticks.values()), size="small")
     panel.set(xlabel=plain(name), ylim=(-2.3 * step, len(rows) + step))
     if ax is None and is_few:
         panel.figure.figure.set_figheight(max(3, 1.4 + 0.19 * len(rows)))

@@ -10,7 +10,7 @@ from regressax.errors import RegressaxError
 from regressax.words import counted
 
 from .matrix import Block, Design, require_response
-from .values import as_factor
+from .values import Basis, as_factor
 
 
 def require_every_choice(design: Design, remedy: str) -> None:
@@ -39,7 +39,8 @@ def require_every_choice(design: Design, remedy: str) -> None:
 
 def _choices_by_cell(labels: tuple[str, ...], block: Block) -> Counter[tuple[tuple[str, ...], int]]:
     frame = block.frame
-    factors = [as_factor(frame.values[label]) for label in labels]
+    values = [frame.values[label] for label in labels]
+    factors = [as_factor(value) for value in values if not isinstance(value, Basis)]
     codes = np.array([*(factor.codes for factor in factors), frame.y], dtype=int)
     cells, counts = np.unique(codes[:, frame.precision > 0], axis=1, return_counts=True)
     return Counter(

@@ -1,6 +1,8 @@
 """Each level of a grouping factor by itself: its coefficients, and its marginal means."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -150,6 +152,6 @@ def _observed(predictors: Predictors, name: str) -> tuple[list[object], Array]:
     return values.tolist(), at
 
 
-def _column(values: list[object], at: Array) -> pd.Categorical | Array:
+def _column(values: Sequence[Any], at: Array) -> pd.Categorical | Array:
     is_text = isinstance(values[0], str)
     return pd.Categorical.from_codes(at, values) if is_text else np.take(values, at)

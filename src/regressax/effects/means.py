@@ -69,7 +69,7 @@ def conditional_effects(question: Question, spec: Names, at: At) -> Effect:
 def marginal_means(
     question: Question, spec: Names | None, by: Names | None, at: At, weights: str
 ) -> Effect:
-    groups = [name for name in texts([spec, by]) if _is_grouping(question, name)]
+    groups = [name for name in texts(spec) + texts(by) if _is_grouping(question, name)]
     if len(groups) > 1:
         raise RegressaxError("Name one grouping factor. For several at once, use .predict().")
     is_within = bool(groups) and groups[0] in texts(by)

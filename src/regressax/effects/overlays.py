@@ -88,10 +88,16 @@ class Overlays:
         question = self.effect.question
         # They are means of the same kind as the estimates: of the logs, say, or of the responses.
         takes_logs = question.model.family.median_link and not question.shows_curved_means
-        before, after = self._undone if question.wants_means else np.asarray, self._as_shown
+        before: Callable[[Array], Array] = np.asarray
+        after: Callable[[Array], Array] = self._as_shown
+        if takes_logs:
+            before = question.link.apply
+        elif question.wants_means:
+            before = self._undone
         if takes_logs or question.wants_means:
-            before = question.link.apply if takes_logs else before
-            after = question.link.inverse if question.is_curved else np.asarray
+            after = np.asarray
+            if question.is_curved:
+                after = question.link.inverse
         means = self._by_subject(name, before)
         shown, width = sample_of(len(means.cells)), means.values.shape[1]
         cells = means.cells[shown, None] * width + np.arange(width)

@@ -81,7 +81,8 @@ class SeparationProgram:
     def __init__(self, sweep: Sweep[Rows], model: Model) -> None:
         cuts = model.size - model.main.size if model.family.outcome == "ordered" else 0
         self.sweep, self.model = sweep, model
-        self.scales = np.concatenate([1 / sweep(partial(_reach, model), np.maximum), np.ones(cuts)])
+        reach: Array = sweep(partial(_reach, model), np.maximum)
+        self.scales: Array = np.concatenate([1 / reach, np.ones(cuts)])
         self.total = sweep(partial(_total, model, self.scales), operator.add)
         self.known = np.zeros((0, len(self.scales)))
 

@@ -176,11 +176,11 @@ def corrected(
     model: Model, wald: Array, by_ml: RemlEstimates, by_reml: RemlEstimates
 ) -> SmallSample:
     """Wald's covariance, moved as REML moves that of the working model."""
-    tested = np.ix_(*[tested_coefficients(model)] * 2)
+    rows, columns = tested = np.ix_(*[tested_coefficients(model)] * 2)
     ml, reml = np.diag(wald.diagonal()), np.diag(wald.diagonal())
     ml[tested], reml[tested] = by_ml.root @ by_ml.root.T, by_reml.root @ by_reml.root.T
     slopes = np.zeros((len(by_reml.slopes), *wald.shape))
-    slopes[:, *tested] = by_reml.slopes
+    slopes[:, rows, columns] = by_reml.slopes
     if model.family.has_dispersion_parameter:
         slopes[-1] = reml
     if not np.isfinite(wald + ml + slopes).all():

@@ -136,17 +136,27 @@ class RepeatedMeasures(Frequentist):
 
     @with_migration_hints
     def anova(
-        self, type: int | str = 3, *, correction: str = "GG", observed: Names | None = None
+        self,
+        type: int | str = 3,
+        method: str | None = None,
+        *,
+        correction: str = "GG",
+        observed: Names | None = None,
     ) -> AnovaTable:
         """F tests, each against the error of its own stratum.
 
         Args:
             type: 3, 2 or 1, which differ if the groups between subjects differ in size.
+            method: Leave it out: the likelihood-ratio tests of other fits need `lmer`.
             correction: Of the degrees of freedom, for a lack of sphericity: `"GG"` for Greenhouse
                 and Geisser's, `"HF"` for Huynh and Feldt's, or `"none"`.
             observed: The predictors that were measured and not manipulated, such as age, whose
                 variance generalised eta squared then counts as error.
         """
+        if method is not None:
+            raise RegressaxError(
+                "A fit from aov has only F tests. Leave out `method`, or use lmer."
+            )
         names = [observed] if isinstance(observed, str) else list(observed or ())
         return AnovaTable.of_tests(repeated_table(self._model, type, correction, names))
 

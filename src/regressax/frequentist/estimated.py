@@ -180,7 +180,7 @@ class Estimated:
 
     @cached_property
     def group_effects(self) -> ConditionalModes | None:
-        return self.groups and ConditionalModes(self.groups)
+        return ConditionalModes(self.groups) if self.groups else None
 
     @cached_property
     def unidentified(self) -> Unidentified:

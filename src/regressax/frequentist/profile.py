@@ -59,6 +59,12 @@ def profile_intervals(fit: Estimated, rows: Array, level: float) -> Array:
     def ends(target: Callable[[Array], Array]) -> Array:
         return np.array([region.extreme(target, sign) for sign in (-1, 1)])
 
+    def coefficient(row: int, steps: Array) -> Array:
+        return surface.coefficients(steps) @ loadings[row]
+
+    def variance(row: int, steps: Array) -> Array:
+        return spread(row, steps) ** 2
+
     def spread(row: int, steps: Array) -> Array:
         assert surface.groups and surface.roots
         factors, roots = surface.groups.factors, surface.roots(steps)
@@ -79,9 +85,9 @@ def profile_intervals(fit: Estimated, rows: Array, level: float) -> Array:
         if row >= len(names) - len(fit.constants):
             found[row] = constant(names[row])
         elif row < len(loadings):
-            found[row] = ends(lambda steps, j=row: surface.coefficients(steps) @ loadings[j])
+            found[row] = ends(partial(coefficient, row))
         elif row not in sds_of:  # as a variance, which is smooth at zero
-            variances = ends(lambda steps, j=row: spread(j, steps) ** 2)
+            variances = ends(partial(variance, row))
             lower, upper = np.sqrt(np.maximum(variances, 0))
             found[row] = np.array([0 if lower < _ZERO * upper < np.inf else lower, upper])
         elif any(found[sd][0] == 0 for sd in sds_of[row] if sd in found):

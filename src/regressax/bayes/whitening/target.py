@@ -60,7 +60,7 @@ class FactorTerms(NamedTuple):
     """(q, k)."""
     link: DenseMatrix | SparseMatrix | None
     """What each earlier effect takes from the pull."""
-    coefficient_link: Numeric | None = None
+    coefficient_link: Numeric = None
     """(q, p, k): the same of each `w`, in steps 4 and 5."""
     rotation: Rotation | None = None
     """In step 2, integrating the later blocks out ties the levels together, above all in their
@@ -159,13 +159,17 @@ class WhitenedTarget(NamedTuple):
 
     def place(self, z: jax.Array, noise: Numeric) -> ModelPoint:
         """`noise` holds the largest factor's coordinates, if it is integrated out."""
-        blocks = [*self.crossed, self.coefficients, *self.outer]
+        blocks: list[FactorTerms | CoefficientTerms] = [
+            *self.crossed,
+            self.coefficients,
+            *self.outer,
+        ]
         sizes = [self.variances.root.shape[1], *(block.pull.size for block in blocks)]
         parts, order = iter(jnp.split(z, np.cumsum(sizes))), iter(self.shape.order)
         variances = self.variances.place(first := next(parts), jnp)
         weight, roots = variances.weight, variances.roots
         effects: dict[int, jax.Array] = {}
-        explained = 0.0
+        explained: Numeric = 0.0
         earlier, log_density = jnp.zeros(0), self.log_constant + variances.log_density
 
         def place_factor(terms: FactorTerms, w: jax.Array | None) -> None:

@@ -217,7 +217,12 @@ def _mode(problem: LaplaceProblem, at: LaplacePosition) -> tuple[jax.Array, jax.
         step = (target - effects) / jnp.maximum(size / _LONGEST_MODE_STEP, 1)
         return spherical, effects + step, size, count + 1
 
-    first = at.effects, at.effects, jnp.full((), np.inf, root.dtype), jnp.array(0)
+    first: tuple[jax.Array, ...] = (
+        at.effects,
+        at.effects,
+        jnp.full((), np.inf, root.dtype),
+        jnp.array(0),
+    )
     spherical, _, size, _ = jax.lax.while_loop(
         lambda state: (state[2] > tolerance) & (state[3] < _MOST_MODE_STEPS), turn, first
     )

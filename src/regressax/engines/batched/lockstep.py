@@ -36,7 +36,7 @@ class _Turn(NamedTuple):
     best: Measured[Any]
     share: jax.Array
     """Of its step, that the next turn tries."""
-    count: jax.Array
+    number: jax.Array
 
 
 def minimise_in_lockstep(
@@ -71,7 +71,7 @@ def minimise_in_lockstep(
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(measure, start, far))
     first = blank._replace(position=start, criterion=far, step=blank.step._replace(gain=far))
     last = jax.lax.while_loop(
-        lambda state: ~is_done(state.best) & (state.count < _MOST_TURNS),
+        lambda state: ~is_done(state.best) & (state.number < _MOST_TURNS),
         turn,
         _Turn(first, jnp.ones_like(far), jnp.array(0)),
     )

@@ -1,5 +1,6 @@
 """Z inside a kernel, where there are no sparse arrays: gathers and scatters by each row's level."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
@@ -11,8 +12,8 @@ from regressax.engines.penalised.layout import Gram, Layout, Segment
 @dataclass(frozen=True)
 class Scattered:
     layout: Layout
-    codes: tuple[jax.Array, ...]
-    z: tuple[jax.Array, ...]
+    codes: Sequence[jax.Array]
+    z: Sequence[jax.Array]
     is_transposed: bool = False
 
     @property

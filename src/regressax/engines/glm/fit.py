@@ -186,7 +186,7 @@ def _is_finite(optimum: Optimum[_State], rows: int) -> bool:
     """
     farthest = np.linalg.norm(optimum.remaining) * np.sqrt(rows)
     is_curved = np.linalg.eigvalsh(optimum.hessian).min(initial=np.inf) > _FLAT
-    return optimum.converged and is_curved and farthest < 0.5
+    return bool(optimum.converged and is_curved and farthest < 0.5)
 
 
 def _off_the_limit(

@@ -134,7 +134,7 @@ def measure(
         return totals, FinalTotals(
             kernel.sum() + constant,
             kernel.sum(),
-            np.sum(tile.weighted(model.family.saturated(tile.response, model.own(etas)))),
+            float(np.sum(tile.weighted(model.family.saturated(tile.response, model.own(etas))))),
             np.sum(pearson_residuals(model, tile, etas) ** 2) if with_pearson else np.nan,
             _as_r_has_it(model, tile, etas, totals.information),
         )

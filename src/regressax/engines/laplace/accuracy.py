@@ -31,7 +31,7 @@ _FLAT = 1e-3
 def dimensions(point: LaplaceState) -> list[int]:
     """For each factor, in how many directions its effects vary."""
     segments = point.objective.problem.layout.by_factor
-    return [np.count_nonzero(point.covariance.lengths[segment.columns]) for segment in segments]
+    return [int(np.count_nonzero(point.covariance.lengths[one.columns])) for one in segments]
 
 
 def rules_at(point: LaplaceState, points: Sequence[int]) -> tuple[QuadratureRule, ...]:

@@ -20,6 +20,7 @@ J moves with T, and with A through the Cholesky factor. For N, the upper triangl
 diagonal halved and then made symmetric, dC = tr(L^-1 P'dT) - tr(L^-T N L^-1 d(T'AT)).
 """
 
+import operator
 from collections.abc import Iterator
 from functools import cache, reduce
 from itertools import pairwise, product
@@ -28,7 +29,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.engines.penalised.algebra import inverse_roots
 from regressax.engines.penalised.layout import Segment
 from regressax.families import Partials
@@ -80,7 +81,7 @@ class Correction(NamedTuple):
     in_root: Array
 
     def plus(self, other: "Correction") -> "Correction":
-        return Correction(*(a + b for a, b in zip(self, other, strict=True)))
+        return Correction(*map(operator.add, self, other))
 
 
 def correction(
@@ -121,7 +122,7 @@ def _of_levels(
     def outer_sums(left: Array, right: Array) -> Array:
         return np.add.reduceat(left[:, :, None] * right[:, None, :], starts)
 
-    a = sum(outer_sums(-partials[j, k][:, None] * z[j], z[k]) for j, k in pairs)
+    a: Numeric = sum(outer_sums(-partials[j, k][:, None] * z[j], z[k]) for j, k in pairs)
     whitener = inverse_roots(root.T @ a @ root + np.eye(len(root)))  # L^-1
     spread = root @ whitener.mT  # J
     loadings = {j: np.einsum("nq,nqr->nr", z[j], spread[level]) for j in grouped}

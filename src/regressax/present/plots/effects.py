@@ -63,10 +63,11 @@ def plot_effect(
     overlays = Overlays(effect, names[0] if continuous else None)
     subjects = effect.question.observed.subjects if effect.source and effect.source.shown else None
     points = subjects if points is None else points
+    data = None
     if isinstance(points, str) and points != "partial":
         data, subjects = overlays.subject_means(points), points
-    else:
-        data = overlays.points(partial=points == "partial") if points else None
+    elif points:
+        data = overlays.points(partial=points == "partial")
     is_within = _wants_within(overlays, intervals, subjects)
     if is_within:
         ends[:, 1:] = overlays.within_subject_ends(str(subjects))

@@ -45,7 +45,7 @@ def describe_curve(effect: Effect, along: str, rows: pd.DataFrame, x: Array, kin
     if np.ptp(heights) <= 1e-9 * np.abs(heights).max():
         said = f"was the same throughout: {point(0)}"
     else:
-        legs = []
+        legs: list[str] = []
         for start, end in pairwise(_turns(heights)):
             origin = "" if legs else f" from {point(start)}"
             legs.append(

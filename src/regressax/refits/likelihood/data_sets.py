@@ -26,10 +26,11 @@ from regressax.padding import padded_size
 def spelt_out(rows: Rows) -> Rows:
     """With a value for each row in every field."""
     n = len(rows.y)
-    numbers = {
-        name: np.full(n, getattr(rows, name), float) for name in ("weights", "trials", "offset")
-    }
-    return rows._replace(codes=[codes.astype(np.int32) for codes in rows.codes], **numbers)
+    weights, trials, offset = (
+        np.full(n, one, float) for one in (rows.weights, rows.trials, rows.offset)
+    )
+    codes = [codes.astype(np.int32) for codes in rows.codes]
+    return rows._replace(codes=codes, weights=weights, trials=trials, offset=offset)
 
 
 def on_one_design(rows: Rows, responses: Array) -> Rows:

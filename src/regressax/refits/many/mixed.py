@@ -82,5 +82,5 @@ def _fit_alone(many: Responses, i: int, reml: bool, names: list[str], fits: Mixe
             estimates.df[kept],
         )
         fits.log_lik[i] = model.log_lik
-        fits.singular[i] = model.groups.singular
+        fits.singular[i] = bool(model.groups and model.groups.singular)
         fits.failure[i] = ""

@@ -189,11 +189,13 @@ def calibrated_table(refits: ParametricRefits, style: Style) -> pd.DataFrame:
 
 def _spreads(refits: ParametricRefits) -> dict[int, tuple[int, float]]:
     """By the row of each sd: its degrees of freedom, and the sampling variance of one effect."""
-    simulator, model, found = refits.simulator, refits.simulator.fit, []
+    simulator, model = refits.simulator, refits.simulator.fit
+    found: list[tuple[int, float]] = []
     columns = refits.design.X[np.ix_(simulator.origins, model.solution.kept)]
     for i, codes in enumerate(simulator.rows.codes):
+        assert model.groups is not None
         firsts, factor = np.unique(codes, return_index=True)[1], model.groups.factors[i]
-        df = len(firsts) - np.count_nonzero((columns == columns[firsts][codes]).all(axis=0))
+        df = len(firsts) - int((columns == columns[firsts][codes]).all(axis=0).sum())
         to_raw = model.groups.sigma * raw_effects(factor.basis)
         noise = to_raw @ np.linalg.pinv(factor.own.mean(axis=0)) @ to_raw.T
         found += [(max(df, 1), variance) for variance in noise.diagonal()]

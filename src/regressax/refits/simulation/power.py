@@ -79,8 +79,15 @@ def _learn(formula: str, frame: pd.DataFrame, study: Study) -> Design:
                 "A rating's thresholds need the intercept's place. Leave out the 0."
             )
 
-    options = {"weights": study.weights, "parameters": study.parameters, "outcome": outcome}
-    design = partial(prepare, formula, frame, check=check, **options)
+    design = partial(
+        prepare,
+        formula,
+        frame,
+        weights=study.weights,
+        parameters=study.parameters,
+        outcome=outcome,
+        check=check,
+    )
     if isinstance(contrasts, Mapping):  # a coding may be for a factor that only some formulas have
         theirs = set(map(str, frame.columns)) - set(design().recipe.inputs)
         contrasts = {key: coding for key, coding in contrasts.items() if key not in theirs}

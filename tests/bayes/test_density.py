@@ -162,6 +162,7 @@ MODELS = {
     "poisson": ("k ~ x + offset(log(t))", {"family": "poisson"}),
     "a grid of rows": ("b ~ x + (1 | s) + (1 | item)", {"family": "bernoulli"}),
     "negbinomial": ("k ~ x + (1 | s)", {"family": "negbinomial"}),
+    "categorical": ("r ~ x + (1 | s)", {"family": "categorical"}),
     "cumulative": ("r ~ x + (1 | s) + (1 | item)", {"family": "cumulative"}),
 }
 RESPONSES = {

@@ -260,7 +260,7 @@ def test_files_of_format_version_2_still_open(name, case):
         ("y ~ x", {"sigma": "~ x + I(2 * x)"}, "improper.*'b_sigma'"),
         ("k ~ x", {"family": "negbinomial", "prior": {"shape": "flat"}}, "very large shape"),
         ("y ~ x", {"family": "student", "prior": {"nu": "uniform(0, 1)"}}, "nu is above 1"),
-        ("y ~ x", {"family": "gamma"}, "not supported"),
+        ("y ~ x", {"family": "wiener"}, "Unknown `family`"),
     ],
 )
 def test_refusals(formula, options, message):

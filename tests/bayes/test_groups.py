@@ -22,7 +22,9 @@ CROSSED = agreement.CASES["crossed"]["formula"]
     "name", ["crossed", "nested", "own_priors", "weights_groups", "lognormal_groups"]
 )
 def test_agrees_with_long_brms_runs(name):
-    post, theirs = fit(name), agreement.CASES[name]
+    # Leaving out a heavy row is noisy.
+    post = agreement.fit(name, draws=5000) if name == "weights_groups" else fit(name)
+    theirs = agreement.CASES[name]
     assert agreement.errors(name, post).abs().max(axis=None) < agreement.MOST_ERRORS
     assert post.r_squared().estimate == pytest.approx(theirs["r_squared"], abs=0.005)
     assert post.loo().elpd == pytest.approx(theirs["elpd_loo"], abs=1.5)

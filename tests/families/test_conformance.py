@@ -176,7 +176,8 @@ def test_the_estimates_errors_and_criteria(case):
     assert_close(fit.tidy().std_error, errors[fit.tidy().index], rtol=0.12)
     slack, count, n = 0.5 if case.grouped else 1e-5, len(values), GROUPS * ROWS
     criteria = -2 * log_likelihood + np.array([0, 2, np.log(n)]) * count
-    glance = fit.glance()
+    is_approximate = isinstance(fit, rx.GeneralisedMixed)  # and Laplace's can be 0.6 off
+    glance = (fit.update(quadrature=5) if is_approximate else fit).glance()
     assert_close([-2 * glance.log_lik, glance.aic, glance.bic], criteria, atol=slack)
     tests = fit.anova().p_value
     assert_close(special.ndtri(tests["g"] / 2), special.ndtri(fit.tidy().p_value["gb"] / 2), 0.05)

@@ -124,7 +124,8 @@ def test_every_frequentist_fit_comes_back_whole(name, tmp_path):
         assert_same_fit(copy, fit)
         pd.testing.assert_frame_equal(copy.update().tidy(), fit.tidy(), rtol=1e-5)
     stored = rx.load(FIXTURES / f"version_2_{name}.nc")
-    as_then = fit.update(tests="asymptotic", quadrature=1) if name == "glmer" else fit
+    as_r = {"glm": {"tests": "asymptotic"}, "glmer": {"tests": "asymptotic", "quadrature": 1}}
+    as_then = fit.update(**as_r.get(name, {}))
     assert said(as_then.report()).startswith(said(stored.report()).split(" However")[0])
     assert_same_fit(stored, as_then)
     pd.testing.assert_frame_equal(stored.update().tidy(), fit.tidy(), rtol=1e-5)

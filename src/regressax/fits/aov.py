@@ -174,7 +174,15 @@ class RepeatedMeasures(Frequentist):
     def augment(self) -> pd.DataFrame:
         """Each subject's mean in each cell, with its fitted value and residual."""
         rows = diagnostics.augment(self._model)[["fitted", "residual", "std_residual"]]
-        return Results.of(self.design.complete_rows.to_frame().join(rows, lsuffix="_"))
+        return Results.of(
+            pd.merge(
+                self.design.complete_rows.to_frame(),
+                rows,
+                left_index=True,
+                right_index=True,
+                suffixes=("_", ""),
+            )
+        )
 
     def simulate(self, n: int = 1, seed: int | None = None, *, groups: str = "new") -> pd.DataFrame:
         """`n` new sets of subjects' means, whose cells are correlated as the fitted ones are."""

@@ -1,4 +1,9 @@
-"""From a task to its draws: find the posterior's modes, and sample them."""
+"""From a task to its draws: find the posterior's modes, and sample them.
+
+Each mode gets a plan: coordinates `z` in which it is close to a standard normal. They come from
+`gaussian/` for a normal response with one sigma and no groups, and otherwise from `whitening/`.
+`sampler/` runs the chains in `z`, and the plan reads their draws back as parameters.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +49,7 @@ def sample(task: Task) -> Chains:
     if others:
         return chains_of(*run_strata([plan, *others], settings, seed)[:4])
 
-    is_ours = settings.target_accept is None  # to tune
+    is_ours = settings.target_accept is None  # so we may choose the kernel, and thin the chains
     for run in run_chains(plan, settings, seed, HMC) if is_ours and is_large(task.design) else ():
         if (shortfall := _shortfall(chains := chains_of(*run[:4]), _WANTED)) <= 1:
             return chains
@@ -59,7 +64,7 @@ def sample(task: Task) -> Chains:
 
 
 def _shortfall(chains: Chains, wanted: Numeric) -> float:
-    """The wanted share of effective draws over the least that there is. Too few cannot tell."""
+    """The wanted effective sample size over the smallest found, or 0 with under 1,000 draws."""
     total, least = chains.flat.shape[1], chains.mixing[["ess_bulk", "ess_tail"]].min().to_numpy()
     return float(np.nan_to_num(np.max(wanted * total / least))) if total >= 1000 else 0.0
 

@@ -1,1 +1,4 @@
-"""The coordinates of a Gaussian model without groups."""
+"""The coordinates of a Gaussian model without groups.
+
+`whitening/` also uses its expectation propagation and its search for modes, on the coefficients.
+"""

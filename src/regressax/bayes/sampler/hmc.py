@@ -1,8 +1,8 @@
 """Hamiltonian Monte Carlo with trajectories of a length drawn in advance (Neal, 2011).
 
 Under a standard normal a trajectory of length t leaves a correlation of cos(t) with its start. So
-a length of pi / 2 or a little more gives a new draw, and there is no need to look for where it
-turns, as NUTS does at two or three times the gradients. The end is accepted with the chance
+a length drawn between 1.5 and 3 leaves one near or below zero, and there is no need to look for
+where it turns, as NUTS does at two or three times the gradients. The end is accepted with chance
 
     min(1, exp(H at the start - H at the end)).
 

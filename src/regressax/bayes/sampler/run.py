@@ -24,10 +24,10 @@ from .transition import ChainState, RunOptions, Target, Trace
 
 T = TypeVar("T")
 
-_TARGETS = (0.8, 0.95, 0.99, 0.999)
+_TARGETS = (0.8, 0.95, 0.99, 0.999)  # of the acceptance rate: a divergence moves on to the next
 _SMALL = 10**4  # numbers in a target, below which the last of those is affordable
 _CALL_SECONDS = 0.2
-_RETUNING = 150
+_RETUNING = 150  # iterations that tune the step size for that next target
 # The shares of warm-up at which its four stages end. After the first two the coordinates may be
 # refitted, the third measures their variances, and the last tunes only the step size.
 _STAGES = (0.14, 0.4, 0.8, 1.0)
@@ -81,7 +81,7 @@ class _Chain:
         self.iteration, self.steps_per_call, self.steps_per_iteration = 0, 64.0, 4.0
 
     def enter(self, target: Target, start: ChainState, z: Array) -> Trace:
-        """Go to a point of some coordinates."""
+        """Go to `z` in a new target, where a step of size zero finds the potential and gradient."""
         self.target, self.variances = target, np.asarray(target.moving, dtype=float)
         fresh = start._replace(z=z, iteration=np.int64(self.iteration))
         state, trace = self.call(fresh, 1, None, max_treedepth=1)

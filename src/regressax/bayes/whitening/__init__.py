@@ -11,4 +11,9 @@
 | --- | --- |
 | `target.py` | Maps `z` to the parameters, and gives its log density |
 | `variance_parameters.py`, `levels.py`, `row_layout.py` | Its parts for sds, levels and rows |
+
+"Another family" includes a normal one with a formula for sigma. Throughout, `scalars` or "the
+family's numbers" are its parameters that have no formula. `w` holds the coefficients' coordinates,
+and `sites` are the normals that stand in for their priors (`gaussian/expectation_propagation.py`).
+A quadratic log density in `b` is written `pull'b - b' precision b / 2`.
 """

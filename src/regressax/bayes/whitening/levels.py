@@ -5,7 +5,8 @@ A level's effects are `b = T u` with standard normal `u`. If the data give `b` t
 
     u = L'^-1 (L^-1 w T's + z)
 
-makes `z` standard normal. Levels run along the last axis, and the loops over the few effects.
+makes `z` standard normal. Here `w` is the scalar `weight`, not the coefficients' coordinates.
+Levels run along the last axis, and the loops over the few effects.
 """
 
 import math

@@ -80,6 +80,7 @@ class ModeSearch:
         return self.modes
 
     def _climb_with_pins(self, start: SearchStart) -> ModeApproximation:
+        """A climb's first part: pinned parameters stay at their priors' peaks, the rest go free."""
         sampled, space = self.sampled, self.spaces[start.centred]
         middle, precision = np.zeros((2, self.count))
         for j, seen in enumerate(sampled.coefficients.information):

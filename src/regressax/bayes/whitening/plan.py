@@ -34,8 +34,8 @@ _EXPANDED_DRAWS = 16
 # before their scale is this small.
 _LEAST_NOISE = 1e-6
 _RUNAWAY = 100  # in the log of the scale below that, which no proper prior in use would reach
-_FEW_ROWS = 5
-_EXPLAINED = 0.1
+_FEW_ROWS = 5  # to a group effect or to some scale, at or below which step 5 reweights the rows
+_EXPLAINED = 0.1  # of a coefficient's variance, above which it follows the family's numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class WhitenedPlan:
     sites: Sites
     location: ModeLocation
     drift: Array | None
-    """The regression of the coefficients on the family's numbers, as entries of `t`."""
+    """The coefficients' slopes on `t` of `variance_parameters.py`: zero but for the `scalars`."""
 
     @classmethod
     def of(cls, mode: ModeApproximation) -> "WhitenedPlan":
@@ -64,7 +64,7 @@ class WhitenedPlan:
             least = _LEAST_NOISE * sampled.model.own(mode.etas)[noise]
             sampled = replace(sampled, likelihood=sampled.rows._replace(least_noise=least))
 
-        # The landmarks hold the coefficients that do not move as well.
+        # The target's landmarks include constant and padded coefficients, so the location must too.
         basis, count = sampled.coefficients, len(sampled.coefficients.free)
         middle = np.append(basis.origin, mode.location.middle[count:])
         spread = np.append(np.ones(len(basis.origin)), mode.location.spread[count:])
@@ -86,7 +86,7 @@ class WhitenedPlan:
         stages = factorisation.stage_terms(posterior, axes)
 
         segments = sampled.arrangement.layout.segments[::-1] if sampled.arrangement else ()
-        levels = [
+        levels = [  # for each block of `z` after the variances, which entries are not padding
             np.outer(
                 np.arange(s.width) < sampled.real_factors[s.factor].width,
                 np.isin(np.arange(s.slots), self._slots[s.factor]),

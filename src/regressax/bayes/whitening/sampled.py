@@ -99,6 +99,7 @@ class SampledModel:
 
     @property
     def rows(self) -> RowLikelihood | None:
+        """None for a normal response with one sigma, whose likelihood is exactly a quadratic."""
         return self.likelihood if isinstance(self.likelihood, RowLikelihood) else None
 
     def etas(self, w: Array, effects: Sequence[Array]) -> Etas:
@@ -140,7 +141,7 @@ class SampledModel:
 
 
 def _padded(factor: GroupingFactor) -> GroupingFactor:
-    """An odd number of columns, but one, gets an empty one that is correlated with none."""
+    """Pad the levels. An odd width above one gets an empty column, correlated with none."""
     empty = (1,) if factor.width % 2 and factor.width > 1 else ()
     return GroupingFactor(
         padded_size(factor.levels, 16 if factor.levels > 32 else 8, 4), factor.blocks + empty

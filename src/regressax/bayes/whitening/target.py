@@ -149,6 +149,7 @@ class WhitenedTarget(NamedTuple):
     targets: Numeric | None
     """The response on the predictor's scale, if step 5 is to weight the rows afresh."""
     moving: Array
+    """Which entries of `z` are not padding."""
     log_constant: Numeric
     """Of the standard normal density of all the effects that are sampled."""
 
@@ -158,7 +159,10 @@ class WhitenedTarget(NamedTuple):
         return self.largest.pull.size if self.largest is not None and is_integrated else 0
 
     def place(self, z: jax.Array, noise: Numeric) -> ModelPoint:
-        """`noise` holds the largest factor's coordinates, if it is integrated out."""
+        """Steps 1 to 5. If the largest factor is integrated out, `noise` holds its coordinates.
+
+        Those are standard normals from the sampler, and unrelated to the response's noise.
+        """
         blocks: list[FactorTerms | CoefficientTerms] = [
             *self.crossed,
             self.coefficients,
@@ -261,7 +265,7 @@ class WhitenedTarget(NamedTuple):
         return LevelNormals.of(sums[:, :-1], sums[:, -1:], variances.roots[number], 1.0)
 
     def evaluate(self, z: jax.Array, noise: Numeric) -> tuple[jax.Array, ModelDraw]:
-        """The density lacks `omitted_constant`, which is the same in every mode's coordinates."""
+        """The density lacks `normalisation.omitted_constant`, which is the same for every mode."""
         variances, w, coefficients, effects, others, log_density, explained = self.place(z, noise)
         likelihood, model, scalars = self.likelihood, self.shape.model, variances.scalars
         if isinstance(likelihood, ArrangedRows):
@@ -276,5 +280,6 @@ class WhitenedTarget(NamedTuple):
         return log_density, ModelDraw(scalars, variances.roots, coefficients, effects)
 
     def landmarks(self, z: jax.Array) -> jax.Array:
+        """The parameters by which `sampler/stratified.py` tells the modes apart."""
         point = self.place(z, np.zeros(self.noise_size))
         return jnp.append(point.coefficients, self.variances.landmarks(point.variances.values, jnp))

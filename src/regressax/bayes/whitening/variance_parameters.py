@@ -72,7 +72,7 @@ class Variances(NamedTuple):
     roots: list[Numeric]
     """For each factor, `T`: a level's effects of the working columns have the covariance `T T'`."""
     weight: Numeric
-    """The square of `VarianceMap.reference` over the noise's scale, or 1 if that is no number."""
+    """`(VarianceMap.reference / noise's scale)^2`, or 1 if no such scale is among `scalars`."""
     log_density: Numeric
     """Of `z` under the priors."""
 
@@ -102,6 +102,7 @@ class VarianceMap(NamedTuple):
     root: Numeric
     """Entries of `t` by coordinates. The rows of constants, and of no correlation, are zero."""
     box: Box
+    """Gives `squeeze`, which keeps the priors' bounds."""
     floor: Numeric
     unit: Numeric
     """Zero where there is no floor."""
@@ -111,6 +112,7 @@ class VarianceMap(NamedTuple):
     """For each factor, from the coordinates' effects to those of the working columns."""
     to_priors: OtherBasis | None
     reference: Numeric
+    """The noise's scale at which the quadratic has a weight of one."""
     log_volume: Numeric
     """The log of `det(root) prod(unit)`."""
 

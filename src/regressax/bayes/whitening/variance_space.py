@@ -36,7 +36,8 @@ class VarianceSpace:
     basis: Sequence[Array]
     prior_basis: Sequence[Array]
     working_basis: Sequence[Array]
-    """For each factor, the `E` of `priors/centring.py`."""
+    """For each factor, the `E` of `priors/centring.py`: of the coordinates' effects, of those that
+    the priors are on, and of the working columns, in which the rows are read."""
 
     def _towards(self, bases: Sequence[Array]) -> list[Array] | None:
         if all(map(np.array_equal, bases, self.basis)):

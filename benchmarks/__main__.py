@@ -16,13 +16,13 @@ DEFAULT = [
     "factorial",
     "mixed",
     "generalised",
+    "families",
     "posterior",
     "posterior_groups",
     "posterior_slopes",
     "posterior_families",
     "refits",
     "mixed_refits",
-    "mixed_tests",
 ]
 PARTS = [
     *DEFAULT,
@@ -35,6 +35,7 @@ PARTS = [
     "posterior_reading",
     "averaged_curve",
     "binary_refits",
+    "mixed_tests",
     "levels",
     "refit_levels",
     "digits",

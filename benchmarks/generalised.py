@@ -75,7 +75,7 @@ def run(board: Board) -> None:
 
     data = published("VerbAgg").assign(r2=lambda d: (d.r2 == "Y").astype(int))
     peers = [
-        Peer("lme4", partial(in_r, "glmer", VERBAGG), "R", 10, repeats=1),
+        Peer("lme4", partial(in_r, "glmer", VERBAGG), "R", 20, repeats=1),
         Peer("glmmTMB", partial(in_r, "glmmTMB", VERBAGG), "R", 5, repeats=1),
         Peer("glmm", with_glmm, "glmm"),
     ]

@@ -11,6 +11,11 @@ quick <- lmerControl(calc.derivs = FALSE)
 quick_glmer <- glmerControl(calc.derivs = FALSE)
 with_df <- function(d) coef(summary(lmerTest::lmer(f, d, control = quick)))
 spreads <- function(fit) apply(bootMer(fit, fixef, count)$t, 2, sd, na.rm = TRUE)
+by_tmb <- function(family, zeros = ~0) {
+  fit <- glmmTMB::glmmTMB(f, d, family, ziformula = zeros)
+  coef(summary(fit))
+  -2 * c(logLik(fit))
+}
 
 tasks <- list(
   lmerTest = function() {
@@ -28,11 +33,11 @@ tasks <- list(
     coef(summary(fit))
     -2 * c(logLik(fit))
   },
-  glmmTMB = function() {
-    fit <- glmmTMB::glmmTMB(f, d, binomial)
-    coef(summary(fit))
-    -2 * c(logLik(fit))
-  },
+  glmmTMB = function() by_tmb(binomial),
+  glmmTMB_beta = function() by_tmb(glmmTMB::beta_family()),
+  glmmTMB_gamma = function() by_tmb(Gamma("log")),
+  glmmTMB_zero_inflated_poisson = function() by_tmb(poisson, ~1),
+  glmmTMB_hurdle_negbinomial = function() by_tmb(glmmTMB::truncated_nbinom2(), ~1),
   each_term = function() afex::mixed(f, d, method = "LRT", progress = FALSE, control = quick)$anova_table$Chisq,
   kenward_roger = function() {
     fit <- lmer(f, d, control = quick)
@@ -58,7 +63,7 @@ invisible(summary(lmerTest::lmer(Yield ~ (1 | Batch), Dyestuff)))
 if (arguments[1] == "each_term") invisible(loadNamespace("afex"))
 if (arguments[1] %in% c("kenward_roger", "ratios")) invisible(loadNamespace("pbkrtest"))
 warm_up <- cbind(incidence, size - incidence) ~ (1 | herd)
-if (arguments[1] == "glmmTMB") invisible(summary(suppressWarnings(glmmTMB::glmmTMB(warm_up, cbpp, binomial))))
+if (startsWith(arguments[1], "glmmTMB")) invisible(summary(suppressWarnings(glmmTMB::glmmTMB(warm_up, cbpp, binomial))))
 if (grepl("glmer", arguments[1])) invisible(summary(glmer(warm_up, cbpp, binomial)))
 
 start <- Sys.time()

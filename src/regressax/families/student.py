@@ -16,6 +16,14 @@ _TAILS = (
 )
 
 
+def _log_peak_ratio(nu: Numeric, xp: Namespace) -> Numeric:
+    """Of the t density at zero, to the normal's. Far out, a series keeps the digits that cancel."""
+    log_gamma, near = special_functions(xp).gammaln, xp.minimum(nu, 200)
+    direct = log_gamma((near + 1) / 2) - log_gamma(near / 2) - xp.log(near / 2) / 2
+    inverse = 1 / nu
+    return xp.where(nu < 100, direct, -inverse / 4 + inverse**3 / 24 - inverse**5 / 20)
+
+
 class Student(Family):
     name = "student"
     links = ("identity",)
@@ -41,8 +49,7 @@ class Student(Family):
     def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         sigma = own["sigma"]
         nu = own["nu"]
-        log_gamma = special_functions(xp).gammaln
-        constant = log_gamma((nu + 1) / 2) - log_gamma(nu / 2) - xp.log(sigma * xp.sqrt(nu * np.pi))
+        constant = _log_peak_ratio(nu, xp) - xp.log(sigma * np.sqrt(2 * np.pi))
         return constant - (nu + 1) / 2 * xp.log1p(((response.y - eta) / sigma) ** 2 / nu)
 
     def cdf(self, response: Response, eta: Array, own: Own) -> Array:

@@ -74,3 +74,12 @@ def test_effects_may_be_correlated_across_parameters():
 def test_refusals(options, message):
     with pytest.raises(rx.RegressaxError, match=message):
         rx.glm("y ~ I(s == 1 & trial == 1)", data(), "gaussian", **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_light_tails_put_a_student_fit_at_its_normal_limit(seed):
+    rng, s = np.random.default_rng(seed), np.arange(120) // 10
+    rows = {"s": s, "y": rng.normal(size=12)[s] + rng.uniform(-1, 1, 120)}
+    fit, normal = rx.glmer("y ~ (1 | s)", rows, "student"), rx.lmer("y ~ (1 | s)", rows, reml=False)
+    assert fit.glance().nu == np.inf
+    assert_close(fit.glance()[["log_lik", "sigma"]], normal.glance()[["log_lik", "sigma"]], 1e-5)

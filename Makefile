@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 	$(BIN)/python examples/quick_start.py
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(TESTS)
 
 # A quick part of the tests that touches every library, at the floors in pyproject.toml.
 QUICK = tests/test_imports.py tests/designs tests/storage tests/present/test_plots.py \

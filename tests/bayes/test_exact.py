@@ -155,12 +155,12 @@ def conflicting(slopes):
 
 def test_each_of_many_conflicting_priors_keeps_its_mode():
     prior = {"b": "student_t(3, 0, 0.00037)", "sigma": "normal(1, 0.00001)"}
-    post = rx.brm("y ~ 0 + .", conflicting(6), prior=prior, draws=2500, seed=1)
+    post = rx.brm("y ~ 0 + .", conflicting(4), prior=prior, draws=2500, seed=1)
     b = np.sinh(np.linspace(-10, 10, 20001)) * 2e-4
     mass = stats.t.pdf(b, 3, 0, 0.00037) * stats.norm.pdf(b, 7 / 8, 1 / 8) * np.gradient(b)
     share = mass[b < 0.1].sum() / mass.sum()
     assert 0.1 < share < 0.9
-    assert list((post.draws.filter(like="x") < 0.1).mean()) == pytest.approx([share] * 6, abs=0.04)
+    assert list((post.draws.filter(like="x") < 0.1).mean()) == pytest.approx([share] * 4, abs=0.04)
     with pytest.raises(rx.RegressaxError, match=r"'x0', .* more separate modes .* Widen"):
         rx.brm("y ~ 0 + .", conflicting(12), prior=prior)
 

@@ -22,7 +22,8 @@ def test_numpyros_nuts_finds_the_same_posterior():
     found, table = mcmc.get_samples(), post.tidy()
     draws = np.column_stack([found[block] for block in ("b", "sd", "cor", "sigma")])
     assert (np.abs(draws.mean(axis=0) - table.estimate) < 0.2 * table.std_error).all()
-    assert_close(draws.std(axis=0), table.std_error, rtol=0.2)
+    # Quartiles, as the sd of an sd's long-tailed draws is noisy.
+    assert_close(stats.iqr(draws, axis=0), stats.iqr(post.draws, axis=0), rtol=0.2)
     assert_close(found["r_s"].mean(axis=0).ravel(), post.ranef().estimate[:24], atol=0.1)
 
 

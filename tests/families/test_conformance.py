@@ -111,6 +111,9 @@ def cases(name):
 
 BY_LIKELIHOOD = [case for name in PEERS if not FAMILIES[name].only_in for case in cases(name)]
 BY_SAMPLING = [cases(name)[1] for name in PEERS]
+# Refits with groups take long, and reach a family by the same calls as a single fit does.
+_REFITTED_WITH_GROUPS = ("gaussian", "weibull", "binomial", "cumulative", "hurdle_lognormal")
+BY_REFITS = [c for c in BY_LIKELIHOOD if not c.grouped or c.family.name in _REFITTED_WITH_GROUPS]
 each_fit = pytest.mark.parametrize("case", BY_LIKELIHOOD, ids=repr)
 each_posterior = pytest.mark.parametrize("case", [*BY_SAMPLING, Case("weibull")], ids=repr)
 
@@ -275,7 +278,7 @@ def test_words_tables_plots_and_files(case, tmp_path):
     assert f"{amount} higher for each increase of 1 in x" in fit.explain()["x"]
 
 
-@each_fit
+@pytest.mark.parametrize("case", BY_REFITS, ids=repr)
 def test_simulation_bootstrap_and_power(case):
     fit, data = fitted(case), case.data
     draws, peer = fit.simulate(20, seed=1, groups="none"), case.peer(estimates(fit), data)

@@ -88,8 +88,8 @@ class Transform:
         """The expression at some values of its column, or its derivative."""
         inner = self.inner_scale * x + self.inner_shift
         with np.errstate(all="ignore"):
-            is_named = isinstance(self.bend, str)
-            bent = _INVERSES[str(self.bend)].function(inner) if is_named else inner**self.bend
+            bend = self.bend
+            bent = _INVERSES[bend].function(inner) if isinstance(bend, str) else inner**bend
             found = self.scale * bent + self.shift
             return 1 / self.undo(found, 1) if order else found
 

@@ -196,8 +196,9 @@ class Family(ABC):
         """A finite `eta` near each row's own response."""
         shares = response.y / self.size(response)
         with np.errstate(divide="ignore"):
-            exact = self.link.apply(shares)
-        return np.where(np.isfinite(exact), exact, self.link.apply((shares + shares.mean()) / 2))
+            exact: Array = self.link.apply(shares)
+        halfway: Array = self.link.apply((shares + shares.mean()) / 2)
+        return np.where(np.isfinite(exact), exact, halfway)
 
     def typical(self, parameter: Parameter, y: Array) -> float:
         """Its `start`, unless that depends on the response's units. A scale's is a multiple."""

@@ -83,7 +83,7 @@ class WithinLevels(NamedTuple):
 
 
 def _rank(orthonormal: Sequence[Array]) -> int:
-    return round(sum(column @ column for column in orthonormal))
+    return round(sum(float(column @ column) for column in orthonormal))
 
 
 def possible_slopes(

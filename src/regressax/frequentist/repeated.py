@@ -125,7 +125,7 @@ class Repeated(Estimated):
     def residual_root(self) -> Array:
         """`R`, such that `R'R` is `E`."""
         residuals = self.design.frame.y - self.design.X @ self.coefficients
-        return np.linalg.qr(residuals.reshape(-1, self.cells), mode="r")
+        return np.linalg.qr(residuals.reshape(-1, self.cells)).R
 
     @cached_property
     def strata(self) -> dict[tuple[str, ...], ErrorStratum]:
@@ -166,7 +166,7 @@ def fit_repeated(design: Design, measures: Measures) -> Repeated:
     q = model.solution.project(model.design.X.T, model.design.frame.y)[0]
     by_subject = q.T.reshape(model.subjects, model.cells, -1)
     scores = (model.residual_root @ by_subject).reshape(-1, len(q)) / np.sqrt(model.df_between)
-    root = np.linalg.qr(scores, mode="r").T
+    root = np.linalg.qr(scores).R.T
     return replace(model, design=design, covariance=Covariance(root, Fixed(model.df_between)))
 
 

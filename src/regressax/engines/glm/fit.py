@@ -79,7 +79,8 @@ class _Deviance(NamedTuple):
 
     def moved(self, point: _State, step: Array) -> _State:
         """Each step squares the error, so the pass after a short one is likely to be the last."""
-        return self.at(self.shifted(point.coefficients, step), step @ step < 10 * self.close_enough)
+        is_short = bool(step @ step < 10 * self.close_enough)
+        return self.at(self.shifted(point.coefficients, step), is_short)
 
     def slope(self, point: _State) -> _Curvature:
         free = slice(len(self.units))

@@ -59,7 +59,7 @@ def _traces(system: PenalisedSystem, vectors: Array) -> Array:
         root = np.zeros_like(system.root)
         for span in (segment.columns for segment in system.layout.segments):
             wider = np.hstack([system.root[span, span], own[span]])
-            root[span, span] = np.linalg.qr(wider.T, mode="r").T
+            root[span, span] = np.linalg.qr(wider.T).R.T
         precisions = summed_precisions(eliminate(system.layout, system.gram, root))
         return np.einsum("aq,qr,ar->a", vectors, precisions, vectors)
 

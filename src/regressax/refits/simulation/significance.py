@@ -89,9 +89,10 @@ def _term_test(refitter: Refitter, rows: Array, method: str | None) -> Test:
     without = Refitter(smaller, refitter.batches, refitter.total)
 
     def test(data: Rows, fits: Refits) -> tuple[Array, Array]:
-        p_values, by_ratio = np.full(len(data.y), np.nan), np.full(len(data.y), method == "lrt")
+        p_values = np.full(len(data.y), np.nan)
+        by_ratio: Array = np.full(len(data.y), method == "lrt")
         if method is None and not analysis.model.factors:  # as in the analysis of deviance
-            by_ratio = ~fits.parameter_covariance.any(axis=(1, 2))
+            by_ratio = np.asarray(~fits.parameter_covariance.any(axis=(1, 2)))
         for i in np.flatnonzero(fits.succeeded & ~by_ratio).tolist():
             values = rows @ fits.coefficients[i, :width]
             p_values[i] = fits.covariance_of(i).wald(values, loadings).p_value

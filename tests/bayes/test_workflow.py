@@ -259,7 +259,8 @@ def test_calls_for_different_rows_get_independent_noise(post):
     first, second = (
         post.predict_draws({"x": x}, "prediction") - post.predict_draws({"x": x}) for x in (1, 2)
     )
-    assert abs(first[0].corr(second[0])) < 0.06
+    sigma = post.draws.sigma  # in whose units the correlation's error is 0.016
+    assert abs((first[0] / sigma).corr(second[0] / sigma)) < 0.06
 
 
 def test_a_transformed_prior_keeps_its_bound():

@@ -242,8 +242,7 @@ def set_up(
     _require_room(design, settings)
     family = family_for(design, family)
     hardware = hardware if hardware.dtype == np.float64 else host()
-    is_plain = not (design.recipe.formula.offsets or design.weights)
-    is_plain = is_plain and not design.recipe.formula.errors
+    is_plain = not (design.recipe.formula.offsets or design.is_weighted)
 
     def summarise(block: Block) -> dict[str | None, Triangle]:
         y, offset = read_response(family, block).y, _offset(block)

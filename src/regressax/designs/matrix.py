@@ -116,6 +116,11 @@ class Design:
         return np.arange(1.0, len(outcomes) + 1) if numbers.hasnans else numbers.to_numpy(float)
 
     @property
+    def is_weighted(self) -> bool:
+        """By a column of weights, or by known standard errors."""
+        return bool(self.weights or self.recipe.formula.errors)
+
+    @property
     def mean_weight(self) -> float:
         """Over the rows that have any."""
         return self.profile.moments[Name(self.weights).text].mean if self.weights else 1.0

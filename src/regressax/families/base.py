@@ -177,10 +177,6 @@ class Family(ABC):
         """Whether the other is this one, with some of its parameters at their limits."""
         return other == self or (self.limit is not None and self.limit(self.link).includes(other))
 
-    def normal_noise(self, own: Own) -> Numeric | None:
-        """The noise's standard deviation, if a response is `eta` plus normal noise."""
-        return own[str(self.noise_parameter)] if self.is_normal else None
-
     def default_priors(self, scale: float, least: float = 0.0) -> dict[str, str]:
         """`scale` is that of the intercept's prior, and `least` the lowest response."""
         fills = {"scale": repr(scale), "least": repr(least)}

@@ -134,5 +134,4 @@ def r_squared(chains: Chains) -> Array:
 
 
 def _is_in_the_factor(chains: Chains) -> bool:
-    is_weighted = chains.design.weights or chains.design.recipe.formula.errors
-    return chains.family.is_linear and not (chains.effects or is_weighted)
+    return chains.family.is_linear and not (chains.effects or chains.design.is_weighted)

@@ -1,5 +1,7 @@
 """The names that every stage uses for arrays, and the factorisation that they all need."""
 
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +20,11 @@ Namespace = ModuleType
 
 def namespace(array: Numeric) -> Namespace:
     return array.__array_namespace__()
+
+
+def spans(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive slices of these sizes."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 
 def factor_of(rows: Array) -> Array:

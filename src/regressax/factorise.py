@@ -29,5 +29,6 @@ def tolerances(recipe: Recipe) -> Array:
     measured = [
         len(t.parts) == 1 and t.parts[0].variable.label not in recipe.curves for t in recipe.terms
     ]
-    widths = [len(term.columns) for term in recipe.terms]
+    measured += [True] * len(recipe.smooth_terms)  # whose free columns are known to fewer digits
+    widths = [len(term.columns) for term in recipe.all_terms]
     return np.repeat(np.where(measured, MEASURED, COMPUTED), widths)

@@ -5,6 +5,7 @@
 | `thresholds` | The cut points of a rating, which take the intercept's place |
 | `b` | The coefficients |
 | `b_<name>` | Those of each of the family's parameters that has a formula, on its link's scale |
+| `s`, `s_<name>` | The penalised coefficients of each formula's smooths |
 | `sd`, `cor` | The spread of the group effects, and their correlations |
 | `<name>` | Each of the family's parameters that has none |
 """
@@ -54,6 +55,11 @@ class Parameters:
 def block_of(parameter: str) -> str:
     """The one that holds the coefficients of a parameter's formula."""
     return "b" if parameter == MAIN else f"b_{parameter}"
+
+
+def smooth_block(parameter: str) -> str:
+    """The one that holds the penalised coefficients of its smooths."""
+    return "s" if parameter == MAIN else f"s_{parameter}"
 
 
 def positions_in(blocks: Mapping[str, Sequence[str]], *chosen: str) -> Array:

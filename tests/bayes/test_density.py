@@ -116,7 +116,7 @@ def sites_of(task, values, effects):
         free.append(own)
     if any((basis != np.eye(len(basis))).any() for basis in task.prior_bases):
         sites["sd_centred"] = sites.pop("sd")
-    matrices = covariances(task.design.recipe, centred) if effects else ()
+    matrices = covariances(task.design.recipe.penalised, centred) if effects else ()
     for i, grouping in enumerate(task.design.recipe.groupings):
         root = np.linalg.cholesky(matrices[i][0])
         sites[f"z_{grouping.name}"] = np.linalg.solve(task.prior_bases[i] @ root, effects[i].T).T

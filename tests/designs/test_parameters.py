@@ -19,7 +19,7 @@ def test_terms_that_share_an_id_make_one_block_under_brmss_names():
         assert subjects.columns == ["Intercept", "sigma_Intercept", "x"]
         assert (subjects.blocks, subjects.targets) == ((2, 1), ("mu", "sigma", "mu"))
         assert items.targets == ("sigma",)
-        assert variance_names(recipe)["cor"] == ["cor_s__Intercept__sigma_Intercept"]
+        assert variance_names(recipe.groupings)["cor"] == ["cor_s__Intercept__sigma_Intercept"]
         assert recipe.formula.right_side == "x + (1 | p | s) + (0 + x | s)"
     assert_close(built.whole.parameter_columns("sigma"), [[1] * 72, grouped().arm == "t"])
 

@@ -10,10 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import block_diag
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, spans
 from regressax.inference.variances import correlated_pairs
 from regressax.model.predictor import THRESHOLDS
-from regressax.model.rows import spans
 from regressax.parameters import MAIN, block_of, positions_in
 
 from .numpyro_distributions import IndependentPriors, ResponseDistribution

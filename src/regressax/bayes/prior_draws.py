@@ -4,10 +4,9 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.errors import RegressaxError
 from regressax.inference.variances import covariances, matrix_root, variance_values
-from regressax.model.rows import spans
 from regressax.parameters import Parameters, positions_in
 from regressax.runtime import key_data
 from regressax.words import listing
@@ -48,7 +47,9 @@ def prior_draws(task: Task, count: int, seed: int, only: Collection[int] | None 
             values[j] = _draw(assigned[j].prior, count, seed, stream=j)
     if has_spreads:
         roots = _roots(task, values[positions_in(task.blocks, "sd")], seed)
-        values[spreads] = variance_values(task.design.recipe, [root @ root.mT for root in roots])
+        values[spreads] = variance_values(
+            task.design.recipe.penalised, [root @ root.mT for root in roots]
+        )
     cuts = positions_in(task.blocks, "thresholds")
     values[cuts] = np.sort(values[cuts], axis=0)
     return task.uncentred(values)
@@ -74,7 +75,7 @@ def prior_effects(task: Task, values: Array, seed: int) -> list[Array]:
     rng = np.random.default_rng([seed, 2])
     recipe = task.design.recipe
     effects = []
-    matrices = covariances(recipe, Parameters(task.blocks, values))
+    matrices = covariances(recipe.penalised, Parameters(task.blocks, values))
     for grouping, matrix in zip(recipe.groupings, matrices, strict=True):
         spherical = rng.standard_normal((len(grouping.groups), *matrix.shape[1::-1]))
         effects.append(np.einsum("dqr,lrd->lqd", matrix_root(matrix), spherical))
@@ -111,9 +112,11 @@ def as_in_priors(task: Task, values: Array) -> Array:
     recipe, moved = task.design.recipe, task.uncentred(values, sign=-1)
     if recipe.groupings:
         inverses = map(np.linalg.inv, task.prior_bases)
-        pairs = zip(inverses, covariances(recipe, Parameters(task.blocks, values)), strict=True)
+        pairs = zip(
+            inverses, covariances(recipe.penalised, Parameters(task.blocks, values)), strict=True
+        )
         matrices = [inverse @ matrix @ inverse.T for inverse, matrix in pairs]
-        moved[positions_in(task.blocks, "sd", "cor")] = variance_values(recipe, matrices)
+        moved[positions_in(task.blocks, "sd", "cor")] = variance_values(recipe.penalised, matrices)
     return moved
 
 
@@ -127,7 +130,8 @@ def log_priors(task: Task, values: Array) -> dict[str, Array]:
         if block == "cor":
             at.values[at.positions("sd")] = 1
             log_dets = (
-                np.linalg.slogdet(cor).logabsdet for cor in covariances(task.design.recipe, at)
+                np.linalg.slogdet(cor).logabsdet
+                for cor in covariances(task.design.recipe.penalised, at)
             )
             total = sum((eta - 1) * one for eta, one in zip(task.lkj_etas, log_dets, strict=True))
             found[block] = np.zeros_like(at[block]) + total / len(at[block])

@@ -11,6 +11,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
+from regressax.designs.prepare import refuse_autoregression, refuse_smooths
 from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.triangle import Triangle, triangle_of
 from regressax.errors import RegressaxError
@@ -194,6 +195,8 @@ def is_large(design: Design) -> bool:
 def check_formula(family: Family, formula: Formula) -> None:
     """Refuse the parts of a formula that the family has no use for."""
     require_response(formula)
+    refuse_smooths(formula)
+    refuse_autoregression(formula)
     if formula.trials and family.outcome != "binary":
         raise RegressaxError(
             f"Successes out of trials need family='binomial', and this is {family.name!r}."

@@ -59,8 +59,14 @@ class Term:
     def variables(self) -> frozenset[str]:
         return frozenset(part.variable.label for part in self.parts)
 
+    @property
+    def names(self) -> list[str]:
+        """Of its columns. The intercept's is empty."""
+        pieces = [[p.variable.label + s for s in p.suffixes] for p in reversed(self.parts)]
+        return [":".join(reversed(cell)) for cell in product(*pieces)]
+
     def build(self, values: Mapping[str, Value]) -> Array:
-        return cross([_piece(part, values[part.variable.label]) for part in self.parts])
+        return cross([piece_of(part, values[part.variable.label]) for part in self.parts])
 
     def differentiate(self, values: Mapping[str, Value], slopes: Mapping[str, Value]) -> Array:
         """The columns' derivatives by the product rule, given those of the variables that move."""
@@ -94,7 +100,7 @@ def too_wide(cause: str) -> RegressaxError:
     )
 
 
-def _piece(part: Part, value: Value) -> Array:
+def piece_of(part: Part, value: Value) -> Array:
     """A part's columns, one to a row of the result."""
     coding = part.variable.coding
     if isinstance(value, Basis):

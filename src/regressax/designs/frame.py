@@ -64,6 +64,7 @@ class Framer:
         formula = self.formula
         weights = Name(self.weights) if self.weights else None
         numeric = [formula.response, formula.trials, formula.errors, *formula.offsets, weights]
+        numeric += [formula.autoregression.time] if formula.autoregression else []
         present = [node for node in numeric if node is not None]
         return [*present, *formula.all_variables, *formula.grouping_variables]
 

@@ -221,12 +221,13 @@ FUNCTIONS = {
 _PACKAGES = ("", "base", "stats", "splines", "arm", "datawizard")
 _UNSUPPORTED = {
     "mo": "Monotonic effects are not supported. Use ordered(x), or C(x, successive) for each step.",
-    "s te ti t2 gp": "Penalised smooths are not supported. For a curve, use ns(x, df = 4).",
+    "s te ti t2 ar": "It is a term of its own, to be added with +, in gam.",
+    "gp": "Gaussian processes are not supported. For a curve, use s(x).",
     "Error": "Error strata are for aov. Use lmer with a term such as (1 + a | subject).",
     "gr mm": "Only plain grouping factors are supported, as in (1 | speaker).",
     "me mi": "Measurement error and missing values cannot be modelled.",
     "cs": "Category-specific effects are not supported.",
-    "ar ma arma cosy unstr": "Correlated residuals are not supported.",
+    "ma arma cosy unstr": "For correlated residuals, there is only ar(time, series).",
     "Surv strata": "Survival models are not supported.",
     "mvbind": "Multivariate models are not supported. For one model to a response, use lm_many.",
 }

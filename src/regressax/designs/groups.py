@@ -141,3 +141,6 @@ class GroupLevels:
             every_label = Factor(np.arange(len(levels.labels)), levels)
             last = self._last_asked[variable] = levels, every_label.codes_in(self.names[variable])
         return last[1]
+
+
+ONE_LEVEL = GroupLevels((), [("",)], np.zeros((1, 1), dtype=np.int64))

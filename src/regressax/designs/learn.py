@@ -33,6 +33,7 @@ from .functions import bind, options, row_arguments
 from .groups import GroupLevels, groupings_of
 from .profile import Profile
 from .recipe import Recipe
+from .smooths.learn import SmoothOptions, learn_smooths
 from .source import Pass, Source
 from .statistics import Moments, Numbers
 from .survey import Survey, check_categories, survey
@@ -158,7 +159,9 @@ def _labels(node: Node, learned: Learned, table: Table) -> tuple[Levels, set[str
     return Levels((), "number"), set()
 
 
-def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe, Profile]:
+def learn_recipe(
+    framer: Framer, source: Source, contrasts: Any, smoothing: SmoothOptions
+) -> tuple[Recipe, Profile]:
     found = source.reduce(Pass("Surveying the rows", partial(survey, framer), Survey.merge))
     for node, rows in found.undefined.items():
         raise undefined(node, rows)
@@ -203,7 +206,11 @@ def learn_recipe(framer: Framer, source: Source, contrasts: Any) -> tuple[Recipe
     if framer.outcome == "choices":
         formula = for_categories(formula, category_parameters(outcomes))
         groups = {name: groups[name] for name in groupings_of(formula)}
-    return Recipe(formula, framer.learned, found.inputs, variables, groups, outcomes), profile
+    recipe = Recipe(formula, framer.learned, found.inputs, variables, groups, outcomes)
+    ordered = {label for label, levels in found.levels.items() if levels.ordered}
+    return replace(
+        recipe, smooths=learn_smooths(recipe, framer, source, smoothing, ordered)
+    ), profile
 
 
 def _outcomes(

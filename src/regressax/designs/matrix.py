@@ -53,15 +53,15 @@ class Block:
         return cls(frame, recipe.build_columns(frame.values, len(frame.y)), recipe)
 
     def group_rows(self) -> list[GroupRows]:
-        """For each of the recipe's groupings."""
+        """For each of `Recipe.penalised`."""
         return self._group_rows
 
     @cached_property
     def _group_rows(self) -> list[GroupRows]:
         values, n = self.frame.values, len(self.frame.y)
         return [
-            GroupRows(grouping.groups.codes(values), grouping.build_columns(values, n))
-            for grouping in self.recipe.groupings
+            GroupRows(grouping.codes(values, n), grouping.build_columns(values, n))
+            for grouping in self.recipe.penalised
         ]
 
     def parameter_columns(self, name: str) -> Array:
@@ -208,11 +208,15 @@ class Design:
         """The same recipe, on rows that have had some amounts taken from some columns."""
         return replace(self, source=_Shifted(self._rows, amounts))
 
+    @property
+    def block_rows(self) -> int:
+        """How many rows to build at a time."""
+        width = len(self.columns) + 2 + sum(len(term.columns) for term in self.recipe.all_smooths)
+        return max(min(BLOCK_ROWS, 2 ** (_BLOCK_CELLS // width).bit_length() // 2), 4 * width)
+
     def reduce(self, doing: str, summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Summarise the design a block of rows at a time, in memory or across partitions."""
-        recipe, framer, width = self.recipe, self.framer, len(self.recipe.columns) + 2
-        rows = max(min(BLOCK_ROWS, 2 ** (_BLOCK_CELLS // width).bit_length() // 2), 4 * width)
-
+        recipe, framer, rows = self.recipe, self.framer, self.block_rows
         if isinstance(self.source, InMemory) and self.profile.rows + self.dropped <= rows:
             return summarise(self.whole)  # which is kept, as most fits make several passes
 
@@ -245,6 +249,8 @@ class Design:
                 trials=None,
                 parameters={},
                 shared=None,
+                smooths=(),
+                autoregression=None,
             )
             framer = replace(framer, formula=bare, weights=None, cluster=None)
             columns = self.recipe.inputs_of(node)

@@ -19,9 +19,11 @@ from .evaluate import inputs_of_all, learning_calls
 from .frame import Framer, Outcome
 from .learn import learn_calls, learn_recipe
 from .matrix import Block, Design
+from .smooths.learn import SmoothOptions
+from .smooths.main_effects import require_main_effects
 from .source import InMemory, Partitioned
 from .table import Table, read_table, with_columns
-from .values import as_factor
+from .values import Factor, Logical, as_factor
 
 
 def design(formula: str, data: Any, contrasts: Any = None) -> Design:
@@ -37,10 +39,33 @@ def design(formula: str, data: Any, contrasts: Any = None) -> Design:
     return prepare(formula, data, contrasts, check=refuse_additions)
 
 
-def refuse_additions(
+def refuse_smooths(formula: Formula) -> None:
+    if formula.all_smooths:
+        raise RegressaxError(
+            f"{formula.all_smooths[0].text} is a penalised smooth, which gam and brm fit. For a "
+            "curve of a fixed size here, use ns(x, df = 4)."
+        )
+
+
+def refuse_autoregression(formula: Formula) -> None:
+    if formula.autoregression:
+        raise RegressaxError(
+            f"{formula.autoregression.call.text} is for a Gaussian response with one sigma, in gam "
+            "or lmer. For others, give each series effects of its own, as in (1 | series)."
+        )
+
+
+def refuse_additions(formula: Formula, allow_trials: bool = False) -> None:
+    """Refuse the parts of a formula that only some fits have."""
+    refuse_smooths(formula)
+    refuse_autoregression(formula)
+    check_left_side(formula, allow_trials)
+
+
+def check_left_side(
     formula: Formula, allow_trials: bool = False, allow_errors: bool = False
 ) -> None:
-    """Refuse a left side that only some families have."""
+    """Refuse one that only other families have."""
     if formula.trials and not allow_trials:
         raise RegressaxError(
             "Successes out of trials need family='binomial', in glm, glmer or brm. For several "
@@ -78,6 +103,7 @@ def prepare(
     parameters: Mapping[str, str] | None = None,
     outcome: Outcome = "numbers",
     check: Callable[[Formula], None] = require_plain,
+    smoothing: SmoothOptions = SmoothOptions(),  # noqa: B008 (it is immutable)
 ) -> Design:
     """`design`, with the parts that only some fits have. `.` leaves out the `spare` columns.
 
@@ -89,6 +115,8 @@ def prepare(
     frame = data if is_dask(data) else with_columns(data)
     header = column_names(header_of(frame), text)
     formula = read_formula(text, header, spare, parameters)
+    if of_labels := _labels_in_smooths(formula, frame):
+        formula = read_formula(text, header, spare, parameters, of_labels)
     check(formula)
     for caution in formula.cautions:
         warn(caution)
@@ -110,14 +138,24 @@ def prepare(
     read = partial(_read, used, labelling, groups, {name: labels[name] for name in unused})
     source = Partitioned(frame, labels, read) if is_dask(data) else InMemory(read(frame, None))
     framer = replace(unlearned, learned=learn_calls(learning_calls(nodes), source, used, {}))
-    recipe, profile = learn_recipe(framer, source, contrasts)
+    recipe, profile = learn_recipe(framer, source, contrasts, smoothing)
     recipe.check_width()
     found = Design(recipe, profile, source, weights, cluster, outcome)
-    if not recipe.groupings:
+    require_main_effects(found)
+    if not recipe.penalised:
         return found
     factors = found.reduce("Reading the group terms", _group_factors, _merge_factors)
     scaled = tuple(factor / np.sqrt(found.nobs) for factor in factors)
     return replace(found, profile=replace(profile, group_factors=scaled))
+
+
+def _labels_in_smooths(formula: Formula, frame: Any) -> list[str]:
+    """Of the columns that an `fs` or `re` smooth names, those that hold no numbers."""
+    nodes = (n for s in formula.all_smooths if s.factor for n in (*s.factor, *s.numbers))
+    if not (names := list(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))):
+        return []
+    columns = read_table(frame._meta_nonempty if is_dask(frame) else frame, names, names).columns
+    return [name for name in names if isinstance(columns[name], Factor | Logical)]
 
 
 def _only_names_levels(node: Node) -> bool:
@@ -129,7 +167,7 @@ def _only_names_levels(node: Node) -> bool:
 
 def _group_factors(block: Block) -> list[Array]:
     values, counted = block.frame.values, block.frame.precision > 0
-    columns = (g.build_columns(values, len(counted)) for g in block.recipe.groupings)
+    columns = (g.build_columns(values, len(counted)) for g in block.recipe.penalised)
     return [factor_of(z[:, counted].T) for z in columns]
 
 
@@ -138,7 +176,7 @@ def _merge_factors(mine: list[Array], theirs: list[Array]) -> list[Array]:
 
 
 def require_columns(design: Design) -> Design:
-    if not (design.columns or design.recipe.groupings or design.outcome == "choices"):
+    if not (design.columns or design.recipe.penalised or design.outcome == "choices"):
         raise RegressaxError(f"{design.recipe.formula.text!r} has no coefficient. Add a term.")
     return design
 

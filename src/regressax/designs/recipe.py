@@ -6,82 +6,33 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.algebra import MAX_COLUMNS
-from regressax.formula.terms import Formula, GroupTerm, for_categories, read_formula
+from regressax.formula.terms import Formula, for_categories, penalised_term, read_formula
 from regressax.formula.tree import Node
-from regressax.parameters import MAIN
 from regressax.words import counted
 
 from .codings import Coding, coding_record, make_coding, read_coding
-from .columns import Term, Variable, brms_name, choose_parts, too_wide
+from .columns import Part, Term, Variable, choose_parts, too_wide
 from .derived import factored
 from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
-from .groups import GroupLevels, groupings_of
+from .grouping import Grouping
+from .groups import ONE_LEVEL, GroupLevels, groupings_of
+from .smooths.smooth import Smooth, SmoothTerm
 from .table import Column, Table, read_table
 from .values import Factor, Levels, Logical, Value, as_factor, is_missing, payload
 
 MAX_GROUP_COLUMNS = 256
 MAX_VARIANCES = 2500
+MAX_SMOOTH_COLUMNS = 1000
 
 Input = Levels | Literal["number", "logical", "groups"]
 """What a column holds. One that only names groups may be of any kind."""
-
-
-class Grouping(NamedTuple):
-    """A grouping factor, with the effects of all its terms one after another."""
-
-    name: str
-    groups: GroupLevels
-    effects: tuple["Recipe", ...]
-    terms: tuple[GroupTerm, ...]
-    """In the order of `effects`. Those that share an id stand side by side."""
-
-    @property
-    def blocks(self) -> tuple[int, ...]:
-        """The sizes of the runs of columns whose effects are correlated."""
-        sizes: list[int] = []
-        for i, (term, recipe) in enumerate(zip(self.terms, self.effects, strict=True)):
-            width = len(recipe.columns)
-            if i and term.id and term.id == self.terms[i - 1].id:
-                sizes[-1] += width
-            else:
-                sizes += [width] if term.correlated else [1] * width
-        return tuple(sizes)
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        """For each column, the parameter whose linear predictor it enters."""
-        pairs = zip(self.terms, self.effects, strict=True)
-        return tuple(term.parameter for term, recipe in pairs for _ in recipe.columns)
-
-    def enters(self, parameter: str = MAIN) -> Array:
-        """Which columns are that parameter's."""
-        return np.array(self.targets) == parameter
-
-    @property
-    def columns(self) -> list[str]:
-        """As brms names them."""
-        names = [name for recipe in self.effects for name in recipe.columns]
-        return list(map(brms_name, names, self.targets))
-
-    @property
-    def variables(self) -> list[Node]:
-        return [node for recipe in self.effects for node in recipe.formula.variables]
-
-    @property
-    def effect_count(self) -> int:
-        """Over all its levels."""
-        return len(self.groups) * len(self.columns)
-
-    def build_columns(self, values: Mapping[str, Value], n: int) -> Array:
-        return np.vstack([recipe.build_columns(values, n) for recipe in self.effects])
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +48,8 @@ class Recipe:
     groups: Mapping[str, GroupLevels] = field(default_factory=dict)
     outcomes: tuple[str, ...] = ()
     """The response's levels, if it has any."""
+    smooths: Mapping[str, Smooth] = field(default_factory=dict)
+    """By the text of each call."""
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
@@ -116,12 +69,41 @@ class Recipe:
         return tuple(groupings)
 
     @cached_property
+    def smoothing(self) -> Grouping | None:
+        """The penalised columns of every formula's own smooths, as a factor with one level."""
+        terms = tuple(
+            penalised_term(call, part.parameter)
+            for part in (self.formula, *self.formula.parameters.values())
+            for call in part.smooths
+            if not call.is_fixed
+        )
+        effects = tuple(self._part(term.effects) for term in terms)
+        return Grouping("smooths", ONE_LEVEL, effects, terms) if terms else None
+
+    @property
+    def penalised(self) -> tuple[Grouping, ...]:
+        """Every factor that an engine gives effects: the groupings, then any smoothing."""
+        return (*self.groupings, self.smoothing) if self.smoothing else self.groupings
+
+    @property
+    def all_smooths(self) -> list[SmoothTerm]:
+        """The penalised part of each, whether it is the population's or a grouping's."""
+        return [term for g in self.penalised for part in g.effects for term in part.smooth_terms]
+
+    def penalised_parts(self, parameter: str) -> list["Recipe"]:
+        """Those of one formula's own smooths."""
+        pairs = (
+            zip(self.smoothing.terms, self.smoothing.effects, strict=True) if self.smoothing else ()
+        )
+        return [part for term, part in pairs if term.parameter == parameter]
+
+    @cached_property
     def parameters(self) -> dict[str, "Recipe"]:
         """The population-level columns of each of the family's parameters that has a formula."""
         return {name: self._part(formula) for name, formula in self.formula.parameters.items()}
 
     def _part(self, formula: Formula) -> "Recipe":
-        return Recipe(formula, self.learned, self.inputs, self.all_variables)
+        return Recipe(formula, self.learned, self.inputs, self.all_variables, smooths=self.smooths)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -135,13 +117,28 @@ class Recipe:
         return tuple(terms)
 
     @cached_property
+    def smooth_terms(self) -> tuple[SmoothTerm, ...]:
+        """Their columns follow those of the other `terms`."""
+        terms, start = [], self.terms[-1].columns.stop if self.terms else 0
+        for call in self.formula.smooths:
+            parts = tuple(Part(self.variables[n.text], indicators=True) for n in call.variables)
+            term = SmoothTerm(parts, range(0), call, self.smooths[call.text])
+            terms.append(replace(term, columns=range(start, start := start + len(term.names))))
+        return tuple(terms)
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        return *self.terms, *self.smooth_terms
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         intercept = "Intercept" if self.formula.plain_intercept else "(Intercept)"
-        names = []
-        for term in self.terms:
-            pieces = [[p.variable.label + s for s in p.suffixes] for p in reversed(term.parts)]
-            names += [":".join(reversed(cell)) or intercept for cell in product(*pieces)]
-        return tuple(names)
+        return tuple(name or intercept for term in self.all_terms for name in term.names)
+
+    @cached_property
+    def parametric(self) -> "Recipe":
+        """The population-level terms that are no smooths."""
+        return self._part(replace(self.formula, smooths=(), groups=(), parameters={}, shared=None))
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -165,6 +162,7 @@ class Recipe:
         inputs = {label: self.inputs_of(v.node) for label, v in self.variables.items()}
         uses = Counter(name for names in inputs.values() for name in names)
         shared = {label for label, names in inputs.items() if any(uses[n] > 1 for n in names)}
+        shared |= {node.text for call in self.formula.smooths for node in call.numbers}
         return shared | {label for label, v in self.variables.items() if v.width > 1}
 
     @property
@@ -176,6 +174,11 @@ class Recipe:
         parts = [self._part(formula) for formula in self.formula.predictors[1:]]
         if (width := sum(len(recipe.columns) for recipe in [self, *parts])) > MAX_COLUMNS:
             raise too_wide(f"The formula makes {counted(width, 'column')}")
+        if self.smoothing and (width := len(self.smoothing.columns)) > MAX_SMOOTH_COLUMNS:
+            raise RegressaxError(
+                f"The smooths have {width:,} columns; the limit is {MAX_SMOOTH_COLUMNS:,}. Lower k "
+                "or, for a factor g with many levels, replace s(x, by = g) by s(x, g, bs = 'fs')."
+            )
         sizes = [size for grouping in self.groupings for size in grouping.blocks]
         variances = sum(size * (size + 1) // 2 for size in sizes)
         if sum(sizes) > MAX_GROUP_COLUMNS or variances > MAX_VARIANCES:
@@ -240,7 +243,7 @@ class Recipe:
     def build_columns(self, values: Mapping[str, Value], n: int) -> Array:
         """The design, one column to a row, which is the order that it is built and read in."""
         columns = np.empty((len(self.columns), n))
-        for term in self.terms:
+        for term in self.all_terms:
             columns[term.columns.start : term.columns.stop] = term.build(values)
         return columns
 
@@ -261,6 +264,8 @@ class Recipe:
                 "groups": {name: [g.names, g.cells.tolist()] for name, g in self.groups.items()},
                 "outcomes": self.outcomes,
                 "is_choice": self.formula.shared is not None,
+                "labels": self.formula.labels,
+                "smooths": {text: smooth.record() for text, smooth in self.smooths.items()},
             }
         )
 
@@ -273,7 +278,9 @@ class Recipe:
         }
         header = dict.fromkeys([*record["dot"], *inputs])
         spare = set(header) - set(record["dot"])
-        formula = read_formula(record["formula"], header, spare, record.get("parameters"))
+        formula = read_formula(
+            record["formula"], header, spare, record.get("parameters"), record.get("labels", ())
+        )
         if record.get("is_choice"):
             formula = for_categories(formula, list(formula.parameters))
         variables = {}
@@ -286,7 +293,8 @@ class Recipe:
             names, cells = record["groups"][name]
             groups[name] = GroupLevels(nodes, list(map(tuple, names)), np.array(cells))
         outcomes = tuple(record.get("outcomes", ()))
-        return cls(formula, record["learned"], inputs, variables, groups, outcomes)
+        smooths = {text: Smooth.from_record(s) for text, s in record.get("smooths", {}).items()}
+        return cls(formula, record["learned"], inputs, variables, groups, outcomes, smooths)
 
 
 def _conform(name: str, column: Column, kind: Input) -> Column:

@@ -147,7 +147,7 @@ def _tabulate(
     categories = factored(formula.all_variables)
     derived = derived_factors(formula, factors, columns)
     discrete = {label: _discrete(factors.get(label, frame.values[label])) for label in derived}
-    terms = [term for part in formula.predictors for term in part.terms]
+    terms = [term for part in formula.predictors for term in part.variable_sets]
     terms += [(node,) for node in formula.offsets]
     sets = [
         (*inputs_of_all(term, columns), *(node.text for node in term if node.text in derived))

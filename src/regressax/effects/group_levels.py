@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.grouping import Grouping
 from regressax.designs.matrix import GroupRows
-from regressax.designs.recipe import Grouping, Recipe
+from regressax.designs.recipe import Recipe
 from regressax.designs.recode import made_up_columns, made_up_values, solve_change
 from regressax.designs.values import as_factor, label_of, payload
 from regressax.errors import RegressaxError

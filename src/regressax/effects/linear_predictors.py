@@ -11,7 +11,7 @@ from regressax.families import Family, Link, Own
 from regressax.inference.fitted import Fitted, coefficient_columns
 from regressax.inference.uncertain import Uncertain
 from regressax.inference.variances import correlated_pairs
-from regressax.parameters import MAIN, block_of
+from regressax.parameters import MAIN, block_of, smooth_block
 
 from .rows import DesignRows
 
@@ -52,10 +52,10 @@ class LinearPredictors:
         positions = self.model.parameters.positions
         if parameter != MAIN and parameter not in rows.others:
             return self.estimates[positions(parameter)]
-        coefficients = self.estimates[positions(block_of(parameter))]
+        coefficients = self.estimates[positions(block_of(parameter), smooth_block(parameter))]
         if parameter == MAIN:
-            columns = coefficient_columns(self.model.design)
-            return coefficients.combine(rows.x[:, columns.start : columns.stop], rows.offset)
+            first = coefficient_columns(self.model.design).start
+            return coefficients.combine(rows.x[:, first:], rows.offset)
         return coefficients.combine(rows.others[parameter], 0 * rows.offset)  # NaN in a missing row
 
     def covariance(self, left: DesignRows, a: str, right: DesignRows, b: str) -> Uncertain:
@@ -65,7 +65,7 @@ class LinearPredictors:
         entries, weights = [], []
         for grouping, u, v in zip(self.model.design.recipe.groupings, left.z, right.z, strict=True):
             u, v = u * grouping.enters(a), v * grouping.enters(b)
-            own = [next(sds) for _ in grouping.columns]
+            own = np.array([next(sds) for _ in grouping.sd_names])[grouping.sd_of_column]
             for i, sd in enumerate(own):
                 entries.append((sd, sd, sd))
                 weights.append(u[:, i] * v[:, i])

@@ -30,7 +30,7 @@ def default_effects(question: Question) -> list[list[str]]:
     """One effect for each predictor and each term of two, with numbers before categories."""
     predictors, formulas = Predictors(question.design), _formulas(question)
     found = {}
-    for term in (term for formula in formulas for term in formula.terms):
+    for term in (term for formula in formulas for term in formula.variable_sets):
         names = predictors.read_by(term)
         if 1 <= len(names) <= 2:
             found[frozenset(names)] = sorted(names, key=lambda name: bool(predictors.levels(name)))
@@ -177,7 +177,7 @@ def _reshaping(question: Question, grid: ReferenceGrid) -> set[str]:
     if question.over is not None:
         found.update(read_by(node for term in formula.groups for node in term.effects.variables))
     if question.over == "data":
-        terms = (set(read_by(term)) for term in subject.terms)
+        terms = (set(read_by(term)) for term in subject.variable_sets)
         found.update(*(names for names in terms if len(names) > 1 and names - set(grid.shown)))
         found.update(read_by(subject.offsets))
     return found

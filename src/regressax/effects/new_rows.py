@@ -9,9 +9,10 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.evaluate import require_numbers
+from regressax.designs.grouping import Grouping
 from regressax.designs.groups import UNSEEN, distinct_groups, factors_in
 from regressax.designs.matrix import Design, GroupRows
-from regressax.designs.recipe import Grouping, Recipe
+from regressax.designs.recipe import Recipe
 from regressax.designs.table import Table, with_columns
 from regressax.errors import RegressaxError, check_choice, unknown, warn
 from regressax.formula.terms import Formula

@@ -135,7 +135,7 @@ def _of_new_groups(
     unseen = [GroupRows(codes, np.where(codes < 0, z, 0)) for codes, z in groups]
     z = {name: [rows.columns.T for rows in entering(model, unseen, name)] for name in names}
     names = [name for name in names if any(columns.any() for columns in z[name])]
-    matrices = covariances(model.design.recipe, model.parameters) if names else []
+    matrices = covariances(model.design.recipe.groupings, model.parameters) if names else []
     found = {}
     for i, a in enumerate(names):
         for b in names[: i + 1]:

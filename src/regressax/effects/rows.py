@@ -11,7 +11,8 @@ from regressax.designs.columns import Term
 from regressax.designs.derivatives import slopes_of
 from regressax.designs.derived import is_step
 from regressax.designs.evaluate import Scope, require_numbers
-from regressax.designs.recipe import Grouping, Recipe
+from regressax.designs.grouping import Grouping
+from regressax.designs.recipe import Recipe
 from regressax.designs.table import Table
 from regressax.designs.values import Value, payload
 from regressax.formula.tree import Node
@@ -25,6 +26,7 @@ Over = Callable[[Sequence[Node], Columns], Array]
 
 class DesignRows(NamedTuple):
     x: Array
+    """The main formula's columns, and then the penalised ones of its smooths."""
     offset: Array
     z: tuple[Array, ...]
     """For each grouping, or none at all if they were not asked for."""
@@ -52,9 +54,14 @@ def build_rows(
     def matrix(part: Recipe, parameter: str) -> Array:
         if parameter not in wanted:
             return np.zeros((len(none), len(part.columns)))
-        nodes = [[variable.node for variable, _ in term.parts] for term in part.terms]
-        builders = [partial(_term_columns, recipe, term, slope_in) for term in part.terms]
+        nodes = [[variable.node for variable, _ in term.parts] for term in part.all_terms]
+        builders = [partial(_term_columns, recipe, term, slope_in) for term in part.all_terms]
         return np.hstack([none, *map(over, nodes, builders)])
+
+    def population(part: Recipe, parameter: str) -> Array:
+        return np.hstack(
+            [matrix(one, parameter) for one in (part, *recipe.penalised_parts(parameter))]
+        )
 
     def effects(grouping: Grouping) -> Array:
         return np.hstack([*map(matrix, grouping.effects, (t.parameter for t in grouping.terms))])
@@ -63,10 +70,10 @@ def build_rows(
     nodes = recipe.formula.offsets if MAIN in wanted else ()
     offsets = [over([node], partial(_offset, recipe, node, slope_in)) for node in nodes]
     return DesignRows(
-        x=matrix(recipe, MAIN),
+        x=population(recipe, MAIN),
         offset=np.hstack([none, *offsets]).sum(axis=1),
         z=tuple(map(effects, recipe.groupings)) if groups else (),
-        others={name: matrix(part, name) for name, part in recipe.parameters.items()},
+        others={name: population(part, name) for name, part in recipe.parameters.items()},
     )
 
 

@@ -112,7 +112,7 @@ def _group_draws(
     """Fitted levels have their own effects. A new one is drawn once, and shared by its rows."""
     effects, placed = [], []
     if groups and model.group_effects:
-        for i, matrix in enumerate(covariances(model.design.recipe, parameters)):
+        for i, matrix in enumerate(covariances(model.design.recipe.groupings, parameters)):
             levels, which = np.unique(new.codes[i], return_inverse=True)
             fitted = model.group_effects.values(i)[levels[levels >= 0]]
             draws = chosen if fitted.shape[-1] > 1 else np.zeros_like(chosen)

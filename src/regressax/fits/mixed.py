@@ -5,7 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from regressax.designs.prepare import prepare, refuse_additions, require_columns
+from regressax.designs.prepare import (
+    check_left_side,
+    prepare,
+    refuse_autoregression,
+    refuse_smooths,
+    require_columns,
+)
 from regressax.errors import RegressaxError, check_choice
 from regressax.formula.terms import Formula
 from regressax.frequentist import diagnostics
@@ -71,7 +77,9 @@ def lmer(
 
 
 def _check(formula: Formula) -> None:
-    refuse_additions(formula, allow_errors=True)
+    refuse_smooths(formula)
+    refuse_autoregression(formula)
+    check_left_side(formula, allow_errors=True)
     if formula.errors and not formula.groups:
         raise RegressaxError("Say how the true effects vary, with a term such as (1 | study).")
     if not formula.groups:

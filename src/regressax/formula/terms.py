@@ -13,6 +13,14 @@ from regressax.words import joined
 from .algebra import Algebra, bits, is_condition
 from .parser import parse
 from .response import read_left
+from .smooths import (
+    Autoregression,
+    SmoothCall,
+    is_autoregression,
+    is_smooth,
+    read_autoregression,
+    read_smooth,
+)
 from .tokens import tokenize
 from .tree import Brackets, Call, Chain, Literal, Name, Node, Unary, substitute, walk
 
@@ -34,7 +42,14 @@ class GroupTerm(NamedTuple):
         return ":".join(node.text for node in self.factor)
 
     @property
+    def smooth(self) -> SmoothCall | None:
+        """Set if the effects are those of a smooth."""
+        return self.effects.smooths[0] if self.effects.smooths else None
+
+    @property
     def text(self) -> str:
+        if self.smooth:
+            return self.smooth.text
         effects = self.effects.right_side
         if self.effects.intercept and self.effects.terms:
             effects = f"1 + {effects}"
@@ -68,11 +83,25 @@ class Formula:
     """The formulas of the family's other parameters, each for that one's link scale."""
     shared: "Formula | None" = None
     """As it was written, if its terms were handed to the categories of a choice."""
+    smooths: tuple[SmoothCall, ...] = ()
+    """Those of the population. An `fs` or `re` smooth is one of the `groups`."""
+    autoregression: Autoregression | None = None
+    labels: tuple[str, ...] = ()
+    """The columns that an `fs` or `re` smooth takes as factors, since they hold no numbers."""
+
+    @property
+    def variable_sets(self) -> tuple[tuple[Node, ...], ...]:
+        """The variables of each population-level term, and then of each smooth."""
+        return *self.terms, *(smooth.variables for smooth in self.smooths)
+
+    @property
+    def all_smooths(self) -> list[SmoothCall]:
+        return [smooth for part in self.predictors for smooth in part.smooths]
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
         """Those of the population-level terms."""
-        return _distinct(node for term in self.terms for node in term)
+        return _distinct(node for term in self.variable_sets for node in term)
 
     @property
     def predictors(self) -> tuple["Formula", ...]:
@@ -86,7 +115,10 @@ class Formula:
 
     @cached_property
     def grouping_variables(self) -> tuple[Node, ...]:
-        return _distinct(node for term in (self.shared or self).groups for node in term.factor)
+        """Those that only tell rows apart: into groups, or into series."""
+        factors = [term.factor for term in (self.shared or self).groups]
+        series = self.autoregression.series if self.autoregression else ()
+        return _distinct(node for nodes in (*factors, series) for node in nodes)
 
     @property
     def right_side(self) -> str:
@@ -96,9 +128,10 @@ class Formula:
             start = ["0", "Intercept"]
         elif not self.intercept:
             start = ["0"]
-        terms = [written(term) for term in self.terms]
+        terms = [written(term) for term in self.terms] + [smooth.text for smooth in self.smooths]
         groups = [term for term in self.groups if term.parameter == self.parameter]
         others = [part.text for part in (*self.offsets, *groups)]
+        others += [self.autoregression.call.text] if self.autoregression else []
         if not start and not terms and groups:
             start = ["1"]
         return " + ".join([*start, *terms, *others]) or "1"
@@ -144,6 +177,7 @@ def read_formula(
     columns: Collection[str],
     spare: Collection[str] = (),
     parameters: Mapping[str, str] | None = None,
+    labels: Sequence[str] = (),
 ) -> Formula:
     """Expand a formula. `.` stands for the `columns` that are neither response nor `spare`.
 
@@ -157,10 +191,12 @@ def read_formula(
         match node:
             case Brackets(Chain(_, (*_, ("|" | "||", factor)))):
                 taken.update(_names(factor))
+            case Call() if is_smooth(node) or is_autoregression(node):
+                taken.update(_names(node))
     dot = [name for name in columns if name not in taken] if Name(".") in walk(right) else []
     response, trials, weights, errors = read_left(left)
-    formula = _read_right(text, right, dot, columns, response)
-    others = {name: _read_parameter(name, own, columns) for name, own in (parameters or {}).items()}
+    formula = _read_right(text, right, dot, columns, response, labels)
+    others = {n: _read_parameter(n, own, columns, labels) for n, own in (parameters or {}).items()}
     groups = tuple(term for part in (formula, *others.values()) for term in part.groups)
     _check_ids(groups)
     return replace(
@@ -184,11 +220,11 @@ def for_categories(formula: Formula, names: Sequence[str]) -> Formula:
     columns = ["Intercept"] * (not formula.plain_intercept)
     parameters = {
         name: formula.parameters.get(name)
-        or _read_parameter(name, f"~ {formula.right_side}", columns)
+        or _read_parameter(name, f"~ {formula.right_side}", columns, formula.labels)
         for name in names
     }
     groups = tuple(term for own in parameters.values() for term in own.groups)
-    bare = replace(formula, terms=(), intercept=False, plain_intercept=False)
+    bare = replace(formula, terms=(), smooths=(), intercept=False, plain_intercept=False)
     return replace(bare, groups=groups, parameters=parameters, shared=formula)
 
 
@@ -210,7 +246,12 @@ def revise(old: Formula, new: str) -> str:
 
 
 def _read_right(
-    text: str, right: Node, dot: Sequence[str], columns: Collection[str], response: Node | None
+    text: str,
+    right: Node,
+    dot: Sequence[str],
+    columns: Collection[str],
+    response: Node | None,
+    labels: Sequence[str] = (),
 ) -> Formula:
     group_terms: dict[str, GroupTerm] = {}
 
@@ -237,15 +278,22 @@ def _read_right(
         masks.remove(own)
     offsets = [node for node in nodes if isinstance(node, Call) and node.function == "offset"]
     bars = [node for node in nodes if node.text in group_terms]
-    for kind, alone in (("An offset", offsets), ("A group term", bars)):
-        if any(m.bit_count() > 1 and m & algebra.variable(node) for node in alone for m in masks):
-            raise RegressaxError(f"{kind} cannot be part of an interaction. Add it with + instead.")
+    calls = [n for n in nodes if isinstance(n, Call) and (is_smooth(n) or is_autoregression(n))]
+    for node in (*offsets, *bars, *calls):
+        if any(mask.bit_count() > 1 and mask & algebra.variable(node) for mask in masks):
+            raise _not_alone(node)
     groups = [group_terms[node.text] for node in bars if algebra.variable(node) in masks]
+    present = [call for call in calls if algebra.variable(call) in masks]
+    smooths = _read_smooths(present, labels)
+    groups += [penalised_term(smooth) for smooth in smooths if smooth.factor]
+    serial = [read_autoregression(call) for call in present if is_autoregression(call)]
+    if len(serial) > 1:
+        raise RegressaxError("A formula takes one ar(). Keep the one for the shortest series.")
 
     plain = Name("Intercept") in nodes and "Intercept" not in columns
     if plain and algebra.intercept:
         raise RegressaxError("To use `Intercept` as a term, remove the usual one: 0 + Intercept.")
-    not_terms: list[Node] = [*offsets, *bars, Name("Intercept")] if plain else [*offsets, *bars]
+    not_terms: list[Node] = [*offsets, *bars, *calls, *[Name("Intercept")] * plain]
     special = set(map(algebra.variable, not_terms))
     masks = sorted((mask for mask in masks if mask not in special), key=int.bit_count)
     used = set(bits(reduce(or_, [*masks, *special], own)))
@@ -259,7 +307,34 @@ def _read_right(
         intercept=algebra.intercept or plain,
         plain_intercept=plain,
         cautions=(*cautions, *(caution for term in groups for caution in term.effects.cautions)),
+        smooths=tuple(smooth for smooth in smooths if not smooth.factor),
+        autoregression=serial[0] if serial else None,
+        labels=tuple(labels),
     )
+
+
+def _not_alone(node: Node) -> RegressaxError:
+    kind, remedy = "A group term", "Add it with + instead."
+    if isinstance(node, Call):
+        kind = "An offset" if node.function == "offset" else node.text
+    if is_smooth(node):
+        remedy = "For a curve for each level of g, write g + s(x, by = g); for a surface, te(x, z)."
+    return RegressaxError(f"{kind} cannot be part of an interaction. {remedy}")
+
+
+def _read_smooths(calls: Sequence[Call], labels: Sequence[str]) -> list[SmoothCall]:
+    smooths: dict[tuple[str, Node | None], SmoothCall] = {}
+    for smooth in (read_smooth(call, labels) for call in calls if is_smooth(call)):
+        if (other := smooths.setdefault((smooth.label, smooth.by), smooth)) != smooth:
+            raise RegressaxError(f"{other.text} and {smooth.text} are one smooth. Keep one.")
+    return list(smooths.values())
+
+
+def penalised_term(smooth: SmoothCall, parameter: str = MAIN) -> GroupTerm:
+    """The penalised columns of a smooth. Those of the population have one level."""
+    own = (smooth._replace(is_penalised_part=True),)
+    effects = Formula(f"~ {smooth.text}", (), (), (), (), (), False, False, (), smooths=own)
+    return GroupTerm(effects, smooth.factor, correlated=False, parameter=parameter)
 
 
 def _read_group(bar: Chain) -> list[GroupTerm]:
@@ -268,7 +343,14 @@ def _read_group(bar: Chain) -> list[GroupTerm]:
     effects, groupings = (
         _read_right(f"~ {side.text}", side, (), (), None) for side in (bar.first, factors)
     )
-    nested = any(side.groups or side.offsets for side in (effects, groupings))
+    if effects.smooths:
+        raise RegressaxError(
+            f"A group term takes no smooth. For a curve for each level, write "
+            f"s({effects.smooths[0].numbers[0].text}, {factors.text}, bs = 'fs')."
+        )
+    nested = groupings.smooths or any(
+        side.groups or side.offsets or side.autoregression for side in (effects, groupings)
+    )
     is_plain_id = all(isinstance(node, Name | Literal) for _, node in ids)
     if nested or not is_plain_id or not groupings.terms or not (effects.terms or effects.intercept):
         raise RegressaxError(
@@ -279,19 +361,22 @@ def _read_group(bar: Chain) -> list[GroupTerm]:
     return [GroupTerm(effects, factor, symbol == "|", id=shared) for factor in groupings.terms]
 
 
-def _read_parameter(name: str, text: str, columns: Collection[str]) -> Formula:
+def _read_parameter(
+    name: str, text: str, columns: Collection[str], labels: Sequence[str]
+) -> Formula:
     if not isinstance(text, str):
         raise RegressaxError(f"`{name}` is a formula such as '~ g', not {text!r}.")
     left, right = sides(text)
-    formula = _read_right(text, right, (), columns, None)
+    formula = _read_right(text, right, (), columns, None, labels)
     if (
         left not in (None, Name(name))
         or formula.offsets
+        or formula.autoregression
         or not (formula.terms or formula.intercept)
     ):
         raise RegressaxError(
             f"`{name}` is a formula such as '~ g + (1 | subject)', with a coefficient and no "
-            f"offset, not {text!r}."
+            f"offset or ar(), not {text!r}."
         )
     groups = tuple(term._replace(parameter=name) for term in formula.groups)
     return replace(formula, parameter=name, groups=groups)

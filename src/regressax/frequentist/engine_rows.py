@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.designs.columns import brms_name
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.engines.glm.fit import survey
@@ -18,7 +18,7 @@ from regressax.inference.fitted import coefficient_columns
 from regressax.model.describe import model_of
 from regressax.model.model import Model
 from regressax.model.predictor import THRESHOLDS
-from regressax.model.rows import Rows, Sweep, in_memory, spans
+from regressax.model.rows import Rows, Sweep, in_memory
 from regressax.parameters import MAIN
 
 T = TypeVar("T")

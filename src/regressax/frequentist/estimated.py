@@ -143,9 +143,9 @@ class Estimated:
     def parameters(self) -> Parameters:
         blocks, values = self.reader.printed_names(self.design), [self.uncertain.value]
         if self.groups:
-            blocks |= variance_names(self.design.recipe)
+            blocks |= variance_names(self.design.recipe.groupings)
             matrices = [matrix[None] for matrix in self.groups.covariances]
-            values.append(variance_values(self.design.recipe, matrices)[:, 0])
+            values.append(variance_values(self.design.recipe.groupings, matrices)[:, 0])
         blocks |= {name: [name] for name in self.constants}
         return Parameters(blocks, np.concatenate([*values, list(self.constants.values())])[:, None])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.engines.glm.passes import added, measure
 from regressax.engines.laplace.fit import LaplaceFit, fit_laplace
 from regressax.engines.penalised.basis import raw_effects
@@ -21,7 +21,6 @@ from regressax.engines.profile import Deviance, LikelihoodRegion
 from regressax.engines.reml.criterion import evaluate
 from regressax.errors import RegressaxError, warn
 from regressax.inference.variances import correlated_pairs, variance_values
-from regressax.model.rows import spans
 from regressax.threads import one_blas_thread
 
 from .engine_rows import survey_of
@@ -70,7 +69,9 @@ def profile_intervals(fit: Estimated, rows: Array, level: float) -> Array:
         factors, roots = surface.groups.factors, surface.roots(steps)
         places = zip(factors, spans(len(factor.basis) for factor in factors), strict=True)
         raw = [raw_effects(factor.basis) @ roots[:, span, span] for factor, span in places]
-        return variance_values(fit.design.recipe, [r @ r.mT for r in raw])[row - len(loadings)]
+        return variance_values(fit.design.recipe.groupings, [r @ r.mT for r in raw])[
+            row - len(loadings)
+        ]
 
     def constant(name: str) -> Array:
         if surface.sigma:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.designs.recipe import Grouping, Recipe
+from regressax.designs.grouping import Grouping
+from regressax.designs.recipe import Recipe
 from regressax.engines.penalised.groups import Groups
 from regressax.formula.terms import Formula, GroupTerm, sides
 from regressax.inference.variances import block_ranges

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.designs.recipe import Recipe
 from regressax.engines.penalised.basis import raw_effects
 from regressax.engines.penalised.groups import Groups
 from regressax.inference.variances import variance_values
-from regressax.model.rows import spans
 
 _NUDGE = 1e-6
 
@@ -39,6 +38,6 @@ class SpreadErrors(NamedTuple):
                 @ (f.working_root + share * self.in_root[:, span, span])
                 for f, span in pairs
             ]
-            return variance_values(recipe, [root @ root.mT for root in roots])
+            return variance_values(recipe.groupings, [root @ root.mT for root in roots])
 
         return np.nan_to_num(nudged(_NUDGE) - nudged(-_NUDGE)) / (2 * _NUDGE)

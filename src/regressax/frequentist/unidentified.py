@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.designs.recipe import Recipe
 from regressax.engines.penalised.basis import raw_effects
 from regressax.engines.penalised.groups import Groups
 from regressax.engines.penalised.identify import flat_directions, raw_moments
 from regressax.inference.variances import correlated_pairs, variance_names
-from regressax.model.rows import block_sizes, spans
+from regressax.model.rows import block_sizes
 from regressax.words import joined
 
 _ROUNDING = 1e-6
@@ -41,7 +41,7 @@ class Unidentified(NamedTuple):
             entries.append((moved > _ROUNDING * np.outer(sizes, sizes)) | np.diag(is_repeat))
             repeats.append(np.diag(is_repeat))
         flags, are_repeats = _by_parameter(recipe, entries), _by_parameter(recipe, repeats)
-        names = np.concatenate(list(variance_names(recipe).values()))
+        names = np.concatenate(list(variance_names(recipe.groupings).values()))
         return cls(len(flat), entries, flags.tolist(), _notes(names, flags, are_repeats))
 
     def masked(self, covariances: Sequence[Array]) -> Sequence[Array]:

@@ -6,8 +6,8 @@ from itertools import accumulate
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.grouping import Grouping
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Grouping, Recipe
 from regressax.parameters import Parameters
 
 
@@ -23,11 +23,10 @@ def correlated_pairs(grouping: Grouping) -> Iterator[tuple[int, int]]:
         yield from ((i, j) for j in block for i in range(block.start, j))
 
 
-def variance_names(recipe: Recipe) -> dict[str, list[str]]:
+def variance_names(groupings: Sequence[Grouping]) -> dict[str, list[str]]:
     """The `sd` and `cor` blocks, under brms's names."""
-    groupings = recipe.groupings
     return {
-        "sd": [f"sd_{g.name}__{column}" for g in groupings for column in g.columns],
+        "sd": [name for g in groupings for name in g.sd_names],
         "cor": [
             f"cor_{g.name}__{g.columns[i]}__{g.columns[j]}"
             for g in groupings
@@ -36,15 +35,15 @@ def variance_names(recipe: Recipe) -> dict[str, list[str]]:
     }
 
 
-def variance_values(recipe: Recipe, matrices: Sequence[Array]) -> Array:
+def variance_values(groupings: Sequence[Grouping], matrices: Sequence[Array]) -> Array:
     """The rows of both blocks, from each grouping's covariances: draws by effects by effects.
 
     A correlation with an effect that does not vary is NaN.
     """
     sds, correlations = [], []
-    for grouping, matrix in zip(recipe.groupings, matrices, strict=True):
+    for grouping, matrix in zip(groupings, matrices, strict=True):
         sd = np.sqrt(np.einsum("dii->id", matrix))
-        sds += list(sd)
+        sds += list(sd[grouping.sd_columns])
         with np.errstate(all="ignore"):
             correlations += [
                 np.clip(matrix[:, i, j] / (sd[i] * sd[j]), -1, 1)
@@ -53,13 +52,13 @@ def variance_values(recipe: Recipe, matrices: Sequence[Array]) -> Array:
     return np.array([*sds, *correlations])
 
 
-def covariances(recipe: Recipe, parameters: Parameters) -> list[Array]:
+def covariances(groupings: Sequence[Grouping], parameters: Parameters) -> list[Array]:
     """The reverse of `variance_values`."""
     sds = iter(parameters["sd"])
     correlations = iter(parameters["cor"])
     matrices = []
-    for grouping in recipe.groupings:
-        sd = np.array([next(sds) for _ in grouping.columns]).T
+    for grouping in groupings:
+        sd = np.array([next(sds) for _ in grouping.sd_names])[grouping.sd_of_column].T
         matrix = np.tile(np.eye(sd.shape[1]), (len(sd), 1, 1))
         for i, j in correlated_pairs(grouping):
             matrix[:, i, j] = matrix[:, j, i] = np.nan_to_num(next(correlations))
@@ -69,8 +68,8 @@ def covariances(recipe: Recipe, parameters: Parameters) -> list[Array]:
 
 def mean_variances(design: Design, parameters: Parameters) -> list[Array]:
     """For each grouping, by draws, the mean over the fitted rows of the variance that it adds."""
-    roots = map(matrix_root, covariances(design.recipe, parameters))
-    pairs = zip(design.profile.group_factors, design.recipe.groupings, strict=True)
+    roots = map(matrix_root, covariances(design.recipe.groupings, parameters))
+    pairs = zip(design.profile.group_factors, design.recipe.groupings, strict=False)
     factors = [factor * grouping.enters() for factor, grouping in pairs]
     return [np.sum((r @ root) ** 2, axis=(1, 2)) for r, root in zip(factors, roots, strict=True)]
 

@@ -19,7 +19,10 @@ def family_for(design: Design, family: Family) -> Family:
 
 
 def factors_of(recipe: Recipe) -> list[GroupingFactor]:
-    return [GroupingFactor(len(grouping.groups), grouping.blocks) for grouping in recipe.groupings]
+    return [
+        GroupingFactor(len(g.groups), g.blocks, tuple(map(tuple, g.penalties.tolist())))
+        for g in recipe.penalised
+    ]
 
 
 def model_of(design: Design, family: Family, widths: Mapping[str, int] | None = None) -> Model:
@@ -31,5 +34,5 @@ def model_of(design: Design, family: Family, widths: Mapping[str, int] | None = 
             MAIN: len(main),
             **{name: len(r.columns) for name, r in recipe.parameters.items()},
         }
-    targets = [grouping.targets for grouping in recipe.groupings]
+    targets = [grouping.targets for grouping in recipe.penalised]
     return Model.of(family, widths, factors_of(recipe), targets, len(recipe.outcomes))

@@ -1,8 +1,7 @@
 """What the engines take: rows, a block at a time, and the shape of each grouping factor."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -20,10 +19,20 @@ class GroupingFactor(NamedTuple):
     levels: int
     blocks: tuple[int, ...]
     """The sizes of the runs of columns whose effects may be correlated."""
+    penalties: tuple[tuple[float, ...], ...] = ()
+    """For each sd of a smooth, its `D` in every column: see `engines/penalised/smoothing.py`."""
+    flat: int = 0
+    """How many of the last columns have effects that are not penalised at all."""
 
     @property
     def width(self) -> int:
         return sum(self.blocks)
+
+    @property
+    def is_ordinary(self) -> Array:
+        """Which columns have a variance of their own."""
+        is_smooth = np.reshape(self.penalties, (-1, self.width)).any(axis=0)
+        return ~is_smooth & (np.arange(self.width) < self.width - self.flat)
 
 
 class Rows(NamedTuple):
@@ -114,11 +123,6 @@ class Refusal(NamedTuple):
     others: tuple[tuple[int, int], ...] = ()
     """Each is a factor and one of its blocks."""
     effects: int = 0
-
-
-def spans(sizes: Iterable[int]) -> list[slice]:
-    """Consecutive slices of these sizes."""
-    return [slice(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 
 def block_sizes(factors: Sequence[GroupingFactor]) -> tuple[int, ...]:

@@ -59,7 +59,9 @@ def parameter_blocks(design: Design, family: Family) -> dict[str, list[str]]:
     }
     for name in others:
         blocks[block_of(name)] = [f"{name}_{brms_name(c)}" for c in recipe.parameters[name].columns]
-    blocks |= variance_names(recipe) | {n: [n] for n in family.parameter_names if n not in others}
+    blocks |= variance_names(recipe.penalised) | {
+        n: [n] for n in family.parameter_names if n not in others
+    }
     names = pd.Index([name for names in blocks.values() for name in names])
     if repeated := list(names[names.duplicated()]):
         raise RegressaxError(f"Two parameters would be named {repeated[0]!r}. Rename that column.")

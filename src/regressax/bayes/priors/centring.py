@@ -16,8 +16,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.grouping import Grouping
 from regressax.designs.matrix import Design
-from regressax.designs.recipe import Grouping
 from regressax.inference.variances import block_ranges, correlated_pairs
 from regressax.words import joined
 

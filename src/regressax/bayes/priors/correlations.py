@@ -14,8 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from regressax.arrays import Array, Namespace, Numeric, factor_of
-from regressax.model.rows import spans
+from regressax.arrays import Array, Namespace, Numeric, factor_of, spans
 
 
 def log_cosh(y: Numeric, xp: Namespace) -> Numeric:

@@ -11,7 +11,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.bayes.sampler.settings import Transitions
 from regressax.bayes.task import Task
-from regressax.designs.recipe import Grouping
+from regressax.designs.grouping import Grouping
 from regressax.parameters import block_of
 
 from .chains import Chains

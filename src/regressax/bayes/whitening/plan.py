@@ -231,7 +231,7 @@ class WhitenedPlan:
             effects.append(to_formula @ draws.effects[i].swapaxes(0, 1)[self._slots[i]])
         if matrices:
             values[positions_in(task.blocks, "sd", "cor")] = variance_values(
-                task.design.recipe, matrices
+                task.design.recipe.penalised, matrices
             )
         return task.uncentred(values), effects
 

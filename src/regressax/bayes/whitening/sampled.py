@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Array, Numeric, spans
 from regressax.bayes.priors.centring import centring
 from regressax.bayes.priors.prior import built_in
 from regressax.bayes.task import Task, is_large
@@ -17,7 +17,7 @@ from regressax.engines.penalised.products import Sums, Tally, cells
 from regressax.errors import RegressaxError
 from regressax.inference.variances import block_ranges
 from regressax.model.model import Etas, Model
-from regressax.model.rows import GroupingFactor, Refusal, Rows, spans
+from regressax.model.rows import GroupingFactor, Refusal, Rows
 from regressax.padding import padded_size
 from regressax.parameters import MAIN, positions_in
 from regressax.words import listing

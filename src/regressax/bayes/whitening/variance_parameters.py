@@ -25,11 +25,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from regressax.arrays import Array, Namespace, Numeric
+from regressax.arrays import Array, Namespace, Numeric, spans
 from regressax.bayes.priors.correlations import correlation_root, log_cosh
 from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.sampler.bounds import Box
-from regressax.model.rows import spans
 
 _STEEP = 1e3  # of the wall that stands for a prior's bound on an sd that is no coordinate
 

@@ -12,8 +12,7 @@ from jax.scipy.linalg import solve_triangular
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from regressax.arrays import Numeric, namespace
-from regressax.model.rows import spans
+from regressax.arrays import Numeric, namespace, spans
 from regressax.runtime import in_turn
 
 CHUNK_CELLS = 2**21

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array
-from regressax.model.rows import GroupingFactor, Refusal, Rows, spans
+from regressax.arrays import Array, spans
+from regressax.model.rows import GroupingFactor, Refusal, Rows
 
 _COLLINEAR = 1e-13
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric, namespace
-from regressax.model.rows import spans
+from regressax.arrays import Array, Numeric, namespace, spans
 
 from .algebra import block_diagonal
 from .axes import principal_axes

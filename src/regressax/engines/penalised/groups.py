@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.errors import RegressaxError
-from regressax.model.rows import GroupingFactor, Refusal, spans
+from regressax.model.rows import GroupingFactor, Refusal
 
 from .algebra import block_diagonal
 from .basis import Spread, raw_effects, working_columns

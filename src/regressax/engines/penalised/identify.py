@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric, namespace
-from regressax.model.rows import GroupingFactor, Refusal, block_sizes, spans
+from regressax.arrays import Array, Numeric, namespace, spans
+from regressax.model.rows import GroupingFactor, Refusal, block_sizes
 
 from .algebra import CHUNK_CELLS, inverse_root, product
 from .covariance import free_entries, level_forms

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from regressax.arrays import Array, Numeric, namespace
-from regressax.model.rows import GroupingFactor, Refusal, block_sizes, spans
+from regressax.arrays import Array, Numeric, namespace, spans
+from regressax.model.rows import GroupingFactor, Refusal, block_sizes
 
 from .algebra import times
 from .products import Tally

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regressax.arrays import Numeric, namespace
-from regressax.model.rows import spans
+from regressax.arrays import Numeric, namespace, spans
 
 from .algebra import dense, diagonal_blocks, times
 from .covariance import by_factor, free_entries

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.grouping import Grouping
 from regressax.designs.matrix import require_response
-from regressax.designs.recipe import Grouping
 from regressax.effects.captions import parameter_label
 from regressax.effects.linear_predictors import link_of
 from regressax.effects.readings import Reading, read_coefficients

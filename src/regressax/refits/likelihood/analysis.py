@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.designs.frame import Frame
 from regressax.designs.groups import distinct_groups, factors_in
 from regressax.designs.matrix import Block, Design
@@ -18,7 +18,7 @@ from regressax.frequentist.estimated import SMALL_SAMPLE, Estimated
 from regressax.frequentist.meta_analysis import refuse_known_errors
 from regressax.inference.variances import variance_names, variance_values
 from regressax.model.model import Model
-from regressax.model.rows import Rows, spans
+from regressax.model.rows import Rows
 from regressax.parameters import Parameters
 
 from .data_sets import Refits, spelt_out
@@ -83,8 +83,8 @@ class Analysis:
         blocks, values, recipe = dict(self.names), [self.estimates(fits)], self.design.recipe
         if factors := self.model.factors:
             roots = [fits.root[:, span, span] for span in spans(f.width for f in factors)]
-            blocks |= variance_names(recipe)
-            values.append(variance_values(recipe, [root @ root.mT for root in roots]))
+            blocks |= variance_names(recipe.groupings)
+            values.append(variance_values(recipe.groupings, [root @ root.mT for root in roots]))
         for one in self.model.constants:
             blocks[one.name] = [one.name]
             values.append(one.link.inverse(fits.coefficients[:, one.start]))

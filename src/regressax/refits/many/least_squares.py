@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from regressax.arrays import Array
+from regressax.arrays import Array, spans
 from regressax.designs.evaluate import learning_calls, undefined
 from regressax.designs.frame import Frame, Framer
 from regressax.designs.functions import bind
@@ -25,7 +25,6 @@ from regressax.errors import RegressaxError
 from regressax.factorise import tolerances
 from regressax.formula.tree import Call, Node
 from regressax.frequentist.basis import solve_design
-from regressax.model.rows import spans
 from regressax.refits.batches import Batches
 from regressax.refits.failures import SINGULAR
 

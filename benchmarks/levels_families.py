@@ -34,6 +34,8 @@ FURTHER = {
     "gamma time": ("y", "gamma"),
     "time with skips": ("y", "hurdle_lognormal"),
     "count with extra zeros": ("y", "zero_inflated_poisson"),
+    "overdispersed, extra zeros": ("y", "zero_inflated_poisson"),
+    "overdispersed, hurdle": ("y", "hurdle_poisson"),
     "choice": ("factor(y)", "categorical"),
 }
 GROUP_TERMS = {
@@ -72,6 +74,8 @@ def draw(rng: np.random.Generator, response: str, eta: np.ndarray) -> np.ndarray
             return rng.lognormal(eta / 2, 0.5) * (noise < 1)
         case "count with extra zeros":
             return rng.poisson(8 * np.exp(eta / 2)) * (noise < 1)
+        case "overdispersed, extra zeros" | "overdispersed, hurdle":
+            return draw(rng, "overdispersed count", eta) * (noise < 1)
         case "choice":
             return np.argmax(np.outer(eta, [0, 1, 0]) + rng.gumbel(size=(len(eta), 3)), axis=1)
     return rng.negative_binomial(2, 2 / (2 + 8 * np.exp(eta / 2)))
@@ -130,6 +134,7 @@ def null_cells() -> Iterator[Cell]:
     for response in ("binary", "rating", "overdispersed count"):
         yield Cell(response, "items", 20)
     yield from (Cell(response, "subjects", 8) for response in FURTHER)
+    yield from (Cell(response, "rows", 40) for response in FURTHER if "overdispersed" in response)
 
 
 POWER_CELLS = [Cell(response, "subjects", 40, 0.7) for response in ("binary", "rating", "count")]

@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import regressax as rx
+from regressax.present.plots.canvas import PALETTE
 from tests.support import assert_close, fixture, said
 
 LEVELS = ["dative", "null form", "passive"]
@@ -72,7 +73,8 @@ def test_words_plots_files_and_refits(tmp_path):
     assert f"odds of null form against dative are {change:.1f}% higher" in said(fit.explain())
     assert "the first was the reference" in said(fit.report())
     assert list(fit.anova().df) == [1, 2]
-    assert len(fit.conditional_effects("x").plot().get_legend().get_texts()) == 3
+    lines = fit.conditional_effects("x").plot().get_legend().get_lines()
+    assert [line.get_color() for line in lines] == list(PALETTE[:3])  # and not a rating's shades
     fit.save(tmp_path / "fit.nc")
     assert_close(rx.load(tmp_path / "fit.nc").update().tidy(), fit.tidy(), 1e-6)
     shares = fit.simulate(200, seed=1, groups="fitted").stack().value_counts(normalize=True)

@@ -16,6 +16,13 @@ def data():
     return pd.DataFrame(fixture("meta_analysis")["data"])
 
 
+def test_precise_studies_have_the_prediction_interval_of_a_normal_sample():
+    few = data().head(5).assign(s=1e-3)
+    margin = stats.t.ppf(0.975, 4) * few.d.std() * np.sqrt(1 + 1 / 5)
+    found = rx.lmer(POOLED, few).heterogeneity().loc["prediction", ["lower", "upper"]]
+    assert_close(found - few.d.mean(), [-margin, margin], 1e-3)
+
+
 @pytest.mark.parametrize("case", fixture("meta_analysis")["cases"])
 def test_against_metafor(case):
     tests = "asymptotic" if case["test"] == "z" else None
@@ -25,7 +32,11 @@ def test_against_metafor(case):
         assert_close(fit.tidy()[column], case[column], 1e-5)
     table = fit.heterogeneity()
     assert_close(table.estimate[["tau", "i_squared"]], [case["tau"], case["i_squared"]], 1e-5)
-    assert_close(table.loc["prediction", ["lower", "upper"]], case["prediction"], 1e-5)
+    lower, upper = table.loc["prediction", ["lower", "upper"]]
+    if tests:
+        assert_close([lower, upper], case["prediction"], 1e-5)
+    else:  # metafor takes tau as known
+        assert lower < case["prediction"][0] < case["prediction"][1] < upper
     assert_close(fit.glance()[["q", "p_q"]], [case["q"], case["p_q"]])
     assert_close(fit.ranef().estimate, case["effects"], 1e-4)
     if not case["reml"]:

@@ -70,3 +70,19 @@ def test_scores_are_uniform_where_another_factor_takes_up_the_slopes():
         fit = rx.lmer("y ~ c + (1 | school) + (1 | pupil)", data.assign(y=y))
         p_values.append(scores(fit)["c", "school"].p_value)
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("varying", [0, 2])
+def test_a_choice_is_checked_whichever_category_has_the_slope(varying):
+    rng, s = np.random.default_rng(0), np.repeat(np.arange(16), 30)
+    x, utility = np.arange(480) % 2 - 0.5, rng.gumbel(size=(480, 3))
+    utility[:, 1] += rng.normal(0, 0.5, 16)[s]
+
+    def fit():
+        data = {"y": np.array(list("abc"))[utility.argmax(axis=1)], "x": x, "s": s}
+        return rx.glmer("y ~ x + (1 | s)", data, "categorical", quadrature=1)
+
+    assert "random slope" not in said(fit())
+    utility[:, varying] += rng.normal(0, 2.5, 16)[s] * x
+    with pytest.warns(rx.RegressaxWarning, match=r"x varies by s.*y ~ x \+ \(1 \+ x \| s\)"):
+        assert "muc_x" in said(fit()).partition("That model gives")[2]

@@ -19,6 +19,27 @@ def test_overdispersed_counts_get_the_quasi_poisson_errors():
     assert "tests='asymptotic'" in said(fit)
 
 
+def skipped_counts():
+    """So large that the counts' own zeros, and the cutting of them, are as nothing."""
+    rng, s, x = np.random.default_rng(0), np.arange(240) // 20, np.arange(240) % 2
+    k = rng.poisson(rng.gamma(20, 10 * np.exp(rng.normal(0, 0.4, 12))[s]))
+    return pd.DataFrame({"k": k * (rng.random(240) < 0.7), "s": s, "x": x})
+
+
+@pytest.mark.parametrize(
+    ("family", "zeros"), [("hurdle_poisson", "hu"), ("zero_inflated_poisson", "zi")]
+)
+@pytest.mark.parametrize(("fitter", "groups"), [(rx.glm, ""), (rx.glmer, " + (1 | s)")])
+def test_counts_above_extra_zeros_have_their_own_overdispersion(family, zeros, fitter, groups):
+    data = skipped_counts()
+    counts = fitter(f"k ~ x{groups}", data[data.k > 0], "poisson").tidy().std_error
+    of_zeros = rx.glm("I(k == 0) ~ x", data, "binomial").tidy().std_error
+    plain = fitter(f"k ~ x{groups}", data, family)
+    assert_close(plain.tidy().std_error, counts, 0.02)
+    assert_close(plain.update(**{zeros: "~ x"}).tidy().std_error, [*counts, *of_zeros], 0.02)
+    assert "above zero it varies" in said(plain)
+
+
 def test_counts_that_are_not_overdispersed_get_rs_errors():
     fit = rx.glm("k ~ 1", {"k": [3, 4, 5, 4, 4, 3, 5, 4]}, "poisson")
     assert_close(fit.tidy().std_error, 32**-0.5)

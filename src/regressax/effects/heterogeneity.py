@@ -3,21 +3,32 @@
 tau^2 is the variance that the group terms add to a row. I^2 = tau^2 / (tau^2 + v), where
 v = (n - p) / tr(W - W X (X'W X)^-1 X'W) is a typical row's sampling variance (Higgins and
 Thompson, 2002). The prediction interval is for the true effect in a new study.
+
+With k studies, k se^2 estimates the variance between them, where se is the error of the mean. Its
+true value is r times that, where df / r is chi-squared. So a new effect less the mean is normal,
+
+    with the variance r se^2 + max(0, tau^2 + (r - 1) k se^2),
+
+and the interval is of the mixture over r: a confidence distribution for tau, in the manner of
+Nagashima, Noma and Furukawa (2019). With infinite df, r is 1.
 """
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, optimize, special
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style, Summary, summarise_draws
+from regressax.inference.uncertain import Uncertain
 from regressax.inference.variances import mean_variances
 from regressax.parameters import MAIN
 
 from .linear_predictors import LinearPredictors
 from .new_rows import read_rows
+
+_NODES = (np.arange(4000) + 0.5) / 4000
 
 
 def heterogeneity(model: Fitted, style: Style) -> pd.DataFrame:
@@ -30,13 +41,31 @@ def heterogeneity(model: Fitted, style: Style) -> pd.DataFrame:
     share = variance / (variance + _typical_variance(rows.x, model.design.frame.precision))
     found = {
         "mean": mean.summarise(style),
-        "prediction": mean.with_error(variance[None]).summarise(style),
+        "prediction": _prediction(model, mean, variance, style),
         "tau": _summary(np.sqrt(variance), style),
         "i_squared": _summary(share, style),
     }
     return pd.DataFrame(
         map(np.concatenate, found.values()), pd.Index(found, name="term"), Summary._fields
     )
+
+
+def _prediction(model: Fitted, mean: Uncertain, tau_squared: Array, style: Style) -> Summary:
+    found = mean.with_error(tau_squared[None]).summarise(style)
+    groupings = model.design.recipe.groupings
+    if mean.df is None or not (groupings and np.isfinite(mean.df[0])):
+        return found
+    studies = min(len(grouping.groups.labels) for grouping in groupings)
+    of_mean, r = mean.summarise(style).std_error ** 2, mean.df / special.chdtri(mean.df, _NODES)
+    sds = np.sqrt(r * of_mean + np.maximum(tau_squared + (r - 1) * studies * of_mean, 0))
+    if not sds.all():
+        return found
+
+    def surplus(margin: float) -> float:
+        return float(2 * special.ndtr(margin / sds).mean() - 1 - style.level)
+
+    margin = optimize.brentq(surplus, 0, 10 * sds.max(), xtol=1e-12 * sds.min())
+    return found._replace(lower=found.estimate - margin, upper=found.estimate + margin)
 
 
 def observed_effects(model: Fitted) -> pd.DataFrame:

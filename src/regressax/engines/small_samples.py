@@ -17,28 +17,29 @@ which follows the formulas of the family's parameters if they have any.
 The scale is 1 for binary rows and ratings. It is estimated where the family has a dispersion of
 its own, and where counts or successes are overdispersed. Then each row also has an extra variance,
 and C_reml is the sandwich that this gives the maximum-likelihood estimates, which ignore it.
+Where zeros have a model of their own, all this is of the counts above zero.
 """
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from regressax.arrays import Array, Numeric, namespace
-from regressax.families import Family, Partials
+from regressax.families import Partials
 from regressax.model.model import Model, up_to_second, weighted_products
 from regressax.model.rows import Rows, Sweep
 from regressax.threads import one_blas_thread
 
+from .dispersion import Pearson
 from .glm.fit import Maximum
-from .glm.passes import has_dispersion, pearson_residuals
 from .laplace.criterion import LaplaceProblem, Trial, border, decoupled
 from .laplace.fit import LaplaceFit
 from .laplace.objective import LaplaceState
 from .newton import Optimum, minimise
 from .penalised.algebra import inverse_root
-from .penalised.traces import summed_precisions
+from .penalised.system import eliminate
 from .reml.criterion import (
     Border,
     RemlEstimates,
@@ -50,29 +51,7 @@ from .reml.criterion import (
 )
 from .reml.fit import RemlObjective
 
-_HARMLESS = 1.15
-"""Up to this Pearson ratio, a test at 5% that ignores it rejects under 7% of true nulls."""
-_DOUBT = 0.2
-"""A stricter test of overdispersion would miss too much of it in few rows."""
 _LARGEST_SQUARE = 1e6
-
-
-class Pearson(NamedTuple):
-    """The sum of the squared Pearson residuals, or NaN where it says nothing of the dispersion."""
-
-    statistic: float
-    df: float
-
-    @property
-    def ratio(self) -> float:
-        return self.statistic / self.df if self.df > 0 else np.nan
-
-    @property
-    def is_excessive(self) -> bool:
-        return bool(self.ratio > _HARMLESS and special.chdtrc(self.df, self.statistic) < _DOUBT)
-
-    def sets_scale_of(self, family: Family) -> bool:
-        return not family.parameters and (self.is_excessive or (family.is_quasi and self.df > 0))
 
 
 class SmallSample(NamedTuple):
@@ -83,19 +62,17 @@ class SmallSample(NamedTuple):
     parameter_covariance: Array
 
 
-def tested_coefficients(model: Model) -> Array:
-    """All but the family's parameters that are one number, which count as variances."""
-    return np.delete(np.arange(model.size), [constant.start for constant in model.constants])
-
-
-def scale_without_groups(model: Model, count: float, pearson: float) -> tuple[float, float]:
+def scale_without_groups(model: Model, count: float, pearson: Pearson) -> tuple[float, float]:
     """What multiplies Wald's covariance, and its degrees of freedom. `count` is of the rows."""
-    df = count - len(tested_coefficients(model))
-    if model.family.has_dispersion_parameter and df > 0:
-        return count / df, df
-    if Pearson(pearson, df).sets_scale_of(model.family):
-        return pearson / df, df
-    return 1.0, np.inf
+    if pearson.sets_scale_of(model.family):
+        return pearson.ratio, pearson.df
+    df = count - len(model.tested)
+    return (count / df, df) if model.family.has_dispersion_parameter and df > 0 else (1.0, np.inf)
+
+
+def has_one_scale(model: Model) -> bool:
+    """Whether `scale_without_groups` serves all the coefficients."""
+    return len(model.widths) == 1 or not model.family.has_dispersion_parameter
 
 
 def without_groups(sweep: Sweep[Rows], fit: Maximum, count: float) -> SmallSample:
@@ -105,10 +82,16 @@ def without_groups(sweep: Sweep[Rows], fit: Maximum, count: float) -> SmallSampl
     sum of (1 - h) v v' (Smyth and Verbyla, 1999). For groups with their own sigma that is Welch's
     test, and for a constant v it is `scale_without_groups`.
     """
-    wald = fit.root @ fit.root.T
-    if len(fit.model.widths) == 1 or not fit.model.family.has_dispersion_parameter:
-        scale, df = scale_without_groups(fit.model, count, fit.totals.pearson)
+    model, wald, pearson = fit.model, fit.root @ fit.root.T, Pearson.without_groups(fit, count)
+    if has_one_scale(model):
+        scale, df = scale_without_groups(model, count, pearson)
         return SmallSample(scale * wald, scale * wald[None], np.full((1, 1), 2 / df))
+    if pearson.sets_scale_of(model.family):  # of the counts, and so of their own coefficients
+        main = model.main.coefficients
+        share = wald[:, main] @ np.linalg.solve(wald[main, main], wald[main])
+        parts = np.array([wald - share, pearson.ratio * share])
+        df_of_parts = np.array([count - len(model.tested), pearson.df])
+        return SmallSample(parts.sum(axis=0), parts, np.diag(2 / df_of_parts))
     sums = sweep(partial(_by_scale_column, fit, wald), lambda a, b: list(map(np.add, a, b)))
     leverages, free, informations = sums
     inverse = np.linalg.pinv(free, rtol=1e-10, hermitian=True)
@@ -138,37 +121,22 @@ def _by_scale_column(fit: Maximum, wald: Array, rows: Rows) -> list[Array]:
     ]
 
 
-def pearson_given_groups(state: LaplaceState) -> Pearson:
-    """The group effects use up tr(S Z'V^-1 Z) degrees of freedom."""
-    model, rows = state.objective.problem.model, state.objective.problem.rows
-    if not has_dispersion(model.family, rows):
-        return Pearson(np.nan, np.nan)
-    root = state.mode.trial.root
-    used = np.sum(root @ root.T * summed_precisions(state.mode.system))
-    statistic = np.sum(pearson_residuals(model, rows, state.mode.trial.etas) ** 2)
-    return Pearson(float(statistic), rows.total_weight - len(tested_coefficients(model)) - used)
-
-
 @one_blas_thread()
-def with_groups(fit: LaplaceFit) -> SmallSample:
+def with_groups(fit: LaplaceFit, pearson: Pearson) -> SmallSample:
     state, model, wald = fit.state, fit.model, fit.root @ fit.root.T
-    partials = model.partials(
-        state.objective.problem.rows, state.mode.trial.etas, up_to_second(model.arguments)
-    )
-    partials = decoupled(model, partials)
-    problem = working_model(
-        state.objective.problem,
-        state.mode.trial,
-        partials,
-        not model.family.has_dispersion_parameter,
-    )
-    pearson = pearson_given_groups(state)
+    problem, trial = state.objective.problem, state.mode.trial
+    rows, is_scaled = problem.rows, pearson.sets_scale_of(model.family)
+    partials = decoupled(model, model.partials(rows, trial.etas, up_to_second(model.arguments)))
+    if is_scaled and (
+        part := model.family.count_part(rows.response, trial.etas[0], model.own(trial.etas))
+    ):
+        partials = partials | {(0,): rows.weighted(part[0]), (0, 0): -rows.weighted(part[1])}
+    linear = working_model(problem, trial, partials, not model.family.has_dispersion_parameter)
     with np.errstate(all="ignore"):
-        by_ml = _fitted(problem._replace(reml=False), state)[1]
-        if pearson.sets_scale_of(model.family):
-            by_reml = _overdispersed(state, partials, pearson)
-        else:
-            by_reml = _fitted(problem, state)[1]
+        by_ml = _fitted(linear._replace(reml=False), state)[1]
+        by_reml = (
+            _overdispersed(state, partials, pearson) if is_scaled else _fitted(linear, state)[1]
+        )
     return corrected(model, wald, by_ml, by_reml)
 
 
@@ -176,7 +144,7 @@ def corrected(
     model: Model, wald: Array, by_ml: RemlEstimates, by_reml: RemlEstimates
 ) -> SmallSample:
     """Wald's covariance, moved as REML moves that of the working model."""
-    rows, columns = tested = np.ix_(*[tested_coefficients(model)] * 2)
+    rows, columns = tested = np.ix_(*[model.tested] * 2)
     ml, reml = np.diag(wald.diagonal()), np.diag(wald.diagonal())
     ml[tested], reml[tested] = by_ml.root @ by_ml.root.T, by_reml.root @ by_reml.root.T
     slopes = np.zeros((len(by_reml.slopes), *wald.shape))
@@ -202,7 +170,7 @@ def working_model(
     """The cross-products of [Z X z], with z measured from the estimates: z = Z b + l' / W."""
     model, rows, xp = problem.model, problem.rows, namespace(trial.effects)
     count = xp.broadcast_to(rows.weights, rows.y.shape).sum()
-    tested, effects = tested_coefficients(model), trial.effects[:, 0]
+    tested, effects = model.tested, trial.effects[:, 0]
     scores = [partials[j,] for j in model.arguments]
     gram, z_x = problem.gram(partials), border(problem, partials)[:, tested]
     z_scores = problem.gathered(scores)
@@ -254,8 +222,8 @@ def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) ->
     The estimates are L z, for L = C R W, where R is X less what the group effects fit of it and
     C = (R W X')^-1. So their covariance is scale (L (1 / W + extra) L' + L Z S Z'L').
     """
-    problem, system = state.objective.problem, state.mode.system
-    rows, layout = problem.rows, problem.layout
+    problem = state.objective.problem
+    model, rows, layout = problem.model, problem.rows, problem.layout
     score, weight = partials[0,], np.maximum(-partials[0, 0], 1e-300)
     weight_of_one = weight / rows.weights
 
@@ -265,21 +233,29 @@ def _overdispersed(state: LaplaceState, partials: Partials, pearson: Pearson) ->
     enough = np.sum(score**2 / weight / np.maximum(weight_of_one, 1e-100)) / pearson.df
     extra = optimize.brentq(excess, 0, enough, rtol=1e-4, disp=False) if excess(0) > 0 else 0
     inflation = 1 + extra * weight_of_one
-    deflated = {index: partials[index] / inflation for index in [(0,), (0, 0)]}
+    deflated = partials | {index: partials[index] / inflation for index in [(0,), (0, 0)]}
     optimum, estimates = _fitted(
         working_model(problem, state.mode.trial, deflated, known_scale=False), state
     )
 
-    left = rows.x - (problem.designs[0] @ system.solve(border(problem, partials))[1]).T
-    whitener = inverse_root(weighted_products(left, weight, rows.x))
-    loadings = whitener.T @ whitener @ left
-    on_effects = problem.transposed[0] @ (loadings * weight).T
+    # Each predictor has a copy of the rows, and only the main one's are inflated.
+    system = eliminate(layout, problem.gram(partials), state.mode.trial.root)
+    shifts = system.solve(border(problem, partials)[:, model.tested])[1]
+    x = [model.by_row(rows, list(unit))[model.tested] for unit in np.eye(len(model.arguments))]
+    left = [
+        x[j] - (problem.designs[j] @ shifts).T if j in model.grouped else x[j]
+        for j in model.arguments
+    ]
+    weights = np.array([-partials[j, j] for j in model.arguments])
+    whitener = inverse_root(weighted_products(np.hstack(left), weights.ravel(), np.hstack(x)))
+    loadings = [whitener.T @ whitener @ part for part in left]
+    on_effects = problem.gathered({j: (loadings[j] * weights[j]).T for j in model.grouped})
+    weights[0] *= inflation
+    stacked = np.hstack(loadings)
     covariance = optimum.point.covariance
     changes = covariance.changes(covariance.directions(layout.blocks))
     relative = np.concatenate([changes, [covariance.root @ covariance.root.T]])
     *in_changes, of_effects = estimates.sigma**2 * change_forms(layout, relative, on_effects)
-    total = of_effects + estimates.sigma**2 * weighted_products(
-        loadings, weight * inflation, loadings
-    )
+    total = of_effects + estimates.sigma**2 * weighted_products(stacked, weights.ravel(), stacked)
     slopes = np.array(in_changes) + np.multiply.outer(in_log_variance(layout, optimum.point), total)
     return estimates._replace(root=np.linalg.cholesky(total), slopes=np.array([*slopes, total]))

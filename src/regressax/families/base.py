@@ -152,6 +152,11 @@ class Family(ABC):
         return bool(self.parameters)
 
     @property
+    def can_be_overdispersed(self) -> bool:
+        """Whether its mean fixes its variance, which no parameter is left to widen."""
+        return not self.parameters
+
+    @property
     def own(self) -> tuple[str, ...]:
         """The keys of `Own`."""
         return ("thresholds",) if self.outcome == "ordered" else self.parameter_names
@@ -233,6 +238,13 @@ class Family(ABC):
         self, response: Response, eta: Numeric, own: Own, xp: Namespace
     ) -> Numeric | None:
         """The mean of -l'' in `eta`, if R's errors are taken from it and not from -l'' itself."""
+        return None
+
+    def count_part(self, response: Response, eta: Array, own: Own) -> tuple[Array, Array] | None:
+        """Each row's residual and variance given that it is above zero, and 0 and 0 for a zero.
+
+        It is for counts whose zeros have a model of their own, and so hide any overdispersion.
+        """
         return None
 
     def kernel(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:

@@ -93,6 +93,23 @@ class _WithZeros(Family):
     def cdf_below(self, response: Response, eta: Array, own: Own) -> Array:
         return np.where(response.y > 0, super().cdf_below(response, eta, own), 0)
 
+    def _above_zero(self, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
+        """1 - f(0). At zero, a count's kernel is all of its density."""
+        return -xp.expm1(self._rest.kernel(Response(0.0), eta, own, xp))
+
+    @property
+    def can_be_overdispersed(self) -> bool:
+        return self._rest.can_be_overdispersed
+
+    def count_part(self, response: Response, eta: Array, own: Own) -> tuple[Array, Array] | None:
+        if not self.can_be_overdispersed:
+            return None
+        uncut, share = self._rest.mean(eta, own), self._above_zero(eta, own, np)
+        mean = uncut / share
+        variance = (self._rest.variance(eta, own) + uncut**2) / share - mean**2
+        is_count = response.y > 0
+        return np.where(is_count, response.y - mean, 0), np.where(is_count, variance, 0)
+
     def _others(self, eta: Array, own: Own) -> Numeric:
         """What multiplies f at any y but zero."""
         return 1 - own[self.zero.name]
@@ -158,10 +175,6 @@ class CountHurdle(Hurdle):
     @property
     def wording(self) -> Wording:
         return super().wording._replace(part="before its zeros are cut off")
-
-    def _above_zero(self, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
-        """1 - f(0). At zero, a count's kernel is all of its density."""
-        return -xp.expm1(self._rest.kernel(Response(0.0), eta, own, xp))
 
     def _log_others(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         return super()._log_others(response, eta, own, xp) - xp.log(self._above_zero(eta, own, xp))

@@ -6,6 +6,7 @@ from functools import cached_property
 from regressax.engines.penalised.groups import Groups
 from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
 from regressax.frequentist.random_slopes import (
+    as_written,
     confirmed,
     plainly_needed,
     slope_tests,
@@ -34,14 +35,15 @@ class ChecksSlopes(Frequentist):
         tests = slope_tests(model, self._groups)
         if not (needed := plainly_needed(tests)):
             return None
-        formula = wider_formula(model.design.recipe, tests, needed)
+        recipe = as_written(model.design).recipe
+        formula = wider_formula(recipe, tests, needed)
         try:
             with silenced(RegressaxWarning):
                 wider = self.update(formula)._model
         except RegressaxError:
-            return MissingSlopes(model.design.recipe, needed, formula, None)
+            return MissingSlopes(recipe, needed, formula, None)
         needed = confirmed(needed, model, wider)
-        return MissingSlopes(model.design.recipe, needed, formula, wider) if needed else None
+        return MissingSlopes(recipe, needed, formula, wider) if needed else None
 
     def _with_slope_check(self, summary: Page) -> Page:
         if not (missing := self._missing_slopes):

@@ -37,6 +37,8 @@ class Adequacy(NamedTuple):
     is_overdispersed: bool = False
     deviance: float = np.nan
     null_deviance: float = np.nan
+    left_out: float = 0.0
+    """How many rows are not in `pearson`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,7 +78,7 @@ def _of_mixed(model: Estimated, groups: Groups) -> dict[str, float]:
 
 def pearson_ratio(model: Estimated) -> float:
     """It is near one if the family's variance is right."""
-    df = model.df_residual + row_count(model.design) - model.design.nobs
+    df = model.df_residual + row_count(model.design) - model.design.nobs - model.adequacy.left_out
     return model.adequacy.pearson / df if df > 0 else np.nan
 
 

@@ -6,14 +6,10 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
+from regressax.engines.dispersion import Pearson
 from regressax.engines.glm.fit import Maximum, maximise, null_deviance
 from regressax.engines.separation import Separation
-from regressax.engines.small_samples import (
-    Pearson,
-    scale_without_groups,
-    tested_coefficients,
-    without_groups,
-)
+from regressax.engines.small_samples import has_one_scale, scale_without_groups, without_groups
 from regressax.errors import RegressaxError, warn
 from regressax.families import Family
 from regressax.inference.covariance import Covariance
@@ -47,15 +43,15 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
         refuse_unbounded(design)
         warn(NOT_CONVERGED)
 
-    pearson = Pearson(float(totals.pearson), row_count(design) - len(tested_coefficients(model)))
+    pearson = Pearson.without_groups(found, row_count(design))
     turn, covariance = None, Covariance(root, Fixed(np.inf))
     if design.cluster or vcov not in (None, "classical"):
         turn, covariance = _robust(design, reader, found, vcov)
-    elif tests != ASYMPTOTIC and design.recipe.parameters and family.has_dispersion_parameter:
+    elif tests != ASYMPTOTIC and not has_one_scale(model):
         adjusted = without_groups(sweep, found, row_count(design))
         covariance = Covariance(matrix_root(adjusted.covariance), Satterthwaite(*adjusted))
     elif tests != ASYMPTOTIC or family.is_quasi:
-        scale, df = scale_without_groups(model, row_count(design), pearson.statistic)
+        scale, df = scale_without_groups(model, row_count(design), pearson)
         covariance = Covariance(np.sqrt(scale) * root, Fixed(df))
     return Estimated(
         design,
@@ -72,9 +68,10 @@ def fit_glm(design: Design, family: Family, vcov: str | None, tests: str) -> Est
         turn=turn,
         adequacy=Adequacy(
             pearson.statistic,
-            pearson.is_excessive and not family.parameters,
+            pearson.is_too_much_for(family),
             max(2 * float(totals.saturated - totals.kernel), 0),
             null_deviance(sweep, found, overview, (formula.shared or formula).intercept),
+            pearson.left_out,
         ),
     )
 

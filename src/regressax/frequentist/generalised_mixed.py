@@ -4,6 +4,7 @@ import numpy as np
 
 from regressax.designs.matrix import Design, require_response
 from regressax.engines import small_samples
+from regressax.engines.dispersion import Pearson
 from regressax.engines.laplace.fit import LaplaceFit, fit_laplace
 from regressax.engines.separation import Separation
 from regressax.errors import RegressaxError, warn
@@ -41,13 +42,13 @@ def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None
         refuse_unbounded(design)
         warn(grouped.NOT_CONVERGED)
 
-    pearson = small_samples.pearson_given_groups(found.state)
+    pearson = Pearson.given_groups(found.state)
     return Estimated(
         design,
         found.model.family,
         reader.solution,
         found.coefficients,
-        _covariance(found, tests),
+        _covariance(found, tests, pearson),
         found.log_likelihood,
         is_linear_model=False,
         groups=found.groups,
@@ -57,14 +58,16 @@ def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None
         limit_of=None if found.model == model else family,
         own_solutions=reader.own_solutions,
         spread_errors=_spread_errors(found),
-        adequacy=Adequacy(pearson.statistic, pearson.is_excessive and not family.parameters),
+        adequacy=Adequacy(
+            pearson.statistic, pearson.is_too_much_for(family), left_out=pearson.left_out
+        ),
     )
 
 
-def _covariance(found: LaplaceFit, tests: str) -> Covariance:
+def _covariance(found: LaplaceFit, tests: str, pearson: Pearson) -> Covariance:
     if tests == ASYMPTOTIC or not found.converged:
         return Covariance(found.root, Fixed(np.inf))
-    adjusted = small_samples.with_groups(found)
+    adjusted = small_samples.with_groups(found, pearson)
     return Covariance(np.linalg.cholesky(adjusted.covariance), Satterthwaite(*adjusted))
 
 

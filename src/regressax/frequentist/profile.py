@@ -52,10 +52,13 @@ def profile_intervals(fit: Estimated, rows: Array, level: float) -> Array:
     """(rows, 2), for some rows of `fit.parameters` that are finite."""
     refuse_known_errors(fit.design, "profile intervals")
     surface = _surface(fit)
-    region = LikelihoodRegion(surface.deviance, surface.size, _cutoff(fit, level))
+    cutoff = float(special.chdtri(1, 1 - level))
+    plain = scaled = LikelihoodRegion(surface.deviance, surface.size, cutoff)
+    if (scale := _dispersion(fit)) != 1:  # of the counts, and not of the chance of a zero
+        scaled = LikelihoodRegion(surface.deviance, surface.size, scale * cutoff)
     loadings = fit.reader.to_printed(fit.model)[:, : len(fit.estimate)]
 
-    def ends(target: Callable[[Array], Array]) -> Array:
+    def ends(target: Callable[[Array], Array], region: LikelihoodRegion = scaled) -> Array:
         return np.array([region.extreme(target, sign) for sign in (-1, 1)])
 
     def coefficient(row: int, steps: Array) -> Array:
@@ -78,15 +81,16 @@ def profile_intervals(fit: Estimated, rows: Array, level: float) -> Array:
             return ends(surface.sigma)
         one = next(one for one in fit.model.constants if one.name == name)
         return np.sort(
-            one.link.inverse(ends(lambda steps: surface.coefficients(steps)[:, one.start]))
+            one.link.inverse(ends(lambda steps: surface.coefficients(steps)[:, one.start], plain))
         )
 
     found, sds_of, names = {}, _sds_of_correlations(fit), fit.parameters.names
+    of_others = fit.parameters.positions(*(f"b_{name}" for name in fit.own_solutions))
     for row in sorted(rows.tolist()):
         if row >= len(names) - len(fit.constants):
             found[row] = constant(names[row])
         elif row < len(loadings):
-            found[row] = ends(partial(coefficient, row))
+            found[row] = ends(partial(coefficient, row), plain if row in of_others else scaled)
         elif row not in sds_of:  # as a variance, which is smooth at zero
             variances = ends(partial(variance, row))
             lower, upper = np.sqrt(np.maximum(variances, 0))
@@ -109,11 +113,11 @@ def _sds_of_correlations(fit: Estimated) -> dict[int, tuple[int, int]]:
     return dict(zip(fit.parameters.positions("cor").tolist(), pairs, strict=True))
 
 
-def _cutoff(fit: Estimated, level: float) -> float:
-    """Overdispersion scales it, as for a quasi-likelihood."""
+def _dispersion(fit: Estimated) -> float:
+    """What scales the cutoff, as for a quasi-likelihood."""
     is_scaled = fit.family.is_quasi or (fit.adequacy.is_overdispersed and fit.tests != ASYMPTOTIC)
     least = 1 if fit.groups else 0
-    return float(special.chdtri(1, 1 - level)) * max(pearson_ratio(fit) if is_scaled else 1, least)
+    return max(pearson_ratio(fit) if is_scaled else 1, least)
 
 
 def _surface(fit: Estimated) -> Surface:

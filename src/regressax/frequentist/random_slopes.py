@@ -7,17 +7,19 @@ score test of the slope's variance, and is about the factor by which the term's 
 
     F = sum of (u'r)^2 / (dispersion * sum of (1 - leverage of u)).
 
-It is Cochran's Q for the levels' own slopes, and needs no further fit.
+It is Cochran's Q for the levels' own slopes, and needs no further fit. In a choice, each category
+is tested against the rest, and the plainest counts, with Bonferroni's correction.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.designs.columns import Term
+from regressax.designs.columns import Term, brms_name
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe
 from regressax.engines.glm.passes import has_dispersion
@@ -129,9 +131,33 @@ def _centred_columns(design: Design) -> Array:
     return columns - columns.mean(axis=1, keepdims=True)
 
 
+def as_written(design: Design) -> Design:
+    """A choice's with the terms in its main formula, before each category was handed them."""
+    shared = design.recipe.formula.shared
+    return replace(design, recipe=replace(design.recipe, formula=shared)) if shared else design
+
+
+def coefficients_of(term: Term, recipe: Recipe, model: Estimated) -> list[str]:
+    """The names of those that a fit estimates, for a term of a recipe `as_written`."""
+    if model.design.outcome != "choices":
+        return [recipe.columns[j] for j in term.columns if not model.solution.aliased[j]]
+    categories = model.family.parameter_names
+    names = [brms_name(recipe.columns[j], name) for name in categories for j in term.columns]
+    return [name for name in names if name in model.parameters.names]
+
+
 def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
     """Of each slope that the design allows and the model lacks."""
-    design, (rows, count) = model.design, _working_rows(model, groups)
+    design = as_written(model.design)
+    each = [_tests(model, groups, design, *one) for one in _working_rows(model, groups, design)]
+    plainest = {test[:2]: test for test in sorted(chain(*each), key=lambda test: -test.p_value)}
+    tests = [plainest[test[:2]] for test in each[0]]
+    return [test._replace(p_value=min(len(each) * test.p_value, 1)) for test in tests]
+
+
+def _tests(
+    model: Estimated, groups: Groups, design: Design, rows: Rows, count: float
+) -> list[SlopeTest]:
     root = np.sqrt(np.broadcast_to(rows.weights, len(rows.y)))
     residuals = root * rows.y
     z = [root * working_columns(f.basis, z) for f, z in zip(groups.factors, rows.z, strict=True)]
@@ -163,19 +189,21 @@ def slope_tests(model: Estimated, groups: Groups) -> list[SlopeTest]:
     return tests
 
 
-def _working_rows(model: Estimated, groups: Groups) -> tuple[Rows, float]:
+def _working_rows(model: Estimated, groups: Groups, design: Design) -> list[tuple[Rows, float]]:
     """With centred columns and the residuals given the group effects, and how many they count."""
-    design, whole = model.design, model.design.whole
-    rows = linear_rows(
-        whole, _centred_columns(design), whole.frame.target - model.coefficients @ whole.columns
-    )
+    whole, x = model.design.whole, _centred_columns(design)
+    rows = linear_rows(whole, x, whole.frame.target - model.coefficients @ whole.columns)
     if model.is_linear_model:
-        return rows._replace(y=rows.y - groups.predict(rows.codes, rows.z)), len(rows.y)
-    given = model.reader(whole)
-    linear = working_rows(model.model, given, fitted_etas(model, given))
-    z = model.model.group_columns(given, 0)
-    working = rows._replace(y=linear.y, weights=linear.weights, z=z, trials=given.trials)
-    return working, given.total_weight
+        return [(rows._replace(y=rows.y - groups.predict(rows.codes, rows.z)), len(rows.y))]
+    given, found = model.reader(whole), []
+    etas = fitted_etas(model, given)
+    for j in model.model.arguments if design.outcome == "choices" else [0]:
+        linear = working_rows(model.model, given, etas, j)
+        # A choice's first category has no effects of its own, and moves against the others'.
+        z = model.model.group_columns(given, j or int(design.outcome == "choices"))
+        working = rows._replace(y=linear.y, weights=linear.weights, z=z, trials=given.trials)
+        found.append((working, given.total_weight))
+    return found
 
 
 def _variances_given_the_rest(factor: FactorFit) -> Array:
@@ -211,8 +239,8 @@ def confirmed(needed: Sequence[SlopeTest], model: Estimated, wider: Estimated) -
     before, after = (one.uncertain.as_printed().std_error for one in (model, wider))
     names = model.parameters.names
     grown = {names[j] for j in np.flatnonzero(after**2 > _HARMLESS * before**2)}
-    columns = model.design.columns
-    return [test for test in needed if any(columns[j] in grown for j in test.term.columns)]
+    recipe = as_written(model.design).recipe
+    return [test for test in needed if grown & set(coefficients_of(test.term, recipe, model))]
 
 
 def with_slopes(recipe: Recipe, slopes: Sequence[tuple[int, Term]]) -> tuple[GroupTerm, ...]:

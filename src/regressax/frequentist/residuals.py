@@ -20,15 +20,16 @@ def fitted_etas(fit: Estimated, rows: Rows) -> Etas:
     return fit.model.etas(rows, fit.estimate, modes)
 
 
-def working_rows(model: Model, rows: Rows, etas: Etas) -> Rows:
-    """The main predictor's rows as IRLS has them: x * weights * y are its coefficients' scores."""
-    partials = model.partials(rows, etas, [(0,), (0, 0)])
-    if (weights := expected_weight(model, rows, etas)) is None:
-        weights = -partials[0, 0]
+def working_rows(model: Model, rows: Rows, etas: Etas, j: int = 0) -> Rows:
+    """A predictor's rows as IRLS has them: x * weights * y are its coefficients' scores."""
+    partials = model.partials(rows, etas, [(j,), (j, j)])
+    if j or (weights := expected_weight(model, rows, etas)) is None:
+        weights = -partials[j, j]
     if (weights < 0).any():  # in heavy tails, where only their mean is a precision
         weights = rows.weighted(np.full(len(weights), weights.sum() / rows.total_weight))
-    residuals = np.divide(partials[0,], weights, out=np.zeros(len(rows.y)), where=weights > 0)
-    return Rows(model.main.columns(rows), residuals, weights + 0 * residuals, rows.codes, rows.z)
+    residuals = np.divide(partials[j,], weights, out=np.zeros(len(rows.y)), where=weights > 0)
+    x = model.predictors[j].columns(rows)
+    return Rows(x, residuals, weights + 0 * residuals, rows.codes, rows.z)
 
 
 def augment(fit: Estimated, seed: int) -> pd.DataFrame:

@@ -80,6 +80,11 @@ class Model(NamedTuple):
         return [p for p in self.predictors if not p.has_formula and p.name != THRESHOLDS]
 
     @property
+    def tested(self) -> Array:
+        """The places of the coefficients but for the `constants`, which count as variances."""
+        return np.delete(np.arange(self.size), [constant.start for constant in self.constants])
+
+    @property
     def has_leverages(self) -> bool:
         """Whether it is weighted least squares in one formula, as IRLS sees it."""
         return len(self.widths) == 1 and self.family.is_exponential

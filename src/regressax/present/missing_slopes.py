@@ -9,7 +9,7 @@ from regressax.designs.columns import Term
 from regressax.designs.recipe import Recipe
 from regressax.frequentist.anova.centring import degrees
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.random_slopes import SlopeTest
+from regressax.frequentist.random_slopes import SlopeTest, coefficients_of
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
 from regressax.present.prose.findings import joint_test
@@ -37,9 +37,10 @@ class MissingSlopes(NamedTuple):
         """The warning, and the rows of the wider fit's table that the slopes bear on."""
         if self.wider is None:
             return [Note(f"Warning: {self.warning}")]
-        names = [self.recipe.columns[j] for term in self._terms for j in term.columns]
+        own = {term: coefficients_of(term, self.recipe, self.wider) for term in self._terms}
+        names = [name for term in own for name in own[term]]
         table = tested_parameters(self.wider, Style()).loc[names].drop(columns=["lower", "upper"])
-        wholes = [f"{term.label}: {self._test(term)}" for term in self._terms if term.columns[1:]]
+        wholes = [f"{term.label}: {self._test(term)}" for term in own if own[term][1:]]
         grid = frame_grid(table.reset_index())
         return [Note(f"Warning: {self.warning}"), "That model gives:", grid, *wholes]
 
@@ -70,8 +71,7 @@ class MissingSlopes(NamedTuple):
     def _test(self, term: Term) -> str:
         """Of the term's own coefficients, as the table above has them."""
         assert self.wider is not None
-        kept = [self.recipe.columns[j] for j in term.columns if not self.wider.solution.aliased[j]]
-        if not kept:
+        if not (kept := coefficients_of(term, self.recipe, self.wider)):
             return "no test"
         rows = np.array([self.wider.parameters.names.index(name) for name in kept])
         values = self.wider.uncertain.as_printed()[rows]

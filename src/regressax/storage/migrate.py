@@ -10,7 +10,7 @@ from regressax.designs.learn import Inherited
 from regressax.designs.matrix import Design
 from regressax.designs.profile import Profile
 from regressax.designs.survey import survey
-from regressax.engines.small_samples import Pearson
+from regressax.engines.dispersion import Pearson
 from regressax.frequentist.engine_rows import row_count
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE, Adequacy
 from regressax.frequentist.linear import maximum_log_lik

@@ -76,6 +76,15 @@ def pearson_residuals(model: Model, rows: Rows, etas: Etas) -> Array:
     return residuals * np.sqrt(rows.weights) / np.sqrt(variances)
 
 
+def pearson_sums(model: Model, rows: Rows, etas: Etas) -> tuple[float, float]:
+    """Pearson's statistic, and how many rows it leaves out: see `Family.count_part`."""
+    if (part := model.family.count_part(rows.response, etas[0], model.own(etas))) is None:
+        return np.sum(pearson_residuals(model, rows, etas) ** 2), 0.0
+    residuals, variances = part
+    squares = residuals**2 / np.maximum(variances, np.finfo(float).eps)
+    return float(np.sum(rows.weighted(squares))), float(np.sum(rows.weighted(rows.y == 0)))
+
+
 def expected_weight(model: Model, rows: Rows, etas: Etas) -> Array | None:
     weight = model.family.expected_weight(rows.response, etas[0], model.own(etas), np)
     return None if weight is None else rows.weighted(weight)
@@ -99,6 +108,8 @@ class FinalTotals(NamedTuple):
     kernel: float
     saturated: float
     pearson: float
+    left_out: float
+    """The rows that are not in Pearson's statistic."""
     information: Array
     """As R's errors take it."""
 
@@ -135,7 +146,7 @@ def measure(
             kernel.sum() + constant,
             kernel.sum(),
             float(np.sum(tile.weighted(model.family.saturated(tile.response, model.own(etas))))),
-            np.sum(pearson_residuals(model, tile, etas) ** 2) if with_pearson else np.nan,
+            *(pearson_sums(model, tile, etas) if with_pearson else (np.nan, 0.0)),
             _as_r_has_it(model, tile, etas, totals.information),
         )
 

@@ -88,8 +88,7 @@ def plot_effect(
     x, hue, facets = names[0], names[1:2], _groups(grid, names[2:])
     ticks = list(dict.fromkeys(grid[x]))
     shades = list(dict.fromkeys(grid[hue[0]])) if hue else [""]
-    is_graded = bool(hue) and (grid[hue[0]].dtype.kind == "f" or _is_category(effect, hue[0]))
-    styles = looks(len(shades), ordered=is_graded)
+    styles = looks(len(shades), ordered=bool(hue) and _is_graded(effect, hue[0]))
     step = min(0.14, 0.6 / len(shades))
     places = grid[x].to_numpy(float) if continuous else pd.Index(ticks).get_indexer(grid[x])
     axes = panels(len(facets), ax)
@@ -142,6 +141,12 @@ def _wants_within(overlays: Overlays, intervals: str | None, subjects: str | Non
 
 def _is_category(effect: Effect, name: str) -> bool:
     return bool(effect.question.categories) and name == effect.grid.columns[-1]
+
+
+def _is_graded(effect: Effect, name: str) -> bool:
+    if _is_category(effect, name):
+        return effect.design.outcome == "ordered"
+    return bool(effect.grid[name].dtype.kind == "f")
 
 
 def _roles(effect: Effect) -> tuple[list[str], bool]:

@@ -121,8 +121,9 @@ def describe_dispersion(model: Estimated) -> list[str]:
             f"{model.limit_of.wording.model} is at its {model.family.name.capitalize()} limit."
         ]
     if model.adequacy.is_overdispersed:
+        where = "above zero " if model.adequacy.left_out else ""
         return [
-            f"The response is overdispersed: it varies {figure(pearson_ratio(model), 4)} times "
-            "as much as the family allows (the Pearson ratio)."
+            f"The response is overdispersed: {where}it varies {figure(pearson_ratio(model), 4)} "
+            "times as much as the family allows (the Pearson ratio)."
         ]
     return []

@@ -7,6 +7,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.engines import small_samples
+from regressax.engines.dispersion import Pearson
 from regressax.engines.glm.fit import maximise, survey
 from regressax.engines.laplace.fit import LaplaceFit, fit_laplace
 from regressax.engines.leastsq.solve import ROUNDING
@@ -106,7 +107,8 @@ def _with_groups(analysis: Analysis, model: Model, rows: Rows) -> SingleFit | Fa
         return fit if isinstance(fit, Refusal) else SEPARATED
     if not fit.converged:
         return NOT_CONVERGED
-    errors = _errors(analysis, fit.root, small_samples.with_groups, fit)
+    pearson = Pearson.given_groups(fit.state)
+    errors = _errors(analysis, fit.root, small_samples.with_groups, fit, pearson)
     coefficients = pad(fit.coefficients, model.size, fill=np.inf)
     root, log_lik = block_diagonal(fit.groups.roots), fit.log_likelihood
     return SingleFit(Refits(coefficients, *errors, root, log_lik), fit)

@@ -13,6 +13,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.engines.batched.laplace import fit_laplace
 from regressax.engines.batched.reml import fit_reml
+from regressax.engines.dispersion import Pearson
 from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.laplace.fit import LaplaceFit
 from regressax.engines.penalised.algebra import block_diagonal
@@ -22,7 +23,7 @@ from regressax.engines.penalised.identify import flat_directions, raw_moments
 from regressax.engines.penalised.layout import Layout, dense_layout
 from regressax.engines.penalised.search import other_starts
 from regressax.engines.reml.fit import RemlFit
-from regressax.engines.small_samples import Pearson, corrected
+from regressax.engines.small_samples import corrected
 from regressax.frequentist.estimated import ASYMPTOTIC
 from regressax.model.rows import Rows
 from regressax.padding import padded_size
@@ -61,6 +62,8 @@ class Together:
         model, pilot = self.analysis.model, self.pilot
         if isinstance(pilot, RemlFit):
             return True
+        if model.family.parameters and model.family.can_be_overdispersed:
+            return False  # a kernel's Pearson statistic would count the zeros
         return model.grouped == (0,) and pilot.points == 1 and pilot.model.size == model.size
 
     @property

@@ -127,7 +127,8 @@ def _row_sd(fit: Estimated) -> float:
         return 0.0
     rows = fit.reader(fit.design.whole)
     weights = working_rows(fit.model, rows, fitted_etas(fit, rows)).weights
-    excess = max(pearson_ratio(fit) - 1, 0) * rows.total_weight / weights.sum()
+    count = rows.total_weight - fit.adequacy.left_out
+    excess = max(pearson_ratio(fit) - 1, 0) * count / weights.sum()
     return float(np.sqrt(np.log1p(excess)))
 
 

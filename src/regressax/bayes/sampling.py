@@ -6,12 +6,11 @@ Each mode gets a plan: coordinates `z` in which it is close to a standard normal
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from regressax import progress
-from regressax.arrays import Array, Numeric
+from regressax.arrays import Numeric
 from regressax.runtime import resolve_seed
 from regressax.threads import one_blas_thread
 
@@ -19,7 +18,7 @@ from .gaussian.target import LinearPlan, linear_plans
 from .prior_draws import prior_draws, prior_effects
 from .propriety import require_overlap, require_proper
 from .results.chains import Chains
-from .sampler.run import run_chains
+from .sampler.run import Run, run_chains
 from .sampler.settings import HMC, NUTS, SCARCE, Transitions
 from .sampler.stratified import run_strata
 from .task import Task, is_large
@@ -36,28 +35,40 @@ def sample(task: Task) -> Chains:
     """A large model tries the cheaper HMC first. Chains that mix slowly go on, and are thinned."""
     settings, seed = task.settings, resolve_seed(task.settings.seed)
 
-    def chains_of(draws: Any, stats: dict[str, Array], accept: float, how: Transitions) -> Chains:
-        (values, effects), shape = draws, (settings.chains, settings.draws)
-        stats = {name: drawn.reshape(shape) for name, drawn in stats.items()}
-        return Chains(task, seed, accept, values.T.reshape(*shape, -1), stats, tuple(effects), how)
+    def chains_of(run: Run) -> Chains:
+        (flat, effects), shape = run.draws, (settings.chains, settings.draws)
+        values = flat.T.reshape(*shape, -1)
+        stats = {name: drawn.reshape(shape) for name, drawn in run.stats.items()}
+        return Chains(
+            task,
+            seed,
+            run.target_accept,
+            values,
+            stats,
+            tuple(effects),
+            run.transitions,
+            run.visited,
+        )
 
     if settings.prior_only:
         values = prior_draws(task, settings.chains * settings.draws, seed)
-        return chains_of((values, prior_effects(task, values, seed)), {}, 0.8, Transitions())
+        return chains_of(
+            Run((values, prior_effects(task, values, seed)), {}, 0.8, Transitions(), ())
+        )
     with progress.announce("Locating the posterior"):
         plan, *others = plans(task)
     if others:
-        return chains_of(*run_strata([plan, *others], settings, seed)[:4])
+        return chains_of(run_strata([plan, *others], settings, seed))
 
     is_ours = settings.target_accept is None  # so we may choose the kernel, and thin the chains
     for run in run_chains(plan, settings, seed, HMC) if is_ours and is_large(task.design) else ():
-        if (shortfall := _shortfall(chains := chains_of(*run[:4]), _WANTED)) <= 1:
+        if (shortfall := _shortfall(chains := chains_of(run), _WANTED)) <= 1:
             return chains
         if max(shortfall, 2) * run.transitions.thin > _HMC_THINNED:
             break
 
     for run in run_chains(plan, settings, seed, NUTS):
-        chains = chains_of(*run[:4])
+        chains = chains_of(run)
         if not (is_ours and _shortfall(chains, SCARCE) > 1 and run.can_go_on):
             break
     return chains

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ from regressax.parameters import Parameters
 
 from .mixing import mixing_of
 
+if TYPE_CHECKING:  # it imports NumPyro, which is slow
+    from regressax.bayes.sampler.bridge import Visited
+
 
 @dataclass(frozen=True, eq=False)
 class Chains:
@@ -30,6 +34,11 @@ class Chains:
     effects: Sequence[Array] = ()
     """For each grouping, levels by effects by draws."""
     transitions: Transitions = field(default_factory=Transitions)
+    visited: Sequence["Visited"] = ()
+    """The draws of each mode in the sampler's coordinates. They are never saved or pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "visited": ()}
 
     @cached_property
     def mixing(self) -> pd.DataFrame:

@@ -1,33 +1,113 @@
-"""The integral of a target's density, from its draws, by bridge sampling (Meng and Wong, 1996).
+"""The integral `Z` of a target's density, from its draws, by bridge sampling (Meng and Wong, 1996).
 
-Let `q` be a normal fitted to the draws, and `l = log density - log q`. With as many draws from `q`
-as from the target, the optimal bridge's estimate of `log Z` solves
+Let `q` be a normal fitted to the draws, with the mean `m`. The target `p` is first made symmetric
+about `m`, which keeps its integral and takes out its skew (Meng and Schilling, 2002):
 
-    mean over q of expit(l - log Z) = mean over the target of expit(log Z - l).
+    l(z) = log((p(z) + p(2 m - z)) / 2) - log q(z).
 
-The squared error of `log Z` is the sum of the two means' squared relative errors.
+With `n_p` draws from the target and `n_q` from `q`, the optimal bridge solves
+
+    sum over q's draws of expit(l - c) = sum over the target's of expit(c - l)
+
+for `c = log Z + log(n_q / n_p)`. The squared error of `log Z` is the sum of the two sums' squared
+relative errors. Using a draw both to fit `q` and in the bridge would bias it, so each half of the
+draws is bridged to the normal of the other half.
 """
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 from regressax.arrays import Array
-from regressax.runtime import Kernel
+from regressax.runtime import Kernel, settings
+from regressax.threads import in_threads, one_blas_thread
 
 from .transition import Target, log_density
 
 _POINTS = 256  # to a compiled call
-_BATCHES = 20
+_BATCHES, _FOLDS = 40, 4
 _REACH = 200  # of log Z, from the typical log ratio
+_SHARES, _MOST_ROUNDS = 2, 6
+_CLOSE_ENOUGH = 0.0075  # the error at which the first round is the last, and half that of any other
+_MOST_CORRELATED = 500  # coordinates
+_KEPT_CELLS = 2**25
 
 
 class LogIntegral(NamedTuple):
     estimate: float
     std_error: float
+
+    def over(self, other: "LogIntegral") -> "LogIntegral":
+        """The log of the ratio of two integrals whose errors are independent."""
+        error = np.hypot(self.std_error, other.std_error)
+        return LogIntegral(self.estimate - other.estimate, float(error))
+
+
+class Visited(NamedTuple):
+    """A target, and where its chains went."""
+
+    target: Target
+    points: Array
+    """Draws by the coordinates that move, chain after chain."""
+
+    @classmethod
+    def of(cls, target: Target, z: Array) -> "Visited":
+        """From coordinates by draws, of which a very large model keeps an even sample."""
+        return cls(target, z.T[:: z.size // _KEPT_CELLS + 1, np.asarray(target.moving)])
+
+
+class _Normal(NamedTuple):
+    middle: Array
+    spread: Array
+    root: Array | None
+    """Of the correlations, unless they are taken to be zero."""
+
+    @classmethod
+    def of(cls, points: Array) -> "_Normal":
+        """The coordinates are nearly a standard normal, so each estimate is shrunk towards that."""
+        count, size = points.shape
+        noise = 1.5 / count  # the variance of a mean or a log sd, with some autocorrelation
+        middle = _shrunk(points.mean(axis=0), noise)
+        spread = np.exp(_shrunk(np.log(np.maximum(points.std(axis=0), 1e-3)), noise))
+        has_root = size <= min(count / 2, _MOST_CORRELATED) and count >= 10 * _FOLDS
+        root = np.linalg.cholesky(_covariance((points - middle) / spread)) if has_root else None
+        return cls(middle, spread, root)
+
+    def offsets(self, standard: Array) -> Array:
+        return (standard if self.root is None else standard @ self.root.T) * self.spread
+
+    def log_density(self, offsets: Array) -> Array:
+        standard, log_volume = offsets / self.spread, np.log(self.spread * np.sqrt(2 * np.pi)).sum()
+        if self.root is not None:
+            standard = linalg.solve_triangular(self.root, standard.T, lower=True).T
+            log_volume += np.log(self.root.diagonal()).sum()
+        return -(standard**2).sum(axis=1) / 2 - log_volume
+
+
+def _shrunk(estimates: Array, noise: float) -> Array:
+    """By the factor of James and Stein, but for those that stand far out of the noise."""
+    is_clear = estimates**2 > 16 * noise
+    rest = estimates[~is_clear]
+    factor = max(1 - noise * len(rest) / (rest @ rest), 0) if rest.any() else 0
+    return np.where(is_clear, estimates, factor * estimates)
+
+
+def _covariance(offsets: Array) -> Array:
+    """With eigenvectors from some draws and their variances from the others (Lam, 2016).
+
+    The plain estimate has so much noise in many dimensions that none at all does better.
+    """
+    whole, estimates = offsets.T @ offsets, []
+    for fold in np.array_split(offsets, _FOLDS):
+        vectors = np.linalg.eigh(whole - fold.T @ fold).eigenvectors
+        estimates.append(
+            vectors * np.maximum(np.mean((fold @ vectors) ** 2, axis=0), 1e-4) @ vectors.T
+        )
+    return np.mean(estimates, axis=0)
 
 
 @Kernel
@@ -35,32 +115,72 @@ def _log_densities(target: Target, points: jax.Array) -> jax.Array:
     return jax.lax.map(partial(log_density, target), points)
 
 
-def log_integral(target: Target, draws: Array, rng: np.random.Generator) -> LogIntegral:
-    """`draws` are by coordinates. Half of them fit `q`, since using them twice would bias it."""
-    fitting, own = np.array_split(draws, 2)
+def _density_of(target: Target) -> Callable[[Array], Array]:
+    """At any number of points, in the coordinates that move."""
     moving = np.asarray(target.moving)
-    middle, spread = fitting.mean(axis=0), fitting.std(axis=0)
+    with settings():
+        placed = jax.device_put(target)
 
-    def log_ratio(points: Array) -> Array:
-        batches = np.resize(points, (-(-len(points) // _POINTS), _POINTS, points.shape[1]))
-        density = np.concatenate([_log_densities(target, batch) for batch in batches])
-        standard = (points - middle)[:, moving] / spread[moving]
-        log_q = -(standard**2 / 2 + np.log(spread[moving] * np.sqrt(2 * np.pi))).sum(axis=1)
-        return np.nan_to_num(density[: len(points)], nan=-np.inf) - log_q
+    def of_batch(points: Array) -> Array:
+        z = np.zeros((_POINTS, len(moving)))
+        z[: len(points), moving] = points
+        return np.asarray(_log_densities(placed, z))[: len(points)]
 
-    at_own, at_normal = log_ratio(own), log_ratio(rng.normal(middle, spread, own.shape))
+    def density(points: Array) -> Array:
+        batches = [points[start : start + _POINTS] for start in range(0, len(points), _POINTS)]
+        found = np.concatenate(list(in_threads(of_batch, batches, "Bridge sampling")))
+        return np.where(np.isfinite(found), found, -np.inf)
 
-    def terms(log_z: float) -> Array:
-        return special.expit([at_normal - log_z, log_z - at_own])
+    return density
 
-    def gap(log_z: float) -> float:
-        return float(np.subtract(*terms(log_z).mean(axis=1)))
+
+@one_blas_thread()
+def log_integral(visited: Visited, rng: np.random.Generator) -> LogIntegral:
+    """Each round takes a further share of the draws, while any is left, and as many from `q`."""
+    density, halves = _density_of(visited.target), np.array_split(visited.points.astype(float), 2)
+    if not visited.points.size:  # every parameter is a constant
+        return LogIntegral(float(density(visited.points[:1])[0]), 0.0)
+    normals = [_Normal.of(half) for half in reversed(halves)]
+
+    def log_ratio(normal: _Normal, offsets: Array) -> Array:
+        both = np.logaddexp(density(normal.middle + offsets), density(normal.middle - offsets))
+        return both - np.log(2) - normal.log_density(offsets)
+
+    pairs = list(zip(normals, halves, strict=True))
+    at_own, at_normal = np.full(len(visited.points), np.nan), []
+    for round_ in range(_MOST_ROUNDS):
+        for (q, half), ratios in zip(pairs, np.array_split(at_own, 2), strict=True):
+            if round_ < _SHARES:
+                ratios[round_::_SHARES] = log_ratio(q, half[round_::_SHARES] - q.middle)
+            standard = rng.standard_normal(half[::_SHARES].shape)
+            at_normal.append(log_ratio(q, q.offsets(standard)))
+        found = _bridged(at_own[~np.isnan(at_own)], np.concatenate(at_normal))
+        if found.std_error < _CLOSE_ENOUGH * min(round_ + 1, _SHARES):
+            break
+    return found
+
+
+def _bridged(at_own: Array, at_normal: Array) -> LogIntegral:
+    """From `l` at the target's draws and at those of `q`."""
+
+    def gap(c: float) -> float:
+        return float(special.expit(at_normal - c).sum() - special.expit(c - at_own).sum())
 
     ends = np.median(at_own) + np.array([-_REACH, _REACH])
     if not gap(ends[0]) > 0 > gap(ends[1]):  # the draws and `q` have nothing in common
         return LogIntegral(float(np.median(at_own)), np.inf)
-    estimate = optimize.brentq(gap, *ends)
-    # The means of batches allow for the chains' autocorrelation.
-    means = np.array([part.mean(axis=1) for part in np.array_split(terms(estimate), _BATCHES, 1)])
-    relative = means.std(axis=0, ddof=1) / means.mean(axis=0) / np.sqrt(_BATCHES)
-    return LogIntegral(estimate, float(np.linalg.norm(relative)))
+    c = optimize.brentq(gap, *ends)
+    errors = map(relative_error, [special.expit(at_normal - c), special.expit(c - at_own)])
+    return LogIntegral(float(c - np.log(len(at_normal) / len(at_own))), float(np.hypot(*errors)))
+
+
+def relative_error(values: Array) -> float:
+    """Of a mean over draws. The means of batches allow for the chains' autocorrelation."""
+    means = [part.mean() for part in np.array_split(values, min(_BATCHES, len(values)))]
+    return float(np.std(means, ddof=1) / np.mean(means) / np.sqrt(len(means)))
+
+
+def log_sum(parts: Sequence[LogIntegral]) -> LogIntegral:
+    estimates, errors = np.transpose(parts)
+    error = np.linalg.norm(special.softmax(estimates) * errors)
+    return LogIntegral(float(special.logsumexp(estimates)), float(np.nan_to_num(error, nan=np.inf)))

@@ -17,6 +17,7 @@ from regressax.arrays import Array
 from regressax.runtime import key_data
 from regressax.runtime import settings as jax_settings
 
+from .bridge import Visited
 from .hmc import advance_by_fixed_lengths, random_numbers
 from .nuts import advance
 from .settings import HMC, Settings, Transitions
@@ -59,13 +60,13 @@ class Run(NamedTuple):
     stats: dict[str, Array]
     target_accept: float
     transitions: Transitions
-    plan: SamplingPlan
-    """As warm-up left it."""
+    visited: Sequence[Visited]
+    """For each mode, its target as warm-up left it."""
 
     @property
     def can_go_on(self) -> bool:
         """Whether as long a run again is affordable. The clock would not be reproducible."""
-        thin, size = self.transitions.thin, _size(self.plan.target)
+        thin, size = self.transitions.thin, _size(self.visited[0].target)
         gradients = 2 * thin * self.stats["n_steps"].sum()
         return thin < _MOST_THINNED and gradients * (size + _OVERHEAD) < _MOST_WORK
 
@@ -152,7 +153,7 @@ class _Chain:
                 kept, first = _rows(trace, np.s_[(-1 - done) % thin :: thin]), done // thin
                 if strict and kept.stats["diverging"].any():
                     self.stop.set()
-                found = jax.tree.leaves((kept.draw, kept.stats))
+                found = jax.tree.leaves((kept.draw, kept.stats, kept.z))
                 for whole, part in zip(jax.tree.leaves(into), found, strict=True):
                     whole[..., first : first + len(part)] = np.moveaxis(part, 0, -1)
         return state
@@ -180,8 +181,9 @@ def run_chains(plan: SamplingPlan, settings: Settings, seed: int, kernel: str) -
             thin *= 1 if kept is None else 2
             kept = new if kept is None else jax.tree.map(_every_other, kept, new)
             total = settings.chains * settings.draws
-            reports, stats = jax.tree.map(lambda a, n=total: a.reshape(*a.shape[:-2], n), kept)
-            yield Run(plan.read(reports), stats, accept, Transitions(kernel, thin), plan)
+            reports, stats, z = jax.tree.map(lambda a, n=total: a.reshape(*a.shape[:-2], n), kept)
+            visited = [Visited.of(plan.target, z)]
+            yield Run(plan.read(reports), stats, accept, Transitions(kernel, thin), visited)
         elif kernel == HMC:
             return
         else:
@@ -192,11 +194,11 @@ def run_chains(plan: SamplingPlan, settings: Settings, seed: int, kernel: str) -
 
 
 def _draw(chains: Sequence[_Chain], example: Trace, thin: int, strict: bool) -> Any:
-    """The draws and statistics, with chains and draws as their last axes. None if one diverged."""
+    """Draws, statistics and `z`, with chains and draws as their last axes. None if one diverged."""
     settings, stop = chains[0].settings, chains[0].stop
     arrays = jax.tree.map(
         lambda leaf: np.empty((*leaf.shape[1:], settings.chains, settings.draws), leaf.dtype),
-        (example.draw, example.stats),
+        (example.draw, example.stats, example.z.astype(np.float32)),
     )
     with progress.bar("Sampling", settings.chains * settings.draws * thin, "draw") as bar:
         own = ((chain, _rows(arrays, np.s_[..., i, :])) for i, chain in enumerate(chains))

@@ -71,7 +71,7 @@ class Stratum(NamedTuple):
         log_student = -2.5 * jnp.log(1 + distance**2 / 4) - jnp.log(spread)
         log_weights = jax.nn.log_softmax(log_mass + log_student.sum(axis=1))
         density, draw = self.whole.evaluate(z, noise)
-        return density + log_weights[self.number], (z, draw)
+        return density + log_weights[self.number], draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +85,11 @@ class _StratumPlan:
         return Stratum(self.whole.target, self.modes, np.int64(self.number))
 
     def refitted(self, trace: Trace, points: Array) -> "tuple[_StratumPlan, Array] | None":
-        better = self.whole.refitted(trace._replace(draw=trace.draw[1]), points)
+        better = self.whole.refitted(trace, points)
         return better and (replace(self, whole=better[0]), better[1])
 
-    def read(self, reports: Any) -> tuple[Array, Any]:
-        return reports[0], self.whole.read(reports[1])
+    def read(self, reports: Any) -> Any:
+        return self.whole.read(reports)
 
 
 def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
@@ -102,19 +102,19 @@ def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
     wanted = np.arange(settings.chains * longer.draws) % longer.draws < settings.draws
     rng = np.random.default_rng([seed, 3])
 
-    kept, integrals, has_mixed, accept, thin = None, [], [], 0.0, 1
+    kept, visited, integrals, has_mixed, accept, thin = None, [], [], [], 0.0, 1
     for number, plan in enumerate(plans):
         stratum = _StratumPlan(plan, modes, number)
         runs = run_chains(stratum, longer, int(rng.integers(2**63)), NUTS)
         run = next(run for run in runs if _has_mixed(run, longer) or not run.can_go_on)
-        (z, draws), target = run.draws, run.plan.target
-        integrals.append(log_integral(target, z.T, rng))
+        visited.append(run.visited[0])
+        integrals.append(log_integral(visited[-1], rng))
         has_mixed.append(_has_mixed(run, longer))
 
         # Taking over by its share of the mass so far leaves each with its share of the whole.
         shares = special.softmax([integral.estimate for integral in integrals])
         taken = rng.uniform(size=wanted.sum()) < shares[-1]
-        found = jax.tree.map(lambda leaf: leaf[..., wanted], (draws, run.stats))
+        found = jax.tree.map(lambda leaf: leaf[..., wanted], (run.draws, run.stats))
         kept = jax.tree.map(lambda *both, taken=taken: np.where(taken, *both), found, kept or found)
         if taken.any():
             accept, thin = max(accept, run.target_accept), max(thin, run.transitions.thin)
@@ -127,11 +127,11 @@ def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
             "centre and scale the predictors, or raise `warmup` and `draws`."
         )
     assert kept is not None
-    return Run(kept[0], kept[1], accept, Transitions(NUTS, thin), plans[0])
+    return Run(kept[0], kept[1], accept, Transitions(NUTS, thin), visited)
 
 
 def _has_mixed(run: Run, settings: Settings) -> bool:
     """By the bulk and tails of each of a stratum's parameters."""
-    values = run.draws[1][0].reshape(-1, settings.chains, settings.draws)
+    values = run.draws[0].reshape(-1, settings.chains, settings.draws)
     sizes = [mixing_of(draws)[1:] for draws in values if np.ptp(draws)]
     return bool(np.min(sizes) >= SCARCE * values[0].size)

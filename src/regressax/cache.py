@@ -32,14 +32,17 @@ _ENTRY = re.compile(r"jit_.*-[0-9a-f]{64}-cache.*")
 _SEAL_BYTES = hashlib.sha256().digest_size
 
 
-def load_or_compile(name: str, lowered: Lowered, devices: Sequence[Any]) -> Compiled:
-    entry = _entry(name, lowered, devices)
+def load_or_compile(
+    name: str, lowered: Lowered, devices: Sequence[Any], options: dict[str, Any]
+) -> Compiled:
+    """`options` are the compiler's."""
+    entry = _entry(name, lowered, devices, options)
     if entry:
         with suppress(Exception):  # an entry that is absent or unusable is written afresh
             return deserialize_and_load(
                 _read(entry), lowered.in_tree, lowered.out_tree, devices[0].client, devices
             )
-    program = lowered.compile()
+    program = lowered.compile(options)
     if entry:
         with suppress(Exception):  # the disk is full, or the program calls back into Python
             _write(entry, serialize(program)[0])
@@ -47,10 +50,10 @@ def load_or_compile(name: str, lowered: Lowered, devices: Sequence[Any]) -> Comp
     return program
 
 
-def _entry(name: str, lowered: Lowered, devices: Sequence[Any]) -> Path | None:
+def _entry(name: str, lowered: Lowered, devices: Sequence[Any], options: object) -> Path | None:
     try:
         folder = _open_folder()
-        return folder / f"jit_{name}-{_identify(lowered, devices)}-cache" if folder else None
+        return folder and folder / f"jit_{name}-{_identify(lowered, devices, options)}-cache"
     except OSError:
         return None
     except (AttributeError, jax.errors.JaxRuntimeError) as error:
@@ -80,13 +83,14 @@ def _open_folder() -> Path | None:
     return folder
 
 
-def _identify(lowered: Lowered, devices: Sequence[Any]) -> str:
+def _identify(lowered: Lowered, devices: Sequence[Any], options: object) -> str:
     """A hash of the program, the compiler and the machine. A cluster may share one folder."""
     # JAX leaves large constants out of the text, and has no public name for them.
     constants = lowered._lowering.const_args
     facts = (
         lowered.as_text(),
         [np.asarray(constant).tobytes() for constant in constants],
+        options,
         jax.__version__,
         jaxlib.version.__version__,
         [os.environ.get(flags) for flags in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")],

@@ -24,6 +24,9 @@ from regressax.errors import RegressaxError, check_choice, check_count
 # A CPU gets through fewer numbers than this in about the time that a GPU takes to compile.
 _WORTH_A_GPU = 2**28
 
+# jax 0.10, the last for Python 3.11, compiles in a third of the time with XLA's older emitters.
+_QUICKER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
 # NumPyro keeps one global stack of handlers, so only one thread may trace at a time.
 _compiling = threading.RLock()
 _process_with_jax: int | None = None
@@ -35,8 +38,8 @@ class Kernel:
     It runs on the CPU, unless `device` or the placement of its arrays says otherwise.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], **compiler_options: Any) -> None:
+        self.function, self.compiler_options = function, _QUICKER | compiler_options
         self._programs: dict[Any, Callable[..., Any]] = {}
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
@@ -53,8 +56,8 @@ class Kernel:
                     lowered = self.jit(**static).lower(*arrays)
                     mesh = static.get("mesh")
                     devices = list(mesh.devices.flat) if mesh else [device or host().devices[0]]
-                    name = self.function.__name__
-                    self._programs[signature] = load_or_compile(name, lowered, devices)
+                    name, options = self.function.__name__, self.compiler_options
+                    self._programs[signature] = load_or_compile(name, lowered, devices, options)
         return self._programs[signature]
 
     def jit(self, **static: Any) -> Any:

@@ -16,9 +16,8 @@ from scipy import special
 
 from regressax.arrays import Array, Numeric
 from regressax.padding import pad
-from regressax.runtime import Kernel
 
-from .transition import ChainState, RunOptions, Target, Trace, evaluate
+from .transition import ChainState, RunOptions, Target, Trace, evaluate, sampler_kernel
 
 _LENGTHS = 1.5, 3.0
 _MOST_STEPS = 32
@@ -33,7 +32,7 @@ def random_numbers(rng: np.random.Generator, target: Target, iterations: int, ro
     return pad(numbers, rows)
 
 
-@Kernel
+@sampler_kernel
 def advance_by_fixed_lengths(
     numbers: jax.Array, target: Target, state: ChainState, options: RunOptions
 ) -> tuple[ChainState, Trace]:

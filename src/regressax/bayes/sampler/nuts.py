@@ -8,14 +8,23 @@ import jax
 import jax.numpy as jnp
 
 from regressax.arrays import Numeric
-from regressax.runtime import Kernel, as_key
+from regressax.runtime import as_key
 
-from .transition import ChainState, RunOptions, Target, Trace, evaluate, hmc_util, log_density
+from .transition import (
+    ChainState,
+    RunOptions,
+    Target,
+    Trace,
+    evaluate,
+    hmc_util,
+    log_density,
+    sampler_kernel,
+)
 
 _Carry = tuple[ChainState, Trace, Numeric]
 
 
-@Kernel
+@sampler_kernel
 def advance(
     key: jax.Array, target: Target, state: ChainState, options: RunOptions, *, deepest: int
 ) -> tuple[ChainState, Trace]:

@@ -20,16 +20,13 @@ from regressax.arrays import Array, Numeric
 from regressax.engines.penalised.algebra import dense
 from regressax.padding import pad, padded_size
 
-_UNROLLED = 2  # effects, up to which a call or a loop costs more than the arithmetic
 _SMALL = 2**12
 _DENSE_SHARE = 0.1
 
 
 def times(matrix: jax.Array, values: jax.Array) -> Numeric:
     """A small matrix times the first axis of an array."""
-    if len(matrix) > _UNROLLED:
-        return jnp.tensordot(matrix, values, 1)
-    return sum(jnp.multiply.outer(matrix[:, k], values[k]) for k in range(len(matrix)))
+    return jnp.tensordot(matrix, values, 1) if len(matrix) > 1 else matrix[0, 0] * values
 
 
 # XLA takes about 15 ms to compile each fused loop, and differentiating the two functions below by
@@ -39,7 +36,7 @@ def times(matrix: jax.Array, values: jax.Array) -> Numeric:
 @jax.custom_vjp
 def _product(left: jax.Array, right: jax.Array) -> Numeric:
     """Of two matrices for each level."""
-    return sum(left[:, j, None] * right[j] for j in range(len(right)))
+    return (left[:, :, None] * right[None]).sum(axis=1)
 
 
 def _transposed(matrices: jax.Array) -> jax.Array:
@@ -64,7 +61,7 @@ def _inverse_root(matrices: jax.Array) -> jax.Array:
 
     identity = jnp.broadcast_to(np.eye(size)[:, :, None], matrices.shape)
     both = jnp.hstack([matrices, identity])
-    return jax.lax.fori_loop(0, size, eliminate, both, unroll=size <= _UNROLLED)[:, size:]
+    return jax.lax.fori_loop(0, size, eliminate, both)[:, size:]
 
 
 def _inverse_root_backwards(inverse: jax.Array, g: jax.Array) -> tuple[jax.Array]:

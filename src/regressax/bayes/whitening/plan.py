@@ -100,7 +100,7 @@ class WhitenedPlan:
                 slots[own] for slots, own in zip(self._slots, sampled.rows.rows.codes, strict=True)
             ]
             grid = [] if self._reweights else [segment.slots for segment in sorted(segments)]
-            likelihood = ArrangedRows.of(sampled.rows, codes, grid)
+            likelihood = ArrangedRows.of(model, sampled.rows, codes, grid)
             if self._reweights:
                 targets = model.family.as_predictor(likelihood.likelihood.rows.y)
         else:

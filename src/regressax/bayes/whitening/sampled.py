@@ -29,6 +29,7 @@ from .variance_parameters import VarianceLayout
 from .variance_space import VarianceSpace
 
 _UNUSED = replace(built_in("constant", 1), low=0.0)  # the sd of an empty column
+_SLOW_ROWS = 20_000  # from which empty columns cost more than another compilation would
 _OFF_CENTRE = 2  # sds from zero, beyond which the sampler may do better with a column centred
 
 
@@ -53,8 +54,9 @@ class SampledModel:
     def of(cls, task: Task, noise: float, rows: Rows | None) -> "SampledModel":
         """`rows` are all of them, unless the response is normal."""
         design, plain = task.design, task.model
+        is_mostly_compiling = is_large(design) and design.nobs < _SLOW_ROWS
         widths = plain.widths | {
-            MAIN: padded_size(plain.main.size, 8 if is_large(design) else 4, 4)
+            MAIN: padded_size(plain.main.size, 8 if is_mostly_compiling else 4, 4)
         }
         padded = list(map(_padded, plain.factors))
         order = sorted(range(len(padded)), key=lambda i: (-padded[i].levels, -padded[i].width))

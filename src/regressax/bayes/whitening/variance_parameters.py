@@ -4,7 +4,8 @@ They are `t = centre + root z`, and `t` holds in turn
 
 - the group sds, then those of the family's parameters that are one number, each an `x` for which
   `log(1 + ((x - floor) / unit)^2) / 2 = squeeze(t)`, or just `squeeze(t)` if it has no floor,
-- for each factor with correlations, the square `y` of `priors/correlations.py`.
+- for each factor with correlations, the square `y = t sqrt(1 + 0.15 t^2)` of
+  `priors/correlations.py`. Its tails are exponential, and those of `t` about normal.
 
 An sd's unit is the sampling error of one level's effect. So its coordinate is the log of the spread
 of the levels' own estimates, in which the likelihood is close to normal even at an sd of zero. The
@@ -31,6 +32,7 @@ from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.sampler.bounds import Box
 
 _STEEP = 1e3  # of the wall that stands for a prior's bound on an sd that is no coordinate
+_STRETCH = 0.15
 
 
 @jax.tree_util.register_static
@@ -59,6 +61,11 @@ class VarianceLayout:
     def flattened(self, squares: Sequence[Array]) -> Array:
         kept = [y for y in squares if len(y) > 1]
         return np.concatenate([np.zeros(0), *kept], axis=None)
+
+
+def unstretched(y: Array) -> Array:
+    """The `t` of some correlations."""
+    return y * np.sqrt(2 / (1 + np.sqrt(1 + 4 * _STRETCH * y**2)))
 
 
 class Variances(NamedTuple):
@@ -123,9 +130,10 @@ class VarianceMap(NamedTuple):
         values = xp.where(has_floor, self.floor + self.unit * ratio, v)
         log_slopes += xp.where(has_floor, 2 * v - xp.log(ratio), 0)
         moves = self.root[:count].any(axis=1)
-        y, scalars = t[..., count:], values[..., layout.sd_count :]
+        scalars, squares = values[..., layout.sd_count :], 1 + _STRETCH * t[..., count:] ** 2
+        y, slopes = t[..., count:] * xp.sqrt(squares), (2 * squares - 1) / xp.sqrt(squares)
         log_density = self.log_volume + xp.where(moves, log_slopes, 0).sum(axis=-1)
-        log_density -= 2 * (self.lkj_shapes * log_cosh(y, xp)).sum(axis=-1)
+        log_density += (xp.log(slopes) - 2 * self.lkj_shapes * log_cosh(y, xp)).sum(axis=-1)
 
         roots = []
         for columns, square in zip(layout.columns, layout.squares, strict=True):

@@ -14,7 +14,7 @@ from regressax.bayes.priors.peaks import prior_peaks
 from regressax.bayes.priors.prior import Prior
 from regressax.bayes.sampler.bounds import Box
 
-from .variance_parameters import OtherBasis, VarianceLayout, VarianceMap
+from .variance_parameters import OtherBasis, VarianceLayout, VarianceMap, unstretched
 
 _FAR_BELOW = 1e-6  # a unit that makes a coordinate the log
 
@@ -85,11 +85,13 @@ class VarianceSpace:
         return np.array([prior.constant for prior in self.priors], dtype=float)
 
     def values_of(self, roots: Sequence[Array], scalars: Array) -> tuple[Array, Array]:
-        """The coordinates' sds with the scalars, and `y`, from the working columns' `T`."""
+        """The coordinates' sds with the scalars, and the correlations' `t`, from each `T`."""
         if self.to_working is not None:
             roots = list(map(np.linalg.solve, self.to_working, roots))
         values = np.concatenate([*(np.linalg.norm(root, axis=1) for root in roots), scalars])
-        return values, self.layout.flattened(list(map(partials_of, roots, self.blocks)))
+        return values, unstretched(
+            self.layout.flattened(list(map(partials_of, roots, self.blocks)))
+        )
 
     def for_search(self, roots: Sequence[Array], scalars: Array) -> VarianceMap:
         """In logs, where every posterior has a mode: centred on a point, and roughly scaled."""

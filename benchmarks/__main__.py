@@ -33,6 +33,7 @@ PARTS = [
     "audit",
     "posterior_experiments",
     "posterior_reading",
+    "posterior_further",
     "averaged_curve",
     "binary_refits",
     "mixed_tests",

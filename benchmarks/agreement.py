@@ -13,20 +13,29 @@ import pandas as pd
 import regressax as rx
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
-CASES = json.loads((FIXTURES / "brms_models.json").read_text(encoding="utf-8"))["cases"]
+
+
+def _stored(name: str) -> dict:
+    return json.loads((FIXTURES / f"{name}.json").read_text(encoding="utf-8"))
+
+
+CASES = _stored("brms_models")["cases"]
+OPTIONS = ("link", "prior", "sigma", "shape", "nu", "zi", "zoi")
 MOST_ERRORS = 4.5  # among some thousand comparisons
 
 
-def data() -> pd.DataFrame:
+def data(table: str = "grouped") -> pd.DataFrame:
+    if table != "grouped":
+        return pd.DataFrame(_stored(table)["data"]).head(120)
     rows = pd.read_csv(FIXTURES / "grouped.csv")
     rating = pd.Categorical(rows.r, ["low", "mid", "high", "top"], ordered=True)
     return rows.assign(r=rating, n=rows.k + rows["class"] + 3)
 
 
 def fit(name: str, **options: object) -> rx.Posterior:
-    given = {key: CASES[name].get(key) for key in ("link", "prior", "sigma", "shape", "nu")}
-    family = CASES[name].get("family", "gaussian")
-    return rx.brm(CASES[name]["formula"], data(), family=family, seed=1, **given | options)
+    case = CASES[name]
+    given = {key: case[key] for key in ("family", *OPTIONS) if key in case}
+    return rx.brm(case["formula"], data(case.get("data", "grouped")), seed=1, **given | options)
 
 
 def errors(name: str, post: rx.Posterior) -> pd.DataFrame:
@@ -34,6 +43,7 @@ def errors(name: str, post: rx.Posterior) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
     theirs = pd.DataFrame(CASES[name]["summary"]).set_index("variable")
+    theirs = theirs[theirs.sd > 0].astype(float)  # brms lists a sigma of 0 for known errors
     tree = post.to_arviz()
 
     def draws_of(variable: str) -> np.ndarray:
@@ -59,10 +69,12 @@ def errors(name: str, post: rx.Posterior) -> pd.DataFrame:
 
 
 def run(_: object) -> None:
-    print("\nAgainst brms: the largest difference in Monte Carlo errors, and the smallest ESS")
+    print("\nAgainst brms: the largest difference in Monte Carlo errors, and how our chains mixed")
+    print(f"{'errors':>30}{'ESS':>8}{'R-hat':>8}{'divergences':>13}")
     for name in CASES:
         post = fit(name)
-        worst = errors(name, post).abs().max(axis=None)
-        print(f"  {name:22}{worst:6.1f}{post.tidy().ess_bulk.min():8.0f}", flush=True)
+        worst, table = errors(name, post).abs().max(axis=None), post.tidy()
+        mixing = f"{table.ess_bulk.min():8.0f}{table.rhat.max():8.3f}"
+        print(f"  {name:22}{worst:6.1f}{mixing}{post.glance().divergences:13.0f}", flush=True)
         if worst > MOST_ERRORS:
             raise SystemExit(f"brms disagrees on {name}.")

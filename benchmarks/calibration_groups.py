@@ -1,4 +1,4 @@
-"""Simulation-based calibration of two models with group terms. See `calibration`."""
+"""Simulation-based calibration of three models with group terms. See `calibration`."""
 
 import numpy as np
 import pandas as pd
@@ -60,9 +60,37 @@ def ranks(family: str, seed: int) -> pd.Series:
     return (draws.iloc[:: len(draws) // KEPT][:KEPT][list(true)] < list(true.values())).sum()
 
 
+def ranks_with_extra_zeros(seed: int) -> pd.Series:
+    """Of a family with two predictors, each with a slope and with the subjects' effects."""
+    rng, s = np.random.default_rng(seed), np.repeat(np.arange(SUBJECTS), ITEMS)
+    x, true, etas = rng.normal(0.5, 1, len(s)), {}, []
+    for prefix in ("", "zi_"):
+        centred, slope, sd = (PRIORS[key][1].rvs(random_state=rng) for key in PRIORS)
+        true |= {f"{prefix}Intercept": centred - slope * x.mean(), f"{prefix}x": slope}
+        true |= {f"sd_s__{prefix}Intercept": sd}
+        etas.append(centred + slope * (x - x.mean()) + rng.normal(0, sd, SUBJECTS)[s])
+    y = rng.poisson(4 * np.exp(etas[0])) * (rng.logistic(size=len(s)) > etas[1])
+
+    texts = {key: text for key, (text, _) in PRIORS.items()}
+    post = rx.brm(
+        "y ~ x + offset(log(t)) + (1 | s)",
+        {"y": y, "x": x, "s": s, "t": np.full(len(s), 4)},
+        family="zero_inflated_poisson",
+        zi="~ x + (1 | s)",
+        prior=texts | {"Intercept_zi": texts["Intercept"], "b_zi": texts["b"]},
+        draws=250,
+        warmup=300,
+        chains=2,
+        seed=seed,
+    )
+    draws = post.draws
+    return (draws.iloc[:: len(draws) // KEPT][:KEPT][list(true)] < list(true.values())).sum()
+
+
 def run(_: object, data_sets: int = 2000) -> None:
     table = {
         family: p_values([ranks(family, seed) for seed in range(data_sets)])
         for family in ("gaussian", "binomial")
     }
+    table["zero-inflated"] = p_values([ranks_with_extra_zeros(seed) for seed in range(data_sets)])
     report(pd.DataFrame(table), data_sets)

@@ -12,7 +12,7 @@ if (arguments[1] == "brms") {
     compiled, chains = 4, iter = 2000, cores = parallel::detectCores(), recompile = FALSE, refresh = 0
   )))
   ess <- min(do.call(rbind, c(list(shown$fixed, shown$spec_pars), shown$random))$Bulk_ESS)
-  slopes <- shown$fixed$Estimate[-1]
+  slopes <- shown$fixed$Estimate[!grepl("Intercept$", rownames(shown$fixed))]
 } else {
   suppressMessages(library(rstanarm))
   run <- function(cores) {

@@ -20,6 +20,8 @@ import pandas as pd
 
 from .race import Board, Peer
 
+_NO_SLOPE = r"(mu.+_)?Intercept|(sd|cor)_.*|sigma|phi|zoi|coi|ndt|beta"
+
 
 class Model(NamedTuple):
     name: str
@@ -52,7 +54,7 @@ def ours(model: Model) -> Sampled:
 
     start = time.perf_counter()
     table = rx.brm(model.formula, model.data, family=model.family).tidy()
-    slopes = table.estimate[~table.index.str.match("Intercept|sd_|cor_|sigma")]
+    slopes = table.estimate[~table.index.str.fullmatch(_NO_SLOPE)]
     return Sampled(time.perf_counter() - start, table.ess_bulk.min(), list(slopes))
 
 

@@ -39,6 +39,17 @@ def test_agrees_with_long_brms_runs(name):
     )
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["categorical", "slider", "shifted_lognormal", "exgaussian", "zero_inflated", "meta_analysis"],
+)
+def test_the_further_families_mix_and_agree_with_long_brms_runs(name):
+    """Any divergence would warn, and so fail."""
+    post = fit(name)
+    assert agreement.errors(name, post).abs().max(axis=None) < agreement.MOST_ERRORS
+    assert post.tidy().rhat.max() < 1.01
+
+
 class Unsampled(Exception):
     pass
 
@@ -61,14 +72,17 @@ def task_of(monkeypatch):
 
 @pytest.mark.parametrize("name", agreement.CASES)
 def test_default_priors_are_brms(name, task_of):
-    ours = {a.key: a.prior for a in task_of(agreement.fit, name, prior=None).priors if a.prior.spec}
+    task = task_of(agreement.fit, name, prior=None)
+    ours = {a.key: a.prior for a in task.priors if a.prior.spec}
     columns = agreement.CASES[name]["defaults"]
     theirs = pd.DataFrame({key: np.atleast_1d(values) for key, values in columns.items()})
-    theirs.loc[theirs["class"] == "sd", "dpar"] = ""  # one key serves the sds of every parameter
+    # One key serves the sds of every parameter, and one the intercepts of every category.
+    theirs.loc[(theirs["class"] == "sd") | theirs.dpar.str.startswith("mu"), "dpar"] = ""
     theirs = theirs.drop_duplicates()
     assert len(ours) == len(theirs)
     for text, kind, parameter, low in theirs.itertuples(index=False):
         prior = ours[f"{parameter}_{kind}" if parameter else kind]
+        text = text.replace("min_Y", repr(float(task.design.y.min())))
         (expected,), (found,) = brm.read_prior(text).spec.items(), prior.spec.items()
         assert found == (expected[0], pytest.approx(expected[1]))
         assert prior.low == float(low or "-inf")

@@ -6,6 +6,8 @@ source("tests/r/fixtures.R")
 d <- read.csv("tests/fixtures/grouped.csv")
 d$r <- ordered(d$r, c("low", "mid", "high", "top"))
 d$n <- d$k + d$class + 3
+stored <- function(name) as.data.frame(jsonlite::fromJSON(sprintf("tests/fixtures/%s.json", name))$data)
+tables <- list(grouped = d, families = head(stored("families"), 120), meta_analysis = stored("meta_analysis"))
 
 # Each prior is written as regressax takes it.
 as_brms <- function(key, text) {
@@ -44,12 +46,21 @@ cases <- list(
   shape_groups = list(formula = "k ~ x + (1 | s)", family = "negbinomial", shape = "~ arm + (1 | item)",
                       prior = list(b_shape = "normal(0, 1)")),
   sigma_and_nu = list(formula = "y ~ x", family = "student", sigma = "~ 1 + (1 | s)", nu = "~ arm",
-                      prior = list(b_nu = "normal(0, 1)"))
+                      prior = list(b_nu = "normal(0, 1)")),
+  categorical = list(formula = "f ~ x + (1 | s)", family = "categorical"),
+  slider = list(formula = "pmax(share0, rare) ~ x + (1 | s)", family = "zero_one_inflated_beta",
+                zoi = "~ x", data = "families"),
+  shifted_lognormal = list(formula = "I(time + 1) ~ x + (1 | s)", family = "shifted_lognormal", data = "families"),
+  exgaussian = list(formula = "I(time + x) ~ g + (1 | s)", family = "exgaussian", data = "families"),
+  meta_analysis = list(formula = "d | se(s) ~ age + (1 | paper / study)", data = "meta_analysis"),
+  zero_inflated = list(formula = "k0 ~ x + (1 | s)", family = "zero_inflated_negbinomial",
+                       zi = "~ x + (1 | s)", data = "families")
 )
 
 run <- function(case) {
+  d <- tables[[if (is.null(case$data)) "grouped" else case$data]]
   formula <- bf(as.formula(case$formula))
-  for (name in intersect(c("sigma", "shape", "nu"), names(case))) {
+  for (name in intersect(c("sigma", "shape", "nu", "zi", "zoi"), names(case))) {
     formula <- formula + lf(as.formula(paste(name, case[[name]])))
   }
   family <- brmsfamily(if (is.null(case$family)) "gaussian" else case$family, case$link)
@@ -61,13 +72,13 @@ run <- function(case) {
              iter = 6000, warmup = 1000, seed = 1, refresh = 0, control = list(adapt_delta = 0.97))
   ends <- c(0.025, 0.975)
   case$summary <- as.data.frame(posterior::summarise_draws(
-    as_draws_array(fit, variable = "^(b_|sd_|cor_|r_|sigma$|shape$|nu$)", regex = TRUE),
+    as_draws_array(fit, variable = "^(b_|sd_|cor_|r_|(sigma|shape|nu|phi|coi|ndt|beta)$)", regex = TRUE),
     "mean", "sd", "mcse_mean", ~ posterior::quantile2(.x, ends), ~ posterior::mcse_quantile(.x, ends)
   ))
   case$divergences <- rstan::get_num_divergent(fit$fit)
   some <- seq(1, ndraws(fit), by = 5)
   case$elpd_loo <- suppressWarnings(loo::loo(log_lik(fit, draw_ids = some)))$estimates[1, 1]
-  if (family$family != "cumulative") case$r_squared <- bayes_R2(fit, draw_ids = some)[1, 1]
+  if (!family$family %in% c("cumulative", "categorical")) case$r_squared <- bayes_R2(fit, draw_ids = some)[1, 1]
   case
 }
 

@@ -7,10 +7,12 @@ from regressax.designs.prepare import design
 from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.arrays import lstsq
 from regressax.errors import RegressaxError, RegressaxWarning
+from regressax.fits.additive import Additive, gam
 from regressax.fits.aov import RepeatedMeasures, aov
 from regressax.fits.batched import ManyFits, lm_by, lm_many
 from regressax.fits.brm import brm, default_priors
 from regressax.fits.cor_test import CorrelationTest, cor_test
+from regressax.fits.difference_curves import DifferenceCurves
 from regressax.fits.either import anova, load
 from regressax.fits.estimates import Estimates
 from regressax.fits.export import export, side_by_side
@@ -27,10 +29,12 @@ from regressax.fits.t_test import TTest, t_test
 __version__ = "0.3.0"
 
 __all__ = [
+    "Additive",
     "Bootstrap",
     "CorrelationTest",
     "CrossValidation",
     "Design",
+    "DifferenceCurves",
     "Estimates",
     "Generalised",
     "GeneralisedMixed",
@@ -56,6 +60,7 @@ __all__ = [
     "default_priors",
     "design",
     "export",
+    "gam",
     "glm",
     "glmer",
     "lm",

@@ -20,7 +20,11 @@ class Spec:
     @classmethod
     def of(cls, function: str, formula: str, **arguments: Any) -> "Spec":
         """With its own copy of what the caller might go on to change."""
-        copies = {name: copy.deepcopy(arguments[name]) for name in _BY_NAME if name in arguments}
+        copies = {
+            name: copy.deepcopy(arguments[name])
+            for name in (*_BY_NAME, "knots")
+            if name in arguments
+        }
         return cls(function, formula, arguments | copies)
 
     def revised(self, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from .values import Factor, Levels, Logical, Value, as_factor, is_missing, paylo
 
 MAX_GROUP_COLUMNS = 256
 MAX_VARIANCES = 2500
-MAX_SMOOTH_COLUMNS = 1000
+MAX_SMOOTH_COLUMNS = 600
 
 Input = Levels | Literal["number", "logical", "groups"]
 """What a column holds. One that only names groups may be of any kind."""
@@ -137,8 +137,18 @@ class Recipe:
 
     @cached_property
     def parametric(self) -> "Recipe":
-        """The population-level terms that are no smooths."""
-        return self._part(replace(self.formula, smooths=(), groups=(), parameters={}, shared=None))
+        """Without the smooths, whether they are the population's or a grouping's."""
+
+        def bare(formula: Formula) -> Formula:
+            groups = tuple(term for term in formula.groups if not term.smooth)
+            parameters = {name: bare(own) for name, own in formula.parameters.items()}
+            shared = formula.shared and bare(formula.shared)
+            return replace(formula, smooths=(), groups=groups, parameters=parameters, shared=shared)
+
+        formula = bare(self.formula)
+        groups = {name: own for name, own in self.groups.items() if name in groupings_of(formula)}
+        variables = {node.text: self.all_variables[node.text] for node in formula.all_variables}
+        return replace(self, formula=formula, all_variables=variables, groups=groups, smooths={})
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -239,6 +249,17 @@ class Recipe:
                     raise undefined(node, int(flaws[1].sum()))
                 missing |= flaws[0]
         return values, missing
+
+    def extrapolated(self, table: Table) -> Array:
+        """The rows in which a smooth is asked for a value outside its fitted range."""
+        found = np.zeros(len(table), dtype=bool)
+        for call in self.formula.all_smooths:
+            if not call.is_random_effect and set(self.inputs_of(*call.numbers)) <= set(
+                table.columns
+            ):
+                values = self.evaluate(table, call.numbers)[0].values()
+                found |= self.smooths[call.text].is_outside(np.array([payload(v) for v in values]))
+        return found
 
     def build_columns(self, values: Mapping[str, Value], n: int) -> Array:
         """The design, one column to a row, which is the order that it is built and read in."""

@@ -96,6 +96,8 @@ def compare(
         by=tuple(labels.columns[1:]),
         compared=tuple(map(str, across)),
         continuous=False,
+        is_surface=False,
+        extrapolated=None if effect.extrapolated is None else abs(matrix) @ effect.extrapolated > 0,
         null=1.0 if is_ratio else 0.0,
         adjustment=Adjustment(adjust, sets),
         one_sided=None,

@@ -19,6 +19,10 @@ from .inversion import Inversion
 from .question import Question
 
 _RESERVED = {*Summary._fields, "statistic", "p_value", "p_direction", "estimable"}
+EXTRAPOLATED = (
+    "Rows marked `extrapolated` lie outside the range that a smooth was fitted on, where the data "
+    "say nothing of its shape."
+)
 _INVERTED = "Tests are made on the link's scale, and the intervals agree with them."
 
 
@@ -54,6 +58,10 @@ class Effect:
     """Set where tests and intervals are not the delta method's."""
     has_joint_errors: bool = True
     """False where each estimate's error is known, but not how they go together."""
+    is_surface: bool = False
+    """Whether the grid's first two columns run over a plane."""
+    extrapolated: Array | None = None
+    """Set if any row asks a smooth for a value outside its fitted range."""
     held: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -80,6 +88,8 @@ class Effect:
             ends = np.array(self.inversion.interval(style.level, self.adjustment))
             columns["lower"], columns["upper"] = self.curve(ends) if self.curve else ends
             columns |= self.inversion.tests(self.adjustment)
+        if self.extrapolated is not None:
+            columns["extrapolated"] = self.extrapolated
         return with_grid(self.grid, columns, self.values.estimable)
 
     @property

@@ -55,6 +55,16 @@ class ReferenceGrid:
                 columns[name] = to_pandas(column)
         return pd.DataFrame(columns, table.index)
 
+    @property
+    def extrapolated(self) -> Array:
+        """Which cells ask a smooth for a value outside its fitted range."""
+        recipe = self.predictors.design.recipe
+        if not recipe.smooths:
+            return np.zeros(count(self.shown), dtype=bool)
+        numbers = {n: v for n, v in self.rest.items() if n not in self.predictors.categorical}
+        outside = recipe.extrapolated(self.predictors.table({**self.shown, **numbers}))
+        return outside.reshape(-1, count(self.shown)).any(axis=0)
+
     def rows(
         self, slope_in: str | None = None, cells: Mapping[str, Array] | None = None
     ) -> DesignRows:

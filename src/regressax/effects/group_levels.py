@@ -63,6 +63,11 @@ def _population_rows(recipe: Recipe, grouping: Grouping) -> DesignRows:
     The group terms may code a factor in another way than the formula does.
     """
     formulas = {MAIN: recipe, **recipe.parameters}
+    if recipe.smooths:
+        raise RegressaxError(
+            "With smooths, a level has a curve and no coefficients of its own. Use .predict(), or "
+            f"an effect's .plot(groups={grouping.name!r})."
+        )
     values = made_up_values(recipe, *recipe.parameters.values(), *grouping.effects)
     z = np.hstack([made_up_columns(part, values) for part in grouping.effects])
     names = [name for part in grouping.effects for name in part.columns]

@@ -15,7 +15,7 @@ from regressax.words import joined
 
 from . import captions
 from .averages import over_data
-from .effect import Effect, by_category
+from .effect import EXTRAPOLATED, Effect, by_category
 from .grid import ReferenceGrid
 from .group_levels import means_of_levels
 from .inversion import Inversion
@@ -23,16 +23,19 @@ from .predictors import At, Names, Predictors, Values, texts
 from .question import Question
 from .rows import variable_slopes
 
-_POINTS = 100
+POINTS = 100
+_SURFACE_POINTS = 40
 
 
 def default_effects(question: Question) -> list[list[str]]:
-    """One effect for each predictor and each term of two, with numbers before categories."""
+    """One effect for each predictor, each term of two and each smooth: numbers before categories."""
     predictors, formulas = Predictors(question.design), _formulas(question)
     found = {}
-    for term in (term for formula in formulas for term in formula.variable_sets):
+    terms = [(term, 2) for formula in formulas for term in formula.terms]
+    terms += [(call.variables, 3) for formula in formulas for call in formula.smooths]
+    for term, most in terms:
         names = predictors.read_by(term)
-        if 1 <= len(names) <= 2:
+        if 1 <= len(names) <= most:
             found[frozenset(names)] = sorted(names, key=lambda name: bool(predictors.levels(name)))
     variables = [node for formula in formulas for node in formula.variables]
     return list(found.values()) or [[name] for name in predictors.read_by(variables)]
@@ -45,7 +48,9 @@ def _formulas(question: Question) -> list[Formula]:
     return [every[name] for name in (question.subject, *question.others) if name in every]
 
 
-def conditional_effects(question: Question, spec: Names, at: At) -> Effect:
+def conditional_effects(
+    question: Question, spec: Names, at: At, surface: bool | None = None
+) -> Effect:
     predictors = Predictors.asked(question.design, at, spec)
     names, chosen = _focal(predictors, spec), predictors.read_at(at)
     first, continuous = names[0], not predictors.levels(names[0])
@@ -53,7 +58,11 @@ def conditional_effects(question: Question, spec: Names, at: At) -> Effect:
     shown = {name: chosen.get(name) or predictors.spread(name) for name in names}
     if continuous and first not in chosen:
         moments = predictors.moments(first)
-        shown[first] = np.linspace(moments.low, moments.high, _POINTS).tolist()
+        shown[first] = np.linspace(moments.low, moments.high, POINTS).tolist()
+    if is_surface := _is_surface(predictors, names, chosen, surface):
+        for name in (name for name in names[:2] if name not in chosen):
+            moments = predictors.moments(name)
+            shown[name] = np.linspace(moments.low, moments.high, _SURFACE_POINTS).tolist()
     others = [name for name in predictors.names if name not in shown]
     rest = {name: chosen.get(name) or [predictors.typical(name)] for name in others}
 
@@ -63,7 +72,23 @@ def conditional_effects(question: Question, spec: Names, at: At) -> Effect:
     compared = names[1] if continuous and first not in chosen and len(names) > 1 else first
     by = [name for name in names if name != compared]
     is_line = first not in predictors.categorical and len(shown[first]) > 2
-    return replace(effect, by=(*by, *effect.by), continuous=is_line)
+    return replace(effect, by=(*by, *effect.by), continuous=is_line, is_surface=is_surface)
+
+
+def _is_surface(
+    predictors: Predictors, names: Sequence[str], chosen: Values, asked: bool | None
+) -> bool:
+    """By default it is if a smooth spans the first two predictors, and `at` sets neither."""
+    plane = {
+        name
+        for name in names[:2]
+        if not predictors.levels(name) and len(chosen.get(name, "..")) > 1
+    }
+    if asked and len(plane) < 2:
+        raise RegressaxError("A surface is over two numeric predictors, as in 'x:z'.")
+    spanned = (predictors.read_by(c.numbers) for c in predictors.design.recipe.formula.all_smooths)
+    is_usual = len(plane - set(chosen)) == 2 and any(plane <= set(own) for own in spanned)
+    return is_usual if asked is None else asked
 
 
 def marginal_means(
@@ -214,7 +239,7 @@ def _answer(
         read = grid.predictors.read_by(nodes)
         rest = {name: taken for name, taken in rest.items() if name in read}
     held, notes = captions.rest_of_grid(question, grid.predictors, rest, weights)
-    frame, by = grid.frame, []
+    frame, by, outside = grid.frame, [], grid.extrapolated
     if question.categories:
         frame = by_category(frame, question.categories).reset_index(drop=True)
         by = [str(frame.columns[-1])]
@@ -229,6 +254,7 @@ def _answer(
         source=grid,
         predictor=predictor,
         reshaping=frozenset([*reshaping, *by]),
+        extrapolated=outside.repeat(len(question.categories) or 1) if outside.any() else None,
         held=held,
-        notes=(*notes, *captions.notes(question)),
+        notes=(*notes, *captions.notes(question), *([EXTRAPOLATED] if outside.any() else [])),
     )

@@ -80,6 +80,8 @@ def predict(question: Question, newdata: Any, interval: str, groups: str) -> pd.
     result = result.assign(
         **{name: np.concatenate([columns[name] for columns, _ in parts]) for name in parts[0][0]}
     )
+    if newdata is not None and (outside := model.design.recipe.extrapolated(new.table)).any():
+        result["extrapolated"] = outside.repeat(len(question.categories) or 1)
     if not result.estimable.all():
         warn(
             f"{counted((~result.estimable).sum(), 'row')} cannot be estimated, and got NaN: the "

@@ -10,12 +10,14 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.matrix import GroupRows, require_response
+from regressax.designs.series import series_of
 from regressax.errors import RegressaxError, check_choice, check_count
 from regressax.families import Own
 from regressax.inference.draws import Draws
 from regressax.inference.fitted import Fitted, group_part
 from regressax.inference.summary import Style
 from regressax.inference.variances import covariances, matrix_root
+from regressax.model.autoregression import autocorrelated
 from regressax.parameters import Parameters
 from regressax.runtime import resolve_seed
 
@@ -35,14 +37,16 @@ def require_room(draws: int, rows: int) -> None:
         )
 
 
-def simulate(model: Fitted, n: int, seed: int | None, groups: str) -> pd.DataFrame:
+def simulate(
+    model: Fitted, n: int, seed: int | None, groups: str, rho: float | None = None
+) -> pd.DataFrame:
     """New responses for the fitted rows: from the estimates, or each from one of the draws."""
     check_choice("`groups`", groups, ["new", "fitted", "none"])
     new = read_rows(model, None, groups)
     total = model.parameters.values.shape[1]
     chosen = np.linspace(0, total - 1, check_count("n", n)).round().astype(int)
     new = redrawn(new) if groups == "new" else new
-    return _draw(Question(model, Style()), new, chosen, True, resolve_seed(seed))
+    return _draw(Question(model, Style()), new, chosen, True, resolve_seed(seed), rho)
 
 
 def predict_draws(
@@ -56,7 +60,14 @@ def predict_draws(
     return _draw(question, new, np.linspace(0, total - 1, count).round().astype(int), noisy, seed)
 
 
-def _draw(question: Question, new: NewRows, chosen: Array, noisy: bool, seed: int) -> pd.DataFrame:
+def _draw(
+    question: Question,
+    new: NewRows,
+    chosen: Array,
+    noisy: bool,
+    seed: int,
+    rho: float | None = None,
+) -> pd.DataFrame:
     model, categories = question.model, () if noisy else question.categories
     require_room(len(chosen), len(new) * (len(categories) or 1))
     parameters = replace(model.parameters, values=model.parameters.values[:, chosen])
@@ -69,6 +80,9 @@ def _draw(question: Question, new: NewRows, chosen: Array, noisy: bool, seed: in
 
     index, curve = new.table.index, question.curve(own)
     shown = new_responses(model, rng, eta, own, new) if noisy else eta
+    if rho:
+        root = np.sqrt(np.where(new.weights > 0, new.weights, 1))[:, None]
+        shown = eta + autocorrelated(series_of(model.design), rho, (shown - eta) * root) / root
     if curve is not None and (question.undone or not noisy):
         shown = curve(shown)
     if categories:

@@ -23,6 +23,10 @@ _LINEAR = {"I", "center", "scale", "rescale", "mean", "sd"}
 def standardise(model: Fitted) -> Uncertain:
     """Only a response that the coefficients are in the units of is standardised."""
     design, recipe = model.design, model.design.recipe
+    if recipe.smooths:
+        raise RegressaxError(
+            "A smooth has no standardised coefficient. Use .slopes() for its steepness."
+        )
     mean, sd = 0.0, 1.0
     if model.family.is_linear:
         response = design.profile.moments[require_response(recipe.formula).text]

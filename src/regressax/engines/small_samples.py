@@ -49,7 +49,7 @@ from .reml.criterion import (
     estimate,
     in_log_variance,
 )
-from .reml.fit import RemlObjective
+from .reml.objective import RemlObjective
 
 _LARGEST_SQUARE = 1e6
 

@@ -81,7 +81,7 @@ class Fit(Interpretable, MigrationHints):
     @property
     def coef(self) -> pd.Series:
         """The population-level coefficients, as `.tidy()` gives them."""
-        parameters = self._model.parameters
+        parameters = self._tabled.parameters
         return self.tidy().estimate.iloc[parameters.positions(*parameters.coefficient_blocks)]
 
     @property
@@ -119,11 +119,21 @@ class Fit(Interpretable, MigrationHints):
         """A caterpillar plot of each group effect, or of those of one grouping factor."""
         from regressax.present.plots.fits import plot_ranef
 
-        table = self.ranef(level)
+        table = self._without_curves(self.ranef(level))
+        if table.empty:
+            raise RegressaxError(
+                "These groups have curves. Draw them with an effect's .plot(groups=True)."
+            )
         if group is not None:
             check_choice("grouping factor", group, self.design.recipe.groups)
             table = table[table.group == group]
         return plot_ranef(table, ax)
+
+    def _without_curves(self, effects: pd.DataFrame) -> pd.DataFrame:
+        """The rows of `.ranef()` but those of `fs` smooths, which mean nothing one by one."""
+        groupings = self.design.recipe.groupings
+        curves = [np.array(g.columns)[g.penalties.any(axis=0)] for g in groupings]
+        return effects[~effects.term.isin(np.concatenate(curves))]
 
     def simulate(self, n: int = 1, seed: int | None = None, *, groups: str = "new") -> pd.DataFrame:
         """`n` new responses for each fitted row, on the model's scale: one set to a row.

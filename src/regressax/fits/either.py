@@ -12,6 +12,7 @@ from regressax.runtime import resolve_seed
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike
 
+from .additive import Additive
 from .aov import RepeatedMeasures
 from .base import Fit
 from .frequentist import Frequentist
@@ -25,6 +26,7 @@ _CLASSES: dict[str, type[Fit]] = {
     "lmer": LinearMixed,
     "glm": Generalised,
     "glmer": GeneralisedMixed,
+    "gam": Additive,
     "brm": Posterior,
     "aov": RepeatedMeasures,
 }
@@ -50,7 +52,7 @@ def anova(
     of the larger fit's F test. Fits that are not nested get their AIC and BIC, and no test.
 
     Args:
-        *fits: From `lm`, `lmer`, `glm` or `glmer`, of the same rows.
+        *fits: From `lm`, `lmer`, `glm`, `glmer` or `gam`, of the same rows.
         method: Refer the likelihood ratio to chi-squared with `"lrt"`, or with `"bootstrap"` to
             those of responses that are drawn from the smaller fit, as pbkrtest does.
         n: How many are drawn.
@@ -59,7 +61,7 @@ def anova(
     """
     if not fits or not all(isinstance(one, Frequentist) for one in fits):
         raise RegressaxError(
-            "anova takes fits from lm, lmer, glm or glmer. For fits from brm, use compare."
+            "anova takes fits from lm, lmer, glm, glmer or gam. For fits from brm, use compare."
         )
     if len(fits) == 1 and method is None:
         return fits[0].anova()

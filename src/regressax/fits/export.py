@@ -12,6 +12,7 @@ from regressax.frequentist.comparable import with_points
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.fit_statistics import statistics
 from regressax.inference.fitted import Fitted
+from regressax.inference.smooths import parametric
 from regressax.present.digits import ratio_symbol
 from regressax.present.export.correlations import correlation_sheet
 from regressax.present.export.fits import fits_sheet
@@ -36,6 +37,7 @@ from .aov import RepeatedMeasures
 from .base import Fit, named
 from .batched import ManyFits
 from .cor_test import CorrelationTest
+from .difference_curves import DifferenceCurves
 from .estimates import EffectSet, Estimates
 from .interpret import Interpretable
 from .power import Power
@@ -87,10 +89,12 @@ def _by_one_approximation(
 
 def _table_of(fit: Interpretable, level: float) -> FitTable:
     tidy = fit.tidy(level)
-    varcorr = fit.varcorr(level) if fit.design.recipe.groupings else None
+    model = parametric(fit._model)
+    varcorr = fit.varcorr(level) if model.design.recipe.groupings else None
+    tidy = tidy if model is fit._model else tidy[tidy.index.isin(model.parameters.names)]
     if not isinstance(fit, Fit):  # a bootstrap
-        return fit_table(fit._model, tidy, varcorr, pd.Series(dtype=float), level)
-    table = fit_table(fit._model, tidy, varcorr, fit.glance(), level)
+        return fit_table(model, tidy, varcorr, pd.Series(dtype=float), level)
+    table = fit_table(model, tidy, varcorr, fit.glance(), level)
     return replace(table, method=(*table.method, *fit._method))
 
 
@@ -228,6 +232,8 @@ def _as_table(result: Any) -> pd.DataFrame:
         return result
     if isinstance(result, pd.Series):
         return result.to_frame().T.reset_index(drop=True).infer_objects()
+    if isinstance(result, DifferenceCurves):
+        return result.stretches if len(result.stretches) else result.table
     if isinstance(result, EffectSet):
         return result.table.droplevel(1)
     if isinstance(result, CrossValidation):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim
+from regressax.effects.simulate import simulate
 from regressax.errors import check_choice
 from regressax.frequentist.anova.likelihood_ratios import likelihood_ratio_table
 from regressax.frequentist.anova.tables import TestTable
@@ -19,6 +20,7 @@ from regressax.frequentist.profile import profile_intervals
 from regressax.frequentist.robust import CLUSTER_KINDS, ROW_KINDS
 from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import aliased
+from regressax.inference.normal import Normal
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
 from regressax.present.prose.tables import AnovaTable
@@ -61,10 +63,10 @@ class Frequentist(Fit):
         """
         model = self._model
         table, notes = (
-            tested_parameters(model, Style(level)),
+            tested_parameters(self._tabled, Style(level)),
             model.uncertain.as_printed().cautions(),
         )
-        if _is_profile(method) and (model.groups or not model.is_linear_model):  # lm's are exact
+        if _is_profile(method) and (model.groups or model.reml or not model.is_linear_model):
             rows = np.flatnonzero(table.estimate.notna())
             table.iloc[rows, table.columns.get_indexer(_ENDS)] = profile_intervals(
                 model, rows, level
@@ -123,14 +125,23 @@ class Frequentist(Fit):
 
         if self._model.group_effects is None:
             return plot_diagnostics(self.augment(), self._model.solution.rank, ax)
-        return plot_diagnostics(self.augment(), None, ax, ranef=self.ranef())
+        return plot_diagnostics(self.augment(), None, ax, ranef=self._without_curves(self.ranef()))
+
+    def simulate(self, n: int = 1, seed: int | None = None, *, groups: str = "new") -> pd.DataFrame:
+        """`n` new responses for each fitted row, on the model's scale: one set to a row.
+
+        Group effects are drawn afresh, or with `groups="fitted"` are those that were fitted.
+        """
+        return simulate(self._model, n, seed, groups, self._model.rho)
 
     def vcov(self) -> pd.DataFrame:
         """The covariance of the rows of `.tidy()`."""
-        estimates = self._model.uncertain.as_printed()
+        model = self._tabled
+        estimates = model.uncertain.as_printed()
+        assert isinstance(estimates, Normal)
         root = estimates.loadings @ estimates.covariance.root
-        root[aliased(self._model) | np.isnan(estimates.std_error)] = np.nan
-        names = self._model.parameters.names[: len(estimates)]
+        root[aliased(model) | np.isnan(estimates.std_error)] = np.nan
+        names = model.parameters.names[: len(estimates)]
         return pd.DataFrame(root @ root.T, names, names)
 
     def update(self, formula: str | None = None, data: Any = None, **changes: Any) -> Self:

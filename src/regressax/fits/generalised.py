@@ -79,7 +79,7 @@ def glm(
         cluster: The column within whose values responses may be correlated.
         **parameters: A formula for any of the family's parameters, as in `shape="~ x"`.
     """
-    chosen, formulas, method = _read_call("glm", family, link, tests, parameters)
+    chosen, formulas, method = read_call("glm", family, link, tests, parameters)
     options: dict[str, Any] = {"contrasts": contrasts, "weights": weights, "cluster": cluster}
     if chosen.is_normal and not formulas:
         return lm(formula, data, vcov=vcov, **options)
@@ -122,7 +122,7 @@ def glmer(
         weights: As for `glm`.
         **parameters: A formula for any of the family's parameters, as in `sigma="~ (1 | id)"`.
     """
-    chosen, formulas, method = _read_call("glmer", family, link, tests, parameters)
+    chosen, formulas, method = read_call("glmer", family, link, tests, parameters)
     points = None if quadrature is None else check_count("quadrature", quadrature, 1, MAX_POINTS)
     options: dict[str, Any] = {"contrasts": contrasts, "weights": weights}
     if chosen.is_normal and not formulas:
@@ -134,7 +134,7 @@ def glmer(
     return GeneralisedMixed(data, spec, fit_glmer(design, chosen, method, points))
 
 
-def _read_call(
+def read_call(
     function: str,
     family: str | None,
     link: str | None,
@@ -148,7 +148,7 @@ def _read_call(
             f"for counts, 'cumulative' for ratings. For normal errors, use lm or lmer."
         )
     chosen, method = choose_family(family, link), SMALL_SAMPLE if tests is None else tests
-    require_offered(function, chosen)
+    require_offered("glmer" if function == "gam" else function, chosen)
     check_choice("`tests`", method, [SMALL_SAMPLE, ASYMPTOTIC])
     return chosen, parameter_formulas(function, chosen, parameters), method
 
@@ -161,15 +161,20 @@ def _design(
     options: Mapping[str, Any],
     grouped: bool,
 ) -> Design:
-    if family.is_normal and options["weights"]:
-        raise RegressaxError(
-            "Precision `weights` and a formula both say how the noise varies. Put the weights' log "
-            "in the formula as a predictor, and leave out `weights`."
-        )
+    require_one_noise(family, options["weights"])
     check = partial(_check, family, grouped=grouped)
     return require_columns(
         prepare(formula, data, parameters=formulas, outcome=family.outcome, check=check, **options)
     )
+
+
+def require_one_noise(family: Family, weights: str | None) -> None:
+    """Of a model with a formula for one of its family's parameters."""
+    if family.is_normal and weights:
+        raise RegressaxError(
+            "Precision `weights` and a formula both say how the noise varies. Put the weights' log "
+            "in the formula as a predictor, and leave out `weights`."
+        )
 
 
 def _check(family: Family, formula: Formula, grouped: bool) -> None:
@@ -182,6 +187,10 @@ def _check(family: Family, formula: Formula, grouped: bool) -> None:
         raise RegressaxError(
             f"{formula.text.strip()!r} has no group term. Add one, as in (1 | id), or use glm."
         )
+    require_intercept(family, formula)
+
+
+def require_intercept(family: Family, formula: Formula) -> None:
     if family.outcome == "ordered" and not formula.intercept:
         raise RegressaxError(
             "A rating's thresholds take the intercept's place. Leave out the 0 or -1."

@@ -10,6 +10,7 @@ from regressax.designs.codings import Coding
 from regressax.designs.columns import brms_name
 from regressax.designs.matrix import Design
 from regressax.effects import means
+from regressax.effects.difference_curves import difference_curves
 from regressax.effects.effect import Effect
 from regressax.effects.hypothesis import Claim, Claims, hypotheses
 from regressax.effects.predict import predict
@@ -29,6 +30,7 @@ from regressax.present.prose.explain import Explained, explain
 from regressax.present.results import Results
 from regressax.words import percent
 
+from .difference_curves import DifferenceCurves
 from .estimates import EffectSet, Estimates, pick
 from .migration_hints import with_migration_hints
 
@@ -78,6 +80,11 @@ class Interpretable(Printable):
 
     _model: Fitted
 
+    @property
+    def _tabled(self) -> Fitted:
+        """The part of the model whose parameters `.tidy()` lists."""
+        return self._model
+
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         raise NotImplementedError
 
@@ -85,7 +92,7 @@ class Interpretable(Printable):
         """A table of the first so many parameters, as ratios if that is asked."""
         if not exponentiate:
             return Results.of(table, *notes)
-        model = self._model
+        model = self._tabled
         blocks = [block for block, names in model.parameters.blocks.items() for _ in names]
         table, note = exponentiated(table, blocks[: len(table)], self.design.recipe, model.family)
         return Results.of(table, *notes, note)
@@ -158,15 +165,17 @@ class Interpretable(Printable):
         average: str | None = None,
         parameter: str | None = None,
         over: str | None = None,
+        surface: bool | None = None,
     ) -> Estimates | EffectSet:
         """Predictions along `"x"`, `"x:g"` or `"x:g:h"`, with the other predictors held fixed.
 
         Numbers are held at their mean and factors at their first level. With no `effect`, there
-        is one for each term of one or two predictors.
+        is one for each term of one or two predictors. Two numbers make a `surface`, which plots as
+        a contour map, if you ask for one or a smooth spans both.
         """
         question = self._question(level, scale, average, over, parameter)
         if effect is not None:
-            return Estimates(means.conditional_effects(question, effect, at))
+            return Estimates(means.conditional_effects(question, effect, at, surface))
         if not (defaults := means.default_effects(question)):
             raise RegressaxError(
                 "This model has no predictor, so no effect. Use .marginal_means()."
@@ -217,6 +226,25 @@ class Interpretable(Printable):
         question = self._question(level, scale, average, over, parameter)
         return Estimates(means.slopes(question, variable, by, at, weights))
 
+    def difference_curves(
+        self,
+        variables: Names,
+        along: str | None = None,
+        by: Names | None = None,
+        at: At = None,
+        scale: str = "model",
+        *,
+        reverse: bool = False,
+        level: float = 0.95,
+        parameter: str | None = None,
+    ) -> DifferenceCurves:
+        """Each pair of a factor's levels compared all `along` a predictor, with simultaneous bands.
+
+        The differences are of marginal means: earlier minus later, or the `reverse`.
+        """
+        question = self._question(level, scale, None, None, parameter)
+        return DifferenceCurves(difference_curves(question, variables, along, by, at, reverse))
+
     def hypothesis(self, claims: Claims, level: float = 0.95) -> Estimates:
         """Test claims such as `"x + x:gb > 0"` or `"a / b = 2"`, by left minus right."""
         return self._judged(*hypotheses(Question(self._model, Style(level), "link"), claims))
@@ -250,7 +278,7 @@ class Interpretable(Printable):
 
         table = self.tidy(level)
         blocks = map(block_of, [MAIN, *self.design.recipe.parameters])
-        coefficients = self._model.parameters.positions(*blocks).tolist()
+        coefficients = self._tabled.parameters.positions(*blocks).tolist()
         intercepts = [brms_name("(Intercept)", p) for p in (MAIN, *self.design.recipe.parameters)]
         slopes = [j for j in coefficients if brms_name(table.index[j]) not in intercepts]
         table = table.iloc[pick(terms, list(table.index), slopes or coefficients)]

@@ -25,6 +25,7 @@ from regressax.present.results import Results
 from regressax.present.summaries.mixed import linear_mixed_summary
 from regressax.spec import Spec
 
+from .autocorrelation import HasSeries
 from .base import snapshot
 from .influence import LeavesGroupsOut
 from .meta_analysis import PoolsStudies
@@ -54,7 +55,7 @@ def lmer(
 
     Args:
         formula: In R's syntax, with group terms such as `(1 + x | speaker)`. `d | se(s)` on
-            the left makes it a meta-analysis.
+            the left makes it a meta-analysis, and `ar(time, series)` gives AR(1) errors.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         reml: Restricted maximum likelihood or, if false, maximum likelihood.
         tests: `"satterthwaite"` (the default) or `"kenward-roger"` for t and F, or `"asymptotic"`
@@ -78,18 +79,20 @@ def lmer(
 
 def _check(formula: Formula) -> None:
     refuse_smooths(formula)
-    refuse_autoregression(formula)
     check_left_side(formula, allow_errors=True)
     if formula.errors and not formula.groups:
         raise RegressaxError("Say how the true effects vary, with a term such as (1 | study).")
+    if formula.errors:
+        refuse_autoregression(formula)
     if not formula.groups:
+        other = "gam" if formula.autoregression else "lm"
         raise RegressaxError(
-            f"{formula.text.strip()!r} has no group term. Add one, as in (1 | id), or use lm."
+            f"{formula.text.strip()!r} has no group term. Add one, as in (1 | id), or use {other}."
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearMixed(ChecksSlopes, LeavesGroupsOut, PoolsStudies, Simulates):
+class LinearMixed(ChecksSlopes, HasSeries, LeavesGroupsOut, PoolsStudies, Simulates):
     """A fit from `lmer`. Every interval and test is of the kind that `tests` chose."""
 
     _refit = lmer

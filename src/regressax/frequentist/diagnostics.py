@@ -13,6 +13,7 @@ from regressax.errors import RegressaxError, warn
 from regressax.words import listing
 
 from .estimated import Estimated
+from .residuals import augment_linear, in_units_of_noise, linear_residuals
 
 
 def row_measures(model: Estimated) -> tuple[Array, Array, Array]:
@@ -61,23 +62,12 @@ def augment(model: Estimated) -> pd.DataFrame:
     return pd.DataFrame(columns, model.design.index)
 
 
-def mixed_residuals(model: Estimated, fitted: Groups) -> tuple[Array, Array]:
-    """Each complete row's residual from its own groups' fit, and that in units of its noise."""
-    model.design.require_rows()
-
-    def measure(block: Block) -> list[Array]:
-        groups = block.group_rows()
-        own = fitted.predict([g.codes for g in groups], [g.columns for g in groups])
-        q, residuals = model.solution.project(block.columns, block.frame.target)
-        return [residuals - (model.coordinates - model.solution.effects) @ q - own]
-
-    residuals = np.concatenate(model.design.reduce("Finding residuals", measure, operator.iadd))
-    return residuals, residuals * np.sqrt(model.design.frame.precision) / fitted.sigma
-
-
 def augment_mixed(model: Estimated, fitted: Groups) -> pd.DataFrame:
     """Leverage and Cook's distance take the variances as known, as lme4's do."""
-    design, (residuals, scaled) = model.design, mixed_residuals(model, fitted)
+    if model.rho is not None:
+        return augment_linear(model)
+    design, residuals = model.design, linear_residuals(model)
+    scaled = in_units_of_noise(model, residuals)
 
     def variance(block: Block) -> list[Array]:
         groups = block.group_rows()
@@ -107,6 +97,8 @@ def variance_inflation(model: Estimated) -> pd.DataFrame:
     recipe, solution = model.design.recipe, model.solution
     if model.design.outcome == "choices":
         raise RegressaxError("Each category has its own inflation. Use lm with the same terms.")
+    if recipe.smooths:
+        raise RegressaxError("A smooth has no variance inflation. Use lm with the same predictors.")
     if solution.aliased.any():
         aliased = np.array(recipe.columns)[solution.aliased].tolist()
         raise RegressaxError(f"Inflation is infinite, as {listing(aliased)} is aliased. Remove it.")

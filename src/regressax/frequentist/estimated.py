@@ -16,6 +16,7 @@ from regressax.families import Family
 from regressax.inference.covariance import Covariance
 from regressax.inference.fitted import coefficient_columns
 from regressax.inference.normal import Normal
+from regressax.inference.smooths import smooth_names
 from regressax.inference.variances import variance_names, variance_values
 from regressax.model.model import Model
 from regressax.parameters import Parameters
@@ -74,6 +75,10 @@ class Estimated:
     spread_errors: SpreadErrors | None = None
     """None takes the group effects' covariance as known."""
     adequacy: Adequacy = field(default_factory=Adequacy)
+    rho: float | None = None
+    """Of errors that follow an AR(1)."""
+    noise: float | None = None
+    """The sigma of a linear model, where neither least squares nor the `groups` have it."""
 
     @cached_property
     def reader(self) -> RowReader:
@@ -115,6 +120,9 @@ class Estimated:
     @cached_property
     def uncertain(self) -> Normal:
         """Any thresholds, and the coefficients of every formula."""
+        return self.of_formulas(self.estimate)
+
+    def of_formulas(self, estimate: Array) -> Normal:
         if self.is_linear_model:
             loadings = self.solution.to_coefficients
             return Normal.of(self.coefficients, loadings, self.covariance, self.undetermined)
@@ -122,13 +130,25 @@ class Estimated:
         if cuts := len(self.design.threshold_names):
             null = np.vstack([np.tile(-null[0], (cuts, 1)), null[1:]])
         null = np.pad(null, [(0, len(loadings) - len(null)), (0, 0)])
-        value = loadings @ self.estimate
+        value = loadings @ estimate
         return Normal.of(value, self.on_coordinates(loadings), self.covariance, null)
 
     @property
     def sigma(self) -> float:
         """Of a linear model."""
-        return self.groups.sigma if self.groups else self.solution.sigma
+        return self.noise or (self.groups.sigma if self.groups else self.solution.sigma)
+
+    @property
+    def smooth_coefficients(self) -> Array:
+        """The penalised ones of the population's smooths."""
+        smoothing = self.design.recipe.smoothing
+        return self.estimate[-len(smoothing.targets) :] if smoothing else np.zeros(0)
+
+    @property
+    def modes(self) -> list[Array]:
+        """Levels by effects, for each of `Recipe.penalised`."""
+        modes = [factor.modes for factor in self.groups.factors] if self.groups else []
+        return [*modes, self.smooth_coefficients[None]][: len(self.design.recipe.penalised)]
 
     @cached_property
     def constants(self) -> dict[str, float]:
@@ -144,6 +164,7 @@ class Estimated:
     @cached_property
     def parameters(self) -> Parameters:
         blocks, values = self.reader.printed_names(self.design), [self.uncertain.value]
+        blocks |= smooth_names(self.design.recipe)
         if self.groups:
             blocks |= variance_names(self.design.recipe.groupings)
             matrices = [matrix[None] for matrix in self.groups.covariances]
@@ -191,10 +212,12 @@ class Estimated:
     @property
     def parameter_count(self) -> int:
         aliased = int(self.solution.aliased.sum())
-        return len(self.parameters.names) - aliased - self.unidentified.lost
+        written = self.design.recipe.formula.autoregression
+        estimates_rho = written is not None and written.rho is None
+        return len(self.parameters.names) - aliased - self.unidentified.lost + estimates_rho
 
     @property
-    def df_residual(self) -> int:
+    def df_residual(self) -> float:
         return self.design.nobs - self.parameter_count + len(self.constants)
 
     @property

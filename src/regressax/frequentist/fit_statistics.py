@@ -6,6 +6,7 @@ from regressax.designs.matrix import require_response
 from regressax.engines.penalised.groups import Groups
 from regressax.inference.uncertain import JointTest
 
+from .additive import Smoothed
 from .engine_rows import row_count
 from .estimated import Estimated
 from .meta_analysis import cochrans_q
@@ -14,8 +15,11 @@ from .meta_analysis import cochrans_q
 def statistics(model: Estimated) -> dict[str, float]:
     if model.design.recipe.formula.errors:
         return {"nobs": model.design.nobs, **model.criteria(), **cochrans_q(model)}
+    serial = {} if model.rho is None else {"rho": model.rho}
+    if isinstance(model, Smoothed):
+        return _of_additive(model) | serial
     if model.groups:
-        return _of_mixed(model, model.groups)
+        return _of_mixed(model, model.groups) | serial
     return _of_least_squares(model) if model.is_linear_model else _of_generalised(model)
 
 
@@ -56,6 +60,21 @@ def _of_generalised(model: Estimated) -> dict[str, float]:
         "pearson_ratio": pearson_ratio(model),
         **model.constants,
     }
+
+
+def _of_additive(model: Smoothed) -> dict[str, float]:
+    design, solution = model.design, model.solution
+    found = {
+        "nobs": design.nobs,
+        **model.constants,
+        "edf": model.edf,
+        "df_residual": model.df_residual,
+    }
+    if not model.is_linear_model:
+        return found | model.criteria() | {"pearson_ratio": pearson_ratio(model)}
+    total = np.sum(solution.triangle.rows[1:, -1] ** 2)
+    adjusted = 1 - model.sigma**2 * (design.nobs - 1) / total
+    return found | {"adj_r_squared": float(adjusted)} | model.criteria()
 
 
 def _slopes(model: Estimated) -> int:

@@ -1,5 +1,7 @@
 """`glmer`: maximum likelihood for any family, with group effects."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from regressax.designs.matrix import Design, require_response
@@ -21,26 +23,40 @@ from .estimated import ASYMPTOTIC, Adequacy, Estimated
 from .separated import refuse_unbounded, require_choices, separated
 from .spread_errors import SpreadErrors
 
+T = TypeVar("T")
 
-def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None) -> Estimated:
-    require_response(design.recipe.formula)
+
+def row_reader(design: Design, family: Family, function: str) -> RowReader:
     if not design.in_memory:
         raise RegressaxError(
-            "glmer needs every row in memory, so it does not take Dask data. Call .compute() on "
-            "the formula's columns, or use glm with `cluster`."
+            f"{function} needs every row in memory, so it does not take Dask data. Call .compute() "
+            "on the formula's columns, or use glm with `cluster`."
         )
     require_choices(design)
-    family = family_for(design, family)
-    reader = RowReader(family, solve_design(design), solve_own_formulas(design))
-    model = reader.model(design)
-    found = fit_laplace(reader(design.whole), model, quadrature)
+    return RowReader(family, solve_design(design), solve_own_formulas(design))
+
+
+def or_refused(found: T | Refusal | Separation, design: Design, reader: RowReader) -> T:
     if isinstance(found, Separation):
         raise separated(found, design, reader)
     if isinstance(found, Refusal):
         raise grouped.refused(found, design)
+    return found
+
+
+def warn_of_failure(design: Design) -> None:
+    refuse_unbounded(design)
+    warn(grouped.NOT_CONVERGED)
+
+
+def fit_glmer(design: Design, family: Family, tests: str, quadrature: int | None) -> Estimated:
+    require_response(design.recipe.formula)
+    family = family_for(design, family)
+    reader = row_reader(design, family, "glmer")
+    model = reader.model(design)
+    found = or_refused(fit_laplace(reader(design.whole), model, quadrature), design, reader)
     if not found.converged:
-        refuse_unbounded(design)
-        warn(grouped.NOT_CONVERGED)
+        warn_of_failure(design)
 
     pearson = Pearson.given_groups(found.state)
     return Estimated(

@@ -24,6 +24,10 @@ NOT_CONVERGED = (
     "The search for the best variances did not converge, so the estimates may be off. Simplify "
     "the group terms, or use brm, whose priors keep them in range."
 )
+_EXACT = (
+    "The model fits the response exactly, so there is no residual variance to estimate. Check "
+    "whether the response is constant within groups, or was computed from the predictors."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +63,13 @@ class ConditionalModes:
 def refused(refusal: Refusal, design: Design) -> RegressaxError:
     """Which term the data cannot identify, why, and what to do."""
     recipe = design.recipe
-    group = recipe.groupings[refusal.factor].name
+    if refusal.cause == "exact":
+        return RegressaxError(_EXACT)
+    group = recipe.penalised[refusal.factor].name
     term = _term_of(recipe, refusal.factor, refusal.block)
     others = joined(list(dict.fromkeys(_term_of(recipe, *other) for other in refusal.others)))
     start = f"The data cannot identify {term}:"
-    size = recipe.groupings[refusal.factor].blocks[refusal.block]
+    size = recipe.penalised[refusal.factor].blocks[refusal.block]
     rows = "one row" if size == 1 else f"{size} rows, one for each of its effects"
     spare = "the term" if size == 1 else "a slope"
     with_a_prior = "Use brm, whose priors keep it in range, or remove the term."
@@ -80,9 +86,6 @@ def refused(refusal: Refusal, design: Design) -> RegressaxError:
         "of them.",
         "residual": f"{start} it cannot be told from the residual"
         f"{f', given {others}' if others else ''}. Remove it.",
-        "exact": "The model fits the response exactly, so there is no residual variance to "
-        "estimate. Check whether the response is constant within groups, or was computed from the "
-        "predictors.",
         "constant": f"No finite estimate exists for {term}: within each level of {group} the "
         f"response is always at one end of its range. {with_a_prior}",
         "separated": f"No finite estimate exists for {term}: together with the predictors, {group} "
@@ -102,7 +105,7 @@ def refused(refusal: Refusal, design: Design) -> RegressaxError:
 
 def _term_of(recipe: Recipe, factor: int, block: int) -> str:
     """The group term that a block of correlated effects comes from."""
-    grouping = recipe.groupings[factor]
+    grouping = recipe.penalised[factor]
     terms = grouping.terms
     owners = [
         term.text

@@ -10,19 +10,22 @@ from regressax.engines.leastsq.solve import Solution
 from regressax.engines.reml.criterion import in_log_variance
 from regressax.engines.reml.fit import RemlFit, fit_linear
 from regressax.engines.reml.kenward_roger import kenward_roger
+from regressax.engines.reml.objective import NUDGE
+from regressax.engines.reml.serial import INDEPENDENT
 from regressax.errors import warn
 from regressax.families import GAUSSIAN
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed, KenwardRoger, Satterthwaite
 from regressax.inference.variances import matrix_root
 from regressax.model.describe import factors_of, family_for
-from regressax.model.rows import Refusal, Rows
+from regressax.model.rows import NO_EFFECTS, Refusal, Rows, with_no_effects
 
 from . import grouped
 from .basis import solve_design
 from .engine_rows import linear_rows, sweep_of
 from .estimated import ASYMPTOTIC, KENWARD_ROGER, SMALL_SAMPLE, Estimated, log_volume
-from .meta_analysis import knapp_hartung, refuse_known_errors
+from .meta_analysis import knapp_hartung
+from .serial import require_plain_errors, serial_sweep
 from .spread_errors import SpreadErrors
 
 
@@ -43,6 +46,7 @@ def fit_mixed(design: Design, reml: bool, tests: str = SMALL_SAMPLE) -> Estimate
         converged=found.converged,
         tests=tests,
         spread_errors=_spread_errors(found),
+        rho=found.rho if design.recipe.formula.autoregression else None,
     )
 
 
@@ -53,9 +57,14 @@ def run_reml(
 
     `subspace` is a basis of the part of Q to fit. By default, all of it.
     """
-    sweep = sweep_of(design, partial(_projected, solution, subspace))
-    factors, is_known = factors_of(design.recipe), bool(design.recipe.formula.errors)
-    found = Refusal("exact") if solution.is_perfect else fit_linear(sweep, factors, reml, is_known)
+    read, factors = partial(_projected, solution, subspace), factors_of(design.recipe)
+    sweep, errors = sweep_of(design, read), INDEPENDENT
+    if design.recipe.formula.autoregression:
+        sweep, errors = serial_sweep(design, read)
+    is_known = bool(design.recipe.formula.errors)
+    found: RemlFit | Refusal = Refusal("exact")
+    if not solution.is_perfect:
+        found = fit_linear(sweep, factors or [NO_EFFECTS], reml, is_known, errors)
     if isinstance(found, Refusal):
         raise grouped.refused(found, design)
     if not found.converged:
@@ -66,7 +75,8 @@ def run_reml(
 def _projected(solution: Solution, subspace: Array | None, block: Block) -> Rows:
     x, residuals = solution.project(block.columns, block.frame.target)
     if subspace is None:
-        return linear_rows(block, x, residuals)
+        rows = linear_rows(block, x, residuals)
+        return rows if rows.z else with_no_effects(rows)
     outside = solution.effects - subspace @ (subspace.T @ solution.effects)
     return linear_rows(block, subspace.T @ x, residuals + outside @ x)
 
@@ -76,7 +86,7 @@ def _covariance(found: RemlFit, design: Design, solution: Solution, tests: str) 
     if tests == ASYMPTOTIC:
         return Covariance(root, Fixed(np.inf))
     if tests == KENWARD_ROGER:
-        refuse_known_errors(design, "Kenward-Roger tests")
+        require_plain_errors(design, "Kenward-Roger tests")
         adjusted, slopes, parameter_covariance = kenward_roger(found)
         freedom = KenwardRoger(root @ root.T, slopes, parameter_covariance)
         return Covariance(np.linalg.cholesky(adjusted), freedom)
@@ -88,7 +98,10 @@ def _covariance(found: RemlFit, design: Design, solution: Solution, tests: str) 
 def _spread_errors(found: RemlFit) -> SpreadErrors:
     """The last parameter is the log of sigma^2 over its profiled value, which the others move."""
     layout, root = found.state.system.layout, matrix_root(found.estimates.parameter_covariance)
-    in_root = np.tensordot(root[:-1].T, found.state.covariance.directions(layout.blocks), 1)
+    directions = found.state.covariance.directions(layout.blocks)
+    in_root = np.tensordot(root[: len(directions)].T, directions, 1)
     if found.problem.sigma_is_known:
         return SpreadErrors(in_root, np.zeros(len(root)))
-    return SpreadErrors(in_root, (in_log_variance(layout, found.state) @ root[:-1] + root[-1]) / 2)
+    in_rho = [np.log(found.beside.state.rss / found.state.rss) / NUDGE] if found.beside else []
+    slopes = np.concatenate([in_log_variance(layout, found.state), in_rho, [1]])
+    return SpreadErrors(in_root, slopes @ root / 2)

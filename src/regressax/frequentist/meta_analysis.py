@@ -14,7 +14,6 @@ from regressax.arrays import Array
 from regressax.designs.matrix import Design
 from regressax.engines.leastsq.solve import Solution
 from regressax.engines.reml.fit import RemlFit
-from regressax.errors import RegressaxError
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed, Satterthwaite
 
@@ -52,11 +51,3 @@ def cochrans_q(model: Estimated) -> dict[str, float]:
     """The test that the rows differ by no more than their errors, given the predictors."""
     q, df = model.solution.rss, model.solution.df_residual
     return {"q": q, "df_q": df, "p_q": float(stats.chi2.sf(q, df))}
-
-
-def refuse_known_errors(design: Design, what: str) -> None:
-    if design.recipe.formula.errors:
-        raise RegressaxError(
-            f"A meta-analysis has no {what} here. Its default tests suit few studies, and brm "
-            "gives an interval for tau."
-        )

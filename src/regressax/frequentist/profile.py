@@ -27,7 +27,7 @@ from .engine_rows import survey_of
 from .estimated import ASYMPTOTIC, Estimated
 from .fit_statistics import pearson_ratio
 from .linear_mixed import run_reml
-from .meta_analysis import refuse_known_errors
+from .serial import require_plain_errors
 
 _ZERO = 1e-3  # of an sd's upper end
 
@@ -50,7 +50,7 @@ class Surface(NamedTuple):
 @np.errstate(all="ignore")
 def profile_intervals(fit: Estimated, rows: Array, level: float) -> Array:
     """(rows, 2), for some rows of `fit.parameters` that are finite."""
-    refuse_known_errors(fit.design, "profile intervals")
+    require_plain_errors(fit.design, "profile intervals")
     surface = _surface(fit)
     cutoff = float(special.chdtri(1, 1 - level))
     plain = scaled = LikelihoodRegion(surface.deviance, surface.size, cutoff)

@@ -50,6 +50,8 @@ class Rows(NamedTuple):
     trials: Numeric = 1.0
     offset: Numeric = 0.0
     """Of the main predictor."""
+    gaps: Numeric = None
+    """Under autocorrelation, the steps since the row before: infinite at a series' start."""
 
     @property
     def response(self) -> Response:
@@ -70,6 +72,14 @@ class Rows(NamedTuple):
     @property
     def total_weight(self) -> float:
         return float(np.broadcast_to(self.weights, len(self.y)).sum())
+
+
+NO_EFFECTS = GroupingFactor(1, (1,), flat=1)
+"""The engines of mixed models need a factor. A model with none gets this column of zeros."""
+
+
+def with_no_effects(rows: Rows) -> Rows:
+    return rows._replace(codes=[np.zeros(len(rows.y), np.intp)], z=[np.zeros((1, len(rows.y)))])
 
 
 class Sweep(Protocol[Block]):

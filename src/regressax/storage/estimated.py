@@ -10,8 +10,10 @@ from regressax.engines.leastsq.solve import Solution
 from regressax.engines.leastsq.triangle import Triangle
 from regressax.engines.penalised.groups import Groups
 from regressax.families import choose_family
+from regressax.frequentist.additive import Smoothed
 from regressax.frequentist.estimated import Adequacy, Estimated
 from regressax.frequentist.repeated import Measures, Repeated
+from regressax.frequentist.smooth_tests import SmoothTests
 from regressax.frequentist.spread_errors import SpreadErrors
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Clustered, Fixed, Freedom, KenwardRoger, Satterthwaite
@@ -32,6 +34,8 @@ def dump(model: Estimated) -> Contents:
         "family": [model.family.name, model.family.link.name],
         "limit_of": model.limit_of and model.limit_of.name,
         "adequacy": model.adequacy._asdict(),
+        "rho": model.rho,
+        "noise": model.noise,
         "vcov": covariance.kind,
         "clusters": covariance.clusters,
         "why": covariance.why,
@@ -76,6 +80,8 @@ def load(design: Design, contents: Contents) -> Estimated:
         turn=arrays.get("turn"),
         spread_errors=SpreadErrors(**spreads) if spreads else None,
         adequacy=Adequacy(**record["adequacy"]),
+        rho=record.get("rho"),
+        noise=record.get("noise"),
         **{name: record[name] for name in _PLAIN},
     )
 
@@ -87,6 +93,19 @@ def dump_repeated(model: Repeated) -> Contents:
 
 def load_repeated(design: Design, contents: Contents) -> Repeated:
     return Repeated.of(load(design, contents), Measures(**contents.record["measures"]))
+
+
+def dump_smoothed(model: Smoothed) -> Contents:
+    (record, arrays, _), (labels, calls, tests) = dump(model), model.smooths
+    own = {"edf": model.edf, "smooth_labels": labels, "smooth_calls": calls}
+    return Contents(record | own, arrays | {"smooth_tests": tests})
+
+
+def load_smoothed(design: Design, contents: Contents) -> Smoothed:
+    (record, arrays, _), plain = contents, load(design, contents)
+    tests = SmoothTests(record["smooth_labels"], record["smooth_calls"], arrays["smooth_tests"])
+    shared = {field.name: getattr(plain, field.name) for field in fields(plain)}
+    return Smoothed(**shared, smooths=tests, edf=record["edf"])
 
 
 def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -24,6 +24,7 @@ class _Kind(NamedTuple):
 
 _KINDS = {
     **dict.fromkeys(["lm", "lmer", "glm", "glmer"], _Kind(estimated.dump, estimated.load)),
+    "gam": _Kind(estimated.dump_smoothed, estimated.load_smoothed),
     "aov": _Kind(estimated.dump_repeated, estimated.load_repeated),
     "brm": _Kind(posterior.dump, posterior.load),
 }

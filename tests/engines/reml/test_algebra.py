@@ -74,7 +74,7 @@ def forced(request, monkeypatch):
 def test_derivatives(forced, terms, reml):
     rows, factors = arrays(terms)
     prepared = prepare(in_memory(rows), factors, reml)
-    problem, start = prepared.problem, prepared.start
+    problem, start = prepared.problem_at(), prepared.start
     assert problem.layout.clusters == LAYOUTS[terms]
     point = criterion.evaluate(problem, start)
     slope = criterion.differentiate(problem, point)

@@ -38,7 +38,7 @@ class SmoothOptions(NamedTuple):
     knots: Mapping[str, Any] | None = None
     """For some variables, every knot, or the two ends of a cycle."""
     as_in_brms: bool = False
-    """Whether a tensor product has the separate penalties of `t2`."""
+    """Whether every sd has brms's scale, and a tensor product the separate penalties of `t2`."""
 
 
 class _Placed(NamedTuple):
@@ -47,6 +47,7 @@ class _Placed(NamedTuple):
     basis: Margin
     root: Array
     size: int
+    most: int
     sample: Sample
     note: str
 
@@ -187,7 +188,7 @@ def _place_margin(
     else:
         basis, root = cubic(np.quantile(points[0], np.linspace(0, 1, size)), is_cyclic)
     note = "" if wanted or size == usual else f"k was lowered from {usual} to {size}, as {cause}"
-    return _Placed(basis, root, size, sample, note)
+    return _Placed(basis, root, size, points.shape[1], sample, note)
 
 
 def _smooth(
@@ -215,7 +216,7 @@ def _smooth(
         both.T @ seen.products @ both,
         sample.ends,
         [one.size for one in placed],
-        [one.sample.points.shape[1] for one in placed],
+        [one.most for one in placed],
         skips_first_level,
         [f"In {call.label}, {one.note}." for one in placed if one.note],
     )
@@ -242,7 +243,8 @@ def _mixed_form(
     else:
         rows = tensor_columns([one.basis for one in placed], sample.at_most(MAX_KNOTS))
         if call.factor:
-            return mixed_form.of_each_level(margins[0]).scaled_to(rows)
+            form = mixed_form.of_each_level(margins[0])
+            return form.scaled_to(rows) if as_in_brms else form.with_unit_sds()
         if function == "s":
             return mixed_form.of_one_basis(margins[0], is_centred, rows)
         form = mixed_form.of_separate_blocks(margins, function == "ti").scaled_to(rows)

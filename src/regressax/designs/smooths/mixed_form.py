@@ -72,6 +72,11 @@ class MixedForm(NamedTuple):
     penalties: Array
     """D: penalties by penalised columns."""
 
+    def with_unit_sds(self) -> "MixedForm":
+        """From columns of mean square 1, so that an sd is the typical size of its part."""
+        counts = self.penalties.sum(axis=1) @ self.penalties
+        return self._replace(penalised=self.penalised / np.sqrt(counts))
+
     def scaled_to(self, rows: Array) -> "MixedForm":
         """As mgcv scales a penalty, given the basis at some points."""
         widest = _widest_row(np.hstack([self.free, self.penalised]), rows)
@@ -94,7 +99,11 @@ def of_one_basis(basis: Penalised, centred: bool, rows: Array) -> MixedForm:
 
 
 def of_each_level(basis: Penalised) -> MixedForm:
-    """For `fs`: the wiggly columns share a penalty, and each of the others has its own."""
+    """For `fs`: the wiggly columns share a penalty, and each of the others has its own.
+
+    Those are the height, then the slope about the mean, and so on, in reverse. Each has a mean
+    square of 1.
+    """
     axes, lengths, free = basis.axes(centred=False)
     free, wiggly = basis.seen.orthonormal(free), axes / lengths
     wiggly = basis.seen.scaled(wiggly - free @ free.T @ basis.seen.products @ wiggly)

@@ -1,5 +1,6 @@
 """A smooth as it was learned, and the term that builds its columns for any rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from regressax.arrays import Array, spans
 from regressax.designs.columns import Part, Term, cross, piece_of
 from regressax.designs.values import Value, payload
-from regressax.formula.smooths import SmoothCall, brms_label
+from regressax.formula.smooths import MAX_BASIS, SmoothCall, brms_label
 
 from .cubic import Cubic
 from .sample import distinct_rows
@@ -43,10 +44,35 @@ class Smooth:
     sizes: Sequence[int]
     """Each margin's `k`."""
     distinct: Sequence[int]
-    """How many distinct values each margin had, up to a limit."""
+    """The largest `k` that each margin's values or knots allow."""
     skips_first_level: bool = False
     """Of an ordered `by` factor, whose other levels get their differences from it."""
     notes: Sequence[str] = ()
+
+    @property
+    def larger_sizes(self) -> list[int]:
+        """For about twice the columns, as far as the data and the limit allow."""
+        growth = min(2, MAX_BASIS / math.prod(self.sizes)) ** (1 / max(len(self.sizes), 1))
+        sizes = [
+            min(round(k * growth), most) for k, most in zip(self.sizes, self.distinct, strict=True)
+        ]
+        return sizes if math.prod(sizes) <= MAX_BASIS else list(self.sizes)
+
+    @property
+    def can_grow(self) -> bool:
+        """By enough to matter."""
+        return math.prod(self.larger_sizes) > 1.2 * math.prod(self.sizes)
+
+    def is_outside(self, x: Array) -> Array:
+        """Of variables by rows: which are beyond the fitted values. A cycle has no ends."""
+        is_open = [
+            not (isinstance(m, Cubic) and m.is_cyclic)
+            for m in self.margins
+            for _ in range(m.dimensions)
+        ]
+        (low, high), x = self.ends[is_open].T[:, :, None], x[is_open]
+        slack = 1e-9 * (high - low)
+        return ((x < low - slack) | (x > high + slack)).any(axis=0)
 
     def record(self) -> dict[str, Any]:
         return _plain(self) | {"margins": [_plain(margin) for margin in self.margins]}

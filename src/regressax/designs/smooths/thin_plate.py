@@ -120,7 +120,7 @@ def thin_plate(knots: Array, centre: Array, size: int, order: int) -> tuple[Thin
     unit = float(np.ptp(knots)) if dimensions == 1 else 1.0
     knots = (knots - centre[:, None]) / unit
     e = _eta(cdist(knots.T, knots.T, "sqeuclidean"), 2 * order - dimensions)
-    if count <= max(_FEW_KNOTS, 4 * size):
+    if count <= max(_FEW_KNOTS, 12 * size):
         values, vectors = linalg.eigh(e, driver="evd")
     else:
         values, vectors = eigsh(e, size, v0=np.random.default_rng(0).normal(size=count))

@@ -53,6 +53,8 @@ class LaplaceProblem(NamedTuple):
     """Z_j', as a sparse array takes longer to transpose than to use."""
     gram: Callable[[Partials], Gram]
     """A, from the rows' second derivatives."""
+    step_sizes: Numeric = 1.0
+    """How much a step in each u counts: more than 1 where its prior is far wider than its error."""
 
     def gathered(self, by_predictor: Sequence[Numeric] | Mapping[int, Numeric]) -> Numeric:
         """The sum of Z_j' times each predictor's values."""
@@ -140,7 +142,7 @@ def find_mode(
     trial, last = attempt(problem, root, coefficients, spherical, effects), np.inf
     for _ in range(_MODE_STEPS):
         near = linearise(problem, trial)
-        size = np.abs(near.spherical_step).max()
+        size = np.abs(near.spherical_step * problem.step_sizes).max()
         if size < MODE_TOLERANCE or last / 2 < size < 1e-6:
             return float(criterion(problem, near)), near
         if np.isnan(size):

@@ -76,26 +76,25 @@ def fit_laplace(
     if not isinstance(start, LaplaceStart):
         return start
     with np.errstate(all="ignore"):
-        optimum = _or_at_limit(_by_laplace(start))
-        groups = _groups(start, optimum.point)
+        optimum = by_laplace(MarginalLikelihood(start.crossing.problem, start.units), start)
+        groups = groups_at(start, optimum.point)
         widest = int(groups.mean_variances.argmax())
-        if _is_separated(optimum.point, groups):
+        if is_separated(optimum.point, groups.mean_variances.sum()):
             return Refusal("separated", widest)
         found = _as_needed(optimum, widest) if points is None else _as_asked(optimum, points)
         if isinstance(found, Refusal):
             return found
         final, used = found
         if final is not optimum:
-            groups = _groups(start, final.point)
+            groups = groups_at(start, final.point)
         is_finite = np.isfinite(_root(final.point, final.hessian).sum() + final.point.criterion)
     k, model = len(final.point.directions), final.point.objective.problem.model
     converged = final.converged and is_finite and not runs_off(model, final.hessian[k:, k:])
     return LaplaceFit(final.point, final.hessian, groups, used, bool(converged))
 
 
-def _by_laplace(start: LaplaceStart) -> Optimum[LaplaceState]:
-    objective = MarginalLikelihood(start.crossing.problem, start.units)
-    return _from_afar(objective, start.covariance, start.coefficients)
+def by_laplace(objective: MarginalLikelihood, start: LaplaceStart) -> Optimum[LaplaceState]:
+    return _or_at_limit(_from_afar(objective, start.covariance, start.coefficients))
 
 
 def _from_afar(
@@ -119,7 +118,9 @@ def _or_at_limit(optimum: Optimum[LaplaceState]) -> Optimum[LaplaceState]:
     problem, coefficients = objective.problem, point.mode.trial.coefficients
     if (limit := problem.model.limit) is None or coefficients[-1] < near_limit(problem.rows):
         return optimum
-    simple = MarginalLikelihood(problem._replace(model=limit), objective.units[:-1])
+    simple = MarginalLikelihood(
+        problem._replace(model=limit), objective.units[:-1], start=objective.start
+    )
     rival = _from_afar(simple, point.covariance, coefficients[:-1])
     slack = objective.rounding(point).noise + 1e-8
     return rival if rival.point.criterion <= point.criterion + slack else optimum
@@ -171,7 +172,7 @@ def _as_needed(
     return optimum, max(points)
 
 
-def _groups(start: LaplaceStart, state: LaplaceState) -> Groups:
+def groups_at(start: LaplaceStart, state: LaplaceState) -> Groups:
     crossing, mode = start.crossing, state.mode
     problem, arrangement = state.objective.problem, crossing.arrangement
     modes = arrangement.unstacked(mode.trial.effects[:, 0])
@@ -181,13 +182,13 @@ def _groups(start: LaplaceStart, state: LaplaceState) -> Groups:
     return Groups.of(factors, start.spread, start.bases, own, crossed, covariance, modes, shifts, 1)
 
 
-def _is_separated(state: LaplaceState, groups: Groups) -> bool:
+def is_separated(state: LaplaceState, variance: float) -> bool:
     """Whether the effects call every row right, with a variance that makes the noise negligible.
 
     The true likelihood is all but flat out there, and any optimum is the approximation's own.
     """
     problem = state.objective.problem
     noise = problem.model.family.latent_variance()
-    if noise is None or groups.mean_variances.sum() < _DWARFS_THE_NOISE * noise:
+    if noise is None or variance < _DWARFS_THE_NOISE * noise:
         return False
     return bool((state.mode.trial.kernel >= np.log(0.5) * problem.rows.weights).all())

@@ -45,8 +45,7 @@ class LaplaceState:
 
     @cached_property
     def directions(self) -> Array:
-        axes = self.objective.axes or self.covariance
-        return axes.directions(self.objective.problem.layout.blocks)
+        return self.covariance.directions(self.objective.problem.layout.blocks, self.objective.axes)
 
     @cached_property
     def _chained(self) -> tuple[Array, Array]:
@@ -56,6 +55,7 @@ class LaplaceState:
             self.objective.problem, self.mode, self.partials, further and list(further.in_etas)
         )
         in_root, bending = chain_rule(self.directions, self.mode.trial.root, in_covariance)
+        bending = self.covariance.with_curvature(bending, in_covariance)
         if further:
             in_root = in_root + np.tensordot(self.directions, further.in_root)
         return np.concatenate([in_root, in_coefficients * self.objective.units]), bending
@@ -82,10 +82,16 @@ class MarginalLikelihood:
     """With none, this is Laplace's approximation."""
     axes: RelativeCovariance | None = None
     """If given, steps keep these axes, so that gradients before and after can be compared."""
+    start: Array | None = None
+    """Effects to seek the first mode from, if not zeros. Only independent ones may have any."""
 
     def first(self, covariance: RelativeCovariance, coefficients: Array) -> LaplaceState:
-        nothing = np.zeros((self.problem.layout.size, 1))
-        found = criterion.find_mode(self.problem, covariance.root, coefficients, nothing, nothing)
+        layout = self.problem.layout
+        spherical = effects = np.zeros((layout.size, 1))
+        if self.start is not None:
+            inverse = np.diag(1 / np.where(covariance.lengths, covariance.lengths, np.inf))
+            spherical, effects = layout.times(inverse, self.start), self.start
+        found = criterion.find_mode(self.problem, covariance.root, coefficients, spherical, effects)
         return LaplaceState(self, covariance, *found)
 
     def held_at(self, point: LaplaceState) -> tuple["MarginalLikelihood", LaplaceState]:
@@ -102,9 +108,9 @@ class MarginalLikelihood:
     def moved(self, point: LaplaceState, step: Array) -> LaplaceState:
         k, trial = len(point.directions), point.mode.trial
         root = trial.root + np.tensordot(step[:k], point.directions, 1)
-        covariance = RelativeCovariance.of(
-            self.problem.layout.blocks, root, point.covariance.errors
-        )
+        covariance = point.covariance.reached(self.problem.layout.blocks, root, step[:k])
+        if smoothing := covariance.smoothing:
+            root = np.where(smoothing.columns, covariance.root, root)
         coefficients = trial.coefficients + self.units * step[k:]
         found = self._from(point.mode, root if self.axes else covariance.root, coefficients)
         return LaplaceState(self, covariance, *found)

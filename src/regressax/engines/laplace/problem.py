@@ -13,15 +13,9 @@ from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.glm.starting_values import noise_unit
 from regressax.engines.penalised.basis import Spread, find_bases, in_working_columns
 from regressax.engines.penalised.covariance import RelativeCovariance
-from regressax.engines.penalised.identify import (
-    check_counts,
-    check_moments,
-    find_moments,
-    first_root,
-    level_errors,
-)
 from regressax.engines.penalised.layout import Arrangement, Gram, arrange
 from regressax.engines.penalised.products import Sums, Tally, cells, sum_products
+from regressax.engines.penalised.start import Ordinary
 from regressax.engines.penalised.system import sparse_rows
 from regressax.engines.separation import Separation
 from regressax.families import Partials
@@ -100,7 +94,8 @@ def prepare(rows: Rows, model: Model) -> LaplaceStart | Refusal | Separation:
     # One row cannot tell its own effect from normal noise, or that behind a single yes or no.
     is_single = not has_dispersion(family, rows)
     has_residual = bool(is_single or family.is_normal_on_link)
-    if refusal := check_counts(factors, list(map(np.bincount, rows.codes)), has_residual):
+    ordinary = Ordinary.of(factors)
+    if refusal := ordinary.check_counts(list(map(np.bincount, rows.codes)), has_residual):
         return refusal
     sweep, overview = survey(in_memory(rows), model)
     plain = maximise(sweep, model, overview)
@@ -111,15 +106,14 @@ def prepare(rows: Rows, model: Model) -> LaplaceStart | Refusal | Separation:
     rows = in_working_columns(rows, bases)
     linear, border = _linearised(rows, plain)
     products = Sums.of(factors, linear, border).products(factors)
-    moments = find_moments(factors, products, len(linear.y))
-    refusal = check_moments(factors, moments, has_residual) or _check_variation(model, rows)
-    arrangement = refusal or arrange(factors, products.crossed)
+    start = ordinary.first_covariance(products, len(linear.y), has_residual, variance=1.0)
+    if isinstance(start, Refusal):
+        return start
+    arrangement = _check_variation(model, rows) or arrange(factors, products.crossed)
     if isinstance(arrangement, Refusal):
         return arrangement
 
-    blocks, errors = arrangement.layout.blocks, level_errors(products.own)
-    start = RelativeCovariance.of(blocks, first_root(blocks, moments, errors, 1.0), errors)
-    start = start._replace(lengths=np.minimum(start.lengths, _WIDEST_START))
+    start = start._replace(lengths=np.minimum(start.lengths, _WIDEST_START)).without(0)
     coefficients = plain.coefficients.copy()
     for one in plain.model.constants:
         if one.link.high == 1:  # a chance that has run to an end could not come back
@@ -171,6 +165,6 @@ def _check_variation(model: Model, rows: Rows) -> Refusal | None:
         below = rows.y < rows.y.max()
     for index, (factor, codes, z) in enumerate(zip(model.factors, rows.codes, rows.z, strict=True)):
         ups, downs = (np.bincount(codes, side, factor.levels) for side in (above, below))
-        if not (ups * downs).any() and (np.ptp(z, axis=1) == 0).any():
+        if not (ups * downs).any() and factor.levels > 1 and (np.ptp(z, axis=1) == 0).any():
             return Refusal("constant", index)
     return None

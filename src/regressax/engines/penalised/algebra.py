@@ -19,10 +19,17 @@ CHUNK_CELLS = 2**21
 """Work that would fill a larger dense array is done in chunks of about this size."""
 
 _UNROLLED = 12
+_NARROW = 6
 
 
 def dense(matrix: Numeric) -> Numeric:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def is_wide(matrices: Numeric, width: int, parameters: int) -> bool:
+    """Whether so many columns share so few parameters, as in a smooth, that each is best taken in
+    turn. Otherwise one product of every pair of entries serves them all."""
+    return namespace(matrices) is np and width > _NARROW and parameters < width**2 / 4
 
 
 def product(left: Numeric, right: Numeric) -> Numeric:
@@ -72,10 +79,13 @@ def inverse_roots(matrices: Numeric) -> Numeric:
     """L^-1 for each of a stack of small matrices L L', and NaN for one that is not positive.
 
     Gaussian elimination turns [M I] into [L' L^-1], here a row at a time for the whole stack.
+    LAPACK takes a short stack of wide ones sooner.
     """
     xp, size = namespace(matrices), matrices.shape[-1]
     if size == 1:
         return 1 / xp.sqrt(matrices)
+    if xp is np and matrices.ndim == 3 and len(matrices) < size**3 / 16:
+        return np.stack([inverse_root(matrix) for matrix in matrices])
     remaining = xp.concatenate([matrices, xp.broadcast_to(xp.eye(size), matrices.shape)], axis=-1)
     rows = []
     for i in range(size):

@@ -45,12 +45,12 @@ def find_bases(
 
     Within a block the working columns are orthogonal, and the mean of weight * z^2 is about 1.
     A column that adds nothing has only zeros in B, and so no effects. `targets` names the
-    predictor that each column enters, if there are several.
+    predictor that each column enters, if there are several. A smooth's columns stay as they are.
     """
     bases = []
     scale = np.sqrt(spread.weight) / spread.rows
     for index, (factor, triangle) in enumerate(zip(factors, spread.triangles, strict=True)):
-        basis = np.zeros_like(triangle)
+        basis = np.diag(np.where(factor.is_ordinary, 0.0, 1.0))
         for kept in _needed(factor, triangle, targets[index] if targets else [""] * factor.width):
             r = _triangle(triangle[:, kept])
             basis[np.ix_(kept, kept)] = r.T * np.sign(r.diagonal()) * scale
@@ -69,7 +69,8 @@ def _needed(factor: GroupingFactor, triangle: Array, targets: Sequence[str]) -> 
         return bool(abs(left) > _COLLINEAR * np.linalg.norm(triangle[:, j]))
 
     blocks = []
-    for span in spans(factor.blocks):
+    is_ordinary = factor.is_ordinary
+    for span in (span for span in spans(factor.blocks) if is_ordinary[span.start]):
         kept: list[int] = []
         for j in range(span.start, span.stop):
             kept += [j] if adds(kept, j) else []

@@ -1,7 +1,7 @@
 """The fitted group effects of a linear or a generalised mixed model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from .algebra import block_diagonal
 from .basis import Spread, raw_effects, working_columns
 from .covariance import RelativeCovariance
 from .layout import Arrangement, arrange
-from .products import Tally
+from .products import NO_PAIRS, Tally
 from .system import PenalisedSystem, eliminate
 
 
@@ -60,6 +60,8 @@ class Groups:
     crossed: tuple[Tally, ...]
     sigma: float
     """1 for a family with no residual variance."""
+    within: Mapping[int, Tally] = field(default_factory=dict)
+    """As in `Products`."""
 
     @classmethod
     def of(
@@ -73,6 +75,7 @@ class Groups:
         modes: Sequence[Array],
         shifts: Sequence[Array],
         sigma: float,
+        within: Mapping[int, Tally] = NO_PAIRS,
     ) -> "Groups":
         fits = [
             FactorFit(
@@ -86,7 +89,7 @@ class Groups:
             )
             for i, span in enumerate(spans(factor.width for factor in factors))
         ]
-        return cls(tuple(fits), crossed, sigma)
+        return cls(tuple(fits), crossed, sigma, dict(within))
 
     @property
     def singular(self) -> bool:
@@ -109,13 +112,15 @@ class Groups:
 
     @cached_property
     def _system(self) -> tuple[Arrangement, PenalisedSystem]:
-        arrangement = arrange([factor.shape for factor in self.factors], self.crossed)
+        arrangement = arrange([factor.shape for factor in self.factors], self.crossed, self.within)
         if isinstance(arrangement, Refusal):
             raise RegressaxError("This fit has more crossed group effects than the limit allows.")
         own = [f.own for f in self.factors]
         crossed = [tally.sums for tally in self.crossed]
         root = block_diagonal([factor.working_root for factor in self.factors])
-        return arrangement, eliminate(arrangement.layout, arrangement.gram(own, crossed), root)
+        return arrangement, eliminate(
+            arrangement.layout, arrangement.gram(own, crossed, self.within), root
+        )
 
     def conditional_variances(self) -> list[Array]:
         """For each factor, (levels, q, q): the covariance of its effects given the coefficients."""
@@ -167,12 +172,21 @@ class Groups:
         loadings, given = self.prediction_error(x, codes, z)
         return given + ((root.T @ loadings) ** 2).sum(axis=0)
 
+    def first(self, shifts: Sequence[Array]) -> "Groups":
+        """The first factors, with these shifts for the others' effects as coefficients."""
+        factors = (f._replace(shifts=own) for f, own in zip(self.factors, shifts, strict=False))
+        pairs = zip(_pairs(len(self.factors)), self.crossed, strict=True)
+        crossed = tuple(tally for (_, j), tally in pairs if j < len(shifts))
+        return replace(self, factors=tuple(factors), crossed=crossed)
+
     def to_arrays(self) -> dict[str, Array]:
         arrays = {"sigma": np.array(self.sigma), "factors": np.array(len(self.factors))}
         for i, factor in enumerate(self.factors):
             arrays |= {f"{name}_{i}": value for name, value in factor._asdict().items()}
         for (i, j), tally in zip(_pairs(len(self.factors)), self.crossed, strict=True):
             arrays |= {f"{name}_{i}_{j}": value for name, value in tally._asdict().items()}
+        for i, tally in self.within.items():
+            arrays |= {f"{name}_{i}_{i}": value for name, value in tally._asdict().items()}
         return arrays
 
     @classmethod
@@ -181,10 +195,13 @@ class Groups:
         factors = [
             FactorFit(*(arrays[f"{name}_{i}"] for name in FactorFit._fields)) for i in range(count)
         ]
-        crossed = [
-            Tally(arrays[f"keys_{i}_{j}"], arrays[f"sums_{i}_{j}"]) for i, j in _pairs(count)
-        ]
-        return cls(tuple(factors), tuple(crossed), float(arrays["sigma"]))
+
+        def tally(i: int, j: int) -> Tally:
+            return Tally(arrays[f"keys_{i}_{j}"], arrays[f"sums_{i}_{j}"])
+
+        crossed = tuple(tally(i, j) for i, j in _pairs(count))
+        within = {i: tally(i, i) for i in range(count) if f"keys_{i}_{i}" in arrays}
+        return cls(tuple(factors), crossed, float(arrays["sigma"]), within)
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:

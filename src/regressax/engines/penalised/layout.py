@@ -5,7 +5,7 @@ factor that meet in one of its own. A factor that stays in small clusters, as sc
 classes are gone, is block-diagonal in its turn. Those are the stages; the rest is one dense tail.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from regressax.arrays import Array, Numeric, namespace, spans
 from regressax.model.rows import GroupingFactor, Refusal, block_sizes
 
 from .algebra import times
-from .products import Tally
+from .products import NO_PAIRS, Tally
 
 MAX_DENSE_EFFECTS = 6000
 
@@ -121,16 +121,30 @@ class Arrangement(NamedTuple):
     """The row and column of each entry, in the order that `_parts` gives them."""
     is_dense: bool
 
-    def gram(self, own: Sequence[Array], crossed: Sequence[Array]) -> Gram:
+    def gram(
+        self, own: Sequence[Array], crossed: Sequence[Array], within: Mapping[int, Tally] = NO_PAIRS
+    ) -> Gram:
         first = self.layout.segments[0]
         split = first.effects.stop
         others = self.layout.size - split
         link, rest = _parts(first.factor, own, crossed, crossed)
-        return Gram(
+        gram = Gram(
             own[first.factor],
             _matrix(link, self.link, (split, others), self.is_dense),
             _matrix(rest, self.rest, (others, others), len(self.layout.clusters) == 1),
         )
+        for factor, (keys, sums) in within.items():
+            segment = self.layout.by_factor[factor]
+            tiles = np.zeros((segment.slots**2, segment.width, segment.width))
+            tiles[keys] = sums
+            tiles = tiles.reshape(segment.slots, segment.slots, segment.width, segment.width)
+            if segment == first:
+                tiles[np.diag_indices(segment.slots)] += own[factor]
+                gram = gram._replace(first=tiles.swapaxes(1, 2).reshape(1, split, split))
+            else:
+                span = slice(segment.start - split, segment.effects.stop - split)
+                gram.rest[span, span] += tiles.swapaxes(1, 2).reshape(span.stop - span.start, -1)
+        return gram
 
     def stacked(self, by_factor: Sequence[Array]) -> Array:
         """One row for each effect, from an array (levels, width, ...) for each factor."""
@@ -167,8 +181,13 @@ def _matrix(
     return matrix
 
 
-def arrange(factors: Sequence[GroupingFactor], crossed: Sequence[Tally]) -> Arrangement | Refusal:
-    """Choose the layout with the smallest tail, from which levels occur together."""
+def arrange(
+    factors: Sequence[GroupingFactor], crossed: Sequence[Tally], tied: Collection[int] = ()
+) -> Arrangement | Refusal:
+    """Choose the layout with the smallest tail, from which levels occur together.
+
+    The levels of a `tied` factor have cross-products with each other, and so are solved together.
+    """
     pairs = combinations(range(len(factors)), 2)
     meetings = {
         (i, j): np.divmod(tally.keys, factors[j].levels)
@@ -176,13 +195,20 @@ def arrange(factors: Sequence[GroupingFactor], crossed: Sequence[Tally]) -> Arra
     }
     effects = [factor.levels * factor.width for factor in factors]
     by_effects = sorted(range(len(factors)), key=lambda i: -effects[i])
-    by_levels = sorted(by_effects, key=lambda i: -factors[i].levels)
-    orders = dict.fromkeys([tuple(by_effects), tuple(by_levels)])
-    plans = [dict(_stages(factors, meetings, order)) for order in orders]
-    stages = max(plans, key=lambda plan: sum(effects[i] for i in plan))
+    if tied:
+        first = min(by_effects, key=lambda i: i in tied)
+        levels = factors[first].levels
+        stages = {first: (levels if first in tied else 1, np.arange(levels))}
+    else:
+        by_levels = sorted(by_effects, key=lambda i: -factors[i].levels)
+        orders = dict.fromkeys([tuple(by_effects), tuple(by_levels)])
+        plans = [dict(_stages(factors, meetings, order)) for order in orders]
+        stages = max(plans, key=lambda plan: sum(effects[i] for i in plan))
     tail = [i for i in by_effects if i not in stages]
-    if (size := sum(effects[i] for i in tail)) > MAX_DENSE_EFFECTS:
-        return Refusal("too_large", by_effects[0], 0, tuple((i, 0) for i in tail), size)
+    if (size := sum(effects[i] for i in {*tail, *tied})) > MAX_DENSE_EFFECTS:
+        return Refusal(
+            "too_large", by_effects[0], 0, tuple((i, 0) for i in sorted({*tail, *tied})), size
+        )
 
     columns = spans(factor.width for factor in factors)
     slots = [np.arange(factor.levels) for factor in factors]
@@ -212,6 +238,8 @@ def _stages(
         tail = sum(f.levels * f.width for j, f in enumerate(factors) if j not in done)
         if tail <= _SMALL_TAIL:
             return
+        if factors[i].levels == 1:  # a smooth, whose columns are dense
+            continue
         labels = _clusters(factors, meetings, done, i)
         sizes = np.bincount(labels)
         largest = int(sizes.max())

@@ -1,13 +1,14 @@
 """The cross-products of `[Z X y]`, as sums over the levels and pairs of levels that occur."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.model.rows import GroupingFactor, Rows
 
 
@@ -16,6 +17,10 @@ class Tally(NamedTuple):
 
     keys: Array
     sums: Array
+
+
+NO_PAIRS: Mapping[int, Tally] = MappingProxyType({})
+_FEW_PRODUCTS = 6  # for which a sum of each by itself is as quick
 
 
 class Products(NamedTuple):
@@ -29,6 +34,8 @@ class Products(NamedTuple):
     """For each factor, (levels, width, columns of the border)."""
     corner: Array
     """The border with itself."""
+    within: Mapping[int, Tally] = NO_PAIRS
+    """For a factor whose levels are tied by correlated errors, the ordered pairs of its levels."""
 
 
 def distinct(keys: Array, possible: int) -> tuple[Array, Array]:
@@ -49,6 +56,10 @@ def cells(factors: Sequence[GroupingFactor], codes: Sequence[Array]) -> list[tup
 
 def sum_products(places: Array, size: int, left: Array, right: Array) -> Array:
     """(size, len(left), len(right)): the sum of outer products over the rows in each place."""
+    if size == 1:
+        return (left @ right.T)[None]
+    if len(left) * len(right) > _FEW_PRODUCTS:
+        return (_by_place(places, size, left).T @ right.T).reshape(size, len(left), len(right))
     sums = np.empty((size, len(left), len(right)))
     for i, first in enumerate(left):
         for j, second in enumerate(right):
@@ -56,11 +67,25 @@ def sum_products(places: Array, size: int, left: Array, right: Array) -> Array:
     return sums
 
 
+def forms_by_row(places: Array, blocks: Array, left: Array, right: Array) -> Array:
+    """left' block right for each row, with the block of its place."""
+    halves = _by_place(places, len(blocks), left) @ blocks.reshape(-1, len(right))
+    return np.einsum("nj,jn->n", halves, right)
+
+
+def _by_place(places: Array, size: int, columns: Array) -> Numeric:
+    """Rows by effects: a sparse matrix with each row's columns at its own place."""
+    width, count = columns.shape
+    effects = (places.astype(np.intp)[:, None] * width + np.arange(width)).ravel()
+    starts = width * np.arange(count + 1)
+    return sparse.csr_array((columns.T.ravel(), effects, starts), shape=(count, size * width))
+
+
 Pieces = tuple[Tally, ...]
 """Tallies that are yet to be added together."""
 
 
-def _added(pieces: Pieces) -> Tally:
+def added(pieces: Pieces) -> Tally:
     if len(pieces) == 1:
         return pieces[0]
     keys, sums = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
@@ -77,7 +102,7 @@ def _joined(first: Pieces, second: Pieces) -> Pieces:
     """Adding only once the pieces have doubled keeps many merges linear in time and memory."""
     pieces = first + second
     sizes = [len(piece.keys) for piece in pieces]
-    return (_added(pieces),) if sum(sizes) >= 2 * max(sizes) else pieces
+    return (added(pieces),) if sum(sizes) >= 2 * max(sizes) else pieces
 
 
 class Sums(NamedTuple):
@@ -124,7 +149,7 @@ class Sums(NamedTuple):
             sums = _of_every_level(factor, pieces)
             own.append(sums[:, :, : factor.width].copy())
             border.append(sums[:, :, factor.width :].copy())
-        return Products(tuple(own), tuple(map(_added, self.by_cell)), tuple(border), self.corner)
+        return Products(tuple(own), tuple(map(added, self.by_cell)), tuple(border), self.corner)
 
 
 def _of_every_level(factor: GroupingFactor, pieces: Pieces) -> Array:

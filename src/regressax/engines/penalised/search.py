@@ -74,6 +74,7 @@ def best_optimum(
     has_rivals = may_have_rivals(layout, uneven, np.linalg.eigvalsh(best.hessian)[0])
     if has_rivals or (_is_cheap(layout) and not best.converged):
         for start in other_starts(layout.blocks, best.point.covariance.errors):
+            start = start._replace(smoothing=best.point.covariance.smoothing).without(0)
             rival = approach(objective, objective.at(start, best.point), 1e-5)
             if rival.criterion < best.point.criterion - objective.rounding(rival).noise - 1e-6:
                 best = minimise(objective, rival)

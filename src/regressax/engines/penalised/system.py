@@ -23,6 +23,7 @@ from .algebra import (
     diagonal_blocks,
     inverse_root,
     inverse_roots,
+    is_wide,
     log_determinant,
     outer_blocks,
     product,
@@ -31,6 +32,7 @@ from .algebra import (
 )
 from .axes import eigh
 from .layout import Gram, Layout, Segment
+from .products import forms_by_row
 
 _MANY_LEVELS = 100
 _PANEL = 128
@@ -176,11 +178,13 @@ class PenalisedSystem(NamedTuple):
         """z'Kz for each row, from its slot and its working columns for each factor."""
         first, *others = self.layout.segments
         stage = self.stages[0]
-        if len(self.stages) > 1 or stage.size * len(self.tail.schur) > 16 * CHUNK_CELLS:
+        if self.layout.clusters != (1,) or stage.size * len(self.tail.schur) > 16 * CHUNK_CELLS:
             return self.sandwich(sparse_rows(self.layout, slots, z), 1)[:, 0, 0]
 
         # Each row needs only a few entries of K: its own level's block, and those with the tail.
         own = self.variances()[0]
+        if is_wide(own, len(self.root), 0):
+            return self._wide_row_variances(own, slots, z)
         level = slots[first.factor]
         columns = z[first.factor]
         widths = range(first.width)
@@ -196,6 +200,21 @@ class PenalisedSystem(NamedTuple):
             with_first = sum(link[level * first.width + i, place] * columns[i] for i in widths)
             with_tail = sum(tail[other, place] * values for other, values in in_tail)
             total = total + (2 * with_first + with_tail) * column
+        return total
+
+    def _wide_row_variances(self, own: Array, slots: Sequence[Array], z: Sequence[Array]) -> Array:
+        first, *others = self.layout.segments
+        stage, tail = self.stages[0], self.tail.whitener.T @ self.tail.whitener
+        with_tail = np.vstack([-(times(stage.whitener.mT, stage.reduced) @ tail), tail])
+        total = forms_by_row(slots[first.factor], own, z[first.factor], z[first.factor])
+        for i, (b, span) in enumerate(tail_spans(self.layout)):
+            for a in (first, *others[: i + 1]):
+                tiles = a.of(with_tail[:, span]).reshape(a.slots, a.width, b.slots, b.width)
+                blocks = tiles.swapaxes(1, 2).reshape(-1, a.width, b.width)
+                cells = slots[a.factor] * b.slots + slots[b.factor]
+                total += (1 if a == b else 2) * forms_by_row(
+                    cells, blocks, z[a.factor], z[b.factor]
+                )
         return total
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from regressax.arrays import Numeric, namespace, spans
 
-from .algebra import dense, diagonal_blocks, times
+from .algebra import dense, diagonal_blocks, is_wide, times
 from .covariance import by_factor, free_entries
 from .layout import Segment
 from .system import PenalisedSystem, eliminate, tail_spans
@@ -25,6 +25,13 @@ def summed_precisions(system: PenalisedSystem) -> Numeric:
 def paired_traces(before: Numeric, left: Numeric, after: Numeric, right: Numeric) -> Numeric:
     """The sum over cells c of tr(before[a] @ left[c] @ after[b] @ right[c]'), for all a and b."""
     cells, height, width = left.shape
+    if is_wide(left, max(height, width), len(before)):
+        moving = [np.flatnonzero(changes.any(axis=(1, 2))) for changes in (before, after)]
+        first = before[moving[0]] @ left.swapaxes(0, 1).reshape(height, cells * width)
+        second = right.swapaxes(0, 1).reshape(height * cells, width) @ after[moving[1]].mT
+        found = np.zeros((len(before), len(after)))
+        found[np.ix_(*moving)] = first.reshape(-1, left.size) @ second.reshape(-1, left.size).T
+        return found
     moments = left.reshape(cells, height * width).T @ right.reshape(cells, height * width)
     moments = moments.reshape(height, width, height, width).swapaxes(1, 2)
     moments = moments.reshape(height * height, width * width)
@@ -33,7 +40,7 @@ def paired_traces(before: Numeric, left: Numeric, after: Numeric, right: Numeric
 
 def traces(system: PenalisedSystem, directions: Numeric, changes: Numeric) -> Numeric:
     """`changes` are those in the covariance that the `directions` of its root make."""
-    if len(system.stages) > 1:
+    if system.layout.clusters != (1,):
         return _by_differences(system, directions, changes)
     (first, *others), stage, tail = system.layout.segments, system.stages[0], system.tail
     mine = changes[:, first.columns, first.columns]
@@ -47,8 +54,8 @@ def traces(system: PenalisedSystem, directions: Numeric, changes: Numeric) -> Nu
     total = _of_whole(changes, others, tail.schur - taken @ taken.T, others)
     shared = system.sandwich(link, first.width, 1)
     total += paired_traces(mine, own, mine, own) - 2 * paired_traces(mine, own, mine, shared)
-    parameters = _parameters_of(system, first)
-    if stage.size <= len(parameters) * len(taken):
+    parameters = _parameters_of(system, first, changes)
+    if not parameters or stage.size <= len(parameters) * len(taken):
         whitened = link @ tail.whitener.T
         across = _of_whole(changes, [first], dense(link) - whitened @ taken.T, others)
         within = _of_whole(changes, [first], whitened @ whitened.T, [first])
@@ -57,7 +64,10 @@ def traces(system: PenalisedSystem, directions: Numeric, changes: Numeric) -> Nu
     return total + across + across.T + within
 
 
-def _parameters_of(system: PenalisedSystem, segment: Segment) -> list[int]:
+def _parameters_of(system: PenalisedSystem, segment: Segment, changes: Numeric) -> list[int]:
+    """Those that change its covariance. Under JAX, all that could."""
+    if namespace(changes) is np:
+        return np.flatnonzero(changes[:, segment.columns].any(axis=(1, 2))).tolist()
     rows, _ = free_entries(system.layout.blocks)
     return [a for a, row in enumerate(rows) if 0 <= row - segment.first_column < segment.width]
 
@@ -81,7 +91,7 @@ def _through_tail(
 ) -> tuple[Numeric, Numeric]:
     """The first factor's traces with the tail and with itself, in arrays of the tail's size."""
     xp, first = namespace(taken), system.layout.segments[0]
-    parameters = _parameters_of(system, first)
+    parameters = _parameters_of(system, first, changes)
     across, whitened = [], []
     for a in parameters:
         # For N = link'E link, the traces with the tail are those of (I - F R') N (I - R F').

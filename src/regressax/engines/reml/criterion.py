@@ -143,7 +143,7 @@ def differentiate(problem: RemlProblem, point: RemlState) -> RemlSlope:
     with_fixed, with_last = fixed.T @ moved[:, 0], last.T @ moved[:, 0]
     projected = df * (point.system.precision_form(moved) - with_fixed.T @ with_fixed)
     profiled = 0 if problem.sigma_is_known else df * with_last.T @ with_last
-    information = projected - profiled + bending
+    information = projected - profiled + covariance.with_curvature(bending, in_covariance)
     return RemlSlope(gradient, information, information + projected)
 
 
@@ -207,9 +207,13 @@ def estimate(problem: RemlProblem, point: RemlState, curvature: Numeric) -> Reml
     forms = change_forms(layout, changes, point.scores)
     identity = xp.eye(len(root)) * (0 if problem.sigma_is_known else 1)
     relative = xp.concatenate([forms[:, :-1, :-1] - forms[:, -1:, -1:] * identity, identity[None]])
+    parameters = parameter_covariance(problem, curvature)
+    return RemlEstimates(-point.contrast[:-1], root, sigma, root @ relative @ root.T, parameters)
 
-    values, vectors = eigh(curvature)
+
+def parameter_covariance(problem: RemlProblem, curvature: Numeric) -> Numeric:
+    """Of the parameters that a Hessian is in, and then of the log of sigma^2."""
+    xp, (values, vectors) = namespace(curvature), eigh(curvature)
     curved = values > 1e-8
     inverse = (vectors * xp.where(curved, 2 / xp.where(curved, values, 1), 0)) @ vectors.T
-    parameters = block_diagonal([inverse, xp.full((1, 1), 2 / problem.df)])
-    return RemlEstimates(-point.contrast[:-1], root, sigma, root @ relative @ root.T, parameters)
+    return block_diagonal([inverse, xp.full((1, 1), 2 / problem.df)])

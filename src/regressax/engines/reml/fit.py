@@ -7,40 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.engines.newton import Rounding, minimise
 from regressax.engines.penalised.basis import Spread, find_bases, in_working_columns
 from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.groups import Groups
-from regressax.engines.penalised.identify import (
-    check_counts,
-    check_moments,
-    find_moments,
-    first_root,
-    level_errors,
-)
 from regressax.engines.penalised.layout import Arrangement, arrange
-from regressax.engines.penalised.products import Products, Sums
-from regressax.engines.penalised.search import best_optimum, unevenness
+from regressax.engines.penalised.search import unevenness
+from regressax.engines.penalised.start import Ordinary
 from regressax.model.rows import GroupingFactor, Refusal, Rows, Sweep
 from regressax.threads import one_blas_thread
 
-from .criterion import (
-    Border,
-    RemlEstimates,
-    RemlProblem,
-    RemlSlope,
-    RemlState,
-    differentiate,
-    estimate,
-    evaluate,
-    hessian,
-)
+from .criterion import Border, RemlEstimates, RemlProblem, RemlState
+from .objective import RemlObjective, RemlOptimum, RhoObjective, RhoState, given_rho, with_rho
+from .serial import INDEPENDENT, Errors, ProductsAt, SerialSums
 
-_EPSILON = float(np.finfo(float).eps)
 _CANCELLING = 1e5
 """Once the groups explain this many times the residual, the sums are taken again about them."""
 _LONGEST = 1e7
 """Beyond this ratio of a group sd to a level's sampling error, float64 has lost the residual."""
+_FIRST_COORDINATE = 0.4  # of rho
 
 
 class RemlFit(NamedTuple):
@@ -51,17 +35,10 @@ class RemlFit(NamedTuple):
     converged: bool
     problem: RemlProblem
     state: RemlState
-
-
-class _Prepared(NamedTuple):
-    """All that a fit needs from the rows."""
-
-    spread: Spread
-    bases: tuple[Array, ...]
-    products: Products
     arrangement: Arrangement
-    problem: RemlProblem
-    start: RelativeCovariance
+    rho: float
+    beside: RhoState | None
+    """As in `RemlOptimum`."""
 
 
 class _Anchor(NamedTuple):
@@ -72,69 +49,82 @@ class _Anchor(NamedTuple):
     """For each factor, (levels, q, p + 1): those that fit each of X and y - X @ coefficients."""
 
 
+class _Prepared(NamedTuple):
+    """All that a fit needs from the rows."""
+
+    spread: Spread
+    bases: tuple[Array, ...]
+    errors: Errors
+    products_at: ProductsAt
+    arrangement: Arrangement
+    reml: bool
+    sigma_is_known: bool
+    start: RelativeCovariance
+    anchor: Array | None = None
+
+    def rho_at(self, coordinate: float) -> float:
+        return self.errors.rho_at(coordinate) if self.errors.rho is None else self.errors.rho
+
+    def problem_at(self, coordinate: float = 0.0) -> RemlProblem:
+        (own, crossed, scores, corner, within), log_weights = self.products_at(
+            self.rho_at(coordinate)
+        )
+        gram = self.arrangement.gram(own, [tally.sums for tally in crossed], within)
+        border = Border(self.arrangement.stacked(scores), corner, self.anchor)
+        kind = self.reml, self.sigma_is_known
+        return RemlProblem(
+            self.arrangement.layout, gram, border, self.spread.rows, log_weights, *kind
+        )
+
+    def optimum(self, coordinate: float, covariance: RelativeCovariance) -> RemlOptimum:
+        own = self.products_at(self.rho_at(coordinate))[0].own
+        uneven = 0.0 if covariance.smoothing else unevenness(own)
+        if self.errors.rho is not None:
+            return given_rho(self.problem_at(), covariance, uneven)
+        objective = RhoObjective(self.problem_at)
+        return with_rho(objective, objective.placed(coordinate, covariance), uneven)
+
+
 def _summarise(
-    factors: Sequence[GroupingFactor], bases: Sequence[Array], anchor: _Anchor | None, rows: Rows
-) -> Sums:
+    factors: Sequence[GroupingFactor],
+    bases: Sequence[Array],
+    errors: Errors,
+    anchor: _Anchor | None,
+    rows: Rows,
+) -> SerialSums:
     rows, border = in_working_columns(rows, bases), np.vstack([rows.x, rows.y], dtype=float)
     if anchor is not None:
         border[-1] -= anchor.coefficients @ rows.x
         for effects, codes, z in zip(anchor.effects, rows.codes, rows.z, strict=True):
             border -= np.einsum("nqc,qn->cn", effects[codes], z)
-    return Sums.of(factors, rows, border)
+    return SerialSums.of(factors, errors, rows, border)
 
 
 def prepare(
-    sweep: Sweep[Rows], factors: Sequence[GroupingFactor], reml: bool, sigma_is_known: bool = False
+    sweep: Sweep[Rows],
+    factors: Sequence[GroupingFactor],
+    reml: bool,
+    sigma_is_known: bool = False,
+    errors: Errors = INDEPENDENT,
 ) -> _Prepared | Refusal:
     spread = sweep(Spread.of, Spread.merge)
     bases = find_bases(spread, factors)
     if isinstance(bases, Refusal):
         return bases
-    sums = sweep(partial(_summarise, factors, bases, None), Sums.merge)
-    products = sums.products(factors)
-    moments = find_moments(factors, products, spread.rows)
-    refusal = check_counts(factors, sums.rows_per_level(factors), has_residual=not sigma_is_known)
-    if refusal := refusal or check_moments(factors, moments, has_residual=not sigma_is_known):
-        return refusal
-    if moments.observed[-1] <= 10 * _EPSILON * products.corner[-1, -1]:
-        return Refusal("exact")
-    arrangement = arrange(factors, products.crossed)
+    sums = sweep(partial(_summarise, factors, bases, errors, None), SerialSums.merge)
+    ordinary, products_at = Ordinary.of(factors), sums.by_rho(factors, errors)
+    products, variance = (
+        products_at(errors.rho_at(_FIRST_COORDINATE))[0],
+        1.0 if sigma_is_known else None,
+    )
+    start = ordinary.check_counts(sums.parts[0].rows_per_level(factors), not sigma_is_known)
+    start = start or ordinary.first_covariance(products, spread.rows, not sigma_is_known, variance)
+    if isinstance(start, Refusal):
+        return start
+    arrangement = arrange(factors, products.crossed, products.within)
     if isinstance(arrangement, Refusal):
         return arrangement
-
-    layout, errors = arrangement.layout, level_errors(products.own)
-    gram = arrangement.gram(products.own, [tally.sums for tally in products.crossed])
-    border = Border(arrangement.stacked(products.border), products.corner)
-    problem = RemlProblem(layout, gram, border, spread.rows, sums.log_weights, reml, sigma_is_known)
-    root = first_root(layout.blocks, moments, errors, 1.0 if sigma_is_known else None)
-    start = RelativeCovariance.of(layout.blocks, root, errors)
-    return _Prepared(spread, bases, products, arrangement, problem, start)
-
-
-class RemlObjective(NamedTuple):
-    """A problem as `minimise` takes it."""
-
-    problem: RemlProblem
-
-    def at(self, covariance: RelativeCovariance, near: RemlState | None = None) -> RemlState:
-        return evaluate(self.problem, covariance)
-
-    def moved(self, point: RemlState, step: Array) -> RemlState:
-        return self.at(point.covariance.moved(self.problem.layout.blocks, step))
-
-    def slope(self, point: RemlState) -> RemlSlope:
-        return differentiate(self.problem, point)
-
-    def hessian(self, point: RemlState, slope: RemlSlope) -> Array:
-        return hessian(self.problem, point, slope)
-
-    def cancellation(self, point: RemlState) -> float:
-        return float(self.problem.border.corner[-1, -1] / point.rss)
-
-    def rounding(self, point: RemlState) -> Rounding:
-        in_sums = self.problem.rows * (10 + self.cancellation(point))
-        in_effects = np.sqrt(self.problem.layout.size) * point.covariance.stretch**2
-        return Rounding(4 * _EPSILON * in_sums, 4 * _EPSILON * in_effects)
+    return _Prepared(spread, bases, errors, products_at, arrangement, reml, sigma_is_known, start)
 
 
 @one_blas_thread()
@@ -143,40 +133,40 @@ def fit_linear(
     factors: Sequence[GroupingFactor],
     reml: bool = True,
     sigma_is_known: bool = False,
+    errors: Errors = INDEPENDENT,
 ) -> RemlFit | Refusal:
     """The fit, from two passes over the rows, or a few more if the groups explain nearly all."""
-    prepared = prepare(sweep, factors, reml, sigma_is_known)
+    prepared = prepare(sweep, factors, reml, sigma_is_known, errors)
     if isinstance(prepared, Refusal):
         return prepared
-    spread, bases, products, arrangement, problem, start = prepared
-    criterion = RemlObjective(problem)
-    taken = np.zeros(len(products.corner) - 1)
+    spread, bases, arrangement = prepared.spread, prepared.bases, prepared.arrangement
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        first = minimise(criterion, criterion.at(start))
-        optimum = best_optimum(criterion, problem.layout, first, unevenness(products.own))
+        optimum = prepared.optimum(_FIRST_COORDINATE, prepared.start)
+        taken = np.zeros(len(optimum.estimates.coefficients))
         for _ in range(3):
-            point = optimum.point
-            if not criterion.cancellation(point) > _CANCELLING:
+            coordinate, problem, point = optimum.at
+            if not RemlObjective(problem).cancellation(point) > _CANCELLING:
                 break
             taken = taken - point.contrast[:-1]
             effects = np.column_stack([point.effects[:, :-1], point.effects @ point.contrast])
             anchor = _Anchor(taken, arrangement.unstacked(effects))
-            about = sweep(partial(_summarise, factors, bases, anchor), Sums.merge).products(factors)
-            border = Border(arrangement.stacked(about.border), about.corner, effects)
-            criterion = RemlObjective(problem._replace(border=border))
-            optimum = minimise(criterion, criterion.at(point.covariance))
+            about = sweep(partial(_summarise, factors, bases, errors, anchor), SerialSums.merge)
+            prepared = prepared._replace(products_at=about.by_rho(factors, errors), anchor=effects)
+            optimum = prepared.optimum(coordinate, point.covariance)
 
-    point = optimum.point
-    if point.covariance.stretch > _LONGEST or not criterion.cancellation(point) < _CANCELLING:
+    (coordinate, problem, point), estimates, converged, beside = optimum
+    cancellation = RemlObjective(problem).cancellation(point)
+    if point.covariance.stretch > _LONGEST or not cancellation < _CANCELLING:
         return Refusal("exact")
-    estimates = estimate(problem, point, optimum.hessian)
     estimates = estimates._replace(coefficients=taken + estimates.coefficients)
     modes = arrangement.unstacked(point.effects @ point.contrast)
     shifts = arrangement.unstacked(point.effects[:, :-1])
-    own = products.own
-    crossed = products.crossed
-    sigma = float(estimates.sigma)
-    groups = Groups.of(factors, spread, bases, own, crossed, point.covariance, modes, shifts, sigma)
+    rho, sigma = prepared.rho_at(coordinate), float(estimates.sigma)
+    own, crossed, _, _, within = prepared.products_at(rho)[0]
+    groups = Groups.of(
+        factors, spread, bases, own, crossed, point.covariance, modes, shifts, sigma, within
+    )
+    criterion = float(point.criterion)
     return RemlFit(
-        float(point.criterion), estimates, groups, optimum.converged, criterion.problem, point
+        criterion, estimates, groups, converged, problem, point, arrangement, rho, beside
     )

@@ -49,9 +49,10 @@ def by_chi_squared(small: Estimated, large: Estimated) -> tuple[float, list[str]
     """A `RatioTest`."""
     df, gain = large.parameter_count - small.parameter_count, large.log_lik - small.log_lik
     is_of_coefficients = large.own_solutions and _named_coefficients_test(small, large)
+    adds_rho = small.rho is None and large.rho is not None
     notes = (
         []
-        if is_of_coefficients or other_parameters(small) == other_parameters(large)
+        if is_of_coefficients or other_parameters(small) + adds_rho >= other_parameters(large)
         else [_CONSERVATIVE]
     )
     return float(special.chdtrc(df, max(2 * gain, 0))), notes
@@ -64,7 +65,7 @@ def _robust_errors(model: Estimated) -> tuple[str, str | None] | None:
 
 
 def _is_least_squares(model: Estimated) -> bool:
-    return model.is_linear_model and not model.groups
+    return model.is_linear_model and not (model.groups or model.reml)
 
 
 def _by_sums_of_squares(models: Sequence[Estimated]) -> TestTable | None:
@@ -169,6 +170,8 @@ def coefficient_test(large: Estimated, nested: Restriction) -> JointTest:
 
 def _as_in_the_anova(model: Estimated, lost: Array) -> Array:
     """Satterthwaite's degrees of freedom depend a little on the rows, so a term keeps its own."""
+    if model.design.recipe.smooths:
+        return lost.T
     with suppress(RegressaxError):  # the model has no type III tests
         for rows in estimable_rows(model, 3).values():
             span = np.linalg.qr(rows.T).Q

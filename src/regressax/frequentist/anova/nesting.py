@@ -33,6 +33,8 @@ def restriction(small: Estimated, large: Estimated) -> Restriction | None:
     """None unless the one is nested in the other."""
     if not (_family_within(small, large) and groups_within(small.design, large.design)):
         return None
+    if not _errors_within(small.design, large.design):
+        return None
     span, origin = span_within(small, large), offset_within(small, large)
     if span is None or origin is None:
         return None
@@ -49,6 +51,14 @@ def _family_within(small: Estimated, large: Estimated) -> bool:
         if not set(recipe.columns) <= set(columns):
             return False
     return other_parameters(small) <= other_parameters(large)
+
+
+def _errors_within(small: Design, large: Design) -> bool:
+    mine, theirs = (design.recipe.formula.autoregression for design in (small, large))
+    if theirs is None or (mine is None and theirs.rho is not None):
+        return mine is theirs
+    is_alike = mine is None or (mine.time, mine.series) == (theirs.time, theirs.series)
+    return is_alike and (theirs.rho is None or (mine is not None and mine.rho == theirs.rho))
 
 
 def other_parameters(model: Estimated) -> int:
@@ -86,9 +96,9 @@ def offset_within(model: Estimated, largest: Estimated) -> Array | None:
 
 def groups_within(small: Design, large: Design) -> bool:
     """Whether some covariance of the larger model's effects gives each of the smaller's."""
-    if not small.recipe.groupings:
+    if not small.recipe.penalised:
         return True
-    if not large.recipe.groupings:
+    if not large.recipe.penalised:
         return False
     if not (small.in_memory and large.in_memory):
         return _written(small) <= _written(large)
@@ -97,12 +107,14 @@ def groups_within(small: Design, large: Design) -> bool:
 
 
 def _written(design: Design) -> set[tuple[str, str]]:
-    return {(group.name, column) for group in design.recipe.groupings for column in group.columns}
+    return {(group.name, column) for group in design.recipe.penalised for column in group.columns}
 
 
 def _blocks(design: Design) -> Iterator[_Varying]:
-    for grouping, rows in zip(design.recipe.groupings, design.whole.group_rows(), strict=True):
-        for z in np.split(rows.columns, np.cumsum(grouping.blocks)[:-1]):
+    for grouping, rows in zip(design.recipe.penalised, design.whole.group_rows(), strict=True):
+        starts = np.cumsum(grouping.blocks)[:-1]
+        starts = starts[np.diff(grouping.sd_of_column)[starts - 1] != 0]  # a smooth stays whole
+        for z in np.split(rows.columns, starts):
             yield _Varying(rows.codes, z.T)
 
 

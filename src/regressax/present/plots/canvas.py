@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from regressax.arrays import Array
+from regressax.effects.predictors import show
 from regressax.errors import RegressaxError
 
 # Okabe and Ito's palette, which stays distinct under the common forms of colour blindness.
@@ -45,6 +46,19 @@ def plain(text: object, wrap: int = 70) -> str:
     lines = textwrap.wrap(str(text), wrap, break_long_words=False, break_on_hyphens=False)
     broken = (line.replace(":", ":\n") if len(line) > wrap else line for line in lines)
     return "\n".join(broken).replace("$", r"\$")
+
+
+def caption_of(cell: Mapping[Any, Any]) -> str:
+    bare = ("contrast", "hypothesis", "term", "of")
+    return ", ".join(show(v) if name in bare else f"{name} = {show(v)}" for name, v in cell.items())
+
+
+def add_caption(axes: Sequence[Axes], text: str, is_own_figure: bool) -> None:
+    style = {"fontsize": "small", "color": GREY}
+    if text and len(axes) == 1:
+        axes[0].set_title(plain(text, 76 if is_own_figure else 40), style, loc="right")
+    elif text and is_own_figure:
+        axes[0].figure.supxlabel(plain(text, 100), x=0.99, ha="right", **style)
 
 
 def colours(count: int, ordered: bool = False) -> list[Any]:

@@ -18,7 +18,20 @@ from regressax.effects.predictors import Predictors, show
 from regressax.errors import RegressaxError, check_choice
 from regressax.frequentist.repeated import Repeated
 
-from .canvas import GREY, PALETTE, Look, drawn_on, guide, legend, looks, panels, plain, scatter
+from .canvas import (
+    PALETTE,
+    Look,
+    add_caption,
+    caption_of,
+    drawn_on,
+    guide,
+    legend,
+    looks,
+    panels,
+    plain,
+    scatter,
+)
+from .smooths import plot_surface
 
 _MOST_DENSITIES = 12
 _ENDS = ["estimate", "lower", "upper"]
@@ -31,11 +44,6 @@ def _groups(grid: pd.DataFrame, names: Sequence[str]) -> list[tuple[dict[str, An
     for i, key in enumerate(keys):
         rows.setdefault(key, []).append(i)
     return [(dict(zip(names, key, strict=True)), np.array(found)) for key, found in rows.items()]
-
-
-def _caption(cell: dict[str, Any]) -> str:
-    bare = ("contrast", "hypothesis", "term", "of")
-    return ", ".join(show(v) if name in bare else f"{name} = {show(v)}" for name, v in cell.items())
 
 
 class _Series(NamedTuple):
@@ -59,6 +67,12 @@ def plot_effect(
     if not isinstance(points, bool | str | None):
         raise RegressaxError(f"`points` is True, False, 'partial' or a column, not {points!r}.")
     grid, ends = effect.grid, table[_ENDS].to_numpy(copy=True)
+    if effect.is_surface:
+        held = [f"held at {caption_of(effect.held)}"] if effect.held else []
+        usual = "; ".join(filter(None, ["blank far from the data", whose(effect.question), *held]))
+        return plot_surface(
+            effect, ends[:, 0], ax, bool(points), usual if caption is True else caption or ""
+        )
     names, continuous = _roles(effect)
     overlays = Overlays(effect, names[0] if continuous else None)
     subjects = effect.question.observed.subjects if effect.source and effect.source.shown else None
@@ -80,9 +94,9 @@ def plot_effect(
             else effect.quantity
         )
         panel = forest(
-            [_caption(cell) for cell, _ in _groups(grid, names)], ends, label, effect.null, ax
+            [caption_of(cell) for cell, _ in _groups(grid, names)], ends, label, effect.null, ax
         )
-        _add_caption([panel], caption if isinstance(caption, str) else "", ax is None)
+        add_caption([panel], caption if isinstance(caption, str) else "", ax is None)
         return panel
 
     x, hue, facets = names[0], names[1:2], _groups(grid, names[2:])
@@ -107,14 +121,14 @@ def plot_effect(
             _label_ticks(panel, ticks, len(facets))
         if effect.null is not None:
             guide(panel, effect.null)
-        panel.set(xlabel=plain(x), title=plain(_caption(facet), 36))
+        panel.set(xlabel=plain(x), title=plain(caption_of(facet), 36))
         if not (spec := panel.get_subplotspec()) or spec.is_first_col() or ax is not None:
             panel.set_ylabel(plain(effect.quantity, 44))
     if hue:
         beside = [p for p in axes if (spec := p.get_subplotspec()) and spec.is_last_col()]
         handles = [Line2D([], [], **look._asdict()) for look in styles]
         legend(beside[0] if beside else axes[-1], handles, list(map(show, shades)), hue[0])
-    _add_caption(
+    add_caption(
         axes,
         _describe(effect, is_within, data, lines) if caption is True else caption or "",
         ax is None,
@@ -216,20 +230,12 @@ def _describe(
     if groups := whose(effect.question):
         parts.append(groups)
     if effect.held:
-        parts.append(f"held at {_caption(dict(effect.held))}")
+        parts.append(f"held at {caption_of(dict(effect.held))}")
     if data:
         parts.append(f"points: {data.description}")
     if lines:
         parts.append(f"thin lines: {lines.description}")
     return "; ".join(parts)
-
-
-def _add_caption(axes: Sequence[Axes], text: str, is_own_figure: bool) -> None:
-    style = {"fontsize": "small", "color": GREY}
-    if text and len(axes) == 1:
-        axes[0].set_title(plain(text, 76 if is_own_figure else 40), style, loc="right")
-    elif text and is_own_figure:
-        axes[0].figure.supxlabel(plain(text, 100), x=0.99, ha="right", **style)
 
 
 def forest(labels: Sequence[str], ends: Array, xlabel: str, null: float | None, ax: Any) -> Any:

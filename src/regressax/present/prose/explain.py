@@ -15,6 +15,7 @@ from regressax.families import Family, Parameter
 from regressax.formula.tree import Name
 from regressax.frequentist.estimated import Estimated
 from regressax.inference.fitted import Fitted
+from regressax.inference.smooths import parametric
 from regressax.parameters import MAIN
 from regressax.words import figure
 
@@ -22,8 +23,10 @@ from . import phrases
 from .apa import sentences
 from .groups import explain_groups
 from .phrases import Naming, Phrasing
+from .smooths import explain_smooths
 from .statements import Statement, design_of, implied, level, point_estimates, statements
 
+_SMOOTHS_AT_ZERO = "That is where the smooths are zero, as each curve is on average."
 _OTHER_STEPS = {"1%": 1.01, "a doubling": 2.0}
 _ALIASED = "Not estimated: it is aliased, as the columns before it already hold all that it does."
 
@@ -35,6 +38,14 @@ class Explained(NamedTuple):
 
 def explain(model: Fitted) -> dict[str, Explained]:
     """In the order of the parameters. The noise of a model without groups needs no sentence."""
+    if (part := parametric(model)) is not model:
+        found = {
+            name: Explained(f"{one.sentence} {_SMOOTHS_AT_ZERO}")
+            if name in ("Intercept", "(Intercept)")
+            else one
+            for name, one in explain(part).items()
+        }
+        return found | {name: Explained(sentence) for name, sentence in explain_smooths(model)}
     points, predicted = point_estimates(model), [MAIN, *model.design.recipe.parameters]
     said = [one for name in predicted for one in statements(model, points, Naming(), name)]
     found = {one.name: _coefficient(one, model, points) for one in said}

@@ -17,6 +17,7 @@ from regressax.present.summaries.least_squares import describe_errors
 from regressax.words import counted
 
 from .findings import joint_test
+from .smooths import serial_method
 
 _BOOTSTRAPS = {
     "cases": "resampled cases",
@@ -40,6 +41,7 @@ def linear_mixed(model: Estimated) -> list[str]:
         tests = "are Knapp and Hartung's"
     return [
         f"Estimation was by {method}, and tests {tests}.",
+        *serial_method(model),
         *_failure(model),
         *_singular(model),
     ]

@@ -8,6 +8,7 @@ from regressax.designs.columns import Term
 from regressax.designs.matrix import require_response
 from regressax.effects.captions import parameter_label
 from regressax.inference.fitted import Fitted
+from regressax.inference.smooths import parametric
 from regressax.inference.tables import group_counts
 from regressax.parameters import MAIN
 from regressax.present.summaries.least_squares import describe_codings
@@ -17,6 +18,7 @@ from . import apa, factorial, phrases
 from .findings import MOST_FINDINGS, Findings
 from .heterogeneity import heterogeneity_sentences
 from .phrases import Phrasing
+from .smooths import CENTRED
 from .tables import AnovaTable, term_name
 
 _MOST_PAIRS = 6
@@ -31,8 +33,13 @@ def paragraph(
     level: float,
     interval: str = "confidence interval",
     anova: Callable[[], AnovaTable] | None = None,
+    smooths: Sequence[str] = (),
 ) -> str:
-    """`kind` follows "We fitted a", `methods` are whole sentences, and `table` is `.tidy()`."""
+    """`kind` follows "We fitted a", and `table` is `.tidy()`. The other texts are sentences."""
+    whole, model = model, parametric(model)
+    if whole is not model:
+        table = table[table.index.isin(model.parameters.names)]
+        methods = [*methods, CENTRED]
     findings, is_factorial = Findings(model, table, level, interval), factorial.is_factorial(model)
     found = by_levels(findings, anova and anova()) if is_factorial else findings.of_formula(MAIN)
     variation = [*findings.variances(), *heterogeneity_sentences(model, level)]
@@ -41,7 +48,7 @@ def paragraph(
             label = parameter_label(model.family, name)
             variation.append(f"The model let the {label} vary with {joined(recipe.predictors)}.")
         variation += findings.of_formula(name)
-    return paragraphs([*_opening(model, kind, is_factorial), *methods], found, variation)
+    return paragraphs([*_opening(whole, kind, is_factorial), *methods], found, smooths, variation)
 
 
 def paragraphs(*each: Sequence[str]) -> str:

@@ -28,7 +28,7 @@ def generalised_summary(model: Estimated) -> Page:
         lines.append(f"Standard errors and tests: {describe_errors(model)}")
     return Page.of(
         "Generalised linear model fit by maximum likelihood",
-        *_opening(model),
+        *family_lines(model),
         "",
         *coefficient_blocks(model, _title(model, "Coefficients")),
         "",
@@ -42,7 +42,7 @@ def generalised_summary(model: Estimated) -> Page:
 def generalised_mixed_summary(model: Estimated, groups: Groups) -> Page:
     return Page.of(
         f"Generalised linear mixed model fit by maximum likelihood ({approximation(model)})",
-        *_opening(model),
+        *family_lines(model),
         "",
         criteria(model),
         "",
@@ -60,7 +60,7 @@ def approximation(model: Estimated) -> str:
     return f"adaptive Gauss-Hermite quadrature, {model.quadrature} points"
 
 
-def _opening(model: Estimated) -> list[str]:
+def family_lines(model: Estimated) -> list[str]:
     design, outcomes, family = model.design, model.design.recipe.outcomes, model.requested_family
     name = require_response(design.recipe.formula).text
     lines = [f" Family: {family.name} ({family.link.name})", *formula_lines(model)]
@@ -80,15 +80,19 @@ def _title(model: Estimated, name: str) -> str:
     return f"Thresholds, then {name.lower()}:" if model.design.threshold_names else f"{name}:"
 
 
-def _closing(model: Estimated) -> list[str]:
-    """The family's other parameters, and what was done otherwise than in R."""
+def own_parameter_lines(model: Estimated) -> list[str]:
     labels = {parameter.name: parameter.label for parameter in model.family.parameters}
-    lines = [
+    return [
         f"{labels[name].capitalize()}{'' if labels[name] == name else f' ({name})'}: "
         f"{figure(value, 5)}"
         for name, value in model.constants.items()
         if name in labels
     ]
+
+
+def _closing(model: Estimated) -> list[str]:
+    """The family's other parameters, and what was done otherwise than in R."""
+    lines = own_parameter_lines(model)
     lines += describe_dispersion(model)
     if model.adequacy.is_overdispersed and model.tests == ASYMPTOTIC and model.turn is None:
         lines.append("The errors are then too small. A fit with the default `tests` allows for it.")

@@ -1,6 +1,7 @@
 """The printed summaries: R's layout for least squares and t tests, brms's for posteriors."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.fit_statistics import overall_test, statistics
 from regressax.frequentist.ttest import TTestResult
 from regressax.inference.freedom import Fixed
+from regressax.inference.smooths import parametric
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
 from regressax.present.page import Grid, Page, aligned, p_values
@@ -37,6 +39,7 @@ def describe_codings(design: Design) -> dict[str, str]:
     return {
         label: coding.description if label in contrasted else "one column per level"
         for label, coding in design.codings.items()
+        if label in recipe.parametric.all_variables
     }
 
 
@@ -67,9 +70,10 @@ def quartile_grid(quartiles: Array) -> Grid:
 
 
 def coefficient_blocks(model: Estimated, title: str) -> list[str | Grid]:
-    if aliased := int(model.solution.aliased.sum()):
+    part = parametric(model)
+    if aliased := part.undetermined.shape[1]:
         title += f" ({aliased} not defined because of singularities)"
-    table = tested_parameters(model, Style())
+    table = tested_parameters(part, Style())
     letter = "z" if model.covariance.freedom == Fixed(np.inf) else "t"
     blocks: list[str | Grid] = [title, _coefficients(table, letter)]
     if (table.p_value < max(_STARS)).any():
@@ -124,6 +128,10 @@ def least_squares_summary(model: Estimated) -> Page:
     return Page.of(*blocks, *coding_lines(design), *two_valued_lines(design, "glm"))
 
 
+def stars_for(p_values: Iterable[float]) -> list[str]:
+    return [next((s for limit, s in _STARS.items() if p < limit), "").ljust(3) for p in p_values]
+
+
 def _coefficients(table: pd.DataFrame, letter: str) -> Grid:
     both = table[["estimate", "std_error"]].to_numpy().T.ravel()
     sizes = np.abs(both[np.isfinite(both) & (both != 0)])
@@ -136,9 +144,7 @@ def _coefficients(table: pd.DataFrame, letter: str) -> Grid:
         aligned(table.statistic.round(3)),
         p_values(table.p_value),
     ]
-    stars = [
-        next((s for limit, s in _STARS.items() if p < limit), "").ljust(3) for p in table.p_value
-    ]
+    stars = stars_for(table.p_value)
     rows = [
         [name, *(["NA"] * len(cells) if np.isnan(estimate) else cells), mark]
         for name, estimate, mark, *cells in zip(

@@ -3,15 +3,16 @@
 import numpy as np
 
 from regressax.engines.penalised.groups import Groups
-from regressax.frequentist.diagnostics import mixed_residuals
 from regressax.frequentist.estimated import ASYMPTOTIC, KENWARD_ROGER, Estimated
 from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.grouped import NOT_CONVERGED
+from regressax.frequentist.residuals import scaled_residuals
 from regressax.frequentist.singular import singular_note
 from regressax.inference.variances import block_ranges
-from regressax.present.page import Grid, Page, aligned
+from regressax.present.page import Grid, Note, Page, aligned
 from regressax.present.prose.apa import p_value
 from regressax.present.prose.heterogeneity import heterogeneity_sentences
+from regressax.present.prose.smooths import serial_method
 
 from .least_squares import (
     coding_lines,
@@ -42,7 +43,7 @@ def linear_mixed_summary(model: Estimated, groups: Groups) -> Page:
         "",
     ]
     if design.in_memory:
-        scaled = mixed_residuals(model, groups)[1][design.frame.precision > 0]
+        scaled = scaled_residuals(model)[design.frame.precision > 0]
         blocks += [
             "Scaled residuals:",
             quartile_grid(np.quantile(scaled, np.linspace(0, 1, 5))),
@@ -80,9 +81,16 @@ def random_effects(model: Estimated, groups: Groups) -> Blocks:
             r = matrix / np.outer(sd, sd)
         plain = [name for effects in grouping.effects for name in effects.columns]
         names = np.where(grouping.enters(), plain, grouping.columns).tolist()
+        of_smooths = {
+            span.start + j
+            for term, part, span in grouping.placed()
+            if term.smooth
+            for j in range(len(part.columns))
+        }
+        first = len(labels)
         for block in block_ranges(grouping):
-            for i in block:
-                labels.append([f" {grouping.name}" if i == 0 else "", names[i]])
+            for i in (i for i in block if i not in of_smooths):
+                labels.append([f" {grouping.name}" if len(labels) == first else "", names[i]])
                 variances.append(matrix[i, i])
                 correlations.append(
                     ["" if np.isnan(v) else f"{v:.2f}" for v in r[i, block.start : i]]
@@ -119,6 +127,8 @@ def closing(model: Estimated, groups: Groups, converged: bool) -> list[str]:
             f"R-squared: {found['r_squared_marginal']:.3f} marginal, "
             f"{found['r_squared_conditional']:.3f} conditional;  ICC: {found['icc']:.3f}",
         ]
+    if model.rho is not None:
+        lines += ["", *(Note(text.replace("followed", "follow")) for text in serial_method(model))]
     lines += coding_lines(model.design)
     if note := model.unidentified.notes:
         lines += ["", *note]

@@ -15,7 +15,7 @@ from regressax.families import Family
 from regressax.frequentist.basis import solve_design, solve_own_formulas
 from regressax.frequentist.engine_rows import RowReader
 from regressax.frequentist.estimated import SMALL_SAMPLE, Estimated
-from regressax.frequentist.meta_analysis import refuse_known_errors
+from regressax.frequentist.serial import require_plain_errors
 from regressax.inference.variances import variance_names, variance_values
 from regressax.model.model import Model
 from regressax.model.rows import Rows
@@ -43,7 +43,7 @@ class Analysis:
 
     @classmethod
     def like(cls, fit: Estimated, quadrature: int | None) -> Self:
-        refuse_known_errors(fit.design, "simulations or batched refits")
+        require_plain_errors(fit.design, "simulations or batched refits")
         reader = replace(fit.reader, family=fit.requested_family)
         return cls(fit.design, reader, fit.reml, fit.tests, quadrature)
 

@@ -10,8 +10,8 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_choice, unknown
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.frequentist.fit_statistics import pearson_ratio
-from regressax.frequentist.meta_analysis import refuse_known_errors
 from regressax.frequentist.residuals import fitted_etas, working_rows
+from regressax.frequentist.serial import require_plain_errors
 from regressax.model.rows import Rows
 from regressax.refits.likelihood.data_sets import on_one_design, spelt_out
 
@@ -34,7 +34,7 @@ class Simulator:
     @classmethod
     def of(cls, fit: Estimated) -> Self:
         fit.design.require_rows()
-        refuse_known_errors(fit.design, "simulations or batched refits")
+        require_plain_errors(fit.design, "simulations or batched refits")
         if fit.covariance.kind != "classical":
             raise RegressaxError(
                 "Simulating from the model would ignore what its robust errors allow for. Refit "

@@ -19,6 +19,7 @@ from .effect import EXTRAPOLATED, Effect, by_category
 from .grid import ReferenceGrid
 from .group_levels import means_of_levels
 from .inversion import Inversion
+from .nesting import following
 from .predictors import At, Names, Predictors, Values, texts
 from .question import Question
 from .rows import variable_slopes
@@ -28,7 +29,7 @@ _SURFACE_POINTS = 40
 
 
 def default_effects(question: Question) -> list[list[str]]:
-    """One effect for each predictor, each term of two and each smooth: numbers before categories."""
+    """One for each predictor, term of two and smooth, with numbers before categories."""
     predictors, formulas = Predictors(question.design), _formulas(question)
     found = {}
     terms = [(term, 2) for formula in formulas for term in formula.terms]
@@ -65,6 +66,7 @@ def conditional_effects(
             shown[name] = np.linspace(moments.low, moments.high, _SURFACE_POINTS).tolist()
     others = [name for name in predictors.names if name not in shown]
     rest = {name: chosen.get(name) or [predictors.typical(name)] for name in others}
+    rest |= {name: predictors.levels(name) for name in following(predictors, [*shown, *chosen])}
 
     grid = ReferenceGrid(predictors, shown, rest)
     effect = _answer(question, f"Conditional effect of {joined(names)}", grid, chosen)

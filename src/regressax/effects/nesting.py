@@ -4,7 +4,7 @@ An item that is nested in a condition is averaged within that condition alone. F
 derived from one column, as `I(x > 2)` and `I(x > 4)` are, rule out some of each other's levels.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,10 +73,24 @@ def possible_cells(
     return Possible({name: at.to_numpy() for name, at in finer.items()}, average.tocsr())
 
 
+def following(predictors: Predictors, set_by_hand: Collection[str]) -> set[str]:
+    """The factors that cannot be held, as a smooth's `by` is another column for their cells."""
+    by, found = _by_factors(predictors), set()
+    for pair in (set(tie.names) for tie in _ties(predictors) if tie.nested):
+        found |= pair if pair & by & set(set_by_hand) else pair & by
+    return found - set(set_by_hand)
+
+
+def _by_factors(predictors: Predictors) -> set[str]:
+    calls = predictors.design.recipe.formula.all_smooths
+    return set(predictors.read_by(call.by for call in calls if call.by))
+
+
 def _ties(predictors: Predictors) -> Iterator[_Tie]:
     profile, factors = predictors.design.profile, predictors.categorical
     for (child, parent), parent_of in profile.nestings.items():
-        if {child, parent} <= factors and len(parent_of) > len(set(parent_of.values())):
+        is_finer = len(parent_of) > len(set(parent_of.values()))
+        if {child, parent} <= factors and (is_finer or {child, parent} & _by_factors(predictors)):
             yield _Tie((child, parent), list(parent_of.items()), nested=True)
     derived = predictors.derived
     for column in dict.fromkeys(name for names in derived.values() for name in names):

@@ -21,6 +21,7 @@ from .random_slopes import LEVEL, WithinLevels
 from .residuals import scaled_residuals
 
 _DEGREE = 3
+_MOSTLY = 0.6  # of neighbouring rows, in which time must rise for them to be series
 _HARMLESS_INFLATION = 1.5
 _HARMLESS_CORRELATION = 0.15
 
@@ -78,10 +79,11 @@ def _is_curved(codes: Array, z: Array, time: Array, residuals: Array, level: flo
 
 
 def _plain_correlation(cells: Array, time: Array, residuals: Array, level: float) -> float | None:
-    follows = (np.diff(cells) == 0) & (np.diff(time) > 0)
-    if not follows.any():
+    is_same = np.diff(cells) == 0
+    follows = is_same & (np.diff(time) > 0)
+    if not follows.sum() > _MOSTLY * is_same.sum():
         return None
-    own = residuals - residuals.mean()
+    own = residuals - (np.bincount(cells, residuals) / np.maximum(np.bincount(cells), 1))[cells]
     r = float(np.mean((own[1:] * own[:-1])[follows]) / np.mean(own**2))
     is_plain = r > _HARMLESS_CORRELATION and special.ndtr(-r * np.sqrt(follows.sum())) < level
     return r if is_plain else None

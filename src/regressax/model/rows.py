@@ -74,7 +74,7 @@ class Rows(NamedTuple):
         return float(np.broadcast_to(self.weights, len(self.y)).sum())
 
 
-NO_EFFECTS = GroupingFactor(1, (1,), flat=1)
+NO_EFFECTS = GroupingFactor(1, (1,), penalties=((1.0,),))
 """The engines of mixed models need a factor. A model with none gets this column of zeros."""
 
 

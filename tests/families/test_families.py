@@ -1,12 +1,14 @@
 """Each family against SciPy's distributions, and its derivatives against JAX's."""
 
+from itertools import combinations_with_replacement
+
 import jax
 import numpy as np
 import pytest
 from scipy import special, stats
 
 from regressax import RegressaxError
-from regressax.families import choose_family
+from regressax.families import Family, choose_family
 from regressax.families.base import Response
 from regressax.model.model import Model, up_to_second
 from regressax.model.rows import Rows
@@ -110,6 +112,17 @@ def test_derivatives_of_the_log_density(name, link, own, peer):
         ours = model.by_row(rows, [partials[(0,) * order + (j,)] for j in arguments])
         assert_close(ours, theirs, 1e-7)
     assert_close(model.information(rows, partials), -np.asarray(hessian), 1e-7)
+
+
+@pytest.mark.parametrize("name", ["zero_inflated_poisson", "zero_inflated_negbinomial"])
+def test_written_derivatives_with_extra_zeros_are_the_automatic_ones(name):
+    family, own = choose_family(name), {"zi": np.linspace(0.01, 0.9, 5), "shape": 2.0}
+    every = range(1 + len(family.parameters))
+    wanted = [index for n in (1, 2, 3) for index in combinations_with_replacement(every, n)]
+    arguments = Response(np.array([0.0, 3, 0, 1, 0])), ETA, own, wanted, np
+    ours, expected = family.derivatives(*arguments), Family.derivatives(family, *arguments)
+    for index in wanted:
+        assert_close(ours[index], expected[index], 1e-9, 1e-12)
 
 
 def test_the_far_tails():

@@ -4,6 +4,7 @@ Predictor 0 is `eta`, and 1, 2, ... are the family's other parameters, each on i
 derivative is named by the predictors that it is taken in: (0, 0, 1) is d^3 l / d eta^2 d eta_1.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import product
 
@@ -100,6 +101,18 @@ def compiled(
         for row, index in zip(found, wanted, strict=True):
             row[start : start + _TILE] = np.asarray(partials[index])[: rows - start]
     return dict(zip(wanted, found.reshape(len(wanted), *table.shape[1:]), strict=True))
+
+
+def chained(outer: Sequence[Numeric], inner: Callable[[Index], Numeric], index: Index) -> Numeric:
+    """A derivative of g(d), up to the third, from the first three of g and any of d."""
+    total = outer[0] * inner(index)
+    if len(index) > 1:
+        total = total + outer[len(index) - 1] * math.prod(inner((i,)) for i in index)
+    if len(index) == 3:
+        i, j, k = index
+        splits = ((i,), (j, k)), ((j,), (i, k)), ((k,), (i, j))
+        total = total + outer[1] * sum(inner(one) * inner(two) for one, two in splits)
+    return total
 
 
 def of_log(ratio: Callable[[Index], Numeric], index: Index) -> Numeric:

@@ -8,6 +8,8 @@
 A continuous family has f(0) = 0, and then the two are the same.
 """
 
+from collections.abc import Sequence
+from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from regressax.arrays import Array, Namespace, Numeric
 
 from .base import Family, Own, Parameter, Response, Wording
 from .beta import Beta
+from .derivatives import Index, Partials, chained
 from .gamma import Gamma
 from .links import LOGIT
 from .lognormal import LogNormal
@@ -42,6 +45,21 @@ HU = chance(
     "probability of a zero",
     "A share of {value} of the responses are zero, and the coefficients describe the others.",
 )
+
+
+def _softplus_slopes(p: Numeric, q: Numeric) -> list[Numeric]:
+    """Its first three derivatives where the first is p, and q is 1 - p."""
+    return [p, p * q, p * q * (q - p)]
+
+
+def _renumbered(index: Index) -> Index:
+    """As the inner family, which lacks predictor 1, numbers the others."""
+    return tuple(max(j - 1, 0) for j in index)
+
+
+def _parts_without_zi(index: Index) -> list[Index]:
+    others = _renumbered(tuple(j for j in index if j != 1))
+    return [part for size in (1, 2, 3) for part in combinations(others, size)]
 
 
 class _WithZeros(Family):
@@ -149,6 +167,26 @@ class ZeroInflated(_WithZeros):
     def log_density(self, response: Response, eta: Numeric, own: Own, xp: Namespace) -> Numeric:
         others = xp.log1p(-own["zi"]) + self._rest.log_density(response, eta, own, xp)
         return xp.where(response.y == 0, xp.logaddexp(xp.log(own["zi"]), others), others)
+
+    def derivatives(
+        self, response: Response, eta: Numeric, own: Own, wanted: Sequence[Index], xp: Namespace
+    ) -> Partials:
+        """With a = logit(p), l = a - softplus(a) + g(log f - a).
+
+        At a zero g is softplus, and elsewhere the identity. Predictor 1 is a.
+        """
+        p, needed = own["zi"], {part for index in wanted for part in _parts_without_zi(index)}
+        log_f = self._rest.derivatives(response, eta, own, sorted(needed), xp) if needed else {}
+        f0 = xp.exp(self._rest.kernel(Response(0.0), eta, own, xp))
+        extra = xp.where(response.y == 0, p / (p + (1 - p) * f0), 0)  # its chance, given y
+        g = _softplus_slopes(1 - extra, extra)
+
+        def inner(index: Index) -> Numeric:
+            return -float(index == (1,)) if 1 in index else log_f[_renumbered(index)]
+
+        of_a = dict(zip([(1,), (1, 1), (1, 1, 1)], _softplus_slopes(p, 1 - p), strict=True))
+        found = {index: chained(g, inner, index) - of_a.get(index, 0) for index in wanted}
+        return found | {(1,): extra - p}
 
     def saturated(self, response: Response, own: Own) -> Array:
         best = self._rest.saturated(response, own) + self._rest.constant(response, own, np)

@@ -6,6 +6,7 @@ nav:
   - within-subjects.md
   - vowels.md
   - accuracy.md
+  - bayes-factors.md
   - planning.md
   - from-r.md
   - formulas.md

@@ -10,6 +10,8 @@ from scipy import stats
 
 import regressax as rx
 
+from . import calibration_evidence
+
 ROWS, KEPT, BINS = 12, 99, 10
 MODELS = {
     "light tails": {
@@ -66,5 +68,6 @@ def report(table: pd.DataFrame, data_sets: int) -> None:
         raise SystemExit("Some ranks are not uniform.")
 
 
-def run(_: object) -> None:
+def run(board: object) -> None:
     report(pd.DataFrame({model: uniformity(model, 500) for model in MODELS}), 500)
+    calibration_evidence.run(board)

@@ -10,6 +10,7 @@ from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.additive import Additive, gam
 from regressax.fits.aov import RepeatedMeasures, aov
 from regressax.fits.batched import ManyFits, lm_by, lm_many
+from regressax.fits.bayes_factors import bayes_factor
 from regressax.fits.brm import brm, default_priors
 from regressax.fits.cor_test import CorrelationTest, cor_test
 from regressax.fits.difference_curves import DifferenceCurves
@@ -25,11 +26,13 @@ from regressax.fits.power import Power, power
 from regressax.fits.refitting import ParametricBootstrap
 from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
 from regressax.fits.t_test import TTest, t_test
+from regressax.present.bayes_factors import BayesFactor
 
 __version__ = "0.3.0"
 
 __all__ = [
     "Additive",
+    "BayesFactor",
     "Bootstrap",
     "CorrelationTest",
     "CrossValidation",
@@ -54,6 +57,7 @@ __all__ = [
     "Treatment",
     "anova",
     "aov",
+    "bayes_factor",
     "brm",
     "compare",
     "cor_test",

@@ -125,7 +125,7 @@ def exact_ratio(data, prior, sigma):
     return likelihood[2000] / np.trapezoid(likelihood * prior.pdf(b), b)
 
 
-@pytest.mark.parametrize("errors", [0.5, 2, 3, 3.7, 7])
+@pytest.mark.parametrize("errors", [0.5, 3.7, 7])
 @pytest.mark.parametrize(
     ("text", "prior"),
     [
@@ -134,16 +134,12 @@ def exact_ratio(data, prior, sigma):
         ("normal(0, 300)", stats.norm(0, 300)),
     ],
 )
-def test_the_savage_dickey_ratio_is_near_quadrature_or_else_a_bound(text, prior, errors):
+def test_the_ratio_at_a_point_is_that_of_quadrature_however_far_out(text, prior, errors):
     x, noise = np.tile([-1.0, 1.0], 20), np.tile([1.0, 1.0, -1.0, -1.0], 10)
     data = pd.DataFrame({"x": x, "y": errors / np.sqrt(40) * x + noise})
     post = rx.brm("y ~ 0 + x", data, prior={"b": text, "sigma": HALF_T[0]}, seed=1)
     found, exact = post.hypothesis("x = 0").table.iloc[0], exact_ratio(data, prior, HALF_T[1])
-    if "bound" in found.get("note", ""):
-        assert errors > 2
-        assert exact < found.evid_ratio
-    else:
-        assert found.evid_ratio == pytest.approx(exact, rel=0.2)
+    assert found.evid_ratio == pytest.approx(exact, rel=0.05)
 
 
 def conflicting(slopes):

@@ -33,7 +33,7 @@ fit = cache(agreement.fit)
 def test_agrees_with_long_brms_runs(name):
     post, theirs = fit(name), agreement.CASES[name]
     assert agreement.errors(name, post).abs().max(axis=None) < agreement.MOST_ERRORS
-    assert post.loo().elpd == pytest.approx(theirs["elpd_loo"], abs=1)
+    assert post.loo(refits=0).elpd == pytest.approx(theirs["elpd_loo"], abs=1)
     assert post.glance().r_squared == pytest.approx(
         theirs.get("r_squared", np.nan), abs=0.01, nan_ok=True
     )

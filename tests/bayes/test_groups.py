@@ -27,7 +27,7 @@ def test_agrees_with_long_brms_runs(name):
     theirs = agreement.CASES[name]
     assert agreement.errors(name, post).abs().max(axis=None) < agreement.MOST_ERRORS
     assert post.r_squared().estimate == pytest.approx(theirs["r_squared"], abs=0.005)
-    assert post.loo().elpd == pytest.approx(theirs["elpd_loo"], abs=1.5)
+    assert post.loo(refits=0).elpd == pytest.approx(theirs["elpd_loo"], abs=1.5)
 
 
 def test_four_groups_against_quadrature():
@@ -77,7 +77,7 @@ def test_the_summary_has_brms_layout():
         "cor(Intercept,x)",
         f"{post.draws.cor_s__Intercept__x.mean():.2f}",
     ]
-    assert "new row of a known group (s and item)" in str(post.loo())
+    assert "new row of a known group (s and item)" in str(post.loo(refits=0))
     assert "lkj(1) on the correlations" in post.report()
 
 

@@ -164,7 +164,7 @@ def test_predicting_many_rows_holds_no_draws_by_rows():
 def test_evidence_says_why_a_ratio_is_missing(post):
     row = post.hypothesis("x = 0").table.iloc[0]
     assert np.isnan(row.evid_ratio)
-    assert row.note == "a ratio needs a proper prior on 'x'"
+    assert "the prior on 'x' is flat. Choose a proper one" in row.note
 
 
 def test_poor_mixing_is_warned_of():
@@ -200,7 +200,7 @@ def test_loo_and_compare():
         with pytest.raises(rx.RegressaxError, match=message):
             rx.compare(better, other)
     with pytest.warns(rx.RegressaxWarning, match=r"Pareto k .* \(7\)"):
-        rx.brm("y ~ x", data.assign(y=data.y.mask(data.index == 7, 30)), seed=1).loo()
+        rx.brm("y ~ x", data.assign(y=data.y.mask(data.index == 7, 30)), seed=1).loo(refits=0)
 
 
 def test_update_keeps_what_was_chosen_and_renews_the_defaults():

@@ -323,6 +323,6 @@ def test_a_posterior_and_its_predictions_effects_and_loo(case, tmp_path):
     (pointwise,) = tree.log_likelihood.data_vars.values()
     assert_close(pointwise.to_numpy().reshape(rows.shape), rows, rtol=1e-6)
     importance = np.sum(np.log(len(rows)) - special.logsumexp(-rows, axis=0))
-    assert_close(post.loo().elpd, importance, atol=1.5)
+    assert_close(post.loo(refits=0).elpd, importance, atol=1.5)
     check_words_and_files(post, tmp_path)
     post.pp_check()

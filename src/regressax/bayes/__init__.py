@@ -9,6 +9,7 @@
 | The same for any other model | `whitening/`: `modes.py` finds them, `target.py` maps them |
 | Sampling each mode, and weighing them | `sampler/` |
 | What is computed from the draws | `results/` |
+| Marginal likelihoods and Bayes factors | `evidence/`, and for default priors `default/` |
 
 `numpyro_model.py` writes the same model out row by row, and `normalisation.py` ties the two.
 

@@ -1,12 +1,16 @@
 """`aov`, and what it returns."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.bayes.default.columns import subject_terms
+from regressax.bayes.default.linear import DefaultModel
 from regressax.designs.cell_means import cell_means
 from regressax.designs.data_frames import column_names
 from regressax.designs.evaluate import learning_calls
@@ -38,7 +42,7 @@ from regressax.present.summaries.repeated import design_sentences
 from regressax.runtime import resolve_seed
 from regressax.spec import Spec
 
-from .frequentist import Frequentist
+from .default_bayes_factors import Scale, WeighsTerms
 from .migration_hints import with_migration_hints
 
 _FEW_CODES = 6
@@ -103,7 +107,7 @@ def _warn_of_codes(design: Design) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RepeatedMeasures(Frequentist):
+class RepeatedMeasures(WeighsTerms):
     """A fit from `aov`. Its rows are the subjects' means in each cell.
 
     Coefficients, means and comparisons have the errors of the multivariate model, which does not
@@ -159,6 +163,38 @@ class RepeatedMeasures(Frequentist):
             )
         names = [observed] if isinstance(observed, str) else list(observed or ())
         return AnovaTable.of_tests(repeated_table(self._model, type, correction, names))
+
+    def bayes_factor(
+        self,
+        term: str | Sequence[str] | None = None,
+        *,
+        scale: Scale | Mapping[str, Scale] | None = None,
+        slopes: bool = True,
+    ) -> Any:
+        """The default Bayes factor for a term, or a table of each, with `lm`'s arguments.
+
+        Both models keep the subjects' slopes, as JASP's do. `slopes=False` keeps only their
+        intercepts, as BayesFactor's `anovaBF` does, which inflates the evidence where effects vary.
+        """
+        model = self._default_model if slopes else self._with_subjects(slopes=False)
+        if len(self._model.measures.within) < 2:  # then the only slope is the residual
+            return self._weighed(model, term, scale)
+        note = (
+            "Both models keep the subjects' slopes. BayesFactor's anovaBF leaves them out, which "
+            "inflates the evidence where effects vary between subjects."
+            if slopes
+            else "As in BayesFactor's anovaBF, the subjects' slopes are left out, which inflates "
+            "the evidence where effects vary between subjects."
+        )
+        return self._weighed(model, term, scale, note)
+
+    @cached_property
+    def _default_model(self) -> DefaultModel:
+        return self._with_subjects(slopes=True)
+
+    def _with_subjects(self, slopes: bool) -> DefaultModel:
+        within = [Name(name).text for name in self._model.measures.within]
+        return self._with_groups(subject_terms(self.design, within, self._model.subjects, slopes))
 
     def sphericity(self) -> pd.DataFrame:
         """Mauchly's test and both epsilons, for each term within subjects that needs them."""

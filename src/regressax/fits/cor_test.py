@@ -20,12 +20,14 @@ from regressax.formula.terms import read_formula, sides
 from regressax.formula.tree import Chain, Node
 from regressax.frequentist.correlation import SYMBOLS, correlate
 from regressax.inference.adjust import METHODS, adjusted
+from regressax.present.bayes_factors import BayesFactor, BayesFactors
 from regressax.present.page import Note, Page, Printable, frame_grid
 from regressax.present.prose.correlations import Correlated
 from regressax.present.prose.phrases import plain_name
 from regressax.present.results import Results
 from regressax.words import listing
 
+from .default_bayes_factors import Scale, of_correlations
 from .migration_hints import with_migration_hints
 
 MAX_VARIABLES = 200
@@ -165,6 +167,14 @@ class CorrelationTest(Printable):
     def report(self) -> Page:
         """The tests in sentences, in APA style."""
         return Page.of(self._correlated.report())
+
+    def bayes_factor(self, *, scale: Scale = "medium") -> BayesFactor | BayesFactors:
+        """The default Bayes factor, as BayesFactor's `correlationBF`. Several pairs give a table.
+
+        `scale` is the width of the stretched beta prior: a number, `"medium"` (1/3), `"wide"`
+        (0.577) or `"ultrawide"` (1, which is uniform, and JASP's default).
+        """
+        return of_correlations(self._correlated, scale)
 
     def plot(self, ax: Any = None) -> Any:
         """A pair's scatter plot, or a map of several correlations."""

@@ -26,7 +26,7 @@ from regressax.runtime import Hardware
 from regressax.spec import Spec
 
 from .base import snapshot
-from .frequentist import Frequentist
+from .default_bayes_factors import WeighsTerms
 from .migration_hints import with_migration_hints
 from .refitting import Plans
 from .resampled import Bootstrap, CrossValidation, PermutationTest
@@ -78,7 +78,7 @@ def lm(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeastSquares(Frequentist, Plans):
+class LeastSquares(WeighsTerms, Plans):
     """A fit from `lm`. Methods that refit take `device`, `precision` and `block_size`."""
 
     _refit = lm

@@ -12,7 +12,7 @@ from regressax.designs.prepare import (
     refuse_smooths,
     require_columns,
 )
-from regressax.errors import RegressaxError, check_choice
+from regressax.errors import RegressaxError, check_choice, warn
 from regressax.formula.terms import Formula
 from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import satterthwaite_table
@@ -27,6 +27,7 @@ from regressax.spec import Spec
 
 from .autocorrelation import HasSeries
 from .base import snapshot
+from .default_bayes_factors import WeighsTerms
 from .influence import LeavesGroupsOut
 from .meta_analysis import PoolsStudies
 from .migration_hints import with_migration_hints
@@ -92,7 +93,7 @@ def _check(formula: Formula) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearMixed(ChecksSlopes, HasSeries, LeavesGroupsOut, PoolsStudies, Simulates):
+class LinearMixed(ChecksSlopes, HasSeries, LeavesGroupsOut, PoolsStudies, Simulates, WeighsTerms):
     """A fit from `lmer`. Every interval and test is of the kind that `tests` chose."""
 
     _refit = lmer
@@ -100,6 +101,16 @@ class LinearMixed(ChecksSlopes, HasSeries, LeavesGroupsOut, PoolsStudies, Simula
     @property
     def _method(self) -> list[str]:
         return methods.linear_mixed(self._model)
+
+    @property
+    def _cautions(self) -> list[str]:
+        if missing := self._missing_slopes:
+            warn(
+                inflated
+                := f"A random slope is missing, which inflates the evidence. Fit {missing.formula}"
+            )
+            return [f"{inflated}."]
+        return ["Both models keep every group term, with uncorrelated effects."]
 
     def summary(self) -> Page:
         return self._with_slope_check(linear_mixed_summary(self._model, self._groups))

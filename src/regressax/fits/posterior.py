@@ -1,7 +1,7 @@
 """What `brm` returns, and the comparison of several."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,13 +15,11 @@ from regressax.bayes.results import pointwise
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.trees import data_tree, variables
 from regressax.bayes.task import Task
-from regressax.designs.comparable import require_same_rows
-from regressax.effects.effect import Effect
-from regressax.effects.hypothesis import Claim
+from regressax.designs.lookup import find_groups
 from regressax.effects.predict import check_interval
 from regressax.effects.question import Question
 from regressax.effects.simulate import predict_draws, require_room
-from regressax.errors import RegressaxError
+from regressax.errors import RegressaxError, check_count
 from regressax.inference.summary import Style, summarise_draws
 from regressax.present.page import Page
 from regressax.present.prose.tables import Ranking
@@ -30,35 +28,27 @@ from regressax.present.summaries.posterior import posterior_report, posterior_su
 from regressax.runtime import resolve_seed
 
 from .base import named
-from .estimates import Estimates, Tests, pick
+from .bayes_factors import WeighsEvidence, require_comparable
+from .estimates import pick
 from .meta_analysis import PoolsStudies
 
 _MOST_PANELS = 12
+_ROW_REFITS, _GROUP_REFITS = 10, 50
 
 
-def compare(
-    *posteriors: "Posterior | Mapping[str, Posterior]", **by_name: "Posterior"
-) -> pd.DataFrame:
-    """Rank posteriors by leave-one-out predictive density, the best first."""
+def compare(*posteriors: "Posterior | Mapping[str, Posterior]", **by_name: Any) -> pd.DataFrame:
+    """Rank posteriors by leave-one-out predictive density, the best first.
+
+    With `group="speaker"` whole groups are left out, as in `.loo(group=...)`.
+    """
     from regressax.bayes.results import loo
 
+    group = by_name.pop("group") if isinstance(by_name.get("group"), str) else None
     fits = named(posteriors, by_name)
     if len(fits) < 2 or not all(isinstance(fit, Posterior) for fit in fits.values()):
         raise RegressaxError("compare takes two or more fits from brm. For other fits, use anova.")
-    responses = {fit.design.recipe.formula.response.text for fit in fits.values()}
-    if logged := [name for name in responses if f"log({name})" in responses]:
-        raise RegressaxError(
-            f"These fits have different responses, {logged[0]} and its log, whose densities differ "
-            f"by a Jacobian. To compare them, fit {logged[0]} with family='lognormal' in place of "
-            f"log({logged[0]}): it is the same model."
-        )
-    require_same_rows([fit.design for fit in fits.values()])
-    if len({fit._model.family.discrete for fit in fits.values()}) > 1:
-        raise RegressaxError(
-            "Some of these fits give each response a probability and others a density, which "
-            "cannot be compared. Compare only families of counts or categories, or only the others."
-        )
-    results = {name: fit.loo() for name, fit in fits.items()}
+    require_comparable([fit._model for fit in fits.values()])
+    results = {name: fit.loo(group=group) for name, fit in fits.items()}
     notes = dict.fromkeys(result.note for result in results.values() if result.note)
     return Ranking.of(loo.compare(results), *notes)
 
@@ -68,7 +58,7 @@ def prior_summary(task: Task) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(PoolsStudies):
+class Posterior(WeighsEvidence, PoolsStudies):
     """A fit from `brm`."""
 
     _model: Chains
@@ -82,14 +72,6 @@ class Posterior(PoolsStudies):
     @cached_property
     def _troubles(self) -> list[str]:
         return summarise.troubles(self._model)
-
-    def _judged(self, effect: Effect, claims: Sequence[Claim]) -> Estimates:
-        from regressax.bayes.results.evidence import evidence
-
-        odds = pd.DataFrame(evidence(self._model, c.value, c.side, c.uses) for c in claims)
-        sided = np.array([claim.side != 0 for claim in claims])
-        shown = odds if odds.note.any() else odds.drop(columns="note")
-        return Tests(replace(effect, one_sided=sided), shown)
 
     @property
     def seed(self) -> int:
@@ -243,20 +225,33 @@ class Posterior(PoolsStudies):
         return self.design.outcome_numbers[y.astype(int)] if self.design.recipe.outcomes else y
 
     @cached_property
-    def _loo(self) -> Any:
-        from regressax.bayes.results.loo import loo
+    def _loos(self) -> dict[tuple[str | None, int], Any]:
+        return {}
 
-        return loo(self._model)
+    def loo(self, *, group: str | None = None, refits: int | None = None) -> Any:
+        """Leave-one-out predictive density, as ArviZ's result: `.elpd`, `.se`, `.pareto_k`.
 
-    def loo(self) -> Any:
-        """ArviZ's estimate of leave-one-out predictive density: `.elpd`, `.se`, `.pareto_k`.
-
-        With group terms it scores a new row of a known group.
+        Args:
+            group: A grouping factor or any column, whose levels are left out whole, each by a
+                refit. That scores the prediction of a new group, and the default that of a new row.
+            refits: The most that it may make. Rows whose Pareto k is too high are refitted if there
+                are no more than this, by default 10. Groups beyond it, by default 50, are left out
+                several at a time.
         """
-        from regressax.bayes.results.loo import warn_of_influence
+        from regressax.bayes.results import loo
 
-        warn_of_influence(self._loo, self.design.index)
-        return self._loo
+        default = _ROW_REFITS if group is None else _GROUP_REFITS
+        refits = check_count(
+            "refits", default if refits is None else refits, 0 if group is None else 2
+        )
+        if (group, refits) not in self._loos:
+            if group is None:
+                self._loos[group, refits] = loo.by_rows(self._marginals, refits)
+            else:
+                groups = find_groups(self.design, self._data, group)
+                self._loos[group, refits] = loo.by_groups(self._marginals, group, groups, refits)
+        loo.warn_of_influence(self._loos[group, refits], refits)
+        return self._loos[group, refits]
 
     def pp_check(
         self,

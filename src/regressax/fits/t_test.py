@@ -5,11 +5,13 @@ from typing import Any
 import pandas as pd
 
 from regressax.frequentist.ttest import TTestResult, compute
+from regressax.present.bayes_factors import BayesFactor
 from regressax.present.page import Page, Printable
 from regressax.present.prose.tables import t_test_report
 from regressax.present.results import Results
 from regressax.present.summaries.least_squares import t_test_summary
 
+from .default_bayes_factors import Scale, of_t_test
 from .migration_hints import with_migration_hints
 
 
@@ -22,6 +24,14 @@ class TTest(Printable, TTestResult):
     def report(self) -> Page:
         """The test in a sentence, in APA style."""
         return Page.of(t_test_report(self))
+
+    def bayes_factor(self, *, scale: Scale = "medium") -> BayesFactor:
+        """The default Bayes factor for the test's `alternative`, as BayesFactor's `ttestBF`.
+
+        `scale` is that of the Cauchy prior on Cohen's d: a number, `"medium"` (0.707), `"wide"` (1)
+        or `"ultrawide"` (1.414).
+        """
+        return of_t_test(self, scale)
 
     def tidy(self) -> pd.DataFrame:
         names = (

@@ -39,6 +39,8 @@ class TTestResult:
     alternative: str
     level: float
     dropped: int
+    sizes: tuple[int, ...]
+    """Of each sample, or the number of pairs."""
 
 
 def compute(
@@ -94,6 +96,7 @@ def compute(
         "alternative": alternative,
         "level": level,
         "dropped": dropped,
+        "sizes": tuple(sizes.tolist()),
     }
 
 

@@ -115,9 +115,7 @@ def assign(
         key = next((key for key in reversed(own) if key in given), own[0])
         positions.setdefault((own[0], key), []).append(position)
     fixed = dict.fromkeys(map(block_of, predicted(design, family)), FLAT) | {"cor": FLAT}
-    ranges = {"sd": (0.0, math.inf)}
-    for one in family.parameters:
-        ranges[one.name] = one.link.low, _least(design) if one.is_below_response else one.link.high
+    ranges = parameter_ranges(design, family)
     defaults = cache(partial(_defaults, design, family, mean_offset))  # these read the response
     shared = given.get("Intercept", FLAT)
     if family.outcome == "ordered" and (shared.is_bounded or shared.constant is not None):
@@ -125,7 +123,7 @@ def assign(
     return tuple(
         Assigned(
             key,
-            _suited(
+            suited(
                 given.get(key) or fixed.get(key) or defaults()[key],
                 kind,
                 key,
@@ -138,7 +136,15 @@ def assign(
     )
 
 
-def _suited(
+def parameter_ranges(design: Design, family: Family) -> dict[str, tuple[float, float]]:
+    """Of the blocks that are not free to take any value."""
+    ranges = {"sd": (0.0, math.inf)}
+    for one in family.parameters:
+        ranges[one.name] = one.link.low, _least(design) if one.is_below_response else one.link.high
+    return ranges
+
+
+def suited(
     prior: Prior, kind: str, key: str, low: float = -math.inf, high: float = math.inf
 ) -> Prior:
     """The prior, cut to the range of its kind of parameter."""

@@ -24,9 +24,7 @@ def troubles(chains: Chains) -> list[str]:
             "with lighter tails."
         )
     mixed = chains.mixing[np.isnan(chains.task.constants(*chains.task.blocks))]
-    stuck = list(mixed.index[~(mixed.rhat <= _MAX_RHAT)])
-    stuck += [f"r_{name}" for name, most in effects_rhat(chains).items() if not most <= _MAX_RHAT]
-    if stuck:
+    if stuck := unconverged(chains):
         found.append(
             f"The chains have not converged: R-hat is above {_MAX_RHAT} for {listing(stuck)}. "
             "Do not use these results. Raise `warmup` and `draws`, or use stronger priors."
@@ -41,6 +39,13 @@ def troubles(chains: Chains) -> list[str]:
     if found and cut:
         found.append(f"{counted(cut, 'draw')} hit the maximum tree depth. Raise `max_treedepth`.")
     return found
+
+
+def unconverged(chains: Chains) -> list[str]:
+    """The parameters and group effects whose R-hat is too high."""
+    mixed = chains.mixing[np.isnan(chains.task.constants(*chains.task.blocks))]
+    stuck = [f"r_{name}" for name, most in effects_rhat(chains).items() if not most <= _MAX_RHAT]
+    return [*mixed.index[~(mixed.rhat <= _MAX_RHAT)], *stuck]
 
 
 def effects_rhat(chains: Chains) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Leave-one-out as ArviZ's result, and the comparison of fits by it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -13,6 +14,9 @@ from scipy import special
 
 from regressax import progress
 from regressax.arrays import Array
+from regressax.bayes.evidence.left_out import log_predictive
+from regressax.bayes.evidence.marginal import Marginals
+from regressax.designs.lookup import RowGroups
 from regressax.errors import RegressaxError, silenced, warn
 from regressax.words import counted, joined, listing
 
@@ -46,35 +50,92 @@ class Loo(type(_EXAMPLE)):  # type: ignore[misc]
     __repr__ = __str__
 
 
-def loo(chains: Chains) -> Loo:
-    if chains.task.settings.prior_only:
-        raise RegressaxError("Leave-one-out needs a posterior. Refit without sample_prior='only'.")
-    design, total = chains.design, chains.flat.shape[1]
-    if total < _FEWEST_DRAWS:
-        raise RegressaxError(
-            f"Leave-one-out needs at least {_FEWEST_DRAWS} draws. Refit with more."
-        )
-    efficiency = np.nan_to_num(chains.mixing.ess_bulk.mean() / total, nan=1)
+def by_rows(marginals: Marginals, refits: int) -> Loo:
+    """By smoothed importance sampling, and by a refit for each of a few rows where that fails."""
+    chains, design = _posterior_of(marginals), marginals.chains.design
+    efficiency = np.nan_to_num(chains.mixing.ess_bulk.mean() / chains.flat.shape[1], nan=1)
     parts = []
     with progress.bar("Leaving out each row", design.profile.rows, "row") as bar:
         for densities in log_densities(chains):
             parts.append(leave_out(densities, efficiency))
             bar.update(len(densities))
 
-    rows = {"row": design.index.to_flat_index().to_numpy()}
-    elpd, k, fitted = (xr.DataArray(values, rows, ["row"]) for values in np.hstack(parts))
-    good_k = min(1 - 1 / np.log10(total), 0.7)
+    (elpd, k, fitted), done = np.hstack(parts), []
+    if len(high := np.flatnonzero(k > _good_k(chains))) <= refits:
+        with progress.bar("Refitting without each influential row", len(high), "fit") as bar:
+            for row in high:
+                with suppress(RegressaxError):  # as when only this row tells of a flat coefficient
+                    elpd[row], k[row] = log_predictive(marginals, np.arange(len(k)) == row), 0
+                    done.append(row)
+                bar.update()
+    notes = [_scope(chains)]
+    if done:
+        rows = f"{counted(len(done), 'row')} ({listing(design.index[done])})"
+        notes.insert(
+            0, f"Pareto k was too high for {rows}, so the model was refitted without each."
+        )
+    return _result(
+        chains, design.index.to_flat_index().to_numpy(), elpd, k, fitted, " ".join(notes).strip()
+    )
+
+
+def by_groups(marginals: Marginals, name: str, groups: RowGroups, refits: int) -> Loo:
+    """By refits, as a group sways its own effects far too much for importance sampling."""
+    chains, (codes, labels) = _posterior_of(marginals), groups
+    if (codes[chains.design.frame.precision + 0 * codes > 0] < 0).any() or len(labels) < 2:
+        raise RegressaxError(
+            f"To be left out, {name} needs two levels or more, and one in every row."
+        )
+    count = min(len(labels), refits)
+    folds, elpd = np.where(codes < 0, -1, codes % count), np.zeros(count)
+    with progress.bar(f"Refitting without each {name}", count, "fit") as bar:
+        for fold in range(count):
+            try:
+                elpd[fold] = log_predictive(marginals, folds == fold)
+            except RegressaxError as error:
+                raise RegressaxError(
+                    f"There is no fit without {name} {labels[fold]!r}. {error}"
+                ) from error
+            bar.update()
+
+    totals, start = np.zeros((count, chains.flat.shape[1])), 0
+    for densities in log_densities(chains):
+        totals += (np.arange(count)[:, None] == folds[start : start + len(densities)]) @ densities
+        start += len(densities)
+    fitted = special.logsumexp(totals, axis=1) - np.log(totals.shape[1])
+    how = "each" if count == len(labels) else f"each of {count} sets of its {len(labels):,} levels"
+    note = f"This scores the prediction of a new {name}, from a refit without {how}."
+    names = np.array([", ".join(labels[fold::count]) for fold in range(count)], dtype=object)
+    return _result(chains, names, elpd, np.zeros(count), fitted, note)
+
+
+def _posterior_of(marginals: Marginals) -> Chains:
+    if marginals.chains.task.settings.prior_only:
+        raise RegressaxError("Leave-one-out needs a posterior. Refit without sample_prior='only'.")
+    if marginals.chains.flat.shape[1] < _FEWEST_DRAWS:
+        raise RegressaxError(
+            f"Leave-one-out needs at least {_FEWEST_DRAWS} draws. Refit with more."
+        )
+    return marginals.chains
+
+
+def _good_k(chains: Chains) -> float:
+    return float(min(1 - 1 / np.log10(chains.flat.shape[1]), 0.7))
+
+
+def _result(chains: Chains, labels: Array, elpd: Array, k: Array, fitted: Array, note: str) -> Loo:
+    """As in brms, what was refitted has a Pareto k of zero."""
     found = {
         "elpd": float(elpd.sum()),
-        "se": _error_of_sum(elpd.to_numpy()),
+        "se": _error_of_sum(elpd),
         "p": float((fitted - elpd).sum()),
-        "n_samples": total,
+        "n_samples": chains.flat.shape[1],
         "n_data_points": len(elpd),
-        "warning": bool((k > good_k).any()),
-        "good_k": good_k,
-        "elpd_i": elpd,
-        "pareto_k": k,
-        "note": _scope(chains),
+        "warning": bool((k > _good_k(chains)).any()),
+        "good_k": _good_k(chains),
+        "elpd_i": xr.DataArray(elpd, {"row": labels}, ["row"]),
+        "pareto_k": xr.DataArray(k, {"row": labels}, ["row"]),
+        "note": note,
     }
     return Loo(**{field.name: getattr(_EXAMPLE, field.name) for field in fields(_EXAMPLE)} | found)
 
@@ -84,7 +145,8 @@ def _scope(chains: Chains) -> str:
         return ""
     return (
         f"This scores the prediction of a new row of a known group ({joined(names)}), whose other "
-        "rows stay in the fit. It does not score the prediction of a new group."
+        f"rows stay in the fit. It does not score the prediction of a new group, as "
+        f"group={names[0]!r} does."
     )
 
 
@@ -92,12 +154,14 @@ def _error_of_sum(pointwise: Array) -> float:
     return float(np.sqrt(len(pointwise)) * pointwise.std(ddof=1)) if len(pointwise) > 1 else np.nan
 
 
-def warn_of_influence(result: Loo, index: pd.Index) -> None:
-    if len(rows := index[(result.pareto_k > result.good_k).to_numpy()]):
+def warn_of_influence(result: Loo, refits: int) -> None:
+    if rows := result.pareto_k.row[result.pareto_k > result.good_k].to_numpy().tolist():
+        remedy = f" To refit without each, use .loo(refits={len(rows)})." * (len(rows) > refits)
         warn(
             f"Pareto k is above {result.good_k:.2g} for {counted(len(rows), 'row')} "
             f"({listing(rows)}). Such rows sway the fit too much for a reliable estimate. "
-            "Look at them: they may be outliers, or all that the fit knows of a level or group."
+            f"Look at them: they may be outliers, or all that the fit knows of a level or group."
+            + remedy
         )
 
 

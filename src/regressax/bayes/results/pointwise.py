@@ -1,6 +1,7 @@
 """What each draw says of the fitted rows, a block of them at a time."""
 
 import functools
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -78,6 +79,19 @@ def log_densities(chains: Chains) -> Iterator[Array]:
             yield response.weights * drawn.family.log_density(response, eta, own, np)
 
 
+def rows_with_mass(chains: Chains) -> int:
+    """How many responses have a probability and no density, as counts and a hurdle's zeros do."""
+    if chains.family.discrete:
+        return chains.design.profile.rows
+    summarise = functools.partial(_count_masses, _Drawn.of(chains, stride=chains.flat.shape[1]))
+    return chains.design.reduce("Reading the response", summarise, operator.add)
+
+
+def _count_masses(drawn: _Drawn, block: Block) -> int:
+    family = drawn.family
+    return sum(int(np.sum(family.cdf(*at) > family.cdf_below(*at))) for at in drawn.pieces(block))
+
+
 class _SumsOfSquares(NamedTuple):
     """Of the fitted values and of the residuals over some rows, by draws."""
 
@@ -103,7 +117,7 @@ class _SumsOfSquares(NamedTuple):
 
 def has_r_squared(chains: Chains) -> bool:
     is_at_hand = _is_in_the_factor(chains) or chains.design.source is not None
-    return is_at_hand and "thresholds" not in chains.parameters
+    return is_at_hand and not chains.design.has_categories
 
 
 def r_squared(chains: Chains) -> Array:
@@ -112,8 +126,8 @@ def r_squared(chains: Chains) -> Array:
     The fitted values hold the group effects. With very many rows, only some draws are used.
     """
     task, b = chains.task, chains.parameters["b"]
-    if "thresholds" in chains.parameters:
-        raise RegressaxError("A rating has no variance to explain. Compare fits by .loo().")
+    if chains.design.has_categories:
+        raise RegressaxError("A rating or a choice has no variance to explain. Compare by .loo().")
     if _is_in_the_factor(chains):
         centred = task.triangles[MAIN].rows[1:]
         fitted = centred[:, :-1] @ b

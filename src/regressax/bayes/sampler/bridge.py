@@ -14,7 +14,7 @@ relative errors. Using a draw both to fit `q` and in the bridge would bias it, s
 draws is bridged to the normal of the other half.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -23,28 +23,19 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from regressax.arrays import Array
+from regressax.bayes.results.integrals import LogIntegral, log_mean
 from regressax.runtime import Kernel, settings
 from regressax.threads import in_threads, one_blas_thread
 
 from .transition import Target, log_density
 
 _POINTS = 256  # to a compiled call
-_BATCHES, _FOLDS = 40, 4
+_FOLDS = 4
 _REACH = 200  # of log Z, from the typical log ratio
 _SHARES, _MOST_ROUNDS = 2, 6
 _CLOSE_ENOUGH = 0.0075  # the error at which the first round is the last, and half that of any other
 _MOST_CORRELATED = 500  # coordinates
 _KEPT_CELLS = 2**25
-
-
-class LogIntegral(NamedTuple):
-    estimate: float
-    std_error: float
-
-    def over(self, other: "LogIntegral") -> "LogIntegral":
-        """The log of the ratio of two integrals whose errors are independent."""
-        error = np.hypot(self.std_error, other.std_error)
-        return LogIntegral(self.estimate - other.estimate, float(error))
 
 
 class Visited(NamedTuple):
@@ -170,17 +161,5 @@ def _bridged(at_own: Array, at_normal: Array) -> LogIntegral:
     if not gap(ends[0]) > 0 > gap(ends[1]):  # the draws and `q` have nothing in common
         return LogIntegral(float(np.median(at_own)), np.inf)
     c = optimize.brentq(gap, *ends)
-    errors = map(relative_error, [special.expit(at_normal - c), special.expit(c - at_own)])
+    errors = [log_mean(special.log_expit(x)).std_error for x in (at_normal - c, c - at_own)]
     return LogIntegral(float(c - np.log(len(at_normal) / len(at_own))), float(np.hypot(*errors)))
-
-
-def relative_error(values: Array) -> float:
-    """Of a mean over draws. The means of batches allow for the chains' autocorrelation."""
-    means = [part.mean() for part in np.array_split(values, min(_BATCHES, len(values)))]
-    return float(np.std(means, ddof=1) / np.mean(means) / np.sqrt(len(means)))
-
-
-def log_sum(parts: Sequence[LogIntegral]) -> LogIntegral:
-    estimates, errors = np.transpose(parts)
-    error = np.linalg.norm(special.softmax(estimates) * errors)
-    return LogIntegral(float(special.logsumexp(estimates)), float(np.nan_to_num(error, nan=np.inf)))

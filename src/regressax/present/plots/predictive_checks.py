@@ -1,7 +1,7 @@
 """The observed response beside responses simulated from a posterior, in all or by group."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import arviz_plots
 import numpy as np
@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 
 from regressax.arrays import Array
 from regressax.bayes.results.chains import Chains
+from regressax.designs.lookup import RowGroups, find_groups
 from regressax.designs.matrix import Design, require_response
-from regressax.designs.table import read_table
-from regressax.designs.values import as_factor
-from regressax.errors import RegressaxError, check_choice, unknown
+from regressax.errors import RegressaxError, check_choice
 
 from .canvas import GREY, PALETTE, drawn_on, legend, panels, plain
 from .posterior import plot_collection
@@ -37,11 +36,6 @@ _STATISTICS: dict[str, tuple[str, Callable[[Array], Any]]] = {
 Statistic = str | Callable[[Array], float]
 
 
-class _Groups(NamedTuple):
-    codes: Array
-    labels: list[str]
-
-
 def pp_check(
     chains: Chains,
     data: Any,
@@ -53,8 +47,8 @@ def pp_check(
     ax: Any,
 ) -> Any:
     """`data` is what was fitted, if the fit still has it, and `simulated` is draws by rows."""
-    design, everyone = chains.design, _Groups(np.zeros(len(observed), int), [""])
-    groups = everyone if group is None else _groups(design, data, group)
+    design, everyone = chains.design, RowGroups(np.zeros(len(observed), int), [""])
+    groups = everyone if group is None else find_groups(design, data, group)
     if stat is not None:
         if kind is not None:
             raise RegressaxError("`stat` is drawn as a histogram. Leave out `kind`.")
@@ -101,7 +95,7 @@ def _statistic(
     simulated: Array,
     stat: Statistic,
     group: str | None,
-    groups: _Groups,
+    groups: RowGroups,
     ax: Any,
 ) -> Any:
     """Its distribution over the simulated data sets, beside its observed value."""
@@ -123,22 +117,6 @@ def _statistic(
     source = "prior" if chains.task.settings.prior_only else "posterior"
     legend(axes[-1], [line, bars], ["Observed", f"Simulated from the {source}"], "")
     return drawn_on(axes)
-
-
-def _groups(design: Design, data: Any, name: str) -> _Groups:
-    """A grouping factor, or any column."""
-    groupings, columns = design.recipe.groups, dict(design.complete_rows.columns)
-    others = [] if data is None else [column for column in data.columns if column not in columns]
-    if name in groupings:
-        return _Groups(groupings[name].codes(design.frame.values), groupings[name].labels)
-    if name in others:
-        column, complete = read_table(data, [name]).columns[name], design.frame.complete
-        columns[name] = column if complete is None else column[complete]
-    if name not in columns:
-        raise unknown("`group`", name, dict.fromkeys([*groupings, *columns, *map(str, others)]))
-    factor = as_factor(columns[name])
-    labels = list(factor.levels.arrange(set(factor.present())))
-    return _Groups(factor.codes_in(labels), labels)
 
 
 def _curves(panel: Axes, observed: Array, simulated: Array, kind: str) -> list[Any]:
@@ -187,7 +165,7 @@ def _bars(panel: Axes, bins: "pd.Series[str]", observed: Array, simulated: Array
     return [bars, intervals]
 
 
-def _means(panel: Axes, observed: Array, simulated: Array, groups: _Groups) -> list[Any]:
+def _means(panel: Axes, observed: Array, simulated: Array, groups: RowGroups) -> list[Any]:
     """Each group's mean, in the order of the observed ones."""
     known = groups.codes >= 0
     codes = groups.codes[known]

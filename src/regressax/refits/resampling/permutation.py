@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.designs.lookup import find_term
 from regressax.designs.recipe import Recipe
-from regressax.errors import RegressaxError, check_count, unknown
+from regressax.errors import RegressaxError, check_count
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.robust import LEVERAGE_POWER
 from regressax.padding import pad
@@ -71,17 +72,7 @@ def permutation_test(
 
 def _columns_of(name: str, recipe: Recipe) -> range:
     """The columns of a term, with its variables in any order, or of one coefficient."""
-
-    def key(label: str) -> list[str]:
-        return sorted("".join(str(label).replace("`", "").split()).split(":"))
-
     options = {term.label: term.columns for term in recipe.terms if term.parts}
     for j in recipe.slopes:
         options.setdefault(recipe.columns[j], range(j, j + 1))
-    for columns in (
-        options.get(str(name)),
-        *(c for label, c in options.items() if key(label) == key(name)),
-    ):
-        if columns:
-            return columns
-    raise unknown("term", name, options)
+    return find_term(name, options)

@@ -24,12 +24,6 @@ _BATCHES = 20
 _NODES = 400
 
 
-class DensityRatio(NamedTuple):
-    value: float
-    is_bound: bool = False
-    """Whether the draws only show that the ratio is below `value`."""
-
-
 class _LocalFit(NamedTuple):
     polynomial: Array
     """`g`, in powers of `x / width`."""
@@ -44,8 +38,8 @@ class _LocalFit(NamedTuple):
         return np.exp(_powers(x / self.width) @ self.polynomial)
 
 
-def density_ratio(posterior: Array, prior: Array) -> DensityRatio | None:
-    """None where the prior has too little mass near zero. The draws come chain by chain."""
+def density_ratio(posterior: Array, prior: Array) -> float | None:
+    """None where either has too few draws near zero. The draws come chain by chain."""
     distances = np.sort(np.abs(posterior))
     count = len(distances) // 2
     while count >= 5 * _FEW and (width := distances[count]):
@@ -53,24 +47,9 @@ def density_ratio(posterior: Array, prior: Array) -> DensityRatio | None:
             return None
         fit = _fit(posterior, *mass, width)
         if fit.bend < _MAX_BEND:
-            if fit.error < _MAX_ERROR:
-                return DensityRatio(float(np.exp(fit.polynomial[0])))
-            break
+            return float(np.exp(fit.polynomial[0])) if fit.error < _MAX_ERROR else None
         count //= 2
-    return _bound(posterior, prior, distances[min(_FEW, len(distances) - 1)])
-
-
-def _bound(posterior: Array, prior: Array, width: float) -> DensityRatio | None:
-    """The likelihood rises towards the draws, so at zero it is below its mean on the way there."""
-    side = np.sign(np.median(posterior))
-    shares = _batch_means(np.abs(posterior) <= width)
-    most = shares.mean() + 3 * shares.std(ddof=1) / np.sqrt(len(shares))
-    if not (mass := _prior_mass(prior, width)):
-        return None
-    nodes, weights = mass
-    # Any spike of the prior lies on both sides, where the likelihood is as good as equal.
-    towards = weights[side * nodes >= 0].sum()
-    return DensityRatio(float(most / towards), is_bound=True) if towards else None
+    return None
 
 
 def _prior_mass(prior: Array, width: float) -> tuple[Array, Array] | None:

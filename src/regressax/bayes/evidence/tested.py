@@ -1,0 +1,181 @@
+"""What a Bayes factor tests, and the refusal of one that its priors would make arbitrary.
+
+A marginal likelihood falls in proportion to the width of a vague prior. That cancels if both models
+have the prior. Otherwise it has to be chosen, so neither a flat nor a default one will do.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from regressax.arrays import Array
+from regressax.bayes.priors.assign import by_parameter, is_centred
+from regressax.bayes.task import Task
+from regressax.designs.columns import brms_name
+from regressax.designs.lookup import containing, find_term, term_names
+from regressax.errors import RegressaxError
+from regressax.parameters import MAIN, block_of, positions_in
+from regressax.words import figure, joined, listing
+
+
+class Tested(NamedTuple):
+    label: str
+    positions: tuple[int, ...]
+    """Among the parameters."""
+    within: tuple[str, ...] = ()
+    """The interactions that contain it."""
+
+
+def terms_of(task: Task) -> dict[str, Tested]:
+    """Those of every formula. A choice's formulas count as one."""
+    found: dict[str, Tested] = {}
+    for name, recipe in task.recipes.items():
+        own = positions_in(task.blocks, block_of(name))
+        skipped = len(recipe.columns) - len(own)  # thresholds stand for a rating's intercept
+        prefix = name if task.design.recipe.columns else MAIN
+        for term in (term for term in recipe.terms if term.parts):
+            label = brms_name(term.label, prefix)
+            earlier = found[label].positions if label in found else ()
+            positions = (*earlier, *(int(own[j - skipped]) for j in term.columns))
+            found[label] = Tested(label, positions, containing(term, recipe.terms))
+    return found
+
+
+def find_tested(task: Task, names: str | Sequence[str]) -> Tested:
+    """Terms, coefficients or group sds, to be tested together. Constants are left as they are."""
+    options, sds = terms_of(task), positions_in(task.blocks, "sd").tolist()
+    within = {j: term.within for term in options.values() for j in term.positions}
+    for j in [*positions_in(task.blocks, *map(block_of, task.recipes)).tolist(), *sds]:
+        options.setdefault(task.names[j], Tested(task.names[j], (j,), within.get(j, ())))
+    groups = [g.name for g in task.design.recipe.penalised for _ in g.columns]
+    for group in groups:
+        own = tuple(j for j, name in zip(sds, groups, strict=True) if name == group)
+        options.setdefault(f"sd_{group}", Tested(f"sd_{group}", own))
+
+    found = []
+    for name in term_names(names):
+        is_prefixed = name.startswith("b_") and name not in options  # as brms prints it
+        found.append(find_term(name[2:] if is_prefixed else name, options))
+    labels, constants = [one.label for one in found], task.constants(*task.blocks)
+    positions = sorted({j for one in found for j in one.positions if np.isnan(constants[j])})
+    if not positions:
+        raise RegressaxError(f"The prior fixes {joined(labels)}, so there is nothing to test.")
+    staying = dict.fromkeys(label for one in found for label in one.within if label not in labels)
+    return Tested(joined(labels), tuple(positions), tuple(staying))
+
+
+def unchosen(task: Task, positions: Iterable[int]) -> list[int]:
+    """Those whose priors are flat or defaults. `lkj(1)` has no width to choose."""
+    assigned = by_parameter(task.priors)
+    pairs = ((j, assigned[j].prior) for j in positions)
+    return [j for j, p in pairs if p.spec is None or (assigned[j].default and p.lkj is None)]
+
+
+def advice(task: Task, positions: Sequence[int]) -> str:
+    """What is wrong with these parameters' priors, with an example on the data's own scale."""
+    names, priors = [task.names[j] for j in positions], task.priors_of(*task.blocks)
+    kind = "flat" if all(priors[j].spec is None for j in positions) else "flat or a default"
+    kind = "a default" if all(priors[j].spec for j in positions) else kind
+    examples = dict(_example(task, j) for j in positions[:4])
+    return (
+        f"the prior on {listing(names, 4)} is {kind}. Choose a proper one that says how large you "
+        f"expect it to be, as in prior={examples}"
+    )
+
+
+def require_chosen(task: Task, positions: Iterable[int]) -> None:
+    if vague := unchosen(task, positions):
+        raise RegressaxError(
+            "A Bayes factor depends on the width of the prior on what it tests, and "
+            f"{advice(task, vague)}."
+        )
+
+
+def require_no_flat(task: Task) -> None:
+    if flat := _flat(task):
+        raise RegressaxError(
+            f"A marginal likelihood needs proper priors, and {advice(task, flat)}. In a Bayes "
+            "factor, a flat prior that both models share cancels."
+        )
+
+
+def _flat(task: Task) -> list[int]:
+    return [j for j, prior in enumerate(task.priors_of(*task.blocks)) if prior.spec is None]
+
+
+def differing(task: Task, other: Task) -> list[int]:
+    """The task's free parameters that the other lacks, or has in other units or under other priors.
+
+    Defaults follow the data, so two of them count as the same.
+    """
+    theirs = dict(zip(other.names, by_parameter(other.priors), strict=True))
+    units, other_units, found = _units(task), _units(other), []
+    for j, (name, own) in enumerate(zip(task.names, by_parameter(task.priors), strict=True)):
+        if name not in theirs or units[name] != other_units[name]:
+            is_shared = False
+        else:
+            is_shared = own.prior == theirs[name].prior or (own.default and theirs[name].default)
+        if not is_shared and own.prior.constant is None:
+            found.append(j)
+    return found
+
+
+def _units(task: Task) -> dict[str, tuple[object, ...]]:
+    """For each parameter, what its size depends on: its scale and, if it is a slope, its column."""
+    family = task.family
+    on_scale = family.as_predictor(np.array([0.5]))
+    scale = family.link.name, None if on_scale is None else float(on_scale[0])
+    units: dict[str, tuple[object, ...]] = dict.fromkeys(task.names, scale)
+    for name, recipe in task.recipes.items():
+        columns = _column_spreads(task, name) if is_centred(recipe) else _column_sizes(task, name)
+        for label, size in zip(task.blocks[block_of(name)], columns, strict=True):
+            units[label] = (*scale, f"{size:.6g}")
+    return units
+
+
+def _column_sizes(task: Task, name: str) -> Array:
+    """The root mean square of each coefficient's column."""
+    triangle, count = task.triangles[name], len(task.blocks[block_of(name)])
+    return np.linalg.norm(triangle.rows[:, -1 - count : -1], axis=0) / abs(triangle.r[0, 0])
+
+
+def _column_spreads(task: Task, name: str) -> Array:
+    """Their standard deviations, with 1 for a constant column."""
+    triangle, count = task.triangles[name], len(task.blocks[block_of(name)])
+    spreads = np.linalg.norm(triangle.rows[1:, -1 - count : -1], axis=0) / abs(triangle.r[0, 0])
+    return np.where(spreads > 1e-12 * _column_sizes(task, name), spreads, 1)
+
+
+def response_spread(task: Task) -> float | None:
+    """The response's standard deviation on the main predictor's scale, if it has one there."""
+    triangle = task.triangles[MAIN]
+    spread = float(np.linalg.norm(triangle.rows[1:, -1]) / abs(triangle.r[0, 0]))
+    return spread if task.family.priors_follow_response and spread else None
+
+
+def _example(task: Task, j: int) -> tuple[str, str]:
+    """A key and a prior. A slope's makes two groups differ by about half the response's sd."""
+    name, assigned, spread = task.names[j], by_parameter(task.priors)[j], response_spread(task)
+    unit = spread or (2.0 if task.family.link.name == "logit" else 1.0)
+    for formula, recipe in task.recipes.items():
+        own = positions_in(task.blocks, block_of(formula)).tolist()
+        has_intercept = is_centred(recipe) and len(own) == len(recipe.columns)
+        if j in own[has_intercept:]:
+            size = (unit if formula == MAIN else 1) / _column_spreads(task, formula)[own.index(j)]
+            return f"b_{name}", f"normal(0, {_rounded(size / 4)})"
+    if j in positions_in(task.blocks, "sd"):
+        columns = np.concatenate(
+            [np.linalg.norm(r, axis=0) for r in task.design.profile.group_factors]
+        )
+        size = columns[positions_in(task.blocks, "sd").tolist().index(j)] or 1
+        return name, f"normal(0, {_rounded(unit / size / 2)})"
+    if spread and name == "Intercept":
+        return name, f"normal({figure(task.triangles[MAIN].means[-1])}, {_rounded(spread)})"
+    if spread and name == task.family.noise_parameter:
+        return name, f"normal(0, {_rounded(spread)})"
+    return assigned.key, assigned.prior.text if assigned.prior.spec else "normal(0, 1)"
+
+
+def _rounded(size: float) -> str:
+    return figure(float(f"{size:.1g}"))

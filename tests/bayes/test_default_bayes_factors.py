@@ -1,9 +1,11 @@
 """Default Bayes factors, against R's BayesFactor and against integrals that are written out."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, linalg, special, stats
 
 import regressax as rx
 from tests.support import assert_close, fixture, grouped
@@ -56,6 +58,53 @@ def test_every_term(name):
         assert (
             abs(table.log_bf10[term] - expected) < 4.5 * np.hypot(error, table.error[term]) + 1e-4
         )
+
+
+def by_strata(y, without):
+    """log p(y) of subjects by within factors, up to a constant, by quadrature.
+
+    Given sigma, each term's contrasts are independent of the others', with a variance of their own
+    for the subjects' mean, and another for what is left.
+    """
+    subjects, *shape = y.shape
+    u, step = np.linspace(-14, 26, 101, retstep=True)
+    log_sigmas = np.linspace(-2, 1, 121)[:, None, None]
+
+    def mixed(logs, scale):
+        prior = stats.invgamma(0.5, scale=scale**2 / 2).logpdf(np.exp(u)) + u + np.log(step)
+        return special.logsumexp(logs + prior, axis=-1)
+
+    def normal(squares, df, ratio):
+        return -df * (log_sigmas + np.log(ratio) / 2) - squares / np.exp(2 * log_sigmas) / ratio / 2
+
+    total = 0
+    for term in itertools.product([False, True], repeat=len(shape)):
+        scores, cells = y, 1
+        for size, is_in in zip(shape, term, strict=True):
+            rows = linalg.helmert(size, full=True)[slice(1, None) if is_in else slice(1)]
+            scores, cells = np.moveaxis(scores, 1, -1) @ rows.T, cells * (1 if is_in else size)
+        df, mean = scores[0].size, scores.mean(axis=0)
+        slopes = 1 + cells * np.exp(u)[:, None] * (not all(term))
+        logs = normal(np.sum((scores - mean) ** 2), df * (subjects - 1), slopes)[..., 0]
+        if any(term):
+            effects = cells * subjects * np.exp(u) * (term != without)
+            logs = logs + mixed(normal(subjects * np.sum(mean**2), df, slopes + effects), 0.5)
+        total = total + mixed(logs, 1)
+    return special.logsumexp(total)
+
+
+@pytest.mark.parametrize("size", [0.3, 3])
+def test_repeated_measures_are_within_a_percent_of_quadrature(size):
+    rng, (s, a, b, c) = np.random.default_rng(0), np.indices((40, 2, 2, 3))
+    y = rng.normal(size=40)[s] + rng.normal(size, 0.5, 40)[s] * a + rng.normal(0.1 * c)
+    data = {name: values.ravel() for name, values in zip("sabcy", (s, a, b, c, y), strict=True)}
+    table, whole = (
+        rx.aov("y ~ a * b * c + Error(s / (a * b * c))", data).bayes_factor(),
+        by_strata(y, ()),
+    )
+    for label, row in table.iterrows():
+        expected = whole - by_strata(y, tuple(name in label for name in "abc"))
+        assert abs(row.log_bf10 - expected) < min(0.01, 4.5 * row.error)
 
 
 def test_a_side_that_the_data_contradict_against_the_noncentral_t():

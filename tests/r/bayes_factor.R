@@ -33,7 +33,8 @@ each_term <- function(d, fixed, random = NULL, ...) {
   })
 }
 
-# Eight subjects in two arms, each in the six cells of a and b.
+# Eight subjects in two arms, each in the six cells of a and b. With their slopes, BayesFactor's
+# importance sampler understates its error several times over, so it samples from the priors.
 cells <- expand.grid(a = c("p", "q"), b = c("u", "v", "w"), s = factor(1:8))
 cells$arm <- factor(ifelse(as.integer(cells$s) > 4, "c", "t"))
 cells$y <- with(cells, round(rnorm(8)[s] + (0.8 + rnorm(8))[s] * (a == "q") + 0.4 * as.integer(b) + rnorm(48, 0, 0.7), 2))
@@ -52,8 +53,8 @@ write_fixture("bayes_factor", digits = 9, list(
     separate_slopes = each_term(d, crossed(y ~ arm * x)),
     crossed = each_term(d, c("f", "x"), c("s", "item")),
     slopes = each_term(d, c("f", "arm"), c("s", "f:s")),
-    repeated = each_term(cells, crossed(y ~ a * b), c("s", "a:s", "b:s")),
+    repeated = each_term(cells, crossed(y ~ a * b), c("s", "a:s", "b:s"), method = "simple"),
     intercepts = each_term(cells, crossed(y ~ a * b), "s"),
-    mixed = each_term(cells, crossed(y ~ arm * a * b), c("s", "a:s", "b:s"))
+    mixed = each_term(cells, crossed(y ~ arm * a * b), c("s", "a:s", "b:s"), method = "simple")
   )
 ))

@@ -136,7 +136,7 @@ class WeighsTerms(Frequentist):
         if is_robust or formula.autoregression:
             raise RegressaxError(
                 "A default Bayes factor takes the errors to be independent and of one size, which "
-                "`cluster`, `vcov` and ar() deny. Use lmer for clusters, or brm with a sigma formula."
+                "`cluster`, `vcov` and ar() deny. Use lmer with group terms alone, or brm."
             )
         if self._model.solution.is_perfect:
             raise RegressaxError(

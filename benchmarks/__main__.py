@@ -29,6 +29,8 @@ PARTS = [
     "partitions",
     "calibration",
     "calibration_groups",
+    "calibration_evidence",
+    "bayes_factors",
     "agreement",
     "audit",
     "posterior_experiments",

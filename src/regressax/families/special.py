@@ -34,11 +34,18 @@ def _log_gamma_derivative(order: int, x: Numeric) -> Numeric:
         term = number * math.factorial(2 * k + order - 2) / math.factorial(2 * k)
         series = series * inverse**2 + term
     series = series * inverse ** (order + 1)
-    steps = x + jnp.arange(_SHIFT, dtype=x.dtype).reshape(-1, *[1] * x.ndim)
+    # (x + j)(x + 7 - j) / z^2, in which the product and its slope take half the work.
+    outer = x * inverse * ((x + _SHIFT - 1) * inverse)
+    pairs = [outer + j * (_SHIFT - 1 - j) * inverse**2 for j in range(_SHIFT // 2)]
     if order == 0:
-        product = jnp.prod(steps * inverse, axis=0)
-        return (x - 0.5) * jnp.log(z) - z + np.log(2 * np.pi) / 2 + series - jnp.log(product)
-    recurrence = math.factorial(order - 1) * (inverse**order / 2 + ((1 / steps) ** order).sum(0))
+        stirling = (x - 0.5) * jnp.log(z) - z + np.log(2 * np.pi) / 2 + series
+        return stirling - jnp.log(math.prod(pairs))
+    if order == 1:
+        steps = (2 * x + _SHIFT - 1) * inverse * inverse * sum(1 / pair for pair in pairs)
+    else:
+        shifts = jnp.arange(_SHIFT, dtype=x.dtype).reshape(-1, *[1] * x.ndim)
+        steps = ((1 / (x + shifts)) ** order).sum(axis=0)
+    recurrence = math.factorial(order - 1) * (inverse**order / 2 + steps)
     leading = -jnp.log(z) if order == 1 else math.factorial(order - 2) * inverse ** (order - 1)
     return (-1) ** order * (leading + recurrence + series)
 

@@ -32,7 +32,7 @@ MODELS = {
 }
 
 
-def uniformity(model: str, data_sets: int, draws: int = 1000) -> pd.Series:
+def uniformity(model: str, data_sets: int, **options: int) -> pd.Series:
     """For each parameter, the p-value of a chi-squared test that its ranks are uniform."""
     rng, priors, ranks = np.random.default_rng(0), MODELS[model], []
     for seed in range(data_sets):
@@ -46,8 +46,8 @@ def uniformity(model: str, data_sets: int, draws: int = 1000) -> pd.Series:
             "y ~ x + z",
             data,
             prior={k: text for k, (text, _) in priors.items()},
-            draws=draws,
             seed=seed,
+            **options,
         )
         thinned = post.draws.iloc[:: len(post.draws) // KEPT][:KEPT]
         ranks.append((thinned < [intercept, *b, sigma]).sum())

@@ -190,14 +190,18 @@ def test_every_family_is_among_the_models():
     assert {options.get("family", "gaussian") for _, options in MODELS.values()} >= ours
 
 
+def written_out(post):
+    """The log density of `to_numpyro()`, which is called too seldom to be worth optimising."""
+    model, quickly = post.to_numpyro(), {"xla_backend_optimization_level": 0}
+    return jax.jit(lambda sites: log_density(model, (), {}, sites)[0], compiler_options=quickly)
+
+
 def assert_ties(post, plan):
-    task, read, model = post._model.task, reader(plan), post.to_numpyro()
+    task, read, of_numpyro = post._model.task, reader(plan), written_out(post)
     for z in np.random.default_rng(1).normal(size=(2, coordinates(plan).sum())):
         values, effects, sampled = read(z)
         with settings():
-            plain = jax.jit(lambda sites: log_density(model, (), {}, sites)[0])(
-                sites_of(task, values, effects)[0]
-            )
+            plain = of_numpyro(sites_of(task, values, effects)[0])
         volume = log_volume(lambda z: sites_of(task, *read(z)[:2])[1], z)
         assert sampled + omitted_constant(task) == pytest.approx(float(plain) + volume, abs=1e-4)
 
@@ -253,7 +257,7 @@ def test_the_numpyro_model_is_the_one_written_out(monkeypatch):
     expected += stats.gamma.logpdf(nu, 2, scale=10) - stats.gamma.logsf(1, 2, scale=10)
     sites = {"b": b, "b_sigma": b_sigma, "sd": sd, "nu": np.array(nu), "L_s": root, "z_s": z}
     with settings():
-        assert_close(log_density(post.to_numpyro(), (), {}, sites)[0], expected)
+        assert_close(written_out(post)(sites), expected)
 
 
 def test_a_ratings_numpyro_model_is_the_one_written_out(monkeypatch):
@@ -263,5 +267,5 @@ def test_a_ratings_numpyro_model_is_the_one_written_out(monkeypatch):
     expected = np.log(special.expit(cuts[y + 1] - eta) - special.expit(cuts[y] - eta)).sum()
     expected += stats.t.logpdf(thresholds - b * data.x.mean(), 3, 0, 2.5).sum() + np.log(6)
     with settings():
-        found = log_density(post.to_numpyro(), (), {}, {"b": b, "thresholds": thresholds})[0]
+        found = written_out(post)({"b": b, "thresholds": thresholds})
     assert_close(found, expected)

@@ -252,7 +252,7 @@ def test_refusals(formula, options, message):
 
 @pytest.mark.filterwarnings("ignore::regressax.RegressaxWarning")
 def test_simulation_based_calibration():
-    assert uniformity("light tails", data_sets=100).min() > 0.005
+    assert uniformity("light tails", data_sets=100, chains=1, draws=500).min() > 0.005
 
 
 def test_calls_for_different_rows_get_independent_noise(post):

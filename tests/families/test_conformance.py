@@ -5,6 +5,7 @@ line in `peers.py`. Each is fitted plainly, and with groups and a formula for it
 """
 
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -141,12 +142,28 @@ def gradient(function, values, step=1e-4):
     return np.array([(moved(name, step) - moved(name, -step)) / (2 * step) for name in values])
 
 
+def curvature(function, values, step=1e-3):
+    """The Hessian, from second differences along each axis and each sum of two."""
+    centre, axes = np.array([*values.values()]), step * np.eye(len(values))
+
+    def along(move):
+        ends = (dict(zip(values, centre + sign * move, strict=True)) for sign in (1, -1))
+        return (sum(map(function, ends)) - 2 * at_centre) / step**2
+
+    at_centre = function(values)
+    hessian = np.diag([along(axis) for axis in axes])
+    for i, j in combinations(range(len(axes)), 2):
+        both = along(axes[i] + axes[j])
+        hessian[i, j] = hessian[j, i] = (both - hessian[i, i] - hessian[j, j]) / 2
+    return hessian
+
+
 @cache
 def maximum(case):
     """The estimates, the log-likelihood and the covariance, by Newton's steps from the fit's."""
     by_likelihood = case in BY_LIKELIHOOD
     values = estimates(fitted(case)) if by_likelihood else dict(sampled(case).draws.mean())
-    hessian = gradient(lambda v: gradient(case.log_likelihood, v, 1e-3), values, 1e-3)
+    hessian = curvature(case.log_likelihood, values)
     covariance = np.linalg.inv(-hessian)
     for _ in range(3):
         step = covariance @ gradient(case.log_likelihood, values)

@@ -46,8 +46,8 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
         """For each grouping, its columns by levels."""
         sds = sample("sd", "sd_centred" if is_recentred else "sd")
         effects, all_sds, correlations = [], [], []
-        for i, columns in enumerate(spans(factor.width for factor in task.model.factors)):
-            grouping, eta = recipe.groupings[i], task.lkj_etas[i]
+        for i, span in enumerate(spans(len(g.sd_names) for g in recipe.penalised)):
+            grouping, eta = recipe.penalised[i], task.lkj_etas[i]
             suffixes = iter(["", *range(2, len(grouping.blocks) + 1)])
             blocks = [
                 numpyro.sample(f"L_{grouping.name}{next(suffixes)}", dist.LKJCholesky(size, eta))
@@ -55,11 +55,14 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
                 else jnp.eye(1)
                 for size in grouping.blocks
             ]
-            root = task.prior_bases[i] @ (sds[columns, None] * block_diag(*blocks))
+            root = task.prior_bases[i] @ (
+                sds[span][grouping.sd_of_column, None] * block_diag(*blocks)
+            )
             standard = dist.Normal().expand([len(grouping.groups), len(root)]).to_event(2)
             z = numpyro.sample(f"z_{grouping.name}", standard)
             effects.append(numpyro.deterministic(f"r_{grouping.name}", z @ root.T).T)
-            all_sds.append(sd := jnp.linalg.norm(root, axis=1))
+            sd = jnp.linalg.norm(root, axis=1)
+            all_sds.append(sd[grouping.sd_columns])
             correlations += [
                 root[j] @ root[k] / (sd[j] * sd[k]) for j, k in correlated_pairs(grouping)
             ]
@@ -82,7 +85,7 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
             else:
                 scalars[name] = sample(name, name, is_scalar=True)[0]
                 coefficients.append(jnp.zeros(1))
-        effects = group_effects() if recipe.groupings else ()
+        effects = group_effects() if recipe.penalised else ()
         etas = task.model.etas(rows, jnp.concatenate(coefficients), effects)
         own = {**task.model.own(etas), **scalars}
         response = ResponseDistribution(task.family, etas[0], own, rows.trials)

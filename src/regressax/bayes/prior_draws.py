@@ -57,12 +57,12 @@ def prior_draws(task: Task, count: int, seed: int, only: Collection[int] | None 
 
 def _roots(task: Task, sds: Array, seed: int) -> list[Array]:
     """For each grouping by draws, a root of its covariance, from the priors' own sds."""
-    rng, roots, factors = np.random.default_rng([seed, 1]), [], task.model.factors
-    own_sds = (sds[span].T for span in spans(factor.width for factor in factors))
-    for factor, sd, eta, basis in zip(
-        factors, own_sds, task.lkj_etas, task.prior_bases, strict=True
+    rng, roots, groupings = np.random.default_rng([seed, 1]), [], task.design.recipe.penalised
+    own = spans(len(grouping.sd_names) for grouping in groupings)
+    for grouping, span, eta, basis in zip(
+        groupings, own, task.lkj_etas, task.prior_bases, strict=True
     ):
-        shapes = lkj_shapes(factor.blocks, eta)
+        sd, shapes = sds[span][grouping.sd_of_column].T, lkj_shapes(grouping.blocks, eta)
         free, y = shapes > 0, np.zeros((len(sd), *shapes.shape))
         shares = rng.beta(shapes[free], shapes[free], (len(sd), free.sum()))
         y[:, free] = np.arctanh(np.clip(2 * shares - 1, -1 + 1e-15, 1 - 1e-15))
@@ -76,7 +76,7 @@ def prior_effects(task: Task, values: Array, seed: int) -> list[Array]:
     recipe = task.design.recipe
     effects = []
     matrices = covariances(recipe.penalised, Parameters(task.blocks, values))
-    for grouping, matrix in zip(recipe.groupings, matrices, strict=True):
+    for grouping, matrix in zip(recipe.penalised, matrices, strict=True):
         spherical = rng.standard_normal((len(grouping.groups), *matrix.shape[1::-1]))
         effects.append(np.einsum("dqr,lrd->lqd", matrix_root(matrix), spherical))
     return effects
@@ -110,7 +110,7 @@ def drawable(task: Task) -> list[int]:
 def as_in_priors(task: Task, values: Array) -> Array:
     """Parameters by draws, with the intercepts and group terms centred as their priors are."""
     recipe, moved = task.design.recipe, task.uncentred(values, sign=-1)
-    if recipe.groupings:
+    if recipe.penalised:
         inverses = map(np.linalg.inv, task.prior_bases)
         pairs = zip(
             inverses, covariances(recipe.penalised, Parameters(task.blocks, values)), strict=True

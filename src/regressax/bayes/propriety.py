@@ -35,9 +35,14 @@ def require_proper(task: Task) -> float:
 
     flat = sum(prior.spec is None for prior in task.priors_of("b"))
     sds = iter(task.priors_of("sd"))
-    for grouping in design.recipe.groupings:
-        unbounded = [_is_endless(next(sds)) for _ in grouping.columns]
-        if any(unbounded) and len(grouping.groups) < flat + 3:
+    for grouping in design.recipe.penalised:
+        unbounded = [name for name in grouping.sd_names if _is_endless(next(sds))]
+        if smooths := [name for name in unbounded if name.startswith("sds_")]:
+            raise RegressaxError(
+                f"A flat prior on {listing(smooths)} may leave the posterior improper. Give it a "
+                "proper one."
+            )
+        if unbounded and len(grouping.groups) < flat + 3:
             raise RegressaxError(
                 f"With {counted(len(grouping.groups), 'level')} of {grouping.name}, a flat prior "
                 "on its sd may leave the posterior improper. Give it a proper one."

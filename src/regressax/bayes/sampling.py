@@ -83,7 +83,7 @@ def _shortfall(chains: Chains, wanted: Numeric) -> float:
 def plans(task: Task) -> Sequence[LinearPlan | WhitenedPlan]:
     """How to sample each mode that matters, the largest first."""
     noise = require_proper(task)
-    if task.is_normal and not task.design.recipe.groupings:
+    if task.is_normal and not task.design.recipe.penalised:
         return linear_plans(task, noise)
     rows = None
     if not task.is_normal:

@@ -11,7 +11,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Block, Design, require_response
-from regressax.designs.prepare import refuse_autoregression, refuse_smooths
+from regressax.designs.prepare import refuse_autoregression
 from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.triangle import Triangle, triangle_of
 from regressax.errors import RegressaxError
@@ -91,7 +91,7 @@ class Task:
     @property
     def lkj_etas(self) -> list[float]:
         """For each grouping, the concentration of the prior on its correlations."""
-        priors, groupings = iter(self.priors_of("cor")), self.design.recipe.groupings
+        priors, groupings = iter(self.priors_of("cor")), self.design.recipe.penalised
         return [
             max((next(priors).lkj or 1 for _ in correlated_pairs(g)), default=1) for g in groupings
         ]
@@ -153,7 +153,7 @@ class Task:
     def gather(self) -> Rows:
         """Every such row, in memory."""
         design, read = self.design, self.row_reader
-        if design.nobs * (4 + len(self.names) + len(design.recipe.groupings)) > MAX_CELLS:
+        if design.nobs * (4 + len(self.names) + len(design.recipe.penalised)) > MAX_CELLS:
             raise RegressaxError(
                 f"This model needs every row at each step, and {design.nobs:,} rows pass the limit "
                 f"of {MAX_CELLS:,} numbers. Fit a sample, add up rows that are alike, or use glm "
@@ -195,7 +195,6 @@ def is_large(design: Design) -> bool:
 def check_formula(family: Family, formula: Formula) -> None:
     """Refuse the parts of a formula that the family has no use for."""
     require_response(formula)
-    refuse_smooths(formula)
     refuse_autoregression(formula)
     if formula.trials and family.outcome != "binary":
         raise RegressaxError(
@@ -280,7 +279,7 @@ def _require_room(design: Design, settings: Settings) -> None:
             f"values, and this has {counted(width, 'coefficient')}. Use fewer terms or draws, "
             "or lm."
         )
-    effects = sum(g.effect_count for g in design.recipe.groupings)
+    effects = sum(g.effect_count for g in design.recipe.penalised)
     if effects * settings.chains * settings.draws > _MAX_VALUES:
         most = _MAX_VALUES // (effects * settings.chains)
         fewer = f"Ask for draws={most} or fewer, use" if most >= 100 else "Use"

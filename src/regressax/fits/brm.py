@@ -14,6 +14,7 @@ from regressax.bayes.task import Task, check_formula, is_large, set_up
 from regressax.designs.learn import Inherited
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare, require_columns
+from regressax.designs.smooths.learn import SmoothOptions
 from regressax.errors import RegressaxError, check_choice, warn
 from regressax.families import Family, choose_family
 from regressax.runtime import Hardware, host
@@ -38,6 +39,7 @@ def brm(
     link: str | None = None,
     contrasts: Any = None,
     prior: Mapping[str, Any] | None = None,
+    knots: Mapping[str, Any] | None = None,
     chains: int = 4,
     draws: int = 1000,
     warmup: int | None = None,
@@ -57,15 +59,17 @@ def brm(
         ['Intercept', 'x', 'sigma']
 
     Args:
-        formula: In R's syntax, with any group terms such as `(1 + x | g)`. The left side may be
-            `k | trials(n)`, `y | weights(w)` or `d | se(s)`. `0 + Intercept` turns centring off.
+        formula: In R's syntax, with any group terms such as `(1 + x | g)` and smooths such as
+            `s(x)`. The left side may be `k | trials(n)`, `y | weights(w)` or `d | se(s)`.
+            `0 + Intercept` turns centring off.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns.
         family: `"gaussian"`, `"student"`, `"lognormal"`, `"binomial"` (or `"bernoulli"`),
             `"poisson"`, `"negbinomial"`, `"cumulative"`, or another from the manual's guide.
         link: By default the family's first, such as `"logit"`.
         contrasts: A coding for each factor by name, or one for all.
-        prior: For a key such as `"Intercept"`, `"b"`, `"b_<coefficient>"`, `"sd"`, `"cor"` or
-            `"sigma"`, a string such as `"normal(0, 1)"` or a NumPyro distribution.
+        prior: For a key such as `"Intercept"`, `"b"`, `"b_<coefficient>"`, `"sd"`, `"cor"`,
+            `"sds"` or `"sigma"`, a string such as `"normal(0, 1)"` or a NumPyro distribution.
+        knots: For some variables of smooths, all their knots, or the two ends of a cycle.
         chains: How many chains to run.
         draws: Per chain, after warm-up.
         warmup: Per chain. By default 1,000, or 300 with 500 rows and 15 levels of each group.
@@ -89,12 +93,14 @@ def brm(
     priors = _read(prior)
     hardware = Hardware.choose(device)
     model = {"family": family, "link": link, **formulas, "contrasts": contrasts, "prior": priors}
+    if knots:
+        model["knots"] = knots
     spec = Spec.of(
         "brm", formula, **model, **sampling, **tuning, sample_prior=sample_prior, device=device
     )
 
     data = snapshot(data)
-    design = _design(formula, data, chosen, contrasts, formulas)
+    design = _design(formula, data, chosen, contrasts, knots, formulas)
     if warmup is None and is_large(design):
         settings = replace(settings, warmup=_SHORT_WARMUP)
     task = set_up(design, chosen, priors, settings, hardware)
@@ -113,6 +119,7 @@ def default_priors(
     link: str | None = None,
     contrasts: Any = None,
     prior: Mapping[str, Any] | None = None,
+    knots: Mapping[str, Any] | None = None,
     **formulas: str | None,
 ) -> pd.DataFrame:
     """The `.prior_summary()` that `brm` would have with these arguments, without sampling.
@@ -123,17 +130,28 @@ def default_priors(
         ['student_t(3, 7.5, 4.4)', 'flat', 'student_t(3, 0, 4.4)']
     """
     chosen = choose_family(family, link)
-    design = _design(formula, data, chosen, contrasts, formulas)
+    design = _design(formula, data, chosen, contrasts, knots, formulas)
     return prior_summary(set_up(design, chosen, _read(prior), _FEWEST_DRAWS, host()))
 
 
 def _design(
-    formula: str, data: Any, family: Family, contrasts: Any, formulas: Mapping[str, str | None]
+    formula: str,
+    data: Any,
+    family: Family,
+    contrasts: Any,
+    knots: Mapping[str, Any] | None,
+    formulas: Mapping[str, str | None],
 ) -> Design:
     parameters, check = parameter_formulas("brm", family, formulas), partial(check_formula, family)
     return require_columns(
         prepare(
-            formula, data, contrasts, parameters=parameters, outcome=family.outcome, check=check
+            formula,
+            data,
+            contrasts,
+            parameters=parameters,
+            outcome=family.outcome,
+            check=check,
+            smoothing=SmoothOptions(knots, as_in_brms=True),
         )
     )
 

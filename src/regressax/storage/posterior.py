@@ -53,7 +53,7 @@ def load(design: Design, contents: Contents) -> Chains:
     offsets = triangles.pop("offset", None)
     bases = [  # before format 3, every prior was on the formula's own effects
         arrays.get(f"prior_basis_{i}", np.eye(len(grouping.columns)))
-        for i, grouping in enumerate(design.recipe.groupings)
+        for i, grouping in enumerate(design.recipe.penalised)
     ]
     family = family_for(design, choose_family(*record["family"]))
     settings = Settings(**record["settings"])

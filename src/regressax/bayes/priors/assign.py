@@ -84,8 +84,15 @@ def _keys(recipe: Recipe, blocks: Mapping[str, Sequence[str]]) -> Iterator[tuple
                 is_intercept = has_intercept and j == 0
                 yield (*intercepts, name) if is_intercept else (*slopes, block, f"b_{name}")
         elif block == "sd":
-            groups = (g.name for g in recipe.groupings for _ in g.columns)
-            yield from (("sd", f"sd_{g}", name) for g, name in zip(groups, names, strict=True))
+            for grouping in recipe.penalised:
+                for name in grouping.sd_names:
+                    is_smooth = name.startswith("sds_")
+                    wider = (
+                        ("sds", name.rpartition("_")[0])
+                        if is_smooth
+                        else ("sd", f"sd_{grouping.name}")
+                    )
+                    yield (*wider, name)
         elif block == "cor":
             yield from (
                 ("cor", f"cor_{g.name}") for g in recipe.groupings for _ in correlated_pairs(g)
@@ -138,7 +145,7 @@ def assign(
 
 def parameter_ranges(design: Design, family: Family) -> dict[str, tuple[float, float]]:
     """Of the blocks that are not free to take any value."""
-    ranges = {"sd": (0.0, math.inf)}
+    ranges = dict.fromkeys(["sd", "sds"], (0.0, math.inf))
     for one in family.parameters:
         ranges[one.name] = one.link.low, _least(design) if one.is_below_response else one.link.high
     return ranges
@@ -179,7 +186,7 @@ def _defaults(design: Design, family: Family, mean_offset: float) -> dict[str, P
     least = _least(design) if any(one.is_below_response for one in family.parameters) else 0.0
     texts = family.default_priors(scale, least) | {
         "Intercept": f"student_t(3, {location!r}, {scale!r})",
-        "sd": f"student_t(3, 0, {scale!r})",
+        **dict.fromkeys(["sd", "sds"], f"student_t(3, 0, {scale!r})"),
     }
     priors = {key: replace(read_prior(text), note=note) for key, text in texts.items()}
     return priors | {

@@ -29,7 +29,7 @@ FAR = 10
 
 def centring(design: Design, number: int, sds: float, blocks: Sequence[range]) -> Array:
     """`E` for one grouping, for predictors over `sds` from zero. It mixes no two of `blocks`."""
-    grouping = design.recipe.groupings[number]
+    grouping = design.recipe.penalised[number]
     columns = design.profile.group_factors[number]  # a few rows with their cross-products
     is_far = [bool(names) for names in _far_variables(design, grouping, sds)]
     basis = np.eye(len(is_far))
@@ -57,6 +57,9 @@ def _far_variables(design: Design, grouping: Grouping, sds: float) -> Iterator[l
     """For each column, the numbers in it whose mean is over `sds` from zero."""
     moments = design.profile.moments
     for recipe in grouping.effects:
+        if recipe.smooth_terms:  # whose bases are centred as they are made
+            yield from [[]] * len(recipe.columns)
+            continue
         for term in recipe.terms:
             inputs = recipe.inputs_of(*(part.variable.node for part in term.parts))
             numbers = [name for name in sorted({*term.variables, *inputs}) if name in moments]
@@ -76,10 +79,11 @@ def prior_bases(design: Design, sd: Sequence[Assigned], cor: Sequence[Assigned])
     change what such a prior means.
     """
     sds, correlations, bases = iter(sd), iter(cor), []
-    for number, grouping in enumerate(design.recipe.groupings):
+    for number, grouping in enumerate(design.recipe.penalised):
         blocks = block_ranges(grouping)
         changed = changed_effects(centring(design, number, FAR, blocks))
-        is_users = changed & [not next(sds).default for _ in grouping.columns]
+        is_given = np.array([not next(sds).default for _ in grouping.sd_names])
+        is_users = changed & is_given[grouping.sd_of_column]
         for i, _ in correlated_pairs(grouping):
             is_users[i] |= not next(correlations).default
         bases.append(centring(design, number, FAR, [b for b in blocks if not is_users[b].any()]))
@@ -88,7 +92,7 @@ def prior_bases(design: Design, sd: Sequence[Assigned], cor: Sequence[Assigned])
 
 def centring_notes(design: Design, bases: Sequence[Array]) -> Iterator[str]:
     """What a summary should say about group terms whose predictors are far from zero."""
-    for number, (grouping, basis) in enumerate(zip(design.recipe.groupings, bases, strict=True)):
+    for number, (grouping, basis) in enumerate(zip(design.recipe.penalised, bases, strict=True)):
         possible = centring(design, number, FAR, block_ranges(grouping))
         columns = zip(
             changed_effects(possible.T), _far_variables(design, grouping, FAR), strict=True

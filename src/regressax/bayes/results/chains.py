@@ -15,6 +15,7 @@ from regressax.designs.matrix import Design
 from regressax.families import Family
 from regressax.inference.draws import Draws
 from regressax.inference.fitted import DrawnEffects
+from regressax.inference.smooths import smooth_names
 from regressax.parameters import Parameters
 
 from .mixing import mixing_of
@@ -32,7 +33,7 @@ class Chains:
     """Chains by draws by parameters, in the order of `task.names`."""
     stats: Mapping[str, Array]
     effects: Sequence[Array] = ()
-    """For each grouping, levels by effects by draws."""
+    """For each of `Recipe.penalised`, levels by effects by draws."""
     transitions: Transitions = field(default_factory=Transitions)
     visited: Sequence["Visited"] = ()
     """The draws of each mode in the sampler's coordinates. They are never saved or pickled."""
@@ -65,11 +66,16 @@ class Chains:
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self.task.blocks, self.flat)
+        """The task's own, and then the penalised coefficients of any smooths."""
+        sampled, recipe = Parameters(self.task.blocks, self.flat), self.design.recipe
+        if not recipe.smoothing:
+            return sampled
+        (coefficients,) = self.effects[-1]
+        return sampled.joined(Parameters(smooth_names(recipe), coefficients))
 
     @property
     def uncertain(self) -> Draws:
-        return Draws(self.flat)
+        return Draws(self.parameters.values)
 
     @property
     def joint(self) -> Draws:
@@ -81,4 +87,5 @@ class Chains:
 
     @property
     def group_effects(self) -> DrawnEffects | None:
-        return DrawnEffects(self.effects) if self.effects else None
+        count = len(self.design.recipe.groupings)
+        return DrawnEffects(self.effects[:count]) if count else None

@@ -54,7 +54,7 @@ def effects_rhat(chains: Chains) -> dict[str, float]:
     It is the plain one of Gelman and Rubin, which needs no time for ranks.
     """
     largest = {}
-    for grouping, values in zip(chains.design.recipe.groupings, chains.effects, strict=True):
+    for grouping, values in zip(chains.design.recipe.penalised, chains.effects, strict=True):
         some = values[:: len(values) // _MOST_LEVELS + 1].reshape(-1, *chains.values.shape[:2])
         with np.errstate(all="ignore"):
             largest[grouping.name] = float(rhat(split(some)).max())

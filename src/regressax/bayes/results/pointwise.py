@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,7 @@ class _Drawn(NamedTuple):
 
     @classmethod
     def of(cls, chains: Chains, stride: int = 1) -> "_Drawn":
-        parameters = replace(chains.parameters, values=chains.flat[:, ::stride])
+        parameters = Parameters(chains.task.blocks, chains.flat[:, ::stride])
         effects = [values[..., ::stride] for values in chains.effects]
         return cls(chains.family, coefficient_columns(chains.design), parameters, effects)
 
@@ -63,7 +62,7 @@ class _Drawn(NamedTuple):
 
     def _group_part(self, block: Block, rows: Sequence[GroupRows], name: str) -> Array:
         """What the group effects add to one parameter's predictor."""
-        masks = [grouping.enters(name)[:, None] for grouping in block.recipe.groupings]
+        masks = [grouping.enters(name)[:, None] for grouping in block.recipe.penalised]
         own = [GroupRows(codes, mask * z) for (codes, z), mask in zip(rows, masks, strict=True)]
         return group_part(self.effects, own)
 

@@ -54,7 +54,7 @@ def data_tree(chains: Chains, rows: Any = None, **groups: Mapping[str, Array]) -
     for block in posterior:
         if dimension := _dimension(block, task):
             dims[block], coords[dimension] = [dimension], task.blocks[block]
-    for grouping, values in zip(chains.design.recipe.groupings, chains.effects, strict=True):
+    for grouping, values in zip(chains.design.recipe.penalised, chains.effects, strict=True):
         stem = _stem(grouping)
         posterior[f"r_{stem}"] = np.moveaxis(values, -1, 0).reshape(*shape, *values.shape[:2])
         dims[f"r_{stem}"] = [f"{stem}__level", f"{stem}__term"]
@@ -76,7 +76,7 @@ def read_tree(
     values = np.dstack([posterior[block] for block, names in task.blocks.items() if names])
     stats = tree["sample_stats"].data_vars if "sample_stats" in tree.children else {}
     effects = []
-    for grouping in task.design.recipe.groupings:
+    for grouping in task.design.recipe.penalised:
         drawn = posterior[f"r_{_stem(grouping)}"].to_numpy()
         effects.append(np.moveaxis(drawn.reshape(-1, *drawn.shape[2:]), 0, -1).copy())
     statistics = {name: variable.to_numpy() for name, variable in stats.items()}

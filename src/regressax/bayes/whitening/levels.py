@@ -15,6 +15,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 
 from regressax.arrays import Array, Numeric
 from regressax.engines.penalised.algebra import dense
@@ -22,6 +23,7 @@ from regressax.padding import pad, padded_size
 
 _SMALL = 2**12
 _DENSE_SHARE = 0.1
+_WIDE = 12  # effects of a level, as smooths have, above which library kernels beat fused loops
 
 
 def times(matrix: jax.Array, values: jax.Array) -> Numeric:
@@ -36,6 +38,8 @@ def times(matrix: jax.Array, values: jax.Array) -> Numeric:
 @jax.custom_vjp
 def _product(left: jax.Array, right: jax.Array) -> Numeric:
     """Of two matrices for each level."""
+    if left.shape[1] > _WIDE:
+        return jnp.einsum("ijk,jlk->ilk", left, right)
     return (left[:, :, None] * right[None]).sum(axis=1)
 
 
@@ -53,6 +57,10 @@ _product.defvjp(
 def _inverse_root(matrices: jax.Array) -> jax.Array:
     """`L^-1` for each level's `L L'`. Gaussian elimination turns `[L L', I]` into `[L', L^-1]`."""
     size = len(matrices)
+    if size > _WIDE:
+        roots = jnp.linalg.cholesky(matrices.T, symmetrize_input=False)
+        identities = jnp.broadcast_to(np.eye(size), roots.shape)
+        return jnp.moveaxis(solve_triangular(roots, identities, lower=True), 0, -1)
     number = np.arange(size)[:, None, None]
 
     def eliminate(i: jax.Array, both: jax.Array) -> jax.Array:
@@ -92,6 +100,8 @@ class LevelNormals(NamedTuple):
     @property
     def log_jacobian(self) -> jax.Array:
         """Of the map from `z` to `u`."""
+        if len(self.inverse) > _WIDE:
+            return jnp.log(jnp.diagonal(self.inverse)).sum()
         return jnp.log(math.prod(self.inverse[i, i] for i in range(len(self.inverse)))).sum()
 
     def spherical(self, values: jax.Array) -> jax.Array:

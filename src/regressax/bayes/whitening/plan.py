@@ -56,7 +56,9 @@ class WhitenedPlan:
         for i, precision in factorisation.level_precisions(mode.posterior.marginal).items():
             change = space.to_working[i] if space.to_working else np.eye(len(precision))
             typical = np.diag(change.T @ precision @ change) / space.levels[i]
-            errors[space.layout.columns[i]] = np.where(typical > 0, typical, 1) ** -0.5
+            best = np.zeros(len(errors[space.layout.sds[i]]))  # of the columns that share an sd
+            np.maximum.at(best, list(space.layout.sd_of_column[i]), typical)
+            errors[space.layout.sds[i]] = np.where(best > 0, best, 1) ** -0.5
         variances = space.for_sampling(mode.map.moved(0 * mode.root.diagonal(), mode.root), errors)
         if sampled.rows and space.layout.noise is not None:
             variances = variances._replace(reference=mode.point.scalars[space.layout.noise])
@@ -164,7 +166,7 @@ class WhitenedPlan:
             return False
         if set(model.targets[sampled.arrangement.layout.segments[0].factor]) != {MAIN}:
             return False
-        effects = sum(g.effect_count for g in task.design.recipe.groupings)
+        effects = sum(g.effect_count for g in task.design.recipe.penalised)
         leverages = (np.linalg.qr(model.predictors[1].columns(sampled.rows.rows).T).Q ** 2).sum(
             axis=1
         )

@@ -84,8 +84,11 @@ class ArrangedRows(NamedTuple):
         if self.on_grid:
             own = values if len(columns) == len(values) else values[columns]
             return _combined(self.on_grid[i, j], own[:, None, :] if i else own[:, :, None]).ravel()
+        is_own = np.isin(np.arange(len(values)), columns)
+        if values.shape[1] == 1:  # the population's smooths
+            return matrix_vector(rows.z[i], values[:, 0] * is_own)
         looked_up = values.T.at[rows.codes[i]].get(mode="promise_in_bounds")
-        return (looked_up * rows.z[i] * np.isin(np.arange(len(values)), columns)).sum(axis=1)
+        return (looked_up * rows.z[i] * is_own).sum(axis=1)
 
 
 @jax.custom_vjp

@@ -91,12 +91,22 @@ class SampledModel:
         return [self.task.model.factors[i] for i in self.groupings]
 
     @property
+    def sd_of_column(self) -> tuple[tuple[int, ...], ...]:
+        """For each factor. An empty column has an sd to itself."""
+        groupings = (self.task.design.recipe.penalised[i] for i in self.groupings)
+        return tuple(
+            (*grouping.sd_of_column.tolist(), len(grouping.sd_names))[: factor.width]
+            for grouping, factor in zip(groupings, self.model.factors, strict=True)
+        )
+
+    @property
     def variance_positions(self) -> list[int | None]:
         """Of the sds and the family's numbers, among the task's parameters. Padding has none."""
         task, found = self.task, []
-        sds, own = positions_in(task.blocks, "sd"), spans(f.width for f in task.model.factors)
-        for i, factor in zip(self.groupings, self.model.factors, strict=True):
-            found += [*sds[own[i]], None][: factor.width]
+        sds = positions_in(task.blocks, "sd")
+        own = spans(len(grouping.sd_names) for grouping in task.design.recipe.penalised)
+        for i, tied in zip(self.groupings, self.sd_of_column, strict=True):
+            found += [*sds[own[i]], None][: max(tied) + 1]
         return [*found, *positions_in(task.blocks, *scalar_names(self.model))]
 
     @property
@@ -121,12 +131,17 @@ class SampledModel:
         """With the coordinates of centred columns, or else of those that the priors are on."""
         task, factors = self.task, self.model.factors
         names, noise = scalar_names(self.model), task.family.noise_parameter
-        widths = tuple(factor.width for factor in factors)
-        layout = VarianceLayout(widths, names.index(noise) if noise in names else None)
+        # Ordinary terms share a program whatever their correlations. Smooths are too wide for it.
+        may_correlate = tuple(
+            max(f.blocks) > 1 if len(f.penalties) else f.width > 1 for f in self.real_factors
+        )
+        layout = VarianceLayout(
+            self.sd_of_column, may_correlate, names.index(noise) if noise in names else None
+        )
         priors = task.priors_of(*task.blocks)
         basis = task.prior_bases
         if centred:
-            ranges = enumerate(map(block_ranges, task.design.recipe.groupings))
+            ranges = enumerate(map(block_ranges, task.design.recipe.penalised))
             basis = [centring(task.design, i, _OFF_CENTRE, blocks) for i, blocks in ranges]
         return VarianceSpace(
             layout,
@@ -145,6 +160,8 @@ class SampledModel:
 def _padded(factor: GroupingFactor) -> GroupingFactor:
     """Pad the levels. An odd width above one gets an empty column, correlated with none."""
     empty = (1,) if factor.width % 2 and factor.width > 1 else ()
+    if factor.levels == 1:  # the population's smooths
+        return GroupingFactor(1, factor.blocks)
     return GroupingFactor(
         padded_size(factor.levels, 16 if factor.levels > 32 else 8, 4), factor.blocks + empty
     )
@@ -182,7 +199,7 @@ def _arranged(
 ) -> Arrangement | None:
     found = arrange(model.factors, crossed) if model.factors else None
     if isinstance(found, Refusal):
-        groupings = [task.design.recipe.groupings[order[i]] for i, _ in found.others]
+        groupings = [task.design.recipe.penalised[order[i]] for i, _ in found.others]
         raise RegressaxError(
             f"Beside the largest grouping factor and those nested with it, brm takes "
             f"{MAX_DENSE_EFFECTS:,} effects. {listing([g.name for g in groupings])} would make "

@@ -29,7 +29,8 @@ def starting_point(sampled: SampledModel, centred: bool, sites: Sites) -> Search
     )
     for i, working in enumerate(sampled.working_basis):
         chosen = working if centred else prior_bases[i]
-        sizes = np.linalg.norm(group_factors[i] @ chosen, axis=0)
+        squares, tied = ((group_factors[i] @ chosen) ** 2).sum(axis=0), sampled.sd_of_column[i]
+        sizes = np.sqrt(np.bincount(tied, squares)[list(tied)])
         sds = np.where(np.array(model.targets[i]) == MAIN, noise, 0.5) / np.where(sizes, sizes, 1)
         roots.append(np.linalg.solve(working, chosen) * sds)
 

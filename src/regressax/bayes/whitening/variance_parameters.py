@@ -21,6 +21,7 @@ so under `lkj(eta)` the density takes the factor `prod(sd here / sd there)^(q + 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import jax
@@ -40,27 +41,39 @@ _STRETCH = 0.15
 class VarianceLayout:
     """All about these parameters that a compiled program depends on."""
 
-    widths: tuple[int, ...]
-    """How many columns each grouping factor has."""
+    sd_of_column: tuple[tuple[int, ...], ...]
+    """For each grouping factor, which of its sds each column has. A smooth's columns share one."""
+    may_correlate: tuple[bool, ...]
     noise: int | None
     """Which of the family's numbers is the noise's scale."""
 
     @property
     def columns(self) -> list[slice]:
-        return spans(self.widths)
+        return spans(map(len, self.sd_of_column))
+
+    @property
+    def sds(self) -> list[slice]:
+        """Of each factor."""
+        return spans(max(own) + 1 for own in self.sd_of_column)
 
     @property
     def sd_count(self) -> int:
-        return sum(self.widths)
+        return sum(max(own) + 1 for own in self.sd_of_column)
 
     @property
     def squares(self) -> list[slice]:
-        """Of each factor among the `y`. One of a single column has none."""
-        return spans(width**2 * (width > 1) for width in self.widths)
+        """Of each factor among the `y`."""
+        pairs = zip(self.sd_of_column, self.may_correlate, strict=True)
+        return spans(len(own) ** 2 * has_square for own, has_square in pairs)
 
     def flattened(self, squares: Sequence[Array]) -> Array:
-        kept = [y for y in squares if len(y) > 1]
-        return np.concatenate([np.zeros(0), *kept], axis=None)
+        return np.concatenate([np.zeros(0), *compress(squares, self.may_correlate)], axis=None)
+
+    def by_sd(self, by_column: Sequence[Numeric], xp: Namespace = np) -> Numeric:
+        """From a value for each column of each factor, that of the first column with each sd."""
+        firsts = (np.unique(own, return_index=True)[1] for own in self.sd_of_column)
+        parts = [values[..., first] for values, first in zip(by_column, firsts, strict=True)]
+        return xp.concatenate(parts, axis=-1) if parts else np.zeros(0)
 
 
 def unstretched(y: Array) -> Array:
@@ -93,10 +106,12 @@ class OtherBasis(NamedTuple):
     low: Numeric
     high: Numeric
 
-    def sds(self, own: Numeric, roots: Sequence[Numeric], xp: Namespace) -> tuple[Numeric, Numeric]:
+    def sds(
+        self, layout: VarianceLayout, own: Numeric, roots: Sequence[Numeric], xp: Namespace
+    ) -> tuple[Numeric, Numeric]:
         """The priors' sds from the coordinates' own, and the log of the density's factor."""
         rows = (matrix @ root for matrix, root in zip(self.matrices, roots, strict=True))
-        sds = xp.concatenate([xp.sqrt((root**2).sum(axis=-1)) for root in rows], axis=-1)
+        sds = layout.by_sd([xp.sqrt((root**2).sum(axis=-1)) for root in rows], xp)
         inside = xp.clip(sds, self.low, self.high)
         log_factor = self.powers * xp.log(own / sds) - (_STEEP * xp.log(sds / inside)) ** 2
         return inside, log_factor.sum(axis=-1)
@@ -136,16 +151,18 @@ class VarianceMap(NamedTuple):
         log_density += (xp.log(slopes) - 2 * self.lkj_shapes * log_cosh(y, xp)).sum(axis=-1)
 
         roots = []
-        for columns, square in zip(layout.columns, layout.squares, strict=True):
-            width = columns.stop - columns.start
+        for sds, tied, square in zip(layout.sds, layout.sd_of_column, layout.squares, strict=True):
+            width, sd = len(tied), values[..., sds]
+            if sd.shape[-1] < width:
+                sd = sd[..., np.array(tied)]
             correlations = np.eye(width)
             if square.stop > square.start:
                 correlations = correlation_root(
                     y[..., square].reshape(*t.shape[:-1], width, -1), xp
                 )
-            roots.append(values[..., columns, None] * correlations)
+            roots.append(sd[..., None] * correlations)
         if self.to_priors is not None:
-            sds, log_factor = self.to_priors.sds(values[..., : layout.sd_count], roots, xp)
+            sds, log_factor = self.to_priors.sds(layout, values[..., : layout.sd_count], roots, xp)
             values, log_density = xp.concatenate([sds, scalars], axis=-1), log_density + log_factor
         if self.to_working is not None:
             roots = [matrix @ root for matrix, root in zip(self.to_working, roots, strict=True)]

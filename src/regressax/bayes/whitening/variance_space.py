@@ -52,8 +52,8 @@ class VarianceSpace:
     def changed(self) -> Array:
         """Which of the coordinates' values are not those that the priors are on."""
         flags = np.zeros(len(self.priors), bool)
-        for columns, matrix in zip(self.layout.columns, self._towards(self.prior_basis) or ()):  # noqa: B905
-            flags[columns] = changed_effects(matrix)
+        if matrices := self._towards(self.prior_basis):
+            flags[: self.layout.sd_count] = self.layout.by_sd(list(map(changed_effects, matrices)))
         return flags
 
     @cached_property
@@ -63,7 +63,7 @@ class VarianceSpace:
         low, high = np.reshape([(prior.low, prior.high) for prior in self.priors], (-1, 2)).T
         if matrices := self._towards(self.prior_basis):
             pairs = zip(self.blocks, self.etas, strict=True)
-            powers = np.concatenate([np.repeat(sizes, sizes) + 2 * eta - 2 for sizes, eta in pairs])
+            powers = layout.by_sd([np.repeat(sizes, sizes) + 2 * eta - 2 for sizes, eta in pairs])
             to_priors = OtherBasis(matrices, powers, low[: len(powers)], high[: len(powers)])
         return VarianceMap(
             layout,
@@ -88,7 +88,7 @@ class VarianceSpace:
         """The coordinates' sds with the scalars, and the correlations' `t`, from each `T`."""
         if self.to_working is not None:
             roots = list(map(np.linalg.solve, self.to_working, roots))
-        values = np.concatenate([*(np.linalg.norm(root, axis=1) for root in roots), scalars])
+        values = np.append(self.layout.by_sd([np.linalg.norm(t, axis=1) for t in roots]), scalars)
         return values, unstretched(
             self.layout.flattened(list(map(partials_of, roots, self.blocks)))
         )
@@ -98,7 +98,8 @@ class VarianceSpace:
         values, y = self.values_of(roots, scalars)
         values = np.where(np.isnan(self._constants), values, self._constants)
         sizes = np.where(np.isfinite(self.floors), values - self.floors, 1)
-        counts = [*np.repeat(self.levels, np.array(self.layout.widths, int))]
+        pairs = zip(self.levels, self.layout.sd_of_column, strict=True)
+        counts = [count for levels, tied in pairs for count in levels * np.bincount(tied)]
         counts += [self.rows if j == self.layout.noise else 4 for j in range(len(scalars))]
         spreads = np.array(counts, dtype=float) ** -0.5
         for j, prior in enumerate(self.priors):  # near a narrow prior, steps must be as small

@@ -28,12 +28,14 @@ def posterior_summary(
     if digits is not None:
         check_count("digits", digits, 0, 20)
     positions, blocks = chains.parameters.positions, _header(chains)
-    if chains.effects:
-        blocks += ["", "Multilevel Hyperparameters:"]
-    for heading, rows in _by_grouping(chains, table):
+    blocks.append("")
+    if smooths := [name for name in chains.task.blocks.get("sd", ()) if name.startswith("sds_")]:
+        rows = table.loc[smooths].rename(lambda name: f"sds({name.removeprefix('sds_')})")
+        blocks += ["Smoothing Spline Hyperparameters:", _grid(rows, style, digits), ""]
+    if by_grouping := list(_by_grouping(chains, table)):
+        blocks.append("Multilevel Hyperparameters:")
+    for heading, rows in by_grouping:
         blocks += [heading, _grid(rows, style, digits), ""]
-    if not chains.effects:
-        blocks.append("")
     coefficients = table.iloc[positions(*chains.parameters.coefficient_blocks)]
     blocks += ["Regression Coefficients:", _grid(coefficients, style, digits)]
     if len(own := table.iloc[positions(*chains.family.parameter_names)]):
@@ -72,11 +74,13 @@ def _by_grouping(chains: Chains, table: pd.DataFrame) -> Iterator[tuple[str, pd.
     sds, correlations = (iter(chains.parameters.positions(block)) for block in ("sd", "cor"))
     for grouping in chains.design.recipe.groupings:
         columns = grouping.columns
-        rows = {f"sd({column})": next(sds) for column in columns}
+        own = zip(grouping.sd_names, grouping.sd_columns, sds, strict=False)
+        rows = {f"sd({columns[j]})": row for name, j, row in own if name.startswith("sd_")}
         for i, j in correlated_pairs(grouping):
             rows[f"cor({columns[i]},{columns[j]})"] = next(correlations)
         heading = f"~{grouping.name} (Number of levels: {len(grouping.groups)})"
-        yield heading, table.iloc[list(rows.values())].set_axis(list(rows))
+        if rows:
+            yield heading, table.iloc[list(rows.values())].set_axis(list(rows))
 
 
 def _grid(table: pd.DataFrame, style: Style, digits: int | None) -> Grid:
@@ -125,7 +129,7 @@ def _methods(chains: Chains, table: pd.DataFrame, troubled: bool) -> list[str]:
     task, settings = chains.task, chains.task.settings
     priors = [f"{a.prior.text} on {_subject(chains, a)}" for a in task.priors]
     sentences = [f"The priors were {joined(priors, most=20)}."]
-    bases = zip(task.design.recipe.groupings, task.prior_bases, strict=True)
+    bases = zip(task.design.recipe.penalised, task.prior_bases, strict=True)
     if centred := [grouping.name for grouping, basis in bases if changed_effects(basis).any()]:
         sentences.append(
             f"Those on the standard deviations and correlations by {joined(centred)} applied at "
@@ -163,6 +167,7 @@ def _subject(chains: Chains, assigned: Assigned) -> str:
         is_rest = others & set(chains.parameters.positions(key))
         return f"the {'other ' if is_rest else ''}{wholes[key]}"
     named = {
+        "sds": "the standard deviations of the smooths' coefficients",
         "Intercept": f"the {intercept} (at the predictors' means)",
         **{f"{name}_Intercept": f"the intercept of {scale}" for name, scale in linked.items()},
     }

@@ -23,6 +23,7 @@ DEFAULT = [
     "posterior_families",
     "refits",
     "mixed_refits",
+    "smooths",
 ]
 PARTS = [
     *DEFAULT,

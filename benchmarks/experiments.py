@@ -60,3 +60,29 @@ def reading(readers=60, words=2000, seed=2):
             "rt": np.exp(5.4 + 0.15 * eta + rng.normal(0, 0.35, n)),
         }
     )
+
+
+def tracks(speakers=40, words=20, repeats=1, points=11, seed=1, bump=70):
+    """Formant tracks with a curve for each speaker and word, and errors with an AR(1) of 0.6.
+
+    The young speakers' F2 is higher by a `bump`, two thirds of the way through.
+    """
+    rng = np.random.default_rng(seed)
+    time, token = np.linspace(0, 1, points), np.arange(speakers * words * repeats)
+    speaker, word = token // (words * repeats), token // repeats % words
+    shapes = [np.ones(points), 2 * time - 1, *(np.sin(k * np.pi * time) for k in (1, 2, 3))]
+    own = rng.normal(0, [60, 20, 20, 12, 6], (speakers, 5))[speaker]
+    own += rng.normal(0, [30, 12, 10, 6, 3], (words, 5))[word]
+    errors = rng.normal(size=(len(token), points))
+    for j in range(1, points):
+        errors[:, j] = 0.6 * errors[:, j - 1] + 0.8 * errors[:, j]
+    raised = np.outer(speaker % 2, bump * np.exp(-(((time - 0.65) / 0.15) ** 2)))
+    f2 = 1500 + 250 / (1 + np.exp(5 - 10 * time)) + raised + own @ shapes + 30 * errors
+    labels = {
+        "speaker": speaker.astype(str),
+        "word": word.astype(str),
+        "token": token,
+        "group": np.where(speaker % 2, "young", "old"),
+    }
+    rows = {name: np.repeat(values, points) for name, values in labels.items()}
+    return pd.DataFrame(rows | {"time": np.tile(time, len(token)), "f2": f2.ravel()})

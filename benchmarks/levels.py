@@ -4,12 +4,13 @@ import warnings
 
 import pandas as pd
 
-from . import levels_clusters, levels_families, levels_meta
+from . import levels_clusters, levels_families, levels_meta, levels_smooths
 
 
 def run(_: object) -> None:
     warnings.simplefilter("ignore")
     with pd.option_context("display.width", 120, "display.max_rows", None):
-        failures = [*levels_clusters.check(), *levels_families.check(), *levels_meta.check()]
+        parts = levels_clusters, levels_families, levels_meta, levels_smooths
+        failures = [failure for part in parts for failure in part.check()]
     if failures:
         raise SystemExit("\n".join(failures))

@@ -6,6 +6,17 @@ names(d) <- names
 if ("g" %in% names) d$g <- factor(d$g)
 f <- if (nzchar(arguments[4])) as.formula(arguments[4])
 
+# The fitted values of the first rows, after the summary.
+smoothed <- function(fit) {
+  summary(fit)
+  head(fitted(fit), 200)
+}
+tracks <- function(discrete) {
+  d[c("speaker", "word", "group")] <<- lapply(d[c("speaker", "word", "group")], factor)
+  mgcv::bam(f2 ~ s(time), data = d[1:600, ], discrete = discrete)
+  function(d) smoothed(mgcv::bam(f, data = d, rho = 0.6, AR.start = !duplicated(d$token), discrete = discrete))
+}
+
 # Each task does its set-up, and returns the call to time.
 tasks <- list(
   lm = function() function(d) t(coef(summary(lm(f, d)))[, 1:2]),
@@ -21,6 +32,9 @@ tasks <- list(
     d[c("a", "b", "c")] <<- lapply(d[c("a", "b", "c")], factor)
     function(d) sort(anova(afex::aov_car(f, d, fun_aggregate = mean))$`Pr(>F)`)
   },
+  gam = function() function(d) smoothed(mgcv::gam(f, data = d, method = "REML")),
+  bam = function() tracks(FALSE),
+  bam_discrete = function() tracks(TRUE),
   power = function() function(d) rowMeans(replicate(nrow(d), {
     x <- runif(100, 0, 3)
     y <- log(x) + rnorm(100, 0, 3)
@@ -28,7 +42,9 @@ tasks <- list(
   }))
 )
 task <- suppressMessages(tasks[[arguments[1]]]())
-invisible(suppressWarnings(task(if (arguments[1] == "afex") d else head(d, 600))))
+if (!startsWith(arguments[1], "bam")) {
+  invisible(suppressWarnings(task(if (arguments[1] == "afex") d else head(d, 600))))
+}
 start <- Sys.time()
 answer <- task(d)
 seconds <- as.numeric(Sys.time() - start, units = "secs")

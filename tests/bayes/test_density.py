@@ -117,7 +117,7 @@ def sites_of(task, values, effects):
     if any((basis != np.eye(len(basis))).any() for basis in task.prior_bases):
         sites["sd_centred"] = sites.pop("sd")
     matrices = covariances(task.design.recipe.penalised, centred) if effects else ()
-    for i, grouping in enumerate(task.design.recipe.groupings):
+    for i, grouping in enumerate(task.design.recipe.penalised):
         root = np.linalg.cholesky(matrices[i][0])
         sites[f"z_{grouping.name}"] = np.linalg.solve(task.prior_bases[i] @ root, effects[i].T).T
         free.append(sites[f"z_{grouping.name}"])
@@ -158,6 +158,14 @@ MODELS = {
     ),
     "student": ("y ~ x + (1 | p | s)", {"family": "student", "sigma": "~ arm + (1 | p | s)"}),
     "binomial": ("k | trials(I(k + 4)) ~ 0 + (1 | s)", {"family": "binomial", "link": "probit"}),
+    "smooths": (
+        "y ~ s(x, k = 6) + s(t, by = f, k = 4) + s(I(x * t), k = 5) + f + (1 | s)",
+        {"prior": {"sds_sx": "normal(0, 2)"}},
+    ),
+    "curves of groups": (
+        "k ~ s(x, k = 4) + (t | class) + s(x, class, bs = 'fs', m = 1, k = 3)",
+        {"family": "poisson"},
+    ),
     "bernoulli": ("b ~ x", {"family": "bernoulli"}),
     "poisson": ("k ~ x + offset(log(t))", {"family": "poisson"}),
     "a grid of rows": ("b ~ x + (1 | s) + (1 | item)", {"family": "bernoulli"}),

@@ -23,6 +23,12 @@ SINCE_VERSION_3 = {
     "aov": lambda d: rx.aov("log(y) ~ arm + Error(s / f)", d),
     "glm_shape": lambda d: rx.glm("k ~ x + f", d, "negbinomial", shape="~ arm"),
     "glmer_sigma": lambda d: rx.glmer("y ~ x + f + (1 | s)", d, "gaussian", sigma="~ x + (1 | s)"),
+    "gam": lambda d: rx.gam("log(y) ~ f + s(x, by = f) + s(t, s, bs = 'fs', m = 1, k = 4)", d),
+    "gam_counts": lambda d: rx.gam("k ~ te(x, t, k = 3) + (1 | s)", d, "negbinomial"),
+    "lmer_ar": lambda d: rx.lmer(
+        "log(y) ~ x + ar(trial, s) + (1 | s)", d.assign(trial=d.groupby("s").cumcount())
+    ),
+    "brm_smooth": lambda d: rx.brm("y ~ s(x, k = 5) + (1 | s)", d, **BRIEFLY),
     "brm": lambda d: rx.brm("y ~ x + f", d, **BRIEFLY),
     "brm_groups": lambda d: rx.brm("y ~ x + (1 | p | s)", d, sigma="~ (1 | p | s)", **BRIEFLY),
     "brm_rating": lambda d: rx.brm("r ~ x + f", d, family="cumulative", **BRIEFLY),

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from regressax.arrays import Array, spans
-from regressax.formula.smooths import brms_label
+from regressax.formula.smooths import SmoothCall, brms_label
 from regressax.formula.terms import GroupTerm
 from regressax.formula.tree import Node
 from regressax.parameters import MAIN
@@ -19,6 +19,14 @@ from .values import Value
 
 if TYPE_CHECKING:
     from .recipe import Recipe
+
+
+class SharedSd(NamedTuple):
+    name: str
+    penalty: Array
+    """Its `D` in every column of its grouping."""
+    parameter: str
+    smooth: SmoothCall | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,41 +88,44 @@ class Grouping:
         return zip(self.terms, self.effects, places, strict=True)
 
     @cached_property
-    def _sds(self) -> list[tuple[str, Array, bool]]:
-        """Each one's name, its `D` in every column, and whether it is that of a curve."""
+    def sds(self) -> list[SharedSd]:
+        """An ordinary column has an sd to itself, and those of a smooth share one."""
         found, columns, identity = [], self.columns, np.eye(len(self.targets))
         for term, recipe, span in self.placed():
             if not term.smooth:
                 own = range(span.start, span.stop)
-                found += [(f"sd_{self.name}__{columns[j]}", identity[j], False) for j in own]
+                found += [
+                    SharedSd(f"sd_{self.name}__{columns[j]}", identity[j], term.parameter)
+                    for j in own
+                ]
                 continue
             (smooth,) = recipe.smooth_terms
             by_level = np.split(identity[span], len(smooth.labels))
             for label, places in zip(smooth.labels, by_level, strict=True):
                 name = brms_name(brms_label(label).replace(":", ""), term.parameter)
                 found += [
-                    (f"sds_{name}_{i + 1}", penalty @ places, not term.smooth.is_random_effect)
+                    SharedSd(f"sds_{name}_{i + 1}", penalty @ places, term.parameter, term.smooth)
                     for i, penalty in enumerate(smooth.smooth.penalties)
                 ]
         return found
 
     @property
     def sd_names(self) -> list[str]:
-        """As in brms. An ordinary column has an sd to itself, and those of a smooth share one."""
-        return [name for name, _, _ in self._sds]
+        """As in brms."""
+        return [sd.name for sd in self.sds]
 
     @property
     def sd_of_column(self) -> Array:
         """Which of those each column has. It means nothing for a `te`, which has several."""
-        return np.argmax([penalty for _, penalty, _ in self._sds], axis=0)
+        return np.argmax([sd.penalty for sd in self.sds], axis=0)
 
     @property
     def sd_columns(self) -> Array:
         """The first column that has each."""
-        return np.argmax([penalty > 0 for _, penalty, _ in self._sds], axis=1)
+        return np.argmax([sd.penalty > 0 for sd in self.sds], axis=1)
 
     @property
     def penalties(self) -> Array:
         """Those of its curves, by columns."""
-        rows = [penalty for _, penalty, is_curve in self._sds if is_curve]
+        rows = [sd.penalty for sd in self.sds if sd.smooth and not sd.smooth.is_random_effect]
         return np.reshape(rows, (len(rows), len(self.targets)))

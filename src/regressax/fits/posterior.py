@@ -291,7 +291,7 @@ class Posterior(WeighsEvidence, PoolsStudies):
         from regressax.present.plots.posterior import plot_parameters
 
         parameters = self._model.parameters
-        names = parameters.names
+        names = self._model.task.names
         own = parameters.positions(*self._model.family.parameter_names).tolist()
         default = [*range(min(len(names), _MOST_PANELS) - len(own)), *own]
         return plot_parameters(self._model, pick(terms, names, default), kind, level, ax)

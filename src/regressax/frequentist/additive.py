@@ -320,7 +320,6 @@ def _record(
         smooths=SmoothTests.none(),
         **fields,
     )
-    ranks = effects.ranks[order]
-    return replace(
-        fit, smooths=smooth_tests(replace(fit, covariance=plain), effects, ranks, fitted.scale)
-    )
+    to_record = units[:, None] * np.eye(len(effects.estimate))[order]
+    tested = smooth_tests(replace(fit, covariance=plain), effects, to_record, fitted.scale)
+    return replace(fit, smooths=tested)

@@ -10,10 +10,16 @@ whole number k,
 has the mean and the variance of chi-squared on r. Here T / r is referred to F, with the mean of the
 two signs' p-values, and with the fit's own degrees of freedom for those directions below.
 
+A factor smooth assumes how its levels' variance is shared between slow and fast shapes. Real curves
+are often smoother than that, which makes the tested directions seem more certain than they are. So
+the covariance C of d is estimated afresh, from how much more the levels vary in those very
+directions than the model expects. As in Greenhouse and Geisser's (1959) correction, T is divided by
+the mean of C's diagonal, and both degrees of freedom shrink by tr(C)^2 / (r tr(C^2)).
+
 A smooth of groups has no free part, and gets the test of a variance in `SmoothEffects`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +34,7 @@ from regressax.inference.normal import Normal
 from regressax.inference.variances import matrix_root
 from regressax.parameters import MAIN, block_of, smooth_block
 
-from .estimated import Estimated
+from .estimated import ASYMPTOTIC, Estimated
 
 COLUMNS = ["edf", "df", "df_denominator", "statistic", "p_value", "most_edf"]
 
@@ -49,9 +55,16 @@ class SmoothTests(NamedTuple):
         return pd.DataFrame(self.values, pd.Index(self.labels, name="term"), COLUMNS)
 
 
-def smooth_tests(fit: Estimated, effects: SmoothEffects, ranks: Array, scale: float) -> SmoothTests:
-    """`fit` has the covariance given the variances, and `ranks` one for each of its estimates."""
-    rows = [*_of_population(fit, effects, ranks), *_of_groups(fit, effects, scale)]
+def smooth_tests(
+    fit: Estimated, effects: SmoothEffects, to_record: Array, scale: float
+) -> SmoothTests:
+    """`fit` has the covariance given the variances, and its estimate is `to_record @ g`."""
+    ranks = effects.ranks[to_record.argmax(axis=1)]
+
+    def excess(loadings: Array) -> tuple[Array, float]:
+        return _excess(fit, effects, np.sqrt(scale) * loadings @ to_record, scale)
+
+    rows = [*_of_population(fit, effects, ranks, excess), *_of_groups(fit, effects, scale)]
     if not rows:
         return SmoothTests.none()
     labels, calls, values = zip(*rows, strict=True)
@@ -59,9 +72,32 @@ def smooth_tests(fit: Estimated, effects: SmoothEffects, ranks: Array, scale: fl
 
 
 Row = tuple[str, str, list[float]]
+Excess = Callable[[Array], tuple[Array, float]]
 
 
-def _of_population(fit: Estimated, effects: SmoothEffects, ranks: Array) -> Iterator[Row]:
+def _excess(
+    fit: Estimated, effects: SmoothEffects, loadings: Array, scale: float
+) -> tuple[Array, float]:
+    """C, and the degrees of freedom of its trace. Two levels go to the means of two groups."""
+    found = []
+    for i, grouping in enumerate(fit.design.recipe.groupings):
+        left = 1 - 2 / len(grouping.groups)
+        is_judged = fit.tests != ASYMPTOTIC and len(grouping.penalties) and left > 0
+        if is_judged and (spread := effects.level_spread(i, loadings)):
+            found.append(
+                spread._replace(observed=spread.observed / scale, count=spread.count * left)
+            )
+    covariance, doubt = np.eye(len(loadings)), 0.0
+    whole = max(sum(spread.share for spread in found), 1)
+    for share, observed, expected, count in found:
+        covariance += share / whole * (observed - expected)
+        doubt += (share / whole) ** 2 / count
+    return covariance, 1 / doubt if doubt else np.inf
+
+
+def _of_population(
+    fit: Estimated, effects: SmoothEffects, ranks: Array, excess: Excess
+) -> Iterator[Row]:
     recipe, positions = fit.design.recipe, fit.parameters.positions
     estimates, first = fit.uncertain.as_printed(), sum(len(g.targets) for g in recipe.groupings)
     start = len(estimates) - len(fit.smooth_coefficients)
@@ -78,12 +114,12 @@ def _of_population(fit: Estimated, effects: SmoothEffects, ranks: Array) -> Iter
             ):
                 kept = np.count_nonzero(estimates.loadings[own].any(axis=1))
                 rank = kept + ranks[wiggly - start].sum()
-                test = _wald(term, estimates[np.append(own, wiggly)], rank)
+                test = _wald(term, estimates[np.append(own, wiggly)], rank, excess)
                 size = kept + edf[wiggly - start].sum()
                 yield brms_name(label, name), term.call.text, [size, *test, kept + len(wiggly)]
 
 
-def _wald(term: SmoothTerm, estimates: Normal, rank: float) -> list[float]:
+def _wald(term: SmoothTerm, estimates: Normal, rank: float, excess: Excess) -> list[float]:
     on_rows = estimates.combine(matrix_root(term.smooth.products).T)
     axes, sds, _ = np.linalg.svd(on_rows.loadings @ on_rows.covariance.root, full_matrices=False)
     rank = min(max(rank, 1.0), np.count_nonzero(sds > 1e-7 * sds[0]))
@@ -91,15 +127,19 @@ def _wald(term: SmoothTerm, estimates: Normal, rank: float) -> list[float]:
         return [np.nan] * 4
     k, part = int(rank), rank % 1
     along = on_rows.combine((axes[:, : k + (part > 0)] / sds[: k + (part > 0)]).T)
-    d = np.append(along.value, 0)
+    covariance, df_of_levels = excess(along.loadings[: round(rank)])
+    inflation = covariance.diagonal().mean()
+    sphericity = len(covariance) * inflation**2 / np.sum(covariance**2)
+    top = max(sphericity * rank, 1)
+    d = np.append(along.value, 0) / np.sqrt(inflation)
     total, cross = (
         d[:k] @ d[:k] + part * d[k] ** 2,
         np.sqrt(2 * part * (1 - part)) * d[k - 1] * d[k],
     )
     loadings = along.loadings[: round(rank)] * sds[: round(rank), None]
-    df = on_rows.covariance.freedom.joint(loadings).df
-    p = np.mean([f_tail(max(total + sign * cross, 0) / rank, rank, df) for sign in (-1, 1)])
-    return [rank, df, total / rank, float(p)]
+    df = min(on_rows.covariance.freedom.joint(loadings).df, sphericity * df_of_levels)
+    p = np.mean([f_tail(max(total + sign * cross, 0) / rank, top, df) for sign in (-1, 1)])
+    return [top, df, total / rank, float(p)]
 
 
 def _of_groups(fit: Estimated, effects: SmoothEffects, scale: float) -> Iterator[Row]:

@@ -34,11 +34,18 @@ def terms_of(task: Task) -> dict[str, Tested]:
         own = positions_in(task.blocks, block_of(name))
         skipped = len(recipe.columns) - len(own)  # thresholds stand for a rating's intercept
         prefix = name if task.design.recipe.columns else MAIN
-        for term in (term for term in recipe.terms if term.parts):
+        for term in (*(term for term in recipe.terms if term.parts), *recipe.smooth_terms):
             label = brms_name(term.label, prefix)
             earlier = found[label].positions if label in found else ()
             positions = (*earlier, *(int(own[j - skipped]) for j in term.columns))
-            found[label] = Tested(label, positions, containing(term, recipe.terms))
+            within = () if term in recipe.smooth_terms else containing(term, recipe.terms)
+            found[label] = Tested(label, positions, within)
+    sds = (sd for grouping in task.design.recipe.penalised for sd in grouping.sds)
+    for j, sd in zip(positions_in(task.blocks, "sd").tolist(), sds, strict=True):
+        if sd.smooth:  # which goes whole: its straight part, and its curve
+            label = brms_name(sd.smooth.label, sd.parameter)
+            straight = found.get(label, Tested(label, ()))
+            found[label] = straight._replace(positions=(*straight.positions, j))
     return found
 
 
@@ -48,8 +55,8 @@ def find_tested(task: Task, names: str | Sequence[str]) -> Tested:
     within = {j: term.within for term in options.values() for j in term.positions}
     for j in [*positions_in(task.blocks, *map(block_of, task.recipes)).tolist(), *sds]:
         options.setdefault(task.names[j], Tested(task.names[j], (j,), within.get(j, ())))
-    groups = [g.name for g in task.design.recipe.penalised for _ in g.columns]
-    for group in groups:
+    groups = [None if sd.smooth else g.name for g in task.design.recipe.penalised for sd in g.sds]
+    for group in filter(None, groups):
         own = tuple(j for j, name in zip(sds, groups, strict=True) if name == group)
         options.setdefault(f"sd_{group}", Tested(f"sd_{group}", own))
 
@@ -165,9 +172,8 @@ def _example(task: Task, j: int) -> tuple[str, str]:
             size = (unit if formula == MAIN else 1) / _column_spreads(task, formula)[own.index(j)]
             return f"b_{name}", f"normal(0, {_rounded(size / 4)})"
     if j in positions_in(task.blocks, "sd"):
-        columns = np.concatenate(
-            [np.linalg.norm(r, axis=0) for r in task.design.profile.group_factors]
-        )
+        pairs = zip(task.design.profile.group_factors, task.design.recipe.penalised, strict=True)
+        columns = np.concatenate([np.linalg.norm(r, axis=0)[g.sd_columns] for r, g in pairs])
         size = columns[positions_in(task.blocks, "sd").tolist().index(j)] or 1
         return name, f"normal(0, {_rounded(unit / size / 2)})"
     if spread and name == "Intercept":

@@ -85,14 +85,11 @@ def _keys(recipe: Recipe, blocks: Mapping[str, Sequence[str]]) -> Iterator[tuple
                 yield (*intercepts, name) if is_intercept else (*slopes, block, f"b_{name}")
         elif block == "sd":
             for grouping in recipe.penalised:
-                for name in grouping.sd_names:
-                    is_smooth = name.startswith("sds_")
-                    wider = (
-                        ("sds", name.rpartition("_")[0])
-                        if is_smooth
-                        else ("sd", f"sd_{grouping.name}")
-                    )
-                    yield (*wider, name)
+                for name, _, _, smooth in grouping.sds:
+                    if smooth:
+                        yield "sds", name.rpartition("_")[0], name
+                    else:
+                        yield "sd", f"sd_{grouping.name}", name
         elif block == "cor":
             yield from (
                 ("cor", f"cor_{g.name}") for g in recipe.groupings for _ in correlated_pairs(g)

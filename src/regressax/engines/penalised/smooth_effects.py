@@ -13,6 +13,7 @@ freedom (Wood, 2017, sections 6.1.2 and 6.11).
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -25,6 +26,20 @@ from .system import PenalisedSystem
 from .traces import summed_precisions
 
 _PROBES = 48
+_LEVEL_PROBES = 16
+
+
+class LevelSpread(NamedTuple):
+    """How one factor's levels vary along some standardised estimates."""
+
+    share: float
+    """Of those estimates' variance, what comes from the levels, with their own noise."""
+    observed: Array
+    expected: Array
+    """The levels' sums of products, as found and under the model. The second's diagonal is 1 on
+    average."""
+    count: float
+    """How many equal squares their trace is worth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +126,39 @@ class SmoothEffects:
         shrunk = (layout.times(root.T, n) ** 2).sum(axis=0) / lengths**2
         return np.append(np.ones(len(self.coefficients)), 1 - shrunk)
 
+    def _times_p(self, effects: Array) -> Array:
+        pulls = self.system.gram.times(effects)
+        pulls = pulls - self.system.gram.times(self.system.solve(pulls)[1])
+        return pulls - self.h @ (self.h.T @ effects)
+
+    def level_spread(self, factor: int, loadings: Array) -> LevelSpread | None:
+        """Along the estimates L g, where L V L' = I. None if the factor has no part in them.
+
+        A level adds a'b to their error, for its rows a of N L'. That has the variance a'S a, and is
+        predicted as a'S z, whose own variance a'S P S a is less by the level's reliability. Its sum
+        over the levels is Hutchinson's, with a random sign for each.
+        """
+        layout, root = self.system.layout, self.system.root
+        segment, a = layout.by_factor[factor], self._joint[1] @ loadings.T
+        weights = segment.of(layout.times(root @ root.T, a))
+        variances = (segment.of(a) * weights).sum(axis=1)
+        predicted = (weights * segment.of(self.scores[:, None])).sum(axis=1)
+
+        signs = np.random.default_rng(0).choice([-1, 1], (len(weights), 1, 1, _LEVEL_PROBES))
+        probes = np.zeros((layout.size, len(loadings) * _LEVEL_PROBES))
+        probes[segment.effects] = (weights[..., None] * signs).reshape(-1, probes.shape[1])
+        shape = layout.size, len(loadings), _LEVEL_PROBES
+        sides = probes.reshape(shape), self._times_p(probes).reshape(shape)
+        expected = np.einsum("eip,ejp->ij", *sides) / _LEVEL_PROBES
+        if not (unit := expected.diagonal().mean()) > 0:
+            return None
+        return LevelSpread(
+            share=(variances.sum() / len(loadings)) ** 2 / unit,
+            observed=predicted.T @ predicted / unit,
+            expected=expected / unit,
+            count=variances.sum() ** 2 / np.sum(variances**2),
+        )
+
     def variance_test(self, columns: Array) -> tuple[float, float]:
         """That some columns' independent effects are all zero: F, and its first degrees of freedom.
 
@@ -132,14 +180,11 @@ class SmoothEffects:
         def times_g(vectors: Array) -> Array:
             effects = np.zeros((layout.size, vectors.shape[1]))
             effects[chosen] = lengths[chosen] * vectors
-            pulls = system.gram.times(effects)
-            pulls = pulls - system.gram.times(system.solve(pulls)[1])
-            return (lengths * (pulls - self.h @ (self.h.T @ effects)))[chosen]
+            return (lengths * self._times_p(effects))[chosen]
 
         once = times_g(probes)
         c = once - times_g(once)
         if not (mean := np.sum(probes * c)) > 0:
             return np.nan, np.nan
-        return float(np.sum((lengths[:, 0] * self.scores) ** 2) / mean), float(
-            mean**2 / np.sum(c**2)
-        )
+        penalty = np.sum((lengths[:, 0] * self.scores) ** 2)
+        return float(penalty / mean), float(mean**2 / np.sum(c**2))

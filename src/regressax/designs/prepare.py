@@ -167,8 +167,15 @@ def _only_names_levels(node: Node) -> bool:
 
 def _group_factors(block: Block) -> list[Array]:
     values, counted = block.frame.values, block.frame.precision > 0
-    columns = (g.build_columns(values, len(counted)) for g in block.recipe.penalised)
-    return [factor_of(z[:, counted].T) for z in columns]
+    factors = []
+    for grouping in block.recipe.penalised:
+        z = grouping.build_columns(values, len(counted))
+        z = z if counted.all() else z[:, counted]
+        if all(term.smooth for term in grouping.terms):  # wide, and safe to square
+            sizes, axes = np.linalg.eigh(z @ z.T)
+            z = axes * np.sqrt(np.maximum(sizes, 0))
+        factors.append(factor_of(z.T))
+    return factors
 
 
 def _merge_factors(mine: list[Array], theirs: list[Array]) -> list[Array]:

@@ -73,10 +73,14 @@ class Printable:
 
 def visible(text: str) -> str:
     """Control characters spelt out, so that a label cannot break a row or drive the terminal."""
+    if text.isprintable():
+        return text
     return "".join(repr(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     marks = ("Mn", "Me", "Cf")
     shown = (c for c in text if unicodedata.category(c) not in marks)
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)

@@ -26,7 +26,7 @@ from .system import PenalisedSystem
 from .traces import summed_precisions
 
 _PROBES = 48
-_LEVEL_PROBES = 16
+_SIGNS = 200  # over all levels and probes, as the error of a sum over many levels is small
 
 
 class LevelSpread(NamedTuple):
@@ -144,12 +144,13 @@ class SmoothEffects:
         variances = (segment.of(a) * weights).sum(axis=1)
         predicted = (weights * segment.of(self.scores[:, None])).sum(axis=1)
 
-        signs = np.random.default_rng(0).choice([-1, 1], (len(weights), 1, 1, _LEVEL_PROBES))
-        probes = np.zeros((layout.size, len(loadings) * _LEVEL_PROBES))
+        count = _SIGNS // len(weights) + 1
+        signs = np.random.default_rng(0).choice([-1, 1], (len(weights), 1, 1, count))
+        probes = np.zeros((layout.size, len(loadings) * count))
         probes[segment.effects] = (weights[..., None] * signs).reshape(-1, probes.shape[1])
-        shape = layout.size, len(loadings), _LEVEL_PROBES
+        shape = layout.size, len(loadings), count
         sides = probes.reshape(shape), self._times_p(probes).reshape(shape)
-        expected = np.einsum("eip,ejp->ij", *sides) / _LEVEL_PROBES
+        expected = np.einsum("eip,ejp->ij", *sides) / count
         if not (unit := expected.diagonal().mean()) > 0:
             return None
         return LevelSpread(

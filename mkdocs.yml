@@ -2,33 +2,42 @@ site_name: regressax
 theme: readthedocs
 nav:
   - index.md
-  - factorial.md
-  - within-subjects.md
-  - vowels.md
-  - accuracy.md
-  - bayes-factors.md
-  - planning.md
-  - from-r.md
-  - formulas.md
-  - codings.md
-  - least-squares.md
-  - anova.md
-  - correlation.md
-  - mixed.md
-  - families.md
-  - meta-analysis.md
-  - bayesian.md
-  - effects.md
-  - paper.md
-  - refits.md
-  - dask.md
-  - saving.md
-  - performance.md
-  - limits.md
-  - methods.md
-  - sampler.md
-  - extending.md
-  - api.md
+  - Guides:
+      - factorial.md
+      - within-subjects.md
+      - vowels.md
+      - accuracy.md
+      - curves.md
+      - bayes-factors.md
+      - planning.md
+  - Writing a model:
+      - from-r.md
+      - formulas.md
+      - codings.md
+      - families.md
+  - Fitting:
+      - least-squares.md
+      - anova.md
+      - correlation.md
+      - mixed.md
+      - smooths.md
+      - meta-analysis.md
+      - bayesian.md
+  - Reading and reporting:
+      - effects.md
+      - paper.md
+      - saving.md
+  - Many fits and large data:
+      - refits.md
+      - dask.md
+  - Reference:
+      - api.md
+      - performance.md
+      - limits.md
+  - Inside:
+      - methods.md
+      - sampler.md
+      - extending.md
 plugins:
   - search
   - mkdocstrings:

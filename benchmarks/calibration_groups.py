@@ -77,7 +77,7 @@ def ranks_with_extra_zeros(seed: int) -> pd.Series:
         {"y": y, "x": x, "s": s, "t": np.full(len(s), 4)},
         family="zero_inflated_poisson",
         zi="~ x + (1 | s)",
-        prior=texts | {"Intercept_zi": texts["Intercept"], "b_zi": texts["b"]},
+        prior=texts | {"zi_Intercept": texts["Intercept"], "b_zi": texts["b"]},
         draws=250,
         warmup=300,
         chains=2,

@@ -47,11 +47,10 @@ def _read_scale(scale: Any, kind: str) -> float:
 
 
 def _hypotheses(what: str, alternative: str, null: float = 0) -> tuple[str, str]:
-    relation = {"less": "below", "two-sided": "other than", "greater": "above"}[alternative]
-    value = figure(null, 6)
+    relation = {"less": "below", "two-sided": "not", "greater": "above"}[alternative]
     return (
-        f"the alternative of {what} {relation} {value}",
-        f"the null hypothesis of {what} equal to {value}",
+        f"the alternative that {what} is {relation} {figure(null, 6)}",
+        f"the null hypothesis that {what} is {figure(null, 6)}",
     )
 
 
@@ -59,7 +58,7 @@ def of_t_test(test: TTestResult, scale: Scale) -> BayesFactor:
     width, side, sizes = _read_scale(scale, "t"), _SIDES[test.alternative], test.sizes
     rows = 1 / sum(1 / size for size in sizes)
     found = simple.of_t(test.cohens_d * math.sqrt(rows), rows, sum(sizes) - len(sizes), side, width)
-    what = "a mean" if test.method.startswith("One") else "a mean difference"
+    what = "the mean" if test.method.startswith("One") else "the mean difference"
     prior = (
         f"The prior on the standardised effect was a {'half-' * abs(side)}Cauchy with the scale "
         f"{figure(width)}, and the estimate was d = {test.cohens_d:z.2f}."
@@ -86,7 +85,7 @@ def of_correlations(test: Correlated, scale: Scale) -> BayesFactor | BayesFactor
         if not math.isnan(row.estimate):
             log_bf = simple.of_correlation(row.estimate, rows, test.method, side, width)
         notes = [f"The estimate was {row.estimate:z.2f}."]
-        models = _hypotheses(f"a correlation between {row.x} and {row.y}", test.alternative)
+        models = _hypotheses(f"the correlation of {row.x} and {row.y}", test.alternative)
         found[f"{row.x} with {row.y}"] = BayesFactor(*log_bf, models, prior, notes)
     return BayesFactors.of_each(found, "pair") if len(found) > 1 else found.popitem()[1]
 

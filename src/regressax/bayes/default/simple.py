@@ -53,8 +53,8 @@ def _log_student(x: Array, df: float) -> Array:
 
 def of_correlation(r: float, n: float, method: str, side: int, scale: float) -> LogIntegral:
     """For a Beta(1 / scale, 1 / scale) prior, stretched to put rho between -1 and 1."""
-    if method == "pearson" and abs(r) > 1 - 1e-14 and side * r >= 0:
-        return LogIntegral(np.inf, 0.0)
+    if method == "pearson" and abs(r) > 1 - 1e-14 and side * r >= 0 and n >= 2 + 2 / scale:
+        return LogIntegral(np.inf, 0.0)  # the likelihood rises to one end faster than the prior falls
     log_ratio, shape = _pearson if method == "pearson" else _kendall, 1 / scale
     log_constant = abs(side) * np.log(2) - special.betaln(0.5, shape)
 
@@ -66,20 +66,19 @@ def of_correlation(r: float, n: float, method: str, side: int, scale: float) -> 
                 special.expit(points[:, 0]),
                 special.log_expit([points[:, 0], -points[:, 0]]),
             )
-            log_rest = log_gap + np.log1p(rho)  # of 1 - rho^2
-            log_prior = log_constant + (shape - 1) * log_rest + log_rho + log_gap
-            return log_prior + log_ratio(r, n, rho, log_rest)
+            log_prior = log_constant + (shape - 1) * (log_gap + np.log1p(rho)) + log_rho + log_gap
+            return log_prior + log_ratio(r, n, rho, log_gap)
 
         return _integrated(log_density, special.logit(np.clip(r, 0.5 / np.sqrt(n), 1 - 1e-14)))
 
     return log_sum([of_half(sign * r) for sign in (-1, 1) if side != -sign])
 
 
-def _pearson(r: float, n: float, rho: Array, log_rest: Array) -> Array:
+def _pearson(r: float, n: float, rho: Array, log_gap: Array) -> Array:
     """The log likelihood of rho over that of zero (Hotelling, 1953; Ly et al., 2016).
 
     The likelihood is (1 - rho^2)^((n - 1) / 2) (1 - rho r)^(3/2 - n) F((1 + rho r) / 2), where F is
-    Gauss's hypergeometric function of 1/2, 1/2 and n - 1/2.
+    Gauss's hypergeometric function of 1/2, 1/2 and n - 1/2. `log_gap` is log(1 - rho).
     """
 
     def hypergeometric(z: Array) -> Array:
@@ -89,10 +88,11 @@ def _pearson(r: float, n: float, rho: Array, log_rest: Array) -> Array:
         return 1 + np.cumprod((k + 0.5) ** 2 / ((k + n - 0.5) * (k + 1)) * z, axis=0).sum(axis=0)
 
     series = np.log(hypergeometric((1 + rho * r) / 2) / hypergeometric(np.array([0.5])))
-    return (n - 1) / 2 * log_rest + (1.5 - n) * np.log1p(-rho * r) + series
+    log_rest = np.log(1 - r + r * np.exp(log_gap)) if r < 1 else log_gap  # of 1 - rho r
+    return (n - 1) / 2 * (log_gap + np.log1p(rho)) + (1.5 - n) * log_rest + series
 
 
-def _kendall(tau: float, n: float, rho: Array, log_rest: Array) -> Array:
+def _kendall(tau: float, n: float, rho: Array, log_gap: Array) -> Array:
     """The same, where Kendall's z is normal about 1.5 sqrt(n) tau (van Doorn et al., 2018).
 
     The population's tau is that of a bivariate normal, 2 asin(rho) / pi.

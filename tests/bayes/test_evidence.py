@@ -134,7 +134,7 @@ def test_linear_claims_are_weighed_however_far_out():
     found = post.hypothesis(list(expected)).table.evid_ratio
     assert_close(np.log(found), np.array(list(expected.values())) - whole, atol=0.05)
     assert post.bayes_factor("Intercept").bf01 == pytest.approx(found[2])
-    assert "too few draws" in post.hypothesis("exp(x) = exp(z)").table.note[0]
+    assert "there are too few" in post.hypothesis("exp(x) = exp(z)").table.note[0]
 
 
 def test_sensitivity_reweights_nearby_and_refits_far_away():

@@ -13,6 +13,7 @@ from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.fit_statistics import statistics
 from regressax.inference.fitted import Fitted
 from regressax.inference.smooths import parametric
+from regressax.present.bayes_factors import BayesFactor
 from regressax.present.digits import ratio_symbol
 from regressax.present.export.correlations import correlation_sheet
 from regressax.present.export.fits import fits_sheet
@@ -236,7 +237,7 @@ def _as_table(result: Any) -> pd.DataFrame:
         return result.stretches if len(result.stretches) else result.table
     if isinstance(result, EffectSet):
         return result.table.droplevel(1)
-    if isinstance(result, CrossValidation):
+    if isinstance(result, BayesFactor | CrossValidation):
         return result.tidy()
     raise RegressaxError(
         f"export takes a fit, estimates, a test or a DataFrame, not {type(result).__name__}. For "

@@ -54,7 +54,7 @@ def _log_student(x: Array, df: float) -> Array:
 def of_correlation(r: float, n: float, method: str, side: int, scale: float) -> LogIntegral:
     """For a Beta(1 / scale, 1 / scale) prior, stretched to put rho between -1 and 1."""
     if method == "pearson" and abs(r) > 1 - 1e-14 and side * r >= 0 and n >= 2 + 2 / scale:
-        return LogIntegral(np.inf, 0.0)  # the likelihood rises to one end faster than the prior falls
+        return LogIntegral(np.inf, 0.0)  # the likelihood rises faster than the prior falls
     log_ratio, shape = _pearson if method == "pearson" else _kendall, 1 / scale
     log_constant = abs(side) * np.log(2) - special.betaln(0.5, shape)
 

@@ -15,6 +15,7 @@ from scipy import special
 
 from regressax.arrays import Array
 from regressax.bayes.results.chains import Chains
+from regressax.bayes.results.integrals import LogIntegral
 from regressax.errors import RegressaxError
 
 from .constraint import Constraint, log_evidence_under, many_prior_draws, moving_along
@@ -23,11 +24,6 @@ from .savage_dickey import density_ratio
 from .tested import advice, unchosen
 
 _ROUGH = 0.1  # in the log of a ratio
-_NO_DENSITY = "the prior gives this value next to no density"
-_TOO_FAR = (
-    "too few draws of the prior or the posterior are near this value. Write it as a linear claim "
-    "on coefficients, or fit the model that it describes and use rx.bayes_factor"
-)
 
 Difference = Callable[[Array], Array]
 
@@ -61,32 +57,34 @@ def for_point(marginals: Marginals, difference: Difference, uses: Collection[int
     if not needed:
         return Evidence(note="no free parameter moves it")
 
-    can_be_held = not np.isin(needed, chains.parameters.positions("cor", "thresholds")).any()
     try:
-        if constraint and len(needed) == 1 and can_be_held:
-            (j,) = needed
-            null = marginals.fixed_at({j: float(f"{constraint.value / constraint.slopes[j]:.14g}")})
-        elif constraint and (formula := constraint.formula_in(task)):
-            if (constrained := log_evidence_under(chains, constraint, formula)) is None:
-                return Evidence(note=_NO_DENSITY)
-            null = constrained
-        else:
-            return _by_densities(chains, difference, needed)
-        log_ratio, error = null.over(marginals.whole)
+        log_ratio, error = _log_ratio(marginals, difference, constraint, needed)
     except RegressaxError as refusal:
         return Evidence(note=f"there is no ratio. {str(refusal).removesuffix('.')}")
-    if not np.isfinite(error):
-        return Evidence(note=_TOO_FAR)
     note = f"the log of the ratio has a Monte Carlo error of {error:.2g}" if error > _ROUGH else ""
     with np.errstate(over="ignore"):
         return Evidence(float(np.exp(log_ratio)), float(special.expit(log_ratio)), note)
 
 
-def _by_densities(chains: Chains, difference: Difference, needed: list[int]) -> Evidence:
+def _log_ratio(
+    marginals: Marginals, difference: Difference, constraint: Constraint | None, needed: list[int]
+) -> LogIntegral:
+    chains = marginals.chains
+    can_be_held = not np.isin(needed, chains.parameters.positions("cor", "thresholds")).any()
+    if constraint and len(needed) == 1 and can_be_held:
+        value = float(f"{constraint.value / constraint.slopes[needed[0]]:.14g}")
+        return marginals.fixed_at({needed[0]: value}).over(marginals.whole)
+    if constraint and (formula := constraint.formula_in(chains.task)):
+        return log_evidence_under(chains, constraint, formula).over(marginals.whole)
+
     with np.errstate(all="ignore"):
         prior = difference(many_prior_draws(chains, needed))
     if not np.isfinite(prior).all():
-        return Evidence(note="the expression is undefined for some of the prior")
-    if (ratio := density_ratio(difference(chains.flat), prior)) is None:
-        return Evidence(note=_TOO_FAR)
-    return Evidence(ratio, ratio / (1 + ratio))
+        raise RegressaxError("The expression is undefined for some of the prior.")
+    if (found := density_ratio(difference(chains.flat), prior)) is None:
+        raise RegressaxError(
+            "Only a linear claim on one formula's coefficients is weighed by a refit. This one "
+            "needs draws of the prior and the posterior near its value, and there are too few. Fit "
+            "the model that it describes, as with || for no correlation, and use rx.bayes_factor."
+        )
+    return found

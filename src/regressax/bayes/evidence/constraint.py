@@ -109,9 +109,7 @@ def log_evidence_at_zero(marginals: Marginals, positions: Sequence[int]) -> LogI
     require_chosen(task, slopes)
     constraint = Constraint.of(chains, lambda values: values[positions[0]])
     if len(positions) == 1 and constraint and (formula := constraint.formula_in(task)):
-        found = log_evidence_under(chains, constraint, formula)
-        if found is not None:
-            return found
+        return log_evidence_under(chains, constraint, formula)
     raise centred_intercept()
 
 
@@ -122,8 +120,8 @@ def centred_intercept() -> RegressaxError:
     )
 
 
-def log_evidence_under(chains: Chains, constraint: Constraint, formula: str) -> LogIntegral | None:
-    """None if the prior gives the constraint no density."""
+def log_evidence_under(chains: Chains, constraint: Constraint, formula: str) -> LogIntegral:
+    """Of the model under a constraint on the coefficients of this formula."""
     task, (slopes, value), involved = chains.task, constraint, constraint.positions
     priors, own = task.priors_of(*task.blocks), positions_in(task.blocks, block_of(formula))
     # The widest prior varies least over the draws.
@@ -136,7 +134,7 @@ def log_evidence_under(chains: Chains, constraint: Constraint, formula: str) -> 
 
     before = mean_density(many_prior_draws(chains, involved))
     if not np.isfinite(before.estimate):
-        return None
+        raise RegressaxError("The priors give this value no density. Widen their bounds.")
     held = fixing(task, {pivot: value / slopes[pivot]})
     shared = {one.name: getattr(held, one.name) for one in fields(Task)}
     change = np.eye(len(own)) + np.outer(own == pivot, follows[own])

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.bayes.propriety import require_proper
 from regressax.bayes.task import Task, set_up
 from regressax.designs.source import InMemory
 from regressax.parameters import MAIN
@@ -35,11 +36,12 @@ def _on_rows(task: Task, kept: Array) -> Task:
     profile = replace(design.profile, rows=int(kept.sum()), dropped=0, weightless=weightless)
     source = InMemory(design.complete_rows[kept])
     design = replace(design, profile=profile, source=source, saved_fingerprint=None)
-    main = set_up(design, task.family, None, settings, host()).triangles[MAIN]
+    fresh = replace(set_up(design, task.family, None, settings, host()), priors=task.priors)
+    require_proper(fresh)
     return replace(
         task,
         design=design,
-        triangles={**task.triangles, MAIN: main},
+        triangles={**task.triangles, MAIN: fresh.triangles[MAIN]},
         offsets=task.offsets or task.triangles[MAIN],
         settings=replace(
             settings, draws=min(settings.draws, max(_ENOUGH_DRAWS // settings.chains, 100))

@@ -15,8 +15,10 @@ import numpy as np
 from scipy import optimize
 
 from regressax.arrays import Array
+from regressax.bayes.results.integrals import LogIntegral
 
 _MAX_ERROR = 0.08  # the standard error of a log ratio that counts as known
+_ROUGHEST = 0.3  # the same of one that is worth giving with its error
 _MAX_BEND = 3.0  # how far the log ratio may move within a window
 _PLENTY = 4000  # prior draws in a window
 _FEW = 20
@@ -38,8 +40,8 @@ class _LocalFit(NamedTuple):
         return np.exp(_powers(x / self.width) @ self.polynomial)
 
 
-def density_ratio(posterior: Array, prior: Array) -> float | None:
-    """None where either has too few draws near zero. The draws come chain by chain."""
+def density_ratio(posterior: Array, prior: Array) -> LogIntegral | None:
+    """Its log, or None where either has too few draws near zero. They come chain by chain."""
     distances = np.sort(np.abs(posterior))
     count = len(distances) // 2
     while count >= 5 * _FEW and (width := distances[count]):
@@ -47,7 +49,7 @@ def density_ratio(posterior: Array, prior: Array) -> float | None:
             return None
         fit = _fit(posterior, *mass, width)
         if fit.bend < _MAX_BEND:
-            return float(np.exp(fit.polynomial[0])) if fit.error < _MAX_ERROR else None
+            return LogIntegral(fit.polynomial[0], fit.error) if fit.error < _ROUGHEST else None
         count //= 2
     return None
 

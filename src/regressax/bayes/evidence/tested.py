@@ -134,24 +134,19 @@ def _units(task: Task) -> dict[str, tuple[object, ...]]:
     on_scale = family.as_predictor(np.array([0.5]))
     scale = family.link.name, None if on_scale is None else float(on_scale[0])
     units: dict[str, tuple[object, ...]] = dict.fromkeys(task.names, scale)
-    for name, recipe in task.recipes.items():
-        columns = _column_spreads(task, name) if is_centred(recipe) else _column_sizes(task, name)
+    for name in task.recipes:
+        columns = _column_spreads(task, name)
         for label, size in zip(task.blocks[block_of(name)], columns, strict=True):
             units[label] = (*scale, f"{size:.6g}")
     return units
 
 
-def _column_sizes(task: Task, name: str) -> Array:
-    """The root mean square of each coefficient's column."""
-    triangle, count = task.triangles[name], len(task.blocks[block_of(name)])
-    return np.linalg.norm(triangle.rows[:, -1 - count : -1], axis=0) / abs(triangle.r[0, 0])
-
-
 def _column_spreads(task: Task, name: str) -> Array:
-    """Their standard deviations, with 1 for a constant column."""
+    """The standard deviation of each coefficient's column, or 1 if it is constant."""
     triangle, count = task.triangles[name], len(task.blocks[block_of(name)])
-    spreads = np.linalg.norm(triangle.rows[1:, -1 - count : -1], axis=0) / abs(triangle.r[0, 0])
-    return np.where(spreads > 1e-12 * _column_sizes(task, name), spreads, 1)
+    rows = triangle.rows[:, -1 - count : -1] / abs(triangle.r[0, 0])  # the first has the means
+    spreads = np.linalg.norm(rows[1:], axis=0)
+    return np.where(spreads > 1e-12 * np.abs(rows[0]), spreads, 1)
 
 
 def response_spread(task: Task) -> float | None:

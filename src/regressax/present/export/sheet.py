@@ -53,13 +53,18 @@ HEADINGS = {
     "cohens_d": "d",
     "p_direction": "Probability of direction",
     "evid_ratio": "Evidence ratio",
+    "bf10": "BF10",
+    "log_bf10": "Log BF10",
     "post_prob": "Posterior probability",
     "mean_estimate": "Mean estimate",
     "nobs": "Observations",
     "elpd": "ELPD",
     "elpd_diff": "Difference",
     "dse": "SE of the difference",
-    **{name: name.capitalize() for name in ("formula", "size", "fits", "singular", "failed")},
+    **{
+        name: name.capitalize()
+        for name in ("error", "evidence", "formula", "size", "fits", "singular", "failed")
+    },
     **{name: name.capitalize() for name in ("estimate", "term", "contrast", "model", "deviance")},
     **{name: name.capitalize() for name in ("parameters", "hypothesis", "category", "power")},
     **EXPLAINED,

@@ -233,3 +233,30 @@ def test_other_terms_may_stand_for_a_main_effect():
     data = plain().assign(cell=lambda d: d.f + d.hit.astype(str))
     assert len(rx.gam("y ~ f * factor(hit) + s(x, by = cell)", data).smooths()) == 6
     assert len(rx.gam("y ~ s(x, by = g, k = 4) + s(g, bs = 're')", data).smooths()) == 13
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_smooths_that_vanish_do_not_stop_a_fit_converging(family):
+    """Noise leaves many variances at zero, where both of a tensor's meet in a cone."""
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        x, w, y = rng.normal(size=(3, 300))
+        data = {"x": x, "w": w, "y": y if family == "gaussian" else y > 0}
+        fit = rx.gam("y ~ s(x) + s(w) + ti(x, w)", data, family)
+        assert "converge" not in str(fit) and fit.smooths().p_value.between(0, 1).all()
+
+
+def test_a_difference_between_groups_is_tested_against_its_speakers():
+    """With a straight line for each speaker, that is the t test of their own slopes."""
+    rng, time = np.random.default_rng(0), np.tile(np.linspace(-1, 1, 15), 12)
+    speaker = np.repeat(np.arange(12), 15)
+    y = rng.normal(np.arange(12) % 2)[speaker] * time + rng.normal(0, 0.3, 180)
+    data = pd.DataFrame({"y": y, "time": time, "speaker": speaker, "o": speaker % 2})
+    fit = rx.gam(
+        "y ~ o + s(time) + s(time, by = o) + s(time, speaker, bs = 'fs', m = 1)",
+        data.assign(o=pd.Categorical(data.o, ordered=True)),
+    )
+    slopes = np.polyfit(time[:15], y.reshape(12, 15).T, 1)[0]
+    found, wanted = fit.smooths().iloc[1], stats.ttest_ind(slopes[::2], slopes[1::2])
+    assert found.df_denominator == pytest.approx(10, abs=0.5)
+    assert found.statistic == pytest.approx(wanted.statistic**2, rel=0.15)

@@ -19,6 +19,8 @@ MAX_STEPS = 200
 _HALVINGS = 30
 _LONGEST_STEP = 3.0
 _FLAT = 1e-7
+_CONVERGED = 1e-6  # the gain that is left
+_NOWHERE = 1e-3  # of a step
 
 
 class Step(NamedTuple):
@@ -149,12 +151,31 @@ def minimise(objective: Objective[P, S], point: P, most_steps: int = MAX_STEPS) 
             if step.is_small(rounding.tolerance) or is_stuck or steps == most_steps:
                 break
         better = _search(objective, point, step)
+        if exact and (apex := _at_apex(point, slope.gradient, hessian, step, better)):
+            return apex
         if better is not None:
             point, last_gain = better[0], step.gain
         elif exact:
             break
         exact = exact or better is None
-    return Optimum(point, hessian, bool(step.gain < 1e-6 + 10 * rounding.noise), step.change)
+    return Optimum(point, hessian, bool(step.gain < _CONVERGED + 10 * rounding.noise), step.change)
+
+
+def _at_apex(
+    point: P, gradient: Array, hessian: Array, step: Step, found: tuple[P, Array] | None
+) -> Optimum[P] | None:
+    """The optimum, if negative curvature led nowhere and there is nothing else to gain.
+
+    Two variances that share columns, as a tensor's do, make a cone where both are zero. The
+    Hessian near it has a negative direction, although the criterion rises in all of them.
+    """
+    if found and np.abs(found[1]).max() > _NOWHERE * np.abs(step.change).max():
+        return None
+    values, vectors = eigh(hessian)
+    upward = vectors * np.abs(values) @ vectors.T
+    rest = newton_step(gradient, upward)
+    is_apex = values.min() < 0 and rest.gain < _CONVERGED
+    return Optimum(point, upward, True, rest.change) if is_apex else None
 
 
 def _search(objective: Objective[P, S], point: P, step: Step) -> tuple[P, Array] | None:

@@ -16,7 +16,7 @@ from itertools import product
 
 import numpy as np
 from numpy.polynomial import polynomial
-from scipy import linalg, special
+from scipy import linalg
 from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
 
@@ -24,7 +24,7 @@ from regressax.arrays import Array
 
 MAX_KNOTS = 2000
 _FEW_KNOTS = 150  # for which all the eigenvectors take less time than Lanczos's method
-_CHUNK_CELLS = 2**19
+_CHUNK_CELLS = 2**16  # which stay in the cache
 
 
 def default_order(dimensions: int) -> int:
@@ -93,7 +93,10 @@ def _eta(squares: Array, power: int) -> Array:
     """Of the squared distances."""
     if power % 2:
         return _sign(power) * squares ** (power // 2) * np.sqrt(squares)
-    return _sign(power) / 2 * special.xlogy(squares ** (power // 2), squares)
+    values = np.log(squares + np.finfo(float).tiny)  # at a knot it only multiplies zero
+    values *= squares if power == 2 else squares ** (power // 2)
+    values *= _sign(power) / 2
+    return values
 
 
 def _eta_slope(squares: Array, power: int) -> Array:

@@ -5,7 +5,7 @@ column is independent of the others, with the standard deviation
 
     length = (sum over j of D_j / s_j^2)^(-1/2).
 
-The coordinates t have s = unit sinh(t), which is a log far from zero and makes zero an ordinary
+The coordinates t have s = unit |sinh(t)|, which is a log far from zero and makes zero an ordinary
 point. With h_j = length^2 D_j / s_j^2 a penalty's share of a column, and c = coth(t),
 
     d length / dt_a = length h_a c_a,
@@ -21,7 +21,7 @@ from scipy import linalg
 from regressax.arrays import Array
 from regressax.model.rows import GroupingFactor
 
-_LEAST = 1e-5  # of t, at which a smooth is as good as straight
+_LEAST = 1e-8  # of |t|, at which no criterion can tell a smooth from a straight line
 _FLAT = 1e6  # sampling errors, a prior that no estimate feels
 
 
@@ -54,7 +54,7 @@ class Smoothing(NamedTuple):
 
     @property
     def sds(self) -> Array:
-        return self.units * np.sinh(self.t)
+        return self.units * np.abs(np.sinh(self.t))
 
     @property
     def lengths(self) -> Array:
@@ -77,4 +77,5 @@ class Smoothing(NamedTuple):
         return together + np.diag(shares @ weights * (1 - 3 * c**2))
 
     def moved(self, step: Array) -> "Smoothing":
-        return self._replace(t=np.maximum(np.abs(self.t + step), _LEAST))
+        t = self.t + step
+        return self._replace(t=np.where(np.abs(t) < _LEAST, _LEAST, t))

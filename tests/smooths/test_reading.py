@@ -260,3 +260,22 @@ def test_a_difference_between_groups_is_tested_against_its_speakers():
     found, wanted = fit.smooths().iloc[1], stats.ttest_ind(slopes[::2], slopes[1::2])
     assert found.df_denominator == pytest.approx(10, abs=0.5)
     assert found.statistic == pytest.approx(wanted.statistic**2, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("power", "remedy"),
+    [(0, "(0 + task | speaker)"), (1, "s(time, speaker, by = task, bs = 'fs', m = 1)")],
+)
+def test_an_effect_that_differs_by_speaker_is_named_until_it_is_in_the_model(power, remedy):
+    rng, (speaker, task, _, step) = (
+        np.random.default_rng(0),
+        np.indices((12, 2, 3, 10)).reshape(4, -1),
+    )
+    time = step / 4.5 - 1
+    y = rng.normal(size=12)[speaker] * task * time**power + rng.normal(0, 0.5, 720)
+    data = {"y": y, "time": time, "speaker": speaker, "task": np.array(["read", "talk"])[task]}
+    formula = "y ~ task + s(time, by = task) + s(time, speaker, bs = 'fs', m = 1)"
+    with pytest.warns(rx.RegressaxWarning, match="task differs by speaker") as caught:
+        rx.gam(formula, data).summary()
+    assert f"Add {remedy}." in str(caught[0].message)
+    assert "Warning" not in str(rx.gam(f"{formula} + {remedy}", data).summary())

@@ -20,7 +20,7 @@ from regressax.families import Family
 from regressax.formula.terms import Formula
 from regressax.frequentist import residuals
 from regressax.frequentist.additive import Smoothed, fit_gam
-from regressax.frequentist.additive_checks import unmodelled_dependence
+from regressax.frequentist.additive_checks import unmodelled_dependence, unmodelled_effects
 from regressax.frequentist.anova.parametric import parametric_table
 from regressax.inference.fitted import Fitted
 from regressax.inference.smooths import parametric
@@ -119,8 +119,10 @@ class Additive(HasSeries):
 
     @cached_property
     def _dependence(self) -> list[str]:
-        found = unmodelled_dependence(self._model)
-        return [smooths.dependence_warning(found, self.design)] if found else []
+        if dependence := unmodelled_dependence(self._model):  # which the other check would mistake
+            return [smooths.dependence_warning(dependence, self.design)]
+        effects = unmodelled_effects(self._model)
+        return [smooths.own_effects_warning(effects)] if effects else []
 
     def _warned(self) -> list[str]:
         for warning in self._dependence:

@@ -1,23 +1,26 @@
-"""Whether a group's residuals are curved or autocorrelated, in a model that allows for neither.
+"""What a `gam` leaves in its groups' residuals: curves, autocorrelation, or effects of their own.
 
-Curvature has the score test of `random_slopes.py`, for a cubic in each level. For autocorrelation,
+Curves and effects have the score test of `random_slopes.py`, a curve as a cubic in each level.
+It leaves out the other effects' leverage, which errs towards silence. For autocorrelation,
 the series are taken to be the cells of all the grouping factors. Where a time repeats in a cell,
 they are the runs of its rows in which time rises.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from regressax.arrays import Array
+from regressax.designs.columns import Term
 from regressax.designs.groups import distinct_groups, factors_in
 from regressax.designs.values import payload
 from regressax.formula.tree import Node
 from regressax.inference.covariance import f_tail
 
 from .estimated import Estimated
-from .random_slopes import LEVEL, WithinLevels
+from .random_slopes import LEVEL, MOST_COLUMNS, WithinLevels
 from .residuals import scaled_residuals
 
 _DEGREE = 3
@@ -33,6 +36,47 @@ class Dependence(NamedTuple):
     correlation: float | None
     """Of neighbours, if that is plain."""
     are_cells_series: bool
+
+
+class OwnEffect(NamedTuple):
+    """A term whose effect differs between a factor's levels, in its size or along some time."""
+
+    term: str
+    grouping: str
+    time: str | None
+
+
+def unmodelled_effects(fit: Estimated) -> list[OwnEffect]:
+    design, recipe = fit.design, fit.design.recipe
+    if not (recipe.groupings and design.in_memory) or design.has_categories:
+        return []
+    residuals, whole = scaled_residuals(fit), design.whole
+    kept = np.isfinite(residuals) & (design.frame.precision > 0)
+    terms = [term for term in recipe.terms if term.parts and len(term.columns) <= MOST_COLUMNS]
+    tests = []
+    for grouping, rows in zip(recipe.groupings, whole.group_rows(), strict=False):
+        levels = WithinLevels(rows.codes[kept])
+        constant = levels.orthonormalised(np.ones((1, kept.sum())))
+        for term in terms:
+            columns = whole.columns[term.columns][:, kept]
+            own = levels.orthonormalised(columns, constant)
+            if not np.any(own):
+                continue
+            found = OwnEffect(term.label, grouping.name, None)
+            tests.append((found, _p_value(levels, own, constant, residuals[kept])))
+            for node in _curves_by(term, fit):
+                cubic = _cubic(payload(design.frame.values[node.text])[kept])
+                shared = [*constant, *own, *levels.orthonormalised(cubic, [*constant, *own])]
+                curves = levels.orthonormalised(np.vstack([x * cubic for x in columns]), shared)
+                p = _p_value(levels, curves, shared, residuals[kept])
+                tests.append((found._replace(time=node.text), p))
+    return [found for found, p in tests if p < LEVEL / len(tests)]
+
+
+def _curves_by(term: Term, fit: Estimated) -> list[Node]:
+    """The times of the smooths that have this term as their `by`."""
+    calls = fit.design.recipe.formula.smooths
+    return [c.numbers[0] for c in calls if c.by and c.by.text == term.label and not c.numbers[1:]]
 
 
 def unmodelled_dependence(fit: Estimated) -> Dependence | None:
@@ -63,19 +107,31 @@ def unmodelled_dependence(fit: Estimated) -> Dependence | None:
     return None
 
 
+def _cubic(time: Array) -> Array:
+    return ((time - time.mean()) / time.std()) ** np.arange(1, _DEGREE + 1)[:, None]
+
+
 def _is_curved(codes: Array, z: Array, time: Array, residuals: Array, level: float) -> bool:
-    levels, scaled = WithinLevels(codes), (time - time.mean()) / time.std()
+    levels = WithinLevels(codes)
     present = levels.orthonormalised(np.vstack([np.ones(len(time)), z]))
-    cubic = levels.orthonormalised(scaled ** np.arange(1, _DEGREE + 1)[:, None], present)
-    squares, own = (
-        sum(np.sum(levels.sums(u * residuals) ** 2) for u in us) for us in (cubic, present)
+    return (
+        _p_value(levels, levels.orthonormalised(_cubic(time), present), present, residuals) < level
     )
-    df, taken = (round(sum(u @ u for u in us)) for us in (cubic, present))
-    left, error_df = residuals @ residuals - squares - own, len(time) - df - taken
+
+
+def _p_value(
+    levels: WithinLevels, tested: Sequence[Array], present: Sequence[Array], residuals: Array
+) -> float:
+    """That residuals are noise along some orthonormal columns, or 1 if any excess is harmless."""
+    squares, own = (
+        sum(np.sum(levels.sums(u * residuals) ** 2) for u in us) for us in (tested, present)
+    )
+    df, taken = (round(sum(u @ u for u in us)) for us in (tested, present))
+    left, error_df = residuals @ residuals - squares - own, len(residuals) - df - taken
     if min(df, error_df) < 1 or left <= 0:
-        return False
+        return 1.0
     inflation = squares / df / (left / error_df)
-    return inflation > _HARMLESS_INFLATION and f_tail(inflation, df, error_df) < level
+    return float(f_tail(inflation, df, error_df)) if inflation > _HARMLESS_INFLATION else 1.0
 
 
 def _plain_correlation(cells: Array, time: Array, residuals: Array, level: float) -> float | None:

@@ -10,7 +10,7 @@ from regressax.effects.difference_curves import Differences
 from regressax.effects.predictors import Predictors, show
 from regressax.formula.smooths import SmoothCall
 from regressax.frequentist.additive import Smoothed
-from regressax.frequentist.additive_checks import Dependence
+from regressax.frequentist.additive_checks import Dependence, OwnEffect
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.inference.fitted import Fitted
 from regressax.words import counted, figure, joined, percent
@@ -161,6 +161,22 @@ def dependence_warning(found: Dependence, design: Design) -> str:
     return (
         f"The model allows for no dependence over {time}, but {joined(causes)}. Its tests of the "
         f"smooths then reject too often. Add {joined(terms)}."
+    )
+
+
+def own_effects_warning(found: list[OwnEffect]) -> str:
+    curved = {(term, group) for term, group, time in found if time}
+    causes = dict.fromkeys(f"{term} differs by {group}" for term, group, _ in found)
+    terms = [
+        f"s({time}, {group.replace(':', ', ')}, by = {term}, bs = 'fs', m = 1)"
+        if time
+        else f"(0 + {term} | {group})"
+        for term, group, time in found
+        if time or (term, group) not in curved
+    ]
+    return (
+        f"The effect of {joined(causes)}, which the model does not allow for. Its tests of that "
+        f"effect then reject too often. Add {joined(terms)}."
     )
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import regressax as rx
 from regressax.formula.parser import MAX_DEPTH, MAX_LENGTH, parse
-from regressax.formula.terms import read_formula, revise
+from regressax.formula.read import read_formula, revise
 from tests.support import toy
 
 

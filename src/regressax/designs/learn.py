@@ -9,7 +9,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
-from regressax.formula.terms import for_categories
+from regressax.formula.read import for_categories
 from regressax.formula.tree import Call, Node
 from regressax.parameters import category_parameters
 from regressax.words import listing

@@ -9,7 +9,8 @@ import numpy as np
 
 from regressax.arrays import Array, factor_of
 from regressax.errors import RegressaxError, warn
-from regressax.formula.terms import Formula, read_formula
+from regressax.formula.read import read_formula
+from regressax.formula.terms import Formula
 from regressax.formula.tree import Call, Name, Node
 
 from .data_frames import as_frame, column_names, header_of, is_dask, locate

@@ -13,7 +13,8 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.algebra import MAX_COLUMNS
-from regressax.formula.terms import Formula, for_categories, penalised_term, read_formula
+from regressax.formula.read import for_categories, read_formula
+from regressax.formula.terms import Formula, penalised_term
 from regressax.formula.tree import Node
 from regressax.words import counted
 

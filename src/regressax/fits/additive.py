@@ -19,8 +19,9 @@ from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
 from regressax.families import Family
 from regressax.formula.terms import Formula
 from regressax.frequentist import residuals
-from regressax.frequentist.additive import Smoothed, fit_gam
-from regressax.frequentist.additive_checks import unmodelled_dependence, unmodelled_effects
+from regressax.frequentist.additive.checks import unmodelled_dependence, unmodelled_effects
+from regressax.frequentist.additive.fit import fit_gam
+from regressax.frequentist.additive.record import Smoothed
 from regressax.frequentist.anova.parametric import parametric_table
 from regressax.inference.fitted import Fitted
 from regressax.inference.smooths import parametric

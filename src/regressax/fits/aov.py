@@ -22,8 +22,8 @@ from regressax.effects.predictors import Names, Predictors
 from regressax.effects.question import Observed
 from regressax.effects.transforms import response_transform
 from regressax.errors import RegressaxError, check_count, warn
+from regressax.formula.read import read_formula, revise
 from regressax.formula.strata import read_strata
-from regressax.formula.terms import read_formula, revise
 from regressax.formula.tree import Name, Node
 from regressax.frequentist import diagnostics
 from regressax.frequentist.repeated import (

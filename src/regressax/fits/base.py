@@ -13,7 +13,7 @@ from regressax.effects.group_levels import group_coefficients
 from regressax.effects.question import Observed
 from regressax.effects.simulate import simulate
 from regressax.errors import RegressaxError, check_choice
-from regressax.formula.terms import revise
+from regressax.formula.read import revise
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style

@@ -16,7 +16,8 @@ from regressax.designs.prepare import prepare
 from regressax.designs.table import with_columns
 from regressax.designs.values import Factor
 from regressax.errors import RegressaxError, check_choice, check_fraction, warn
-from regressax.formula.terms import read_formula, sides
+from regressax.formula.read import read_formula
+from regressax.formula.terms import sides
 from regressax.formula.tree import Chain, Node
 from regressax.frequentist.correlation import SYMBOLS, correlate
 from regressax.inference.adjust import METHODS, adjusted

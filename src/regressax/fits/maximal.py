@@ -7,7 +7,8 @@ from typing import Any
 from regressax.designs.evaluate import inputs_of, inputs_of_all
 from regressax.designs.prepare import prepare
 from regressax.errors import RegressaxError
-from regressax.formula.terms import read_formula, sides
+from regressax.formula.read import read_formula
+from regressax.formula.terms import sides
 from regressax.formula.tree import Name
 from regressax.frequentist.random_slopes import allowed_slopes, with_slopes
 

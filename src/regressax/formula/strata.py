@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from regressax.errors import RegressaxError
 
-from .terms import read_formula, written
+from .read import read_formula
+from .terms import written
 from .tree import Call, Name, Node, walk
 
 _SHAPE = "as in y ~ group * a * b + Error(id / (a * b))"

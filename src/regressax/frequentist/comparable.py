@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from regressax.engines.laplace.accuracy import affordable
 from regressax.errors import RegressaxError
 
-from .additive import Smoothed, by_maximum_likelihood
+from .additive.fit import by_maximum_likelihood
+from .additive.record import Smoothed
 from .estimated import ASYMPTOTIC, Estimated
 from .generalised_mixed import fit_glmer
 from .linear_mixed import fit_mixed

@@ -6,7 +6,7 @@ from regressax.designs.matrix import require_response
 from regressax.engines.penalised.groups import Groups
 from regressax.inference.uncertain import JointTest
 
-from .additive import Smoothed
+from .additive.record import Smoothed
 from .engine_rows import row_count
 from .estimated import Estimated
 from .meta_analysis import cochrans_q

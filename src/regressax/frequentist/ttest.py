@@ -13,7 +13,8 @@ from regressax.designs.matrix import Design, require_response
 from regressax.designs.prepare import prepare
 from regressax.designs.statistics import Moments
 from regressax.errors import RegressaxError, check_choice, check_fraction
-from regressax.formula.terms import read_formula, sides
+from regressax.formula.read import read_formula
+from regressax.formula.terms import sides
 from regressax.formula.tree import Call
 from regressax.words import listing
 

@@ -9,8 +9,8 @@ from regressax.designs.matrix import Design
 from regressax.effects.difference_curves import Differences
 from regressax.effects.predictors import Predictors, show
 from regressax.formula.smooths import SmoothCall
-from regressax.frequentist.additive import Smoothed
-from regressax.frequentist.additive_checks import Dependence, OwnEffect
+from regressax.frequentist.additive.checks import Dependence, OwnEffect
+from regressax.frequentist.additive.record import Smoothed
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.inference.fitted import Fitted
 from regressax.words import counted, figure, joined, percent

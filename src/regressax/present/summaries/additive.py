@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regressax.frequentist.additive import Smoothed
+from regressax.frequentist.additive.record import Smoothed
 from regressax.frequentist.estimated import ASYMPTOTIC
 from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.grouped import NOT_CONVERGED

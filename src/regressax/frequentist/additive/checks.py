@@ -17,11 +17,10 @@ from regressax.designs.columns import Term
 from regressax.designs.groups import distinct_groups, factors_in
 from regressax.designs.values import payload
 from regressax.formula.tree import Node
+from regressax.frequentist.estimated import Estimated
+from regressax.frequentist.random_slopes import LEVEL, MOST_COLUMNS, WithinLevels
+from regressax.frequentist.residuals import scaled_residuals
 from regressax.inference.covariance import f_tail
-
-from .estimated import Estimated
-from .random_slopes import LEVEL, MOST_COLUMNS, WithinLevels
-from .residuals import scaled_residuals
 
 _DEGREE = 3
 _MOSTLY = 0.6  # of neighbouring rows, in which time must rise for them to be series

@@ -1,14 +1,6 @@
-"""`gam`: smooths as penalised terms of the engines of `lmer` and `glmer`, fitted by REML.
+"""`gam`: smooths as penalised terms of the engines of `lmer` and `glmer`, fitted by REML."""
 
-The covariance is the Bayesian one, V, plus J A J' for the variance parameters having been estimated
-with the covariance A, where J has the estimates' slopes in them (Kass and Steffey, 1989; Wood, Pya
-and Saefken, 2016). The degrees of freedom are Satterthwaite's, in the parameters of the groups and
-of the errors, so that a few speakers count as few.
-"""
-
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -19,81 +11,26 @@ from regressax.engines.dispersion import Pearson
 from regressax.engines.laplace.criterion import border, mode_scores
 from regressax.engines.laplace.fit import fit_laplace
 from regressax.engines.laplace.restricted import RestrictedFit, fit_restricted, have_formulas
-from regressax.engines.penalised.covariance import RelativeCovariance
-from regressax.engines.penalised.groups import Groups
 from regressax.engines.penalised.smooth_effects import SmoothEffects
 from regressax.engines.reml.criterion import RemlState, in_log_variance
 from regressax.engines.reml.fit import RemlFit
 from regressax.engines.reml.objective import NUDGE
 from regressax.families import Family
-from regressax.inference.covariance import Covariance
-from regressax.inference.freedom import Fixed, Satterthwaite
-from regressax.inference.normal import Normal
-from regressax.inference.variances import matrix_root
+from regressax.frequentist.basis import solve_design
+from regressax.frequentist.engine_rows import RowReader
+from regressax.frequentist.estimated import ASYMPTOTIC, Adequacy, log_volume
+from regressax.frequentist.generalised_mixed import or_refused, row_reader, warn_of_failure
+from regressax.frequentist.linear_mixed import run_reml
 from regressax.model.describe import family_for
 from regressax.model.model import Model
 from regressax.model.rows import NO_EFFECTS, Rows, with_no_effects
 from regressax.parameters import MAIN
 from regressax.threads import one_blas_thread
 
-from .basis import solve_design
-from .engine_rows import RowReader
-from .estimated import ASYMPTOTIC, Adequacy, Estimated, log_volume
-from .generalised_mixed import or_refused, row_reader, warn_of_failure
-from .linear_mixed import run_reml
-from .smooth_tests import SmoothTests, smooth_tests
-from .unidentified import Unidentified
+from .record import EngineFit, Smoothed, correction, count_for_freedom, record
 
-_WIDEST = 1.5
-"""The most that the log of a smooth's sd is taken to be in doubt: a slope holds only so far."""
 _SETTLED = 0.002  # the change in the log of a quasi family's scale
 _MOST_ROUNDS = 6
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Smoothed(Estimated):
-    """Its `estimate` ends with the penalised coefficients of the population's smooths."""
-
-    smooths: SmoothTests
-    edf: float
-    """Of all the coefficients and effects."""
-
-    @cached_property
-    def uncertain(self) -> Normal:
-        own = self.of_formulas(self.estimate[: len(self.estimate) - len(self.smooth_coefficients)])
-        loadings = block_diag(own.loadings, np.eye(len(self.smooth_coefficients)))
-        null = np.pad(own.leak, [(0, len(self.smooth_coefficients)), (0, 0)])
-        value = np.append(own.value, self.smooth_coefficients)
-        return Normal.of(value, loadings, self.covariance, null)
-
-    @cached_property
-    def unidentified(self) -> Unidentified:
-        return Unidentified()
-
-    @property
-    def df_residual(self) -> float:
-        return self.design.nobs - self.edf
-
-    @property
-    def parameter_count(self) -> int:
-        """A smooth's sds count in place of its penalised coefficients."""
-        smoothing = self.design.recipe.smoothing
-        sds = len(smoothing.sd_names) if smoothing else 0
-        return super().parameter_count - len(self.smooth_coefficients) + sds
-
-
-class _Fitted(NamedTuple):
-    """What either engine found, in the order of `SmoothEffects.estimate`."""
-
-    effects: SmoothEffects
-    groups: Groups
-    scale: float
-    """What multiplies the covariances of `effects`."""
-    slopes: Array
-    """Of the covariance, in the parameters that count for the degrees of freedom."""
-    slope_covariance: Array
-    correction: Array
-    """J A J'."""
 
 
 def by_maximum_likelihood(fit: Smoothed) -> Smoothed:
@@ -130,7 +67,7 @@ def _linear(design: Design, family: Family, tests: str) -> Smoothed:
     state, variance = found.state, float(found.estimates.sigma) ** 2
     effects, layout = _given(design, found, state, solution.effects), state.system.layout
     changes = state.covariance.changes(state.covariance.directions(layout.blocks))
-    counts = _count_for_freedom(design, changes)
+    counts = count_for_freedom(design, changes)
     moves = effects.estimate_slopes(changes)
     in_sigma = in_log_variance(layout, state)[counts, None, None] * effects.covariance
     slopes = variance * (effects.covariance_slopes(changes[counts]) + in_sigma)
@@ -143,15 +80,15 @@ def _linear(design: Design, family: Family, tests: str) -> Smoothed:
         )
         moves = np.column_stack([moves, (beside.estimate - effects.estimate) / NUDGE])
     spread, counts = found.estimates.parameter_covariance, [*counts, -1]
-    fitted = _Fitted(
+    fitted = EngineFit(
         effects,
         found.groups,
         variance,
         np.concatenate([slopes, [variance * effects.covariance]]),
         spread[np.ix_(counts, counts)],
-        _correction(moves, spread[:-1, :-1], state.covariance, len(changes)),
+        correction(moves, spread[:-1, :-1], state.covariance, len(changes)),
     )
-    return _record(
+    return record(
         fitted,
         np.arange(len(effects.estimate)),
         RowReader(family, solution),
@@ -204,19 +141,19 @@ def _generalised(design: Design, family: Family, tests: str) -> Smoothed:
     is_scaled = pearson.sets_scale_of(family) and (family.is_quasi or tests != ASYMPTOTIC)
     scale = pearson.ratio / dispersion if is_scaled else 1.0
     changes = state.covariance.changes(state.directions)
-    counts = _count_for_freedom(design, changes)
+    counts = count_for_freedom(design, changes)
     values, vectors = np.linalg.eigh(fit.hessian[:k, :k])
     spread = vectors * (2 / np.where(values > 1e-6, values, np.inf)) @ vectors.T
     edf = len(problem.rows.x) + float(effects.edf[: -len(problem.rows.x)].sum())
     is_estimated = is_scaled or family.has_dispersion_parameter
     of_scale = 2 / max(problem.rows.total_weight * dispersion - edf, 1) if is_estimated else 0.0
-    fitted = _Fitted(
+    fitted = EngineFit(
         effects,
         fit.groups,
         scale,
         scale * np.concatenate([effects.covariance_slopes(changes[counts]), [effects.covariance]]),
         block_diag(spread[np.ix_(counts, counts)], of_scale),
-        _correction(effects.estimate_slopes(changes), spread, state.covariance, k),
+        correction(effects.estimate_slopes(changes), spread, state.covariance, k),
     )
 
     # The engine has the numbers without a formula, then the smooths, then the formulas.
@@ -228,7 +165,7 @@ def _generalised(design: Design, family: Family, tests: str) -> Smoothed:
     order[is_formula], order[~is_formula] = formulas, own
     solutions = [reader.solution, *reader.own_solutions.values()]
     is_excessive = pearson.is_too_much_for(family)
-    return _record(
+    return record(
         fitted,
         np.append(order, smooth),
         replace(reader, family=fit.model.family),
@@ -262,64 +199,3 @@ def _restricted(design: Design, reader: RowReader) -> tuple[RestrictedFit, Pears
     if not found.fit.converged:
         warn_of_failure(design)
     return found, pearson, dispersion
-
-
-def _count_for_freedom(design: Design, changes: Array) -> list[int]:
-    """The variance parameters of the groupings, whose columns come first."""
-    width = sum(len(grouping.targets) for grouping in design.recipe.groupings)
-    return np.flatnonzero(changes[:, :width].any(axis=(1, 2))).tolist()
-
-
-def _correction(moves: Array, spread: Array, covariance: RelativeCovariance, end: int) -> Array:
-    """J A J'. The smooths' parameters are the last before the `end`."""
-    count = len(covariance.smoothing.t) if covariance.smoothing else 0
-    prior = np.zeros(len(spread))
-    prior[end - count : end] = _WIDEST**-2
-    return moves @ np.linalg.solve(np.eye(len(spread)) + spread * prior, spread) @ moves.T
-
-
-def _record(
-    fitted: _Fitted, order: Array, reader: RowReader, design: Design, tests: str, **fields: Any
-) -> Smoothed:
-    """`order` takes the engine's vector to the record's, in which a smooth has its own units."""
-    effects, recipe = fitted.effects, design.recipe
-    units = np.ones(len(order))
-    if recipe.smoothing:
-        basis = fitted.groups.factors[len(recipe.groupings)].basis
-        units[-len(basis) :] = 1 / basis.diagonal()
-
-    def arranged(matrices: Array) -> Array:
-        return matrices[..., order[:, None], order] * np.outer(units, units)
-
-    given, residual_df = (
-        arranged(fitted.scale * effects.covariance),
-        fitted.slope_covariance[-1, -1],
-    )
-    plain = Covariance(matrix_root(given), Fixed(2 / residual_df if residual_df else np.inf))
-    covariance = plain
-    if tests != ASYMPTOTIC:
-        whole = given + arranged(fitted.correction)
-        freedom = Satterthwaite(given, arranged(fitted.slopes), fitted.slope_covariance)
-        has_freedom = len(fitted.slopes) > 1
-        plain = replace(plain, freedom=freedom) if has_freedom else plain
-        covariance = replace(plain, root=matrix_root(whole))
-    groups = None
-    if recipe.groupings:
-        shifts = effects.shifts_given_all()
-        groups = fitted.groups.first([shift[..., order] / units for shift in shifts])
-    fit = Smoothed(
-        design,
-        reader.family,
-        reader.solution,
-        effects.estimate[order] * units,
-        covariance,
-        groups=groups,
-        reml=True,
-        tests=tests,
-        own_solutions=reader.own_solutions,
-        smooths=SmoothTests.none(),
-        **fields,
-    )
-    to_record = units[:, None] * np.eye(len(effects.estimate))[order]
-    tested = smooth_tests(replace(fit, covariance=plain), effects, to_record, fitted.scale)
-    return replace(fit, smooths=tested)

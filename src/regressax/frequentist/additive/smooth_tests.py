@@ -29,12 +29,11 @@ from regressax.arrays import Array, spans
 from regressax.designs.columns import brms_name
 from regressax.designs.smooths.smooth import SmoothTerm
 from regressax.engines.penalised.smooth_effects import SmoothEffects
+from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.inference.covariance import f_tail
 from regressax.inference.normal import Normal
 from regressax.inference.variances import matrix_root
 from regressax.parameters import MAIN, block_of, smooth_block
-
-from .estimated import ASYMPTOTIC, Estimated
 
 COLUMNS = ["edf", "df", "df_denominator", "statistic", "p_value", "most_edf"]
 

@@ -279,3 +279,11 @@ def test_an_effect_that_differs_by_speaker_is_named_until_it_is_in_the_model(pow
         rx.gam(formula, data).summary()
     assert f"Add {remedy}." in str(caught[0].message)
     assert "Warning" not in str(rx.gam(f"{formula} + {remedy}", data).summary())
+
+
+@pytest.mark.parametrize("term", ["s(x, g, bs = 'fs')", "s(g, x, bs = 're')"])
+def test_a_stray_cell_among_numbers_does_not_make_them_groups(term):
+    data = plain().astype({"x": str})
+    data.loc[3, "x"] = "#DIV/0!"
+    with pytest.raises(rx.RegressaxError, match="#DIV/0!"):
+        rx.gam(f"y ~ {term}", data)

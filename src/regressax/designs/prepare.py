@@ -1,5 +1,6 @@
 """From a formula and data to a design."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
@@ -24,7 +25,8 @@ from .smooths.learn import SmoothOptions
 from .smooths.main_effects import require_main_effects
 from .source import InMemory, Partitioned
 from .table import Table, read_table, with_columns
-from .values import Factor, Logical, as_factor
+from .text import PLAIN_NUMBER, looks_like_numbers
+from .values import Factor, Logical, Value, as_factor
 
 
 def design(formula: str, data: Any, contrasts: Any = None) -> Design:
@@ -156,7 +158,17 @@ def _labels_in_smooths(formula: Formula, frame: Any) -> list[str]:
     if not (names := list(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))):
         return []
     columns = read_table(frame._meta_nonempty if is_dask(frame) else frame, names, names).columns
-    return [name for name in names if isinstance(columns[name], Factor | Logical)]
+    return [name for name in names if _holds_labels(columns[name])]
+
+
+def _holds_labels(column: Value) -> bool:
+    """Measurements that a stray cell has made text do not, so that they get their own error."""
+    if not isinstance(column, Factor):
+        return isinstance(column, Logical)
+    labels = column.levels.labels
+    has_fractions = any(re.search(r"\d[.,]\d", label) for label in labels)
+    is_clean = all(map(PLAIN_NUMBER.fullmatch, labels))
+    return is_clean or not (has_fractions and looks_like_numbers(dict.fromkeys(labels, 1)))
 
 
 def _only_names_levels(node: Node) -> bool:

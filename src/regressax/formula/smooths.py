@@ -112,6 +112,8 @@ def read_smooth(call: Call, labels: Collection[str]) -> SmoothCall:
         return SmoothCall(call, (_margin(call, variables, basis, k, m),), by, is_fixed=is_fixed)
 
     factor = tuple(node for node in variables if _names_groups(node, labels))
+    if basis == "fs" and factor == variables:  # its number is text, which the data will refuse
+        factor = ()
     factor = factor or (variables[:1] if basis == "re" else variables[-1:])
     numbers = tuple(node for node in variables if node not in factor)
     if basis == "re":

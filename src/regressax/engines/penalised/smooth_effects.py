@@ -115,7 +115,7 @@ class SmoothEffects:
         layout, root = self.system.layout, self.system.root
         taken = [np.einsum("lic,ljc->ij", s.of(self.h), s.of(self.h)) for s in layout.segments]
         p = summed_precisions(self.system) - by_factor(layout, taken)
-        return np.sum(root @ root.T * p, axis=1)
+        return np.maximum(np.sum(root @ root.T * p, axis=1), 0)
 
     @property
     def ranks(self) -> Array:

@@ -1,5 +1,7 @@
 """Simulation-based calibration of three models with group terms. See `calibration`."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from scipy import special, stats
@@ -88,6 +90,7 @@ def ranks_with_extra_zeros(seed: int) -> pd.Series:
 
 
 def run(_: object, data_sets: int = 2000) -> None:
+    warnings.filterwarnings("ignore", "The effective sample size")  # only 99 draws are kept
     table = {
         family: p_values([ranks(family, seed) for seed in range(data_sets)])
         for family in ("gaussian", "binomial")

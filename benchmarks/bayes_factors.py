@@ -97,8 +97,10 @@ def repeated_measures(board):
     if not shutil.which("Rscript"):
         print(f"  {'BayesFactor':34}  skipped: needs R")
         return
-    theirs = in_r("BayesFactor", data, "10000")
-    board.record(work, "BayesFactor", theirs["seconds"], theirs["seconds"] / own, target=10)
+    theirs = in_r("BayesFactor", data, "1000")  # a tenth of its default
+    board.record(
+        work, "BayesFactor, 1,000 iterations", theirs["seconds"], theirs["seconds"] / own, target=10
+    )
     gaps = np.abs(table.log_bf10 - theirs["answer"])
     print(f"  largest error {max(theirs['error']):.1%}, and largest gap {gaps.max():.1%}")
     if (gaps > 4.5 * np.hypot(table.error, theirs["error"])).any():

@@ -33,7 +33,7 @@ _POINTS = 256  # to a compiled call
 _FOLDS = 4
 _REACH = 200  # of log Z, from the typical log ratio
 _SHARES, _MOST_ROUNDS = 2, 6
-_CLOSE_ENOUGH = 0.0075  # the error at which the first round is the last, and half that of any other
+_CLOSE_AT_ONCE, _CLOSE_ENOUGH = 0.0075, 0.011  # the errors that end the first round, and any other
 _MOST_CORRELATED = 500  # coordinates
 _KEPT_CELLS = 2**25
 
@@ -146,7 +146,7 @@ def log_integral(visited: Visited, rng: np.random.Generator) -> LogIntegral:
             standard = rng.standard_normal(half[::_SHARES].shape)
             at_normal.append(log_ratio(q, q.offsets(standard)))
         found = _bridged(at_own[~np.isnan(at_own)], np.concatenate(at_normal))
-        if found.std_error < _CLOSE_ENOUGH * min(round_ + 1, _SHARES):
+        if found.std_error < (_CLOSE_ENOUGH if round_ else _CLOSE_AT_ONCE):
             break
     return found
 

@@ -25,7 +25,7 @@ def folder(tmp_path, monkeypatch):
 def compiled(monkeypatch):
     """A list that gains an entry for each program that is really compiled."""
     seen, compile_ = [], jax.stages.Lowered.compile
-    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda low: seen.append(1) or compile_(low))
+    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda *a: seen.append(1) or compile_(*a))
     return seen
 
 
@@ -41,6 +41,12 @@ def test_a_program_is_compiled_once_and_never_taken_for_another(folder, compiled
     pair = np.float64(1), np.float64(2)
     assert float(Kernel(lambda a, b: -a)(*pair)) == -1
     assert float(Kernel(lambda a, b: -b)(*pair)) == -2
+
+
+def test_other_options_of_the_compiler_make_another_entry(folder, compiled):
+    for level in (0, 1, 0):
+        assert Kernel(jax.lax.neg, xla_backend_optimization_level=level)(np.float64(1)) == -1
+    assert len(compiled) == 2
 
 
 @pytest.mark.parametrize("kept", [0, 100, -1])

@@ -184,6 +184,13 @@ def test_a_loaded_fit_has_the_same_evidence(tmp_path):
     )
 
 
+def test_a_saved_fit_of_dask_data_needs_no_rows(tmp_path):
+    data = pytest.importorskip("dask.dataframe").from_pandas(rows(), 2)
+    fit().update(data=data).save(tmp_path / "fit.nc")
+    expected = exact(rows(), from_priors(rows(), x=1, z=1))
+    assert_covered(*rx.load(tmp_path / "fit.nc").log_evidence(), expected)
+
+
 def test_a_flat_prior_that_both_share_cancels():
     data, flat = rows(), rx.brm("y ~ x + z", rows(), prior=PRIOR | {"b_z": "flat"}, seed=1)
     expected = exact(data, from_priors(data, x=1, z=100)) - exact(data, from_priors(data, z=100))

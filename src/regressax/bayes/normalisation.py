@@ -30,7 +30,8 @@ def omitted_constant(task: Task) -> float:
     for factor, eta in zip(task.model.factors, task.lkj_etas, strict=True):
         shapes = lkj_shapes(factor.blocks, eta)
         total -= special.betaln(shapes[shapes > 0], 0.5).sum()
-    if task.is_normal or not task.family.parameters:
+    is_transformed = task.is_normal and not task.family.is_linear
+    if is_transformed or not task.family.parameters:
         summarise = partial(_of_response, task.family, task.row_reader)
         total += task.design.reduce("Summing the constants", summarise, operator.add)
     return float(total)

@@ -45,7 +45,7 @@ def test_a_program_is_compiled_once_and_never_taken_for_another(folder, compiled
 
 def test_other_options_of_the_compiler_make_another_entry(folder, compiled):
     for level in (0, 1, 0):
-        assert Kernel(jax.lax.neg, xla_backend_optimization_level=level)(np.float64(1)) == -1
+        assert Kernel(jax.lax.neg, xla_backend_optimization_level=level)(np.float32(1)) == -1
     assert len(compiled) == 2
 
 

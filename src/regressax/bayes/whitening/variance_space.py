@@ -99,7 +99,7 @@ class VarianceSpace:
         values = np.where(np.isnan(self._constants), values, self._constants)
         sizes = np.where(np.isfinite(self.floors), values - self.floors, 1)
         pairs = zip(self.levels, self.layout.sd_of_column, strict=True)
-        counts = [count for levels, tied in pairs for count in levels * np.bincount(tied)]
+        counts = [float(n) for levels, tied in pairs for n in levels * np.bincount(tied)]
         counts += [self.rows if j == self.layout.noise else 4 for j in range(len(scalars))]
         spreads = np.array(counts, dtype=float) ** -0.5
         for j, prior in enumerate(self.priors):  # near a narrow prior, steps must be as small

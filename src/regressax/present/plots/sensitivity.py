@@ -20,8 +20,16 @@ def plot_sensitivity(table: pd.DataFrame, label: str, own_scale: float, ax: Any)
     powers = rows.log_bf10 / np.log(10)
     factors.plot(rows.scale, powers, color=PALETTE[0], marker="o", markersize=4)
     factors.axhspan(-np.log10(3), np.log10(3), color=GREY, alpha=0.15, linewidth=0)
-    corner = {"va": "bottom", "transform": factors.get_yaxis_transform()}
-    factors.text(0.02, -np.log10(3), "inconclusive", color=GREY, fontsize="small", **corner)
+    across = factors.get_yaxis_transform()
+    factors.text(
+        0.02,
+        -np.log10(3),
+        "inconclusive",
+        color=GREY,
+        fontsize="small",
+        va="bottom",
+        transform=across,
+    )
     low, high = factors.get_ylim()
     factors.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     if high - low <= _FEW_POWERS:

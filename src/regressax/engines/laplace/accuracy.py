@@ -81,7 +81,7 @@ def overlap(point: LaplaceState) -> float:
     problem, mode = point.objective.problem, point.mode
     model, rows = problem.model, problem.rows
     # A variance of zero may itself be the error, so each is given some.
-    axes, lengths, errors = point.covariance
+    axes, lengths, errors, _ = point.covariance
     roots = axes * np.maximum(lengths, errors / 2)
     system = eliminate(problem.layout, mode.system.gram, roots)
     whole = apart = 0.0

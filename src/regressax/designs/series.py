@@ -33,8 +33,8 @@ class Series(NamedTuple):
 
     def parts(self, size: int) -> list[slice]:
         """Runs of whole series, of about `size` rows each."""
-        starts = np.flatnonzero(np.isinf(self.gaps))
-        starts = starts[np.diff(starts // size, prepend=-1) > 0].tolist()
+        firsts = np.flatnonzero(np.isinf(self.gaps))
+        starts = firsts[np.diff(firsts // size, prepend=-1) > 0].tolist()
         return list(map(slice, starts, [*starts[1:], len(self.gaps)]))
 
 
@@ -75,7 +75,7 @@ def ordered(
         where = f" where {' and '.join(labels)}" if names else ""
         raise RegressaxError(
             f"A series has one row at each time, but {name.text} = {format_number(time[row])} is "
-            f"repeated{where} ({counted(np.sum(lengths == 0), 'repeat')} in all). Name every "
+            f"repeated{where} ({counted(int(np.sum(lengths == 0)), 'repeat')} in all). Name every "
             f"column that tells the series apart, as in ar({name.text}, speaker:word:repetition), "
             "or remove the duplicates."
         )

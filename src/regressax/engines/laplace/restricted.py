@@ -36,7 +36,7 @@ class RestrictedFit(NamedTuple):
 
 def have_formulas(model: Model) -> Array:
     """Which coefficients are those of a formula."""
-    return np.repeat(*zip(*((one.has_formula, one.size) for one in model.predictors), strict=True))
+    return np.array([one.has_formula for one in model.predictors for _ in range(one.size)], bool)
 
 
 @one_blas_thread()

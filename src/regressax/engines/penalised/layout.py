@@ -135,9 +135,8 @@ class Arrangement(NamedTuple):
         )
         for factor, (keys, sums) in within.items():
             segment = self.layout.by_factor[factor]
-            tiles = np.zeros((segment.slots**2, segment.width, segment.width))
-            tiles[keys] = sums
-            tiles = tiles.reshape(segment.slots, segment.slots, segment.width, segment.width)
+            tiles = np.zeros((segment.slots, segment.slots, segment.width, segment.width))
+            tiles[np.divmod(keys, segment.slots)] = sums
             if segment == first:
                 tiles[np.diag_indices(segment.slots)] += own[factor]
                 gram = gram._replace(first=tiles.swapaxes(1, 2).reshape(1, split, split))

@@ -38,7 +38,7 @@ class LevelSpread(NamedTuple):
     expected: Array
     """The levels' sums of products, as found and under the model. The second's diagonal is 1 on
     average."""
-    count: float
+    df: float
     """How many equal squares their trace is worth."""
 
 
@@ -157,7 +157,7 @@ class SmoothEffects:
             share=(variances.sum() / len(loadings)) ** 2 / unit,
             observed=predicted.T @ predicted / unit,
             expected=expected / unit,
-            count=variances.sum() ** 2 / np.sum(variances**2),
+            df=variances.sum() ** 2 / np.sum(variances**2),
         )
 
     def variance_test(self, columns: Array) -> tuple[float, float]:

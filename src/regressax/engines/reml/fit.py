@@ -113,12 +113,11 @@ def prepare(
         return bases
     sums = sweep(partial(_summarise, factors, bases, errors, None), SerialSums.merge)
     ordinary, products_at = Ordinary.of(factors), sums.by_rho(factors, errors)
-    products, variance = (
-        products_at(errors.rho_at(_FIRST_COORDINATE))[0],
-        1.0 if sigma_is_known else None,
-    )
-    start = ordinary.check_counts(sums.parts[0].rows_per_level(factors), not sigma_is_known)
-    start = start or ordinary.first_covariance(products, spread.rows, not sigma_is_known, variance)
+    products = products_at(errors.rho_at(_FIRST_COORDINATE))[0]
+    variance = 1.0 if sigma_is_known else None
+    if refusal := ordinary.check_counts(sums.parts[0].rows_per_level(factors), not sigma_is_known):
+        return refusal
+    start = ordinary.first_covariance(products, spread.rows, not sigma_is_known, variance)
     if isinstance(start, Refusal):
         return start
     arrangement = arrange(factors, products.crossed, products.within)

@@ -83,14 +83,12 @@ def _excess(
         left = 1 - 2 / len(grouping.groups)
         is_judged = fit.tests != ASYMPTOTIC and len(grouping.penalties) and left > 0
         if is_judged and (spread := effects.level_spread(i, loadings)):
-            found.append(
-                spread._replace(observed=spread.observed / scale, count=spread.count * left)
-            )
+            found.append(spread._replace(observed=spread.observed / scale, df=spread.df * left))
     covariance, doubt = np.eye(len(loadings)), 0.0
     whole = max(sum(spread.share for spread in found), 1)
-    for share, observed, expected, count in found:
+    for share, observed, expected, df in found:
         covariance += share / whole * (observed - expected)
-        doubt += (share / whole) ** 2 / count
+        doubt += (share / whole) ** 2 / df
     return covariance, 1 / doubt if doubt else np.inf
 
 
@@ -111,7 +109,7 @@ def _of_population(
             for label, own, wiggly in zip(
                 term.labels, free, penalised.reshape(count, -1), strict=True
             ):
-                kept = np.count_nonzero(estimates.loadings[own].any(axis=1))
+                kept = int(estimates.loadings[own].any(axis=1).sum())
                 rank = kept + ranks[wiggly - start].sum()
                 test = _wald(term, estimates[np.append(own, wiggly)], rank, excess)
                 size = kept + edf[wiggly - start].sum()
@@ -121,7 +119,7 @@ def _of_population(
 def _wald(term: SmoothTerm, estimates: Normal, rank: float, excess: Excess) -> list[float]:
     on_rows = estimates.combine(matrix_root(term.smooth.products).T)
     axes, sds, _ = np.linalg.svd(on_rows.loadings @ on_rows.covariance.root, full_matrices=False)
-    rank = min(max(rank, 1.0), np.count_nonzero(sds > 1e-7 * sds[0]))
+    rank = min(max(rank, 1.0), float(np.sum(sds > 1e-7 * sds[0])))
     if not rank:
         return [np.nan] * 4
     k, part = int(rank), rank % 1

@@ -65,7 +65,8 @@ def plot_surface(effect: Effect, estimates: Array, ax: Any, points: bool, captio
         )
         panel.clabel(lines, levels[::2], fontsize="small")
         if points and seen is not None:
-            panel.scatter(*seen[sample_of(len(seen))].T, s=3, color="black", linewidths=0)
+            across, up = seen[sample_of(len(seen))].T
+            panel.scatter(across, up, s=3, color="black", linewidths=0)
         title = caption_of(effect.grid.iloc[rows[0]][others].to_dict())
         panel.set(xlabel=plain(x), ylabel=plain(y), title=plain(title, 36))
     axes[0].figure.colorbar(filled, ax=axes, label=plain(effect.quantity, 44))

@@ -166,7 +166,7 @@ def dependence_warning(found: Dependence, design: Design) -> str:
 
 def own_effects_warning(found: list[OwnEffect]) -> str:
     curved = {(term, group) for term, group, time in found if time}
-    causes = dict.fromkeys(f"{term} differs by {group}" for term, group, _ in found)
+    causes = list(dict.fromkeys(f"{term} differs by {group}" for term, group, _ in found))
     terms = [
         f"s({time}, {group.replace(':', ', ')}, by = {term}, bs = 'fs', m = 1)"
         if time

@@ -98,3 +98,12 @@ def test_compared_fits_have_one_approximation():
 def test_too_many_nodes_are_refused():
     with pytest.raises(rx.RegressaxError, match="Lower `quadrature`"):
         rx.glmer("k ~ x + (x | s)", grouped(), "poisson", quadrature=100)
+
+
+def test_two_crossed_factors_with_two_rows_a_level_are_refused():
+    """Laplace's error is then large, and half of it lies between the factors."""
+    rng, s = np.random.default_rng(0), np.repeat(np.arange(150), 2)
+    item = rng.permutation(300) % 150
+    y = rng.logistic(size=300) < rng.normal(0, 3, 150)[s] + rng.normal(0, 3, 150)[item]
+    with pytest.raises(rx.RegressaxError, match="quadrature cannot mend"):
+        rx.glmer("y ~ (1 | s) + (1 | item)", {"y": y, "s": s, "item": item}, "binomial")

@@ -120,11 +120,11 @@ def test_a_one_sided_claim_on_draws_names_its_own_level():
     assert "95% (90% if one-sided)" in str(post.hypothesis(["x > 0", "x = 1"]))
 
 
-def test_a_bound_on_the_evidence_is_reported_as_one():
-    claim = rx.brm("y ~ x", grouped(y=lambda d: d.y + d.x), prior={"b": "normal(0, 2)"}, seed=1)
-    claim = claim.hypothesis("x = 0")
-    assert "upper bound" in claim.report()
-    assert "For x = 0, the ratio and probability are each an upper bound" in str(claim)
+def test_a_claim_far_in_the_tail_is_reported_with_its_ratio():
+    post = rx.brm("y ~ x", grouped(y=lambda d: d.y + d.x), prior={"b": "normal(0, 2)"}, seed=1)
+    report = " ".join(post.hypothesis("x = 0").report().split())
+    ratio = re.search(r"evidence ratio (\S+), posterior probability < \.01", report)[1]
+    assert float(ratio) == pytest.approx(post.bayes_factor("x").bf01, rel=0.01, abs=0)
 
 
 def test_simple_effects():

@@ -51,5 +51,16 @@ def share(value: float, places: int = 2) -> str:
     return f"{value:z.{places}f}".replace("0.", ".", 1)
 
 
+def probability(value: float) -> str:
+    """One that rounding never makes certain.
+
+    >>> probability(0.314), probability(3e-16), probability(0.999)
+    ('.31', '< .01', '> .99')
+    """
+    if value < 0.005:
+        return "< .01"
+    return "> .99" if value >= 0.995 else share(value)
+
+
 def sentences(parts: Sequence[str]) -> str:
     return " ".join(part for part in parts if part)

@@ -174,14 +174,21 @@ def estimates_report(effect: Effect, table: pd.DataFrame) -> str:
             if "p_direction" in row:
                 details.append(f"probability of direction {apa.share(row.p_direction)}")
             if "post_prob" in row and not np.isnan(row.post_prob):
-                note = f"; {row['note']}" if row.get("note") else ""
-                details.append(f"posterior probability {apa.share(row.post_prob)}{note}")
+                details.append(_odds(row))
             parts.append(f"{estimate}{cell} ({', '.join(details)})")
     if rest := len(table[_MOST_ROWS:]):
         parts.append(f"we leave out {counted(rest, 'other')} here")
     across = f" across {joined(effect.compared)}" if effect.compared else ""
     found = f"The {subject(effect)}{across} was {'; '.join(parts)}."
     return apa.sentences([found, *effect.notes, effect.method])
+
+
+def _odds(claim: pd.Series) -> str:
+    """For a claim about a posterior."""
+    ratio = claim.get("evid_ratio", np.nan)
+    said = f"evidence ratio {figure(ratio)}, " if np.isfinite(ratio) else ""
+    note = f"; {claim['note']}" if claim.get("note") else ""
+    return f"{said}posterior probability {apa.probability(claim.post_prob)}{note}"
 
 
 def _curves_report(effect: Effect, table: pd.DataFrame, along: str, kind: str) -> str:

@@ -28,6 +28,7 @@ DEFAULT = [
 PARTS = [
     *DEFAULT,
     "partitions",
+    "devices",
     "calibration",
     "calibration_groups",
     "calibration_evidence",

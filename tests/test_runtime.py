@@ -90,6 +90,12 @@ def test_work_stays_on_the_cpu_unless_it_is_large_or_a_device_is_named(monkeypat
     assert runtime.Hardware().suited_to(10**10).platform == "gpu"
     assert runtime.Hardware("cpu").suited_to(10**10).platform == "cpu"
 
+    monkeypatch.setattr(runtime, "_WORTH_A_GPU", 1)
+    rx.lm_many("~ x", toy(), ["y"]), rx.lm_by("y ~ x", toy(), "a")
+    assert set(asked) == {"cpu"}
+    rx.lm("y ~ x", toy()).bootstrap(10, "residuals")
+    assert "gpu" in asked
+
 
 def test_threads_that_silence_warnings_leave_the_filters_as_they_were():
     def work(pause):

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from regressax.cache import load_or_compile
 from regressax.errors import RegressaxError, check_choice, check_count
 
-# A CPU gets through fewer numbers than this in about the time that a GPU takes to compile.
+# A CPU resamples this many numbers in about the second more that an H100 takes to compile.
 _WORTH_A_GPU = 2**28
 
 # jax 0.10, the last for Python 3.11, compiles in a third of the time with XLA's older emitters.
@@ -140,7 +140,7 @@ class Hardware:
             raise RegressaxError("`device` is one of jax.devices(), a list of them, or 'cpu'.")
         return cls(devices[0].platform, tuple(one.id for one in devices), precision)
 
-    def suited_to(self, cells: int) -> "Hardware":
+    def suited_to(self, cells: float) -> "Hardware":
         """The GPUs, if none was named, JAX prefers them, and a batch has enough numbers.
 
         A TPU is only used by name, as it gives fewer digits.

@@ -19,8 +19,12 @@ MAX_REFITS = 10**7
 # Numbers in one device's block: what a CPU's cache holds, and what keeps an accelerator busy.
 _CPU_CELLS = 2**19
 _ACCELERATOR_CELLS = 2**26
+_MOST_CPU_CELLS = 2**24
 # Iterating fits all wait for the slowest in their block.
 _CPU_LOCKSTEP = 64
+# For its numbers, an iterating fit takes about 30 times as long as a resample on a CPU, but a GPU
+# takes 7 times as long to compile it.
+_COST_OF_ITERATING = 4
 _BATCH, _WHOLE = PartitionSpec("batch"), PartitionSpec()
 
 
@@ -33,6 +37,12 @@ def spread(
         each, mesh=mesh, in_specs=(_BATCH, _WHOLE), out_specs=_BATCH, check_vma=False
     )
     return mapped(batched, shared)
+
+
+def _cpu_cells(shared: Any) -> int:
+    """Each block works through all that is shared. If that is large, many items split the cost."""
+    size = sum(np.size(array) for array in jax.tree.leaves(shared))
+    return int(np.clip(4 * size, _CPU_CELLS, _MOST_CPU_CELLS))
 
 
 @dataclass(frozen=True)
@@ -48,8 +58,8 @@ class Batches:
         return cls(Hardware.choose(device, precision), size)
 
     def settled(self, count: int, cells: int) -> "Batches":
-        """With the devices and the block size fixed, so that many runs share one compilation."""
-        hardware = self.hardware.suited_to(count * cells)
+        """For iterating fits: devices and a block size that many runs share, to compile once."""
+        hardware = self.hardware.suited_to(_COST_OF_ITERATING * count * cells)
         devices = hardware.devices
         if devices[0].platform == "cpu":
             each = min(_CPU_CELLS // cells, _CPU_LOCKSTEP)
@@ -74,9 +84,10 @@ class Batches:
         `batched` is the items' numbers, or else what `load` gives for them along with a function
         to finish their results. The last block is filled up by repeating its last item.
         """
-        hardware = self.hardware.suited_to(count * cells)
+        # Loading items and sending them to a GPU takes longer than solving them on the CPU.
+        hardware = self.hardware if load else self.hardware.suited_to(count * cells)
         devices, dtype = hardware.devices, hardware.dtype
-        budget = _CPU_CELLS if devices[0].platform == "cpu" else _ACCELERATOR_CELLS
+        budget = _cpu_cells(shared) if devices[0].platform == "cpu" else _ACCELERATOR_CELLS
         each = -(-(self.block_size or count) // len(devices))
         if not self.block_size:
             each = min(

@@ -1,5 +1,6 @@
 """Fit chunk after chunk of data sets: in compiled blocks where that pays, and the rest singly."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -22,7 +23,7 @@ from .together import Together
 _MOST_PILOTS = 8
 _PATIENCE = 2
 _CHUNK_CELLS = 2**20
-_ACCELERATOR_CHUNK_CELLS = 2**27
+_ACCELERATOR_CHUNK_CELLS = 2**26
 
 
 @dataclass
@@ -41,9 +42,9 @@ class Refitter:
         return max(self._failures, key=self._failures.__getitem__, default=None)
 
     def chunk_size(self, rows: Rows) -> int:
-        """How many responses on one design to hold at a time."""
+        """How many responses on one design to hold at a time: enough for any GPU that may help."""
         cells = max(len(rows.y), sum(part.size for part in Refits.blank(self.analysis.model, 1)))
-        platform = self.batches.hardware.suited_to(self.total * cells).devices[0].platform
+        platform = self.batches.hardware.suited_to(math.inf).devices[0].platform
         room = (_CHUNK_CELLS if platform == "cpu" else _ACCELERATOR_CHUNK_CELLS) // cells
         return 2 ** max(room.bit_length() - 1, 0)
 

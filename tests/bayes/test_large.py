@@ -1,6 +1,7 @@
 """Posteriors with many rows and groups, which take trajectories of a fixed length."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,9 @@ import pytest
 
 import regressax as rx
 from benchmarks.experiments import experiment
+from regressax import runtime
 from regressax.bayes.sampler import hmc
+from regressax.bayes.sampler.transition import ChainState, RunOptions
 from tests.support import assert_close, compilations, said
 
 FORMULA = "log(rt) ~ a * b + (a * b | subj) + (a | item)"
@@ -46,6 +49,7 @@ def test_nuts_takes_over_after_a_divergence(monkeypatch):
     assert_close(post.tidy().estimate[:4], posterior().tidy().estimate[:4], atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:The effective sample size")  # as the run is short
 def test_the_draws_do_not_depend_on_where_the_calls_end_and_warmup_is_honoured(monkeypatch):
     first = posterior().update(warmup=350, draws=240)
     monkeypatch.setattr("regressax.bayes.sampler.run._CALL_SECONDS", 5e-3)
@@ -92,3 +96,28 @@ def test_nested_effects_have_no_limit(monkeypatch):
     expected = [y.mean(), *np.sqrt([schools - pupils / 2, pupils - within / 2, within])]
     assert (abs(table.estimate - expected) < 0.3 * table.std_error).all()
     assert table.std_error["Intercept"] == pytest.approx(np.sqrt(schools / 300), rel=0.15)
+
+
+class Normals(NamedTuple):
+    """Independent, with these sds. The last coordinate is padding."""
+
+    sds: np.ndarray
+    moving: np.ndarray
+    noise_size = 0
+
+    def evaluate(self, z, noise):
+        return -((z / self.sds) ** 2).sum() / 2, z
+
+
+def test_a_normal_with_the_measured_variances_is_followed_without_error():
+    target, count = Normals(np.geomspace(0.2, 5, 200), np.arange(200) < 199), 400
+    options = RunOptions(*map(np.asarray, [count, 0, False, 0.0, 0]), target.moving * target.sds**2)
+    with runtime.settings():
+        state = ChainState.at(target, np.zeros(200))
+    state = state._replace(potential=np.float64(0)).retuned(0.5)
+    numbers = hmc.random_numbers(np.random.default_rng(0), target, count, state.longest_stretch)
+    trace = hmc.advance_by_fixed_lengths(numbers, target, state, options)[1]
+    assert_close(trace.stats["acceptance_rate"][:count], 1, rtol=1e-10)
+    standardised = np.asarray(trace.z[10:count]) / target.sds
+    assert standardised[:, :-1].var() == pytest.approx(1, abs=0.03)
+    assert not standardised[:, -1].any()

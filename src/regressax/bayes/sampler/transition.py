@@ -4,9 +4,9 @@ Each iteration of Hamiltonian Monte Carlo draws a momentum r ~ Normal(0, M), and
 
     H(z, r) = -log density(z) + r'M^-1 r / 2
 
-by leapfrog steps. `nuts.py` and `hmc.py` differ in where they stop. The numbers of iterations, the
-stage of warm-up and the model's numbers are all arguments, so a program depends only on the
-structure and padded sizes of its target.
+in steps. `nuts.py` and `hmc.py` differ in how they step and where they stop. The numbers of
+iterations, the stage of warm-up and the model's numbers are all arguments, so a program depends
+only on the structure and padded sizes of its target.
 """
 
 from collections.abc import Callable

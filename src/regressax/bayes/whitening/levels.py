@@ -112,11 +112,25 @@ class LevelNormals(NamedTuple):
 def matrix_vector(matrix: Numeric, vector: jax.Array) -> jax.Array:
     """XLA runs this product as a plain loop, but gives one of two vectors to a tuned kernel.
 
-    That is 3 times as fast at 192 x 128, and 7 times at 2048 x 256.
+    That is several times as fast from 192 x 128 up.
     """
-    if matrix.size <= _SMALL:
-        return matrix @ vector
-    return (jax.lax.optimization_barrier(jnp.stack([vector, vector])) @ matrix.T)[0]
+    return matrix @ vector if matrix.size <= _SMALL else _doubled_product(matrix, vector)
+
+
+def _twice(vector: jax.Array, axis: int) -> jax.Array:
+    return jax.lax.optimization_barrier(jnp.stack([vector, vector], axis))
+
+
+@jax.custom_vjp
+def _doubled_product(matrix: jax.Array, vector: jax.Array) -> jax.Array:
+    """Both ways read the matrix as it lies, since transposing it would cost more than they do."""
+    return (matrix @ _twice(vector, 1))[:, 0]
+
+
+_doubled_product.defvjp(
+    lambda matrix, vector: (_doubled_product(matrix, vector), matrix),
+    lambda matrix, g: (None, (_twice(g, 0) @ matrix)[0]),
+)
 
 
 class Rotation(NamedTuple):

@@ -75,7 +75,8 @@ class ArrangedRows(NamedTuple):
             for i, values in enumerate(effects):
                 if len(columns := model.columns_of(i, j)):
                     eta += self._group_part(i, j, values, columns)
-            etas.append(eta if j else eta + rows.offset)
+            # Or XLA sums it afresh in each loop that reads it, and those take 5 times as long.
+            etas.append(jax.lax.optimization_barrier(eta if j else eta + rows.offset))
         return etas
 
     def _group_part(self, i: int, j: int, values: jax.Array, columns: Array) -> jax.Array:

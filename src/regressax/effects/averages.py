@@ -25,7 +25,7 @@ from .rows import DesignRows, build_rows, each_row_of
 from .skeleton import PILOT, Thinned, find_skeleton
 
 _BUILT_CELLS = 2**17  # of the design, which is built at once
-_COMPUTED_CELLS = 2**18  # of estimates by draws, which stay in the processor's cache
+_COMPUTED_CELLS = 2**17  # of estimates by draws. Larger arrays are mapped afresh each time
 _WORTH_A_PILOT = 2**26
 
 

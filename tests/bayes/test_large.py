@@ -36,6 +36,15 @@ def test_hmc_gives_the_posterior_that_nuts_does(tmp_path):
     assert str(rx.load(tmp_path / "fit.nc")) == str(post)
 
 
+def test_hmc_keeps_its_bulk_ess_when_it_goes_on_and_is_thinned(monkeypatch):
+    table, shortfalls = posterior().tidy(), iter([1.1, 1.0])
+    monkeypatch.setattr("regressax.bayes.sampling._shortfall", lambda *_: next(shortfalls))
+    post = posterior().update(draws=999)
+    assert "thin = 2" in said(post)
+    assert post.tidy().ess_bulk.median() > 4 * 999  # more than independent draws would give
+    assert (abs(post.tidy().estimate - table.estimate) < 0.1 * table.std_error).all()
+
+
 def test_nuts_takes_over_after_a_divergence(monkeypatch):
     real = hmc.random_numbers
     monkeypatch.setattr(  # momenta so large that no trajectory keeps its energy

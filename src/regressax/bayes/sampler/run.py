@@ -179,7 +179,7 @@ def run_chains(plan: SamplingPlan, settings: Settings, seed: int, kernel: str) -
     while True:
         if (new := _draw(chains, example, thin, strict=bool(higher))) is not None:
             thin *= 1 if kept is None else 2
-            kept = new if kept is None else jax.tree.map(_every_other, kept, new)
+            kept = new if kept is None else jax.tree.map(partial(_half_of, kernel), kept, new)
             total = settings.chains * settings.draws
             reports, stats, z = jax.tree.map(lambda a, n=total: a.reshape(*a.shape[:-2], n), kept)
             visited = [Visited.of(plan.target, z)]
@@ -215,8 +215,14 @@ def _size(target: Target) -> int:
     return sum(leaf.size for leaf in jax.tree.leaves(target))
 
 
-def _every_other(first: Array, second: Array) -> Array:
-    return np.concatenate([first, second], axis=-1)[..., 1::2].copy()
+def _half_of(kernel: str, first: Array, second: Array) -> Array:
+    """Every other draw of two runs or, of HMC's, every other pair.
+
+    Its consecutive draws err in opposite directions, and parting them would halve the bulk ESS.
+    """
+    together, places = 2 if kernel == HMC else 1, np.arange(first.shape[-1])
+    kept = 1 + places + together * (places // together)
+    return np.concatenate([first, second], axis=-1).take(kept, axis=-1)
 
 
 def _warm_up(

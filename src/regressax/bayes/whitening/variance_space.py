@@ -148,7 +148,8 @@ class VarianceSpace:
         v, low, high = self._coordinates(np.array([values, *template.box[:2]]), unit)
         low = np.where(moves, low, -np.inf)
         spreads = np.linalg.norm(root[: len(v)], axis=1)
-        edge = np.where(moves, np.minimum(spreads / 3, (high - low) / 4), 1)
+        # For an sd near zero, a sharper edge slows its lower tail, and a softer one its upper.
+        edge = np.where(moves, np.minimum(spreads / 2, (high - low) / 4), 1)
         box = Box.of(low, high, edge)
         inside = np.where((low < v) & (v < high), v, np.clip(v, low + edge, high - edge))
         log_volume = np.linalg.slogdet(root[self._is_free]).logabsdet

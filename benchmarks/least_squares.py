@@ -1,5 +1,6 @@
 """`lm` and the design matrix."""
 
+from dataclasses import replace
 from functools import partial
 
 import regressax as rx
@@ -54,7 +55,8 @@ def run(board: Board) -> None:
         "the design matrix)"
     )
 
-    peers = [Peer("statsmodels", statsmodels, "statsmodels", 3, repeats=51), in_r_too[0]]
+    r_lm = replace(in_r_too[0], target=1)
+    peers = [Peer("statsmodels", statsmodels, "statsmodels", 3, repeats=51), r_lm]
     board.race("lm, 600 x 4", partial(regression_data, 600, 3), ours, peers, agree)
 
     peers = [Peer("formulaic", formulaic, "formulaic", 1)]

@@ -87,7 +87,7 @@ def run(board: Board) -> None:
             "y ~ service + (1 | s) + (1 | d) + (1 | dept)",
             "lmerTest",
             5,
-            0.67,
+            1.5,
         ),
     }
     for name, (file, formula, task, against_r, against_glmm) in models.items():

@@ -63,7 +63,7 @@ class ReferenceGrid:
             return np.zeros(count(self.shown), dtype=bool)
         numbers = {n: v for n, v in self.rest.items() if n not in self.predictors.categorical}
         outside = recipe.extrapolated(self.predictors.table({**self.shown, **numbers}))
-        return outside.reshape(-1, count(self.shown)).any(axis=0)
+        return np.asarray(outside.reshape(-1, count(self.shown)).any(axis=0))
 
     def rows(
         self, slope_in: str | None = None, cells: Mapping[str, Array] | None = None

@@ -14,6 +14,7 @@ relative errors. Using a draw both to fit `q` and in the bridge would bias it, s
 draws is bridged to the normal of the other half.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -162,4 +163,4 @@ def _bridged(at_own: Array, at_normal: Array) -> LogIntegral:
         return LogIntegral(float(np.median(at_own)), np.inf)
     c = optimize.brentq(gap, *ends)
     errors = [log_mean(special.log_expit(x)).std_error for x in (at_normal - c, c - at_own)]
-    return LogIntegral(float(c - np.log(len(at_normal) / len(at_own))), float(np.hypot(*errors)))
+    return LogIntegral(float(c - np.log(len(at_normal) / len(at_own))), math.hypot(*errors))

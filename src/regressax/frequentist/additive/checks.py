@@ -125,7 +125,7 @@ def _p_value(
     squares, own = (
         sum(np.sum(levels.sums(u * residuals) ** 2) for u in us) for us in (tested, present)
     )
-    df, taken = (round(sum(u @ u for u in us)) for us in (tested, present))
+    df, taken = (round(sum(float(u @ u) for u in us)) for us in (tested, present))
     left, error_df = residuals @ residuals - squares - own, len(residuals) - df - taken
     if min(df, error_df) < 1 or left <= 0:
         return 1.0

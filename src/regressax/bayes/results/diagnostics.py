@@ -19,9 +19,10 @@ def troubles(chains: Chains) -> list[str]:
         return []
     if divergent := int(chains.stats["diverging"].sum()):
         found.append(
-            f"There were {counted(divergent, 'divergent transition')} after warm-up, so the draws "
-            f"may be biased. Raise `target_accept` above {chains.target_accept}, or use priors "
-            "with lighter tails."
+            f"There {'was' if divergent == 1 else 'were'} "
+            f"{counted(divergent, 'divergent transition')} after warm-up, so the draws may be "
+            f"biased. Raise `target_accept` above {chains.target_accept}, or use priors with "
+            "lighter tails."
         )
     mixed = chains.mixing[np.isnan(chains.task.constants(*chains.task.blocks))]
     if stuck := unconverged(chains):

@@ -12,7 +12,6 @@ from scipy import stats
 import regressax as rx
 from regressax import RegressaxError, RegressaxWarning, runtime
 from regressax.refits.likelihood import refitter, together
-from regressax.runtime import host
 from tests.support import assert_close, compilations, grouped, run_python
 
 SLOPES = "y ~ x + (x | s)"
@@ -106,7 +105,8 @@ def test_a_seed_gives_the_same_draws_in_any_chunks_and_blocks(boot, monkeypatch)
     monkeypatch.setattr(together, "break_even", lambda *_: 100)
     with compilations() as compiled:
         assert_close(fit.bootstrap(300, seed=2).draws, boot.draws[:300], 1e-9)
-    assert compiled == [] or host().devices[0].platform != "cpu"  # whose blocks are of one size
+    if runtime.host().devices[0].platform == "cpu":  # a GPU's block follows the batch's size
+        assert compiled == []
     assert_close(fit.bootstrap(30, seed=2).draws, boot.draws[:30], 1e-4, 1e-5)
 
 

@@ -112,7 +112,7 @@ class LevelNormals(NamedTuple):
 def matrix_vector(matrix: Numeric, vector: jax.Array) -> jax.Array:
     """XLA runs this product as a plain loop, but gives one of two vectors to a tuned kernel.
 
-    That is several times as fast from 192 x 128 up.
+    That is several times as fast from 192 x 128 up. The matrix is data, and gets no gradient.
     """
     return matrix @ vector if matrix.size <= _SMALL else _doubled_product(matrix, vector)
 

@@ -16,7 +16,7 @@ from regressax.bayes.prior_draws import as_in_priors
 from regressax.bayes.priors.densities import log_prior
 from regressax.bayes.priors.prior import read_prior
 from regressax.bayes.results.chains import Chains
-from regressax.bayes.sampler.transition import evaluate
+from regressax.bayes.sampler.dynamics import evaluate
 from regressax.bayes.whitening.laplace import ModeApproximation
 from regressax.families import FAMILIES
 from regressax.fits import brm

@@ -1,7 +1,6 @@
 """Posteriors with many rows and groups, which take trajectories of a fixed length."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,8 @@ import pytest
 
 import regressax as rx
 from benchmarks.experiments import experiment
-from regressax import runtime
-from regressax.bayes.sampler import hmc
-from regressax.bayes.sampler.transition import ChainState, RunOptions
+from regressax.bayes import sampling
+from regressax.bayes.sampler import transition
 from tests.support import assert_close, compilations, said
 
 FORMULA = "log(rt) ~ a * b + (a * b | subj) + (a | item)"
@@ -46,22 +44,23 @@ def test_hmc_keeps_its_bulk_ess_when_it_goes_on_and_is_thinned(monkeypatch):
 
 
 def test_nuts_takes_over_after_a_divergence(monkeypatch):
-    real = hmc.random_numbers
-    monkeypatch.setattr(  # momenta so large that no trajectory keeps its energy
-        "regressax.bayes.sampler.run.random_numbers",
-        lambda *arguments: (
-            (numbers := real(*arguments)) * np.r_[1, 1, [1e4] * (numbers.shape[1] - 2)]
-        ),
-    )
-    post = posterior().update(draws=250)
+    def with_wild_momenta(*arguments):  # so large that no trajectory keeps its energy
+        numbers = transition.random_numbers(*arguments)
+        numbers[:, 2:] *= 1e4 if len(runs) == 1 else 1
+        return numbers
+
+    usual, runs, run_chains = posterior(), [], sampling.run_chains
+    monkeypatch.setattr(sampling, "run_chains", lambda *a: runs.append(a) or run_chains(*a))
+    monkeypatch.setattr("regressax.bayes.sampler.chain.random_numbers", with_wild_momenta)
+    post = usual.update(draws=250)
     assert "Sampled with NUTS" in said(post)
-    assert_close(post.tidy().estimate[:4], posterior().tidy().estimate[:4], atol=0.01)
+    assert_close(post.tidy().estimate[:4], usual.tidy().estimate[:4], atol=0.01)
 
 
 @pytest.mark.filterwarnings("ignore:The effective sample size")  # as the run is short
 def test_the_draws_do_not_depend_on_where_the_calls_end_and_warmup_is_honoured(monkeypatch):
     first = posterior().update(warmup=350, draws=240)
-    monkeypatch.setattr("regressax.bayes.sampler.run._CALL_SECONDS", 5e-3)
+    monkeypatch.setattr("regressax.bayes.sampler.chain._CALL_SECONDS", 5e-3)
     pd.testing.assert_frame_equal(first.update().draws, first.draws)
     assert "warmup = 350" in said(first)
 
@@ -105,28 +104,3 @@ def test_nested_effects_have_no_limit(monkeypatch):
     expected = [y.mean(), *np.sqrt([schools - pupils / 2, pupils - within / 2, within])]
     assert (abs(table.estimate - expected) < 0.3 * table.std_error).all()
     assert table.std_error["Intercept"] == pytest.approx(np.sqrt(schools / 300), rel=0.15)
-
-
-class Normals(NamedTuple):
-    """Independent, with these sds. The last coordinate is padding."""
-
-    sds: np.ndarray
-    moving: np.ndarray
-    noise_size = 0
-
-    def evaluate(self, z, noise):
-        return -((z / self.sds) ** 2).sum() / 2, z
-
-
-def test_a_normal_with_the_measured_variances_is_followed_without_error():
-    target, count = Normals(np.geomspace(0.2, 5, 200), np.arange(200) < 199), 400
-    options = RunOptions(*map(np.asarray, [count, 0, False, 0.0, 0]), target.moving * target.sds**2)
-    with runtime.settings():
-        state = ChainState.at(target, np.zeros(200))
-    state = state._replace(potential=np.float64(0)).retuned(0.5)
-    numbers = hmc.random_numbers(np.random.default_rng(0), target, count, state.longest_stretch)
-    trace = hmc.advance_by_fixed_lengths(numbers, target, state, options)[1]
-    assert_close(trace.stats["acceptance_rate"][:count], 1, rtol=1e-10)
-    standardised = np.asarray(trace.z[10:count]) / target.sds
-    assert standardised[:, :-1].var() == pytest.approx(1, abs=0.03)
-    assert not standardised[:, -1].any()

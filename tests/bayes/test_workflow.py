@@ -14,7 +14,7 @@ import regressax as rx
 from benchmarks.analysis import ANALYSIS
 from benchmarks.calibration import uniformity
 from regressax.bayes.priors.assign import round_as_r
-from regressax.bayes.sampler import run as sampler
+from regressax.bayes.sampler import chain as sampler
 from tests.support import assert_close, compilations, grouped, run_python, toy, unbalanced
 
 NORMAL = {"b": "normal(0, 1)"}

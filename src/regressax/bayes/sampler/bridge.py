@@ -28,7 +28,7 @@ from regressax.bayes.results.integrals import LogIntegral, log_mean
 from regressax.runtime import Kernel, settings
 from regressax.threads import in_threads, one_blas_thread
 
-from .transition import Target, log_density
+from .dynamics import Target, log_density
 
 _POINTS = 256  # to a compiled call
 _FOLDS = 4

@@ -1,63 +1,143 @@
-"""The No-U-Turn sampler (Hoffman and Gelman, 2014), a stretch of one chain to a compiled call.
+"""The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial draws (Betancourt, 2017).
 
-It doubles each trajectory until the path turns back, and picks a point on it. The tree and the
-integrator are NumPyro's; the loop over iterations is here.
+A trajectory begins as one point, and doubles by a new branch at an end that is picked at random. It
+stops once it has turned. With the momenta of its ends a and b both pointing outwards, that is when
+
+    (z_a - z_b)' r_a <= 0    or    (z_b - z_a)' r_b <= 0.
+
+A branch is dropped, and ends the trajectory, if it diverges, or if it or any of its halves,
+quarters and so on has turned. So each of the trajectory's points is as likely to have grown it.
+
+Each point has the weight exp(-H). A branch's candidate is one of its points, in proportion to their
+weights. It becomes the draw with the chance min(1, the branch's weight / that of all before it).
+
+NumPyro's tree does the same, but a small model's first fit takes twice as long with it.
 """
+
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from regressax.arrays import Numeric
-from regressax.runtime import as_key
 
-from .transition import (
-    ChainState,
-    RunOptions,
-    Target,
-    Trace,
-    evaluate,
-    hmc_util,
-    log_density,
-    sampler_kernel,
-)
+from .dynamics import DIVERGENT, Controls, Dynamics, Outcome, PhasePoint, either
+from .settings import MAX_TREEDEPTH
 
-_Carry = tuple[ChainState, Trace, Numeric]
+_MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 
 
-@sampler_kernel
-def advance(
-    key: jax.Array, target: Target, state: ChainState, options: RunOptions, *, deepest: int
-) -> tuple[ChainState, Trace]:
-    """The chain's next state, and a trace whose first rows hold the iterations in between."""
-    size, start, kinetic = len(state.z), state.iteration, hmc_util.euclidean_kinetic_energy
-    leapfrog = hmc_util.velocity_verlet(lambda z: -log_density(target, z), kinetic)[1]
+class _Path(NamedTuple):
+    """Consecutive points: a branch, or the whole trajectory."""
 
-    def unfinished(carry: _Carry) -> Numeric:
-        state, _, steps = carry
-        return (steps < options.steps) & (state.iteration - start < options.iterations)
+    tip: PhasePoint
+    """The end that grew last. Like any end, it has no `draw`."""
+    candidate: PhasePoint
+    weight: Numeric
+    """Of all its points, where the start has 1."""
+    size: Numeric
 
-    def iterate(carry: _Carry) -> _Carry:
-        state, trace, steps = carry
-        # Each iteration has its own key, so the draws do not depend on where the calls end.
-        keys = jax.random.split(jax.random.fold_in(as_key(key), state.iteration))
-        normals, noise = jnp.split(jax.random.normal(keys[0], (size + target.noise_size,)), [size])
-        here = state.z, options.momentum(normals), state.potential, state.gradient
-        tree = hmc_util.build_tree(
-            leapfrog,
-            kinetic,
-            hmc_util.IntegratorState(*here),
-            options.variances,
-            state.step_size,
-            keys[1],
-            max_tree_depth=(options.max_treedepth, deepest),
+
+class _Tree(NamedTuple):
+    """A path, with the record of all the steps that this iteration has taken."""
+
+    path: _Path
+    other_end: PhasePoint
+    """Of the whole trajectory."""
+    checkpoints: Numeric
+    """See `_checked`."""
+    random: Numeric
+    """The state of a linear congruential generator (Knuth's), which each iteration seeds afresh.
+    It is for these few choices alone, as JAX's generator is slow to compile."""
+    steps: Numeric = 0
+    total_acceptance: Numeric = 0.0
+    diverging: Numeric = False
+    has_ended: Numeric = False
+
+    def with_uniform(self) -> tuple["_Tree", jax.Array]:
+        random = self.random * _MULTIPLIER + _INCREMENT
+        return self._replace(random=random), random / 2.0**64
+
+
+def until_it_turns(dynamics: Dynamics, start: PhasePoint, controls: Controls) -> Outcome:
+    grow = partial(_one_step_longer, dynamics, dynamics.energy(start), controls.step_size)
+    forwards = start._replace(draw=None)
+
+    def doubled(tree: _Tree) -> _Tree:
+        trunk, (tree, for_end) = tree.path, tree.with_uniform()
+        ends = trunk.tip, tree.other_end
+        tip, other_end = either(for_end < 0.5, ends, ends[::-1])
+        tree = jax.lax.while_loop(
+            lambda tree: (tree.path.size < trunk.size) & ~tree.has_ended,
+            grow,
+            tree._replace(path=_Path(tip, trunk.candidate, 0.0, 0), other_end=other_end),
         )
-        z, accepted = tree.z_proposal, tree.sum_accept_probs / tree.num_proposals
-        draw = evaluate(target, z, noise)[1]
-        moved = state._replace(
-            z=z, potential=tree.z_proposal_pe, gradient=tree.z_proposal_grad, draw=draw
+        branch, (tree, for_draw) = tree.path, tree.with_uniform()
+        is_taken = ~tree.has_ended & (for_draw * trunk.weight <= branch.weight)
+        candidate = either(is_taken, branch.candidate, trunk.candidate)
+        return tree._replace(
+            path=_Path(branch.tip, candidate, trunk.weight + branch.weight, 2 * trunk.size),
+            has_ended=tree.has_ended | _has_turned(branch.tip, other_end.z, other_end.momentum),
         )
-        stats = tree.diverging, tree.num_proposals, tree.z_proposal_energy, accepted
-        trace = trace.with_row(state.iteration - start, moved, stats)
-        return options.counted(moved, accepted), trace, steps + tree.num_proposals
 
-    return jax.lax.while_loop(unfinished, iterate, (state, Trace.blank(state), 0))[:2]
+    tree = jax.lax.while_loop(
+        lambda tree: (tree.path.size < 2**controls.max_treedepth) & ~tree.has_ended,
+        doubled,
+        _Tree(
+            path=_Path(forwards, start, 1.0, 1),
+            other_end=forwards._replace(momentum=-start.momentum),
+            checkpoints=jnp.zeros((MAX_TREEDEPTH, 2, len(start.z))),
+            random=(controls.uniforms[0] * 2.0**53).astype(np.uint64),
+        ),
+    )
+    acceptance = tree.total_acceptance / tree.steps
+    return Outcome(tree.path.candidate, tree.diverging, tree.steps, acceptance)
+
+
+def _one_step_longer(dynamics: Dynamics, first_energy: Numeric, h: Numeric, tree: _Tree) -> _Tree:
+    branch, (tree, for_candidate) = tree.path, tree.with_uniform()
+    point = dynamics.leapfrog(branch.tip, h)
+    error = dynamics.energy(point) - first_energy
+    weight = jnp.exp(-error)
+    total = branch.weight + weight
+    candidate = either(for_candidate * total <= weight, point, branch.candidate)
+    checkpoints, has_turned = _checked(tree.checkpoints, branch.size, point)
+    return tree._replace(
+        path=_Path(point._replace(draw=None), candidate, total, branch.size + 1),
+        checkpoints=checkpoints,
+        steps=tree.steps + 1,
+        total_acceptance=tree.total_acceptance + jnp.minimum(weight, 1),
+        diverging=error > DIVERGENT,
+        has_ended=has_turned | (error > DIVERGENT),
+    )
+
+
+def _has_turned(tip: PhasePoint, other_z: jax.Array, other_momentum: jax.Array) -> jax.Array:
+    apart = tip.z - other_z
+    return ((apart * tip.momentum).sum() <= 0) | ((-apart * other_momentum).sum() <= 0)
+
+
+def _checked(
+    checkpoints: jax.Array, number: Numeric, point: PhasePoint
+) -> tuple[jax.Array, jax.Array]:
+    """Keep a branch's point of this number, from 0, and say if a part that it completes has turned.
+
+    It completes the parts of 2, 4, 8... points for as long as those divide `number + 1`. A point is
+    kept in the row that counts the ones in its binary number. The first point of a part has fewer
+    ones than its others, so it stays until the part is complete (Phan et al., 2019).
+    """
+    row_of = jax.lax.population_count
+    pointing_back = jnp.stack([point.z, -point.momentum])
+    checkpoints = jax.lax.dynamic_update_index_in_dim(checkpoints, pointing_back, row_of(number), 0)
+
+    def completes_another(carry: tuple[Numeric, Numeric]) -> Numeric:
+        size, has_turned = carry
+        return ((number + 1) % size == 0) & ~has_turned
+
+    def check(carry: tuple[Numeric, Numeric]) -> tuple[Numeric, Numeric]:
+        size, _ = carry
+        return 2 * size, _has_turned(point, *checkpoints[row_of(number + 1 - size)])
+
+    return checkpoints, jax.lax.while_loop(completes_another, check, (2, False))[1]

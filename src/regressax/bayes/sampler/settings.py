@@ -7,6 +7,7 @@ from regressax.errors import check_count, check_fraction
 from regressax.runtime import resolve_seed
 
 NUTS, HMC = "NUTS", "HMC"
+MAX_TREEDEPTH = 20
 SCARCE = 0.125
 """The share of effective draws below which NUTS goes on for longer."""
 
@@ -34,7 +35,7 @@ class Settings:
             "chains": (1, 1000),
             "draws": (4, 10**7),
             "warmup": (0, 10**7),
-            "max_treedepth": (1, 20),
+            "max_treedepth": (1, MAX_TREEDEPTH),
         }
         for name, (least, most) in limits.items():
             object.__setattr__(self, name, check_count(name, getattr(self, name), least, most))

@@ -1,103 +1,85 @@
-"""What both compiled samplers take and give: a target, a chain's state, and a trace.
+"""The compiled sampler: a stretch of one chain's iterations, with its step size tuned.
 
-Each iteration of Hamiltonian Monte Carlo draws a momentum r ~ Normal(0, M), and follows
-
-    H(z, r) = -log density(z) + r'M^-1 r / 2
-
-in steps. `nuts.py` and `hmc.py` differ in how they step and where they stop. The numbers of
-iterations, the stage of warm-up and the model's numbers are all arguments, so a program depends
+The step size follows Nesterov's dual averaging (Hoffman and Gelman, 2014, section 3.2). The numbers
+of iterations, the stage of warm-up and the model's numbers are all arguments, so a program depends
 only on the structure and padded sizes of its target.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
 from regressax.arrays import Array, Numeric
 from regressax.bayes.ppl import numpyro
 from regressax.runtime import Kernel
 
-hmc_util = numpyro.infer.hmc_util
+from .dynamics import Controls, Dynamics, PhasePoint, Target, evaluate
+from .hmc import for_a_fixed_length
+from .nuts import until_it_turns
+from .settings import HMC, NUTS
 
-STATISTICS = {"diverging": bool, "n_steps": int, "energy": float, "acceptance_rate": float}
+_TRAJECTORIES = {NUTS: until_it_turns, HMC: for_a_fixed_length}
+_STATISTICS = {"diverging": bool, "n_steps": int, "energy": float, "acceptance_rate": float}
 _LONGEST_STRETCH = 512
 _STRETCH_CELLS = 2**19
-_, _average = hmc_util.dual_averaging()
+_FIRST_STEP_SIZE = 0.5
+_, _average = numpyro.infer.hmc_util.dual_averaging()
 
 
-def sampler_kernel(function: Callable[..., Any]) -> Kernel:
-    """Compiled with XLA's lighter preset, under which a step is also faster.
+class DualAveraging(NamedTuple):
+    """NumPyro's state of it, in the log of the step size."""
 
-    For the ratings of an experiment with slopes, a step takes about 80 microseconds and not 200.
-    """
-    return Kernel(function, xla_cpu_opt_preset="CPU_OPT_PRESET_FAST_COMPILE")
-
-
-class Target(Protocol):
-    """A posterior in coordinates where it is close to a standard normal. It is a pytree."""
-
-    @property
-    def moving(self) -> Array:
-        """Which coordinates are real. The others are padding, and stay at zero."""
-
-    @property
-    def noise_size(self) -> int:
-        """How many standard normals it takes to draw what it has integrated out."""
-
-    def evaluate(self, z: jax.Array, noise: Numeric) -> tuple[jax.Array, Any]:
-        """The log density, which `noise` does not move, and the arrays to keep of a point."""
-
-
-def log_density(target: Target, z: jax.Array) -> jax.Array:
-    return evaluate(target, z, np.zeros(target.noise_size))[0]
-
-
-@jax.jit
-def evaluate(target: Target, z: jax.Array, noise: Numeric) -> tuple[jax.Array, Any]:
-    """Jitted so that it is traced once, however often a program needs it."""
-    return target.evaluate(z, noise)
+    latest: Numeric
+    mean: Numeric
+    mean_shortfall: Numeric
+    """Of the acceptance from its target."""
+    count: Numeric
+    centre: Numeric
 
 
 class ChainState(NamedTuple):
-    z: Numeric
-    potential: Numeric
-    gradient: Numeric
-    draw: Any
-    """What the target keeps of `z`."""
-    iteration: Numeric
+    point: PhasePoint
+    is_placed: Numeric
+    """Whether the point's potential, gradient and draw are yet those of its `z`."""
     step_size: Numeric
-    averaging: tuple[Numeric, ...]
-    """The state of Nesterov's dual averaging, which tunes the log of the step size."""
+    averaging: DualAveraging
 
     @classmethod
-    def at(cls, target: Target, z: Array) -> "ChainState":
-        """A chain that has not yet seen its target. This needs JAX's `settings`.
-
-        Its potential is so high that a first step of size zero is accepted, and that step finds
-        the true potential and gradient. So the program needs no further copy of the model.
-        """
+    def blank(cls, target: Target) -> "ChainState":
+        """With the shapes that this target needs, which takes JAX's `settings`."""
+        z = np.zeros(len(target.moving))
         shapes = jax.eval_shape(evaluate, target, z, np.zeros(target.noise_size))[1]
         draw = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-        return cls(z, np.float64(1e300), 0 * z, draw, np.int64(0), 0.0, ()).retuned(0.0)
+        point = PhasePoint(z, z, np.float64(0), z, draw)
+        return cls(point, np.False_, *_tuning_from(_FIRST_STEP_SIZE))
 
-    def retuned(self, step_size: float) -> "ChainState":
-        """Tuning starts afresh from this step size."""
-        zero, size = np.float64(0), np.float64(step_size)
-        centre = np.log(2 * size) if size else zero
-        return self._replace(step_size=size, averaging=(zero, zero, zero, np.int64(0), centre))
+    def at(self, z: Array) -> "ChainState":
+        """A chain that has not yet seen its target.
 
-    @property
-    def tuned_step_size(self) -> float:
-        return float(np.exp(np.asarray(self.averaging[1])))
+        Its next iteration is a step of size zero, from a potential so high that it is accepted.
+        That finds the true potential and gradient with no second copy of the model in the program.
+        """
+        point = self.point._replace(z=z, potential=np.float64(1e300), gradient=0 * z)
+        return ChainState(point, np.False_, *_tuning_from(_FIRST_STEP_SIZE))
+
+    def tuned(self) -> "ChainState":
+        """With the step size that tuning has settled on. Any more tuning starts afresh from it."""
+        return ChainState(self.point, self.is_placed, *_tuning_from(np.exp(self.averaging.mean)))
 
     @property
     def longest_stretch(self) -> int:
         """How many iterations one call can record."""
-        cells = sum(leaf.size for leaf in jax.tree.leaves((self.z, self.draw)))
+        cells = sum(leaf.size for leaf in jax.tree.leaves((self.point.z, self.point.draw)))
         return int(np.clip(_STRETCH_CELLS // cells, 1, _LONGEST_STRETCH))
+
+
+def _tuning_from(step_size: float) -> tuple[Numeric, DualAveraging]:
+    zero, size = np.float64(0), np.float64(step_size)
+    return size, DualAveraging(zero, zero, zero, np.int64(0), np.log(2 * size))
 
 
 class RunOptions(NamedTuple):
@@ -105,23 +87,11 @@ class RunOptions(NamedTuple):
 
     iterations: Numeric
     steps: Numeric
-    """NUTS also stops once it has taken this many."""
-    tuning: Numeric
+    """It also stops once it has taken this many."""
+    is_tuning: Numeric
     target_accept: Numeric
     max_treedepth: Numeric
     variances: Numeric
-    """Of the coordinates, which is `M^-1`. Zero holds one still."""
-
-    def momentum(self, normals: jax.Array) -> jax.Array:
-        return jnp.where(self.variances > 0, jax.lax.rsqrt(self.variances), 0) * normals
-
-    def counted(self, state: ChainState, accepted: jax.Array) -> ChainState:
-        """After one more iteration, in which the chance of acceptance was `accepted`."""
-        averaging = _average(self.target_accept - accepted, state.averaging)
-        step_size = jnp.where(self.tuning, jnp.exp(averaging[0]), state.step_size)
-        return state._replace(
-            iteration=state.iteration + 1, step_size=step_size, averaging=averaging
-        )
 
 
 class Trace(NamedTuple):
@@ -132,13 +102,60 @@ class Trace(NamedTuple):
     stats: dict[str, Numeric]
 
     @classmethod
-    def blank(cls, state: ChainState) -> "Trace":
-        stats: dict[str, Array] = {name: np.zeros((), kind) for name, kind in STATISTICS.items()}
-        rows, example = state.longest_stretch, cls(state.z, state.draw, stats)
-        return jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), example)
+    def row_like(cls, state: ChainState) -> "Trace":
+        stats: dict[str, Array] = {name: np.zeros((), kind) for name, kind in _STATISTICS.items()}
+        return cls(state.point.z, state.point.draw, stats)
 
-    def with_row(self, row: Numeric, state: ChainState, stats: tuple[Numeric, ...]) -> "Trace":
-        new = Trace(state.z, state.draw, dict(zip(STATISTICS, stats, strict=True)))
-        return jax.tree.map(
-            lambda a, b: jax.lax.dynamic_update_index_in_dim(a, b, row, 0), self, new
-        )
+
+def random_numbers(rng: np.random.Generator, target: Target, iterations: int) -> Array:
+    """For each iteration: two uniform numbers, then normals for the momentum and for the noise.
+
+    They come from the host, as JAX's generator is slow to compile.
+    """
+    numbers = rng.standard_normal((iterations, 2 + len(target.moving) + target.noise_size))
+    numbers[:, :2] = special.ndtr(numbers[:, :2])
+    return numbers
+
+
+_Carry = tuple[ChainState, Trace, Numeric, Numeric]
+
+
+# XLA's lighter preset also makes a step faster: about 80 microseconds and not 200, for the ratings
+# of an experiment with slopes.
+@partial(Kernel, xla_cpu_opt_preset="CPU_OPT_PRESET_FAST_COMPILE")
+def advance(
+    numbers: jax.Array, target: Target, state: ChainState, options: RunOptions, *, kernel: str
+) -> tuple[ChainState, Trace, Numeric]:
+    """The chain's next state, a row of trace for each of `numbers`, and how many are filled."""
+
+    def unfinished(carry: _Carry) -> Numeric:
+        _, _, row, steps = carry
+        return (row < options.iterations) & (steps < options.steps)
+
+    def iterate(carry: _Carry) -> _Carry:
+        state, trace, row, steps = carry
+        state, new = _iteration(numbers[row], target, state, options, kernel)
+        put = partial(jax.lax.dynamic_update_index_in_dim, index=row, axis=0)
+        return state, jax.tree.map(put, trace, new), row + 1, steps + new.stats["n_steps"]
+
+    blank = jax.tree.map(
+        lambda leaf: jnp.zeros((len(numbers), *leaf.shape), leaf.dtype), Trace.row_like(state)
+    )
+    return jax.lax.while_loop(unfinished, iterate, (state, blank, 0, 0))[:3]
+
+
+def _iteration(
+    numbers: jax.Array, target: Target, state: ChainState, options: RunOptions, kernel: str
+) -> tuple[ChainState, Trace]:
+    uniforms, normals, noise = jnp.split(numbers, [2, 2 + len(options.variances)])
+    dynamics = Dynamics(target, options.variances, noise)
+    start = state.point._replace(momentum=normals * jnp.sqrt(dynamics.precisions))
+    step_size = jnp.where(state.is_placed, state.step_size, 0)
+    controls = Controls(step_size, options.is_tuning, options.max_treedepth, uniforms)
+    point, diverging, steps, acceptance = _TRAJECTORIES[kernel](dynamics, start, controls)
+
+    averaging = DualAveraging(*_average(options.target_accept - acceptance, state.averaging))
+    step_size = jnp.where(options.is_tuning, jnp.exp(averaging.latest), state.step_size)
+    stats = diverging, steps, dynamics.energy(point), acceptance
+    row = Trace(point.z, point.draw, dict(zip(_STATISTICS, stats, strict=True)))
+    return ChainState(point, True, step_size, averaging), row

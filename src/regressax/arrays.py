@@ -19,7 +19,7 @@ Namespace = ModuleType
 
 
 def namespace(array: Numeric) -> Namespace:
-    return array.__array_namespace__()
+    return np if type(array) is np.ndarray else array.__array_namespace__()  # the first is quicker
 
 
 def spans(sizes: Iterable[int]) -> list[slice]:

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import interpolate, optimize, special, stats
+from scipy import interpolate, special, stats
 
 from regressax.arrays import Array
 from regressax.bayes.results.integrals import LogIntegral, log_mean
+from regressax.engines.newton import Evaluation, descend
 
 LogDensity = Callable[[Array], Array]
 """Of points by coordinates."""
@@ -24,31 +25,22 @@ _FLATTENED = 0.9  # the power of each slice, which widens its tails
 _WIDEST = 3.0  # sd of the normal at the mode
 
 
-class Peak(NamedTuple):
+class NormalApproximation(NamedTuple):
     mode: Array
     root: Array
     """`L`. It is lower triangular, so a later axis leaves the earlier coordinates alone."""
 
 
-def find_peak(log_density: LogDensity, start: Array) -> Peak:
-    size, top = len(start), log_density(start[None])[0]
-    axes = np.eye(size)
+def normal_approximation(log_density: LogDensity, start: Array) -> NormalApproximation:
+    size, axes = len(start), np.eye(len(start))
 
-    def descent(u: Array, step: float = 1e-4) -> tuple[float, Array]:
-        values = log_density(u + step * np.vstack([0 * u, axes, -axes]))
-        if not np.isfinite(values).all():
-            return 1e100, 0 * u
-        return top - values[0], (values[size + 1 :] - values[1 : size + 1]) / (2 * step)
+    def deviance(u: Array, step: float = 1e-3) -> Evaluation:
+        values = -2 * log_density(u + step * np.vstack([0 * u, axes, -axes]))
+        here, up, down = values[0], values[1 : size + 1], values[size + 1 :]
+        curvatures = np.maximum((up + down - 2 * here) / step**2, 2 / _WIDEST**2)
+        return Evaluation(u, here, (up - down) / (2 * step), np.diag(curvatures))
 
-    mode, options = start, {"gtol": 0.01, "ftol": 0.0}
-    for _ in range(20):  # each round stays near its start, as a long step could overflow
-        bounds, before = optimize.Bounds(mode - 4, mode + 4), mode
-        mode = optimize.minimize(
-            descent, mode, method="L-BFGS-B", jac=True, bounds=bounds, options=options
-        ).x
-        if np.abs(mode - before).max() < 3.9:
-            break
-
+    mode = descend(deviance, deviance(start), 1e-4, secants=size > 1).position
     step, (rows, columns) = 0.02, np.tril_indices(size)
     diagonal = step * (axes[rows] + axes[columns])
     here = log_density(mode[None])[0]
@@ -57,11 +49,14 @@ def find_peak(log_density: LogDensity, start: Array) -> Peak:
     curvature = np.zeros((size, size))
     curvature[rows, columns] = (along_axes[rows] + along_axes[columns] - along_both) / (2 * step**2)
     values, vectors = np.linalg.eigh(curvature)
-    return Peak(mode, np.linalg.cholesky(vectors / np.maximum(values, _WIDEST**-2) @ vectors.T))
+    covariance = vectors / np.maximum(values, _WIDEST**-2) @ vectors.T
+    return NormalApproximation(mode, np.linalg.cholesky(covariance))
 
 
-def log_integral(log_density: LogDensity, peak: Peak, most_points: int = 2**15) -> LogIntegral:
-    (mode, root), log_volume = peak, np.log(peak.root.diagonal()).sum()
+def log_integral(
+    log_density: LogDensity, near: NormalApproximation, most_points: int = 2**15
+) -> LogIntegral:
+    (mode, root), log_volume = near, np.log(near.root.diagonal()).sum()
     if len(mode) == 1:
         s, step = np.linspace(-5.5, 5.5, 401, retstep=True)
         logs = log_density(mode + np.sinh(s)[:, None] * root) + np.log(step * np.cosh(s))

@@ -33,7 +33,7 @@ from regressax.threads import one_blas_thread
 from regressax.words import listing
 
 from .columns import GroupTerms, cross_products
-from .integrate import find_peak, log_integral, log_prior_of_variance
+from .integrate import log_integral, log_prior_of_variance, normal_approximation
 
 _CELLS = 2**21  # of the matrices that are factorised at once
 _MOST_WORK, _OVERHEAD = 2**33, 2**21  # roughly, in multiplications: of an integral, and of a point
@@ -111,12 +111,12 @@ class DefaultModel:
         start = 2 * np.log(integrand.scales)
         if not len(start):
             return LogIntegral(float(integrand(start[None])[0]), 0.0)
-        peak = find_peak(integrand, start)
+        near = normal_approximation(integrand, start)
         work = len(integrand.kept) ** 3
         if (arrangement := self.quadratic.arrangement) and not self.balanced:
             dense = arrangement.layout.tail_size + len(integrand.kept)
             work += _OVERHEAD + arrangement.layout.size * dense**2
-        return log_integral(integrand, peak, min(_MOST_WORK // work, 2**15))
+        return log_integral(integrand, near, min(_MOST_WORK // work, 2**15))
 
 
 class _Integrand:

@@ -6,13 +6,13 @@ from scipy import special, stats
 from regressax.arrays import Array
 from regressax.bayes.results.integrals import LogIntegral, log_sum
 
-from .integrate import LogDensity, find_peak, log_integral, log_prior_of_variance
+from .integrate import LogDensity, log_integral, log_prior_of_variance, normal_approximation
 
 _FEW_ROWS = 50
 
 
 def _integrated(log_density: LogDensity, start: float) -> LogIntegral:
-    return log_integral(log_density, find_peak(log_density, np.array([start])))
+    return log_integral(log_density, normal_approximation(log_density, np.array([start])))
 
 
 def of_t(t: float, rows: float, df: float, side: int, scale: float) -> LogIntegral:

@@ -12,10 +12,10 @@ where draws outside the window count as zero.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
 from regressax.arrays import Array
 from regressax.bayes.results.integrals import LogIntegral
+from regressax.engines.newton import Evaluation, descend
 
 _MAX_ERROR = 0.08  # the standard error of a log ratio that counts as known
 _ROUGHEST = 0.3  # the same of one that is worth giving with its error
@@ -88,17 +88,14 @@ def _fit(draws: Array, nodes: Array, weights: Array, width: float) -> _LocalFit:
     level = np.log(inside.mean() / weights.sum())
     weights = weights / weights.sum()
 
-    def masses(g: Array) -> Array:
-        return weights * np.exp(np.minimum(basis @ g, 100))
+    def criterion(g: Array) -> Evaluation:
+        masses = weights * np.exp(np.minimum(basis @ g, 100))
+        value, gradient = masses.sum() - observed @ g, masses @ basis - observed
+        return Evaluation(g, value, gradient, (basis.T * masses) @ basis)
 
-    g = optimize.minimize(
-        lambda g: masses(g).sum() - observed @ g,
-        np.zeros(3),
-        jac=lambda g: masses(g) @ basis - observed,
-    ).x
+    g, _, _, information = descend(criterion, criterion(np.zeros(3)), 1e-10)
     # Each draw's influence on g[0], whose batch means allow for the chains' autocorrelation.
-    curvature = (basis.T * masses(g)) @ basis * inside.mean()
-    influence = _batch_means(features @ np.linalg.pinv(curvature)[0])
+    influence = _batch_means(features @ np.linalg.pinv(information * inside.mean())[0])
     error = influence.std(ddof=1) / np.sqrt(len(influence))
     return _LocalFit(g + np.array([level, 0, 0]), width, float(error))
 

@@ -24,12 +24,11 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy import optimize
 
 from regressax.arrays import Array, Numeric
 from regressax.bayes.gaussian.expectation_propagation import Sites, log_prior_at
 from regressax.bayes.sampler.stratified import ModeLocation
-from regressax.engines.newton import backtrack
+from regressax.engines.newton import Evaluation, backtrack, descend
 from regressax.model.model import Etas
 
 from .quadratic import NormalPosterior, NormalPrior, Quadratic
@@ -40,6 +39,7 @@ from .variance_space import VarianceSpace
 
 _ROUNDS = 60
 _SETTLED = 0.05  # the gain in log posterior over a round
+_NEAR_ENOUGH = 0.01  # the gain in deviance that step 4 leaves
 _REACH = 2.5  # of a round, in the log of an sd
 _WIDEST = 1.5  # a normal approximation's sd, in that log
 _COLLAPSED = 1e-6  # of the noise from least squares
@@ -113,25 +113,18 @@ class ModeApproximation:
         return exact[0] + posterior.log_integral, gradient
 
     def with_best_variances(self) -> tuple[SearchPoint, float]:
-        """Step 4, and its gain."""
-        seen = [(-np.inf, np.zeros(self.map.root.shape[1]))]
+        """Step 4, and its gain. It moves in the logs, whose errors the map's scales guess."""
+        scales = self.map.root.max(axis=0, initial=0)
 
-        def descent(z: Array) -> tuple[float, Array]:
-            value, gradient = self.log_posterior(z)
-            if not np.isfinite(value + gradient.sum()):
-                return 1e100, 0 * z
-            seen.append((value, z.copy()))
-            return seen[1][0] - value, -gradient
+        def deviance(logs: Array) -> Evaluation:
+            value, gradient = self.log_posterior(logs / scales)
+            return Evaluation(logs, -2 * value, -2 * gradient / scales, np.diag(2 / scales**2))
 
-        if len(reach := _REACH / self.map.root.max(axis=0, initial=0)):
-            options = {"gtol": 0.05, "maxfun": 50}
-            bounds = optimize.Bounds(-reach, reach)
-            optimize.minimize(
-                descent, 0 * reach, method="L-BFGS-B", jac=True, bounds=bounds, options=options
-            )
-        best, z = max(seen, key=lambda pair: pair[0])
-        found = self.map.place(z, np)
-        gain = best - seen[1][0] if len(seen) > 1 else 0.0
+        start = deviance(0 * scales)
+        best = descend(deviance, start, _NEAR_ENOUGH, secants=True)
+        too_far = max(np.abs(best.position).max(initial=0) / _REACH, 1)
+        found = self.map.place(best.position / too_far / scales, np)
+        gain = 0.0 if best is start else (start.criterion - best.criterion) / 2
         return self.point._replace(roots=found.roots, scalars=found.scalars), gain
 
     def scored(self) -> tuple[SearchPoint, float]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from regressax.engines.laplace import criterion
 from regressax.engines.laplace.criterion import LaplaceProblem, Linearised
-from regressax.engines.newton import newton_step
+from regressax.engines.newton import Measured, minimise_in_lockstep, newton_step
 from regressax.engines.penalised.axes import eigh
 from regressax.engines.penalised.covariance import RelativeCovariance, chain_rule
 from regressax.engines.penalised.identify import level_errors
@@ -25,9 +25,9 @@ from regressax.engines.small_samples import standardised_squares, working_estima
 from regressax.model.model import Model, up_to_second
 from regressax.model.rows import Rows
 
-from .lockstep import Measured, is_plain, is_settled, minimise_in_lockstep
 from .reml import minimise_reml
 from .scattered import Scattered
+from .settled import is_plain, is_settled
 
 _ESTIMATED = 1e-10
 _TESTED = 1e-5

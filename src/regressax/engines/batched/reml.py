@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from regressax.engines.newton import newton_step
+from regressax.engines.newton import Measured, minimise_in_lockstep, newton_step
 from regressax.engines.penalised.algebra import inverse_root
 from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.identify import level_errors
@@ -16,8 +16,8 @@ from regressax.engines.reml import criterion
 from regressax.engines.reml.criterion import Border, RemlEstimates, RemlProblem, RemlState
 from regressax.model.rows import Rows
 
-from .lockstep import Measured, is_plain, is_settled, minimise_in_lockstep
 from .scattered import Scattered
+from .settled import is_plain, is_settled
 
 
 class BatchedReml(NamedTuple):

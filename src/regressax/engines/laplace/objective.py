@@ -16,6 +16,7 @@ from .criterion import MODE_TOLERANCE, LaplaceProblem, Linearised
 from .quadrature import Correction, QuadratureRule, correction
 
 _EPSILON = float(np.finfo(float).eps)
+_CLOSE = 1e-3  # a step that leaves the factorisation good enough to predict the mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +113,14 @@ class MarginalLikelihood:
         if smoothing := covariance.smoothing:
             root = np.where(smoothing.columns, covariance.root, root)
         coefficients = trial.coefficients + self.units * step[k:]
-        found = self._from(point.mode, root if self.axes else covariance.root, coefficients)
+        root = root if self.axes else covariance.root
+        is_close = self.axes is not None and np.abs(step).max(initial=0) < _CLOSE
+        found = self._from(point.mode, root, coefficients, is_close)
         return LaplaceState(self, covariance, *found)
 
-    def _from(self, near: Linearised, root: Array, coefficients: Array) -> tuple[float, Linearised]:
+    def _from(
+        self, near: Linearised, root: Array, coefficients: Array, is_close: bool = False
+    ) -> tuple[float, Linearised]:
         """Seek the mode from where the linear approximation at `near` puts it."""
         problem, model, old = self.problem, self.problem.model, near.trial
         change = coefficients - old.coefficients
@@ -124,27 +129,39 @@ class MarginalLikelihood:
             j: near.partials[j,] + sum(near.partials[j, k] * shifts[k] for k in shifts)
             for j in model.grouped
         }
-        system = eliminate(problem.layout, near.system.gram, root)
-        start = system.solve(problem.gathered(scores)[:, None] + system.gram.times(old.effects))
+        layout, gram, pulls = problem.layout, near.system.gram, problem.gathered(scores)[:, None]
+        if is_close:  # Newton's step in u, by the old M: u + M^-1 (T' scores at T u - u)
+            pulls -= gram.times(layout.times(root, old.spherical) - old.effects)
+            gradient = layout.times(root.T, pulls) - old.spherical
+            spherical = old.spherical + near.system.solve(0 * gradient, -gradient)[0]
+            start = spherical, layout.times(root, spherical)
+        else:
+            start = eliminate(layout, gram, root).solve(pulls + gram.times(old.effects))
         return criterion.find_mode(problem, root, coefficients, *map(np.nan_to_num, start))
 
     def slope(self, point: LaplaceState) -> LaplaceState:
         return point
 
     def hessian(self, point: LaplaceState, slope: LaplaceState) -> Array:
-        """By differences of the exact gradient: one-sided, unless its rounding needs long ones."""
+        """By differences of the exact gradient: one-sided, unless its rounding needs long ones.
+
+        Laplace's criterion is even in a column of T that is zero, so there the cheap one is exact.
+        """
         held = replace(self, axes=self.axes or point.covariance)
 
         def at(step: Array) -> Array:
             return held.moved(point, step).gradient
 
-        noise = _EPSILON * point.covariance.stretch**2
-        steps = np.eye(len(slope.gradient))
-        if noise < 1e-12:
-            rows = np.array([at(1e-6 * step) - slope.gradient for step in steps]) / 1e-6
-        else:
-            size = np.cbrt(noise)
-            rows = np.array([at(size * step) - at(-size * step) for step in steps]) / (2 * size)
+        def row(step: Array) -> Array:
+            if (noise := _EPSILON * point.covariance.stretch**2) < 1e-12:
+                return (at(1e-6 * step) - slope.gradient) / 1e-6
+            return (at(np.cbrt(noise) * step) - at(-np.cbrt(noise) * step)) / (2 * np.cbrt(noise))
+
+        rows, k = slope.information.copy(), len(point.directions)
+        moves_nothing = ~(point.directions @ point.mode.trial.root.T).any(axis=(1, 2))
+        for i, step in enumerate(np.eye(len(rows))):
+            if i >= k or self.rules or not moves_nothing[i]:
+                rows[i] = row(step)
         return (rows + rows.T) / 2
 
     def rounding(self, point: LaplaceState) -> Rounding:

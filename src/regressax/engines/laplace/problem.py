@@ -1,20 +1,22 @@
 """From a model and its rows to the problem that Laplace's method solves, and where to start."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from regressax.arrays import Array
+from regressax.arrays import Array, Numeric
 from regressax.engines.glm.fit import Maximum, maximise, natural_units, survey
 from regressax.engines.glm.passes import has_dispersion
 from regressax.engines.glm.starting_values import noise_unit
 from regressax.engines.penalised.basis import Spread, find_bases, in_working_columns
 from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.layout import Arrangement, Gram, arrange
-from regressax.engines.penalised.products import Sums, Tally, cells, sum_products
+from regressax.engines.penalised.products import Sums, Tally, cells, summing
 from regressax.engines.penalised.start import Ordinary
 from regressax.engines.penalised.system import sparse_rows
 from regressax.engines.separation import Separation
@@ -30,7 +32,8 @@ _NEAR_END = 5.0
 _LEAST_WEIGHT = 1e-12
 
 
-class Crossing(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Crossing:
     """The rows' levels and pairs of levels, which stay put while their weights change."""
 
     model: Model
@@ -38,25 +41,36 @@ class Crossing(NamedTuple):
     cells: list[tuple[Array, Array]]
     arrangement: Arrangement
 
-    def _sums(self, places: Array, size: int, first: int, second: int, partials: Partials) -> Array:
-        """Of two factors' columns, each pair weighted by the curvature in its two predictors."""
-        model, z = self.model, self.rows.z
-        sums = np.empty((size, len(z[first]), len(z[second])))
-        for j, k in product(model.grouped, model.grouped):
-            down, across = model.columns_of(first, j), model.columns_of(second, k)
-            weighted = -partials[j, k] * z[first][down]
-            sums[:, down[:, None], across] = sum_products(places, size, weighted, z[second][across])
-        return sums
+    @cached_property
+    def _columns(self) -> dict[int, list[Array]]:
+        """Z_j, for each predictor that has group effects."""
+        return {j: self.model.group_columns(self.rows, j) for j in self.model.grouped}
+
+    @cached_property
+    def _summing(self) -> dict[tuple[int, int], dict[int, Numeric]]:
+        """For each factor with itself and then with each later one, Z_j' by level or by cell."""
+        factors, codes = self.model.factors, self.rows.codes
+        places = {(a, a): (codes[a], factor.levels) for a, factor in enumerate(factors)}
+        for pair, (keys, cell) in zip(
+            combinations(range(len(factors)), 2), self.cells, strict=True
+        ):
+            places[pair] = cell, len(keys)
+        return {
+            pair: {j: summing(*where, z[pair[0]]) for j, z in self._columns.items()}
+            for pair, where in places.items()
+        }
 
     def sums(self, partials: Partials) -> tuple[tuple[Array, ...], tuple[Tally, ...]]:
-        factors, codes = self.model.factors, self.rows.codes
-        own = [self._sums(codes[i], f.levels, i, i, partials) for i, f in enumerate(factors)]
-        pairs = zip(combinations(range(len(factors)), 2), self.cells, strict=True)
-        crossed = [
-            Tally(keys, self._sums(places, len(keys), i, j, partials))
-            for (i, j), (keys, places) in pairs
-        ]
-        return tuple(own), tuple(crossed)
+        """The blocks of -sum of Z_j' l_jk Z_k: those of each factor, and of each pair."""
+        widths, columns, found = [f.width for f in self.model.factors], self._columns, []
+        for (a, b), by_predictor in self._summing.items():
+            terms = (
+                by_predictor[j] @ (partials[j, k] * columns[k][b]).T
+                for j, k in product(columns, columns)
+            )
+            found.append(-reduce(np.add, terms).reshape(-1, widths[a], widths[b]))
+        crossed = zip(self.cells, found[len(widths) :], strict=True)
+        return tuple(found[: len(widths)]), tuple(Tally(keys, sums) for (keys, _), sums in crossed)
 
     def gram(self, partials: Partials) -> Gram:
         own, crossed = self.sums(partials)

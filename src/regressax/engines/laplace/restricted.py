@@ -63,7 +63,7 @@ def fit_restricted(rows: Rows, model: Model) -> RestrictedFit | Refusal | Separa
 def _with_coefficients_as_effects(
     start: LaplaceStart,
 ) -> tuple[LaplaceStart, MarginalLikelihood] | Refusal:
-    model, rows, _, _ = start.crossing
+    model, rows = start.crossing.model, start.crossing.rows
     is_moved, width = have_formulas(model), len(rows.x)
     factors = [*model.factors, GroupingFactor(1, (1,) * width, flat=width)]
     targets = [*model.targets, [name for name, size in model.widths.items() for _ in range(size)]]

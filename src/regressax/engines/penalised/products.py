@@ -56,15 +56,18 @@ def cells(factors: Sequence[GroupingFactor], codes: Sequence[Array]) -> list[tup
 
 def sum_products(places: Array, size: int, left: Array, right: Array) -> Array:
     """(size, len(left), len(right)): the sum of outer products over the rows in each place."""
-    if size == 1:
-        return (left @ right.T)[None]
-    if len(left) * len(right) > _FEW_PRODUCTS:
-        return (_by_place(places, size, left).T @ right.T).reshape(size, len(left), len(right))
+    if size == 1 or len(left) * len(right) > _FEW_PRODUCTS:
+        return (summing(places, size, left) @ right.T).reshape(size, len(left), len(right))
     sums = np.empty((size, len(left), len(right)))
     for i, first in enumerate(left):
         for j, second in enumerate(right):
             sums[:, i, j] = np.bincount(places, first * second, size)
     return sums
+
+
+def summing(places: Array, size: int, columns: Array) -> Numeric:
+    """Effects by rows: times some values, it sums their products with the columns in each place."""
+    return columns if size == 1 else _by_place(places, size, columns).T
 
 
 def forms_by_row(places: Array, blocks: Array, left: Array, right: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from regressax.arrays import Array, Numeric, namespace
-from regressax.engines.newton import Objective, Optimum, S, Scored, approach, minimise
+from regressax.engines.newton import Objective, Optimum, Scored, Sloped, approach, minimise
 
 from .algebra import block_diagonal
 from .covariance import RelativeCovariance
@@ -27,6 +27,7 @@ class Placed(Scored, Protocol):
 
 
 P = TypeVar("P", bound=Placed)
+S = TypeVar("S", bound=Sloped)
 
 
 class Restartable(Objective[P, S], Protocol):

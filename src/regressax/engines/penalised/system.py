@@ -182,9 +182,13 @@ class PenalisedSystem(NamedTuple):
             return self.sandwich(sparse_rows(self.layout, slots, z), 1)[:, 0, 0]
 
         # Each row needs only a few entries of K: its own level's block, and those with the tail.
-        own = self.variances()[0]
-        if is_wide(own, len(self.root), 0):
-            return self._wide_row_variances(own, slots, z)
+        tail = self.tail.whitener.T @ self.tail.whitener
+        follows = dense(times(stage.whitener.mT, stage.reduced))  # how they follow the tail
+        link, by_level = -(follows @ tail), (first.slots, first.width, len(tail))
+        own = product(stage.whitener.mT, stage.whitener)
+        own = own - link.reshape(by_level) @ follows.reshape(by_level).mT
+        if is_wide(own, max(s.width for s in self.layout.segments), 0):
+            return self._wide_row_variances(own, np.vstack([link, tail]), slots, z)
         level = slots[first.factor]
         columns = z[first.factor]
         widths = range(first.width)
@@ -194,18 +198,16 @@ class PenalisedSystem(NamedTuple):
             for s in others
             for i in range(s.width)
         ]
-        tail = self.tail.whitener.T @ self.tail.whitener
-        link = -(times(stage.whitener.mT, stage.reduced) @ tail)
         for place, column in in_tail:
             with_first = sum(link[level * first.width + i, place] * columns[i] for i in widths)
             with_tail = sum(tail[other, place] * values for other, values in in_tail)
             total = total + (2 * with_first + with_tail) * column
         return total
 
-    def _wide_row_variances(self, own: Array, slots: Sequence[Array], z: Sequence[Array]) -> Array:
+    def _wide_row_variances(
+        self, own: Array, with_tail: Array, slots: Sequence[Array], z: Sequence[Array]
+    ) -> Array:
         first, *others = self.layout.segments
-        stage, tail = self.stages[0], self.tail.whitener.T @ self.tail.whitener
-        with_tail = np.vstack([-(times(stage.whitener.mT, stage.reduced) @ tail), tail])
         total = forms_by_row(slots[first.factor], own, z[first.factor], z[first.factor])
         for i, (b, span) in enumerate(tail_spans(self.layout)):
             for a in (first, *others[: i + 1]):

@@ -1,7 +1,6 @@
-"""Newton's method for a criterion on the scale of a deviance, in coordinates of order one.
+"""Newton's method on the host.
 
-With gradient g and curvature H = V diag(h) V', the step is -V diag(1 / |h|) V'g, halved until the
-criterion falls. H is a cheap approximation while that does well, and the exact Hessian at the end.
+The curvature H is a cheap approximation while that does well, and the exact Hessian at the end.
 Secants correct it by the symmetric rank-one formula (Nocedal and Wright, 2006, section 6.2):
 
     H <- H + r r' / r'd,    where r is the change in g over a step d, less H d.
@@ -12,24 +11,14 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from regressax.arrays import Array, Numeric, namespace
-from regressax.engines.penalised.axes import eigh
+from regressax.arrays import Array, Numeric
+
+from .step import Step, least_fall, newton_step
 
 MAX_STEPS = 200
 _HALVINGS = 30
-_LONGEST_STEP = 3.0
-_FLAT = 1e-7
 _CONVERGED = 1e-6  # the gain that is left
 _NOWHERE = 1e-3  # of a step
-
-
-class Step(NamedTuple):
-    change: Numeric
-    gain: Numeric
-    """About twice the fall in the criterion that it promises."""
-
-    def is_small(self, tolerance: Numeric) -> Numeric:
-        return (self.gain < tolerance) | (abs(self.change).max(initial=0) < 2e-8)
 
 
 class Rounding(NamedTuple):
@@ -49,24 +38,6 @@ class Rounding(NamedTuple):
         return self.in_sums + self.in_effects
 
 
-def newton_step(gradient: Numeric, hessian: Numeric) -> Step:
-    """A step downhill, whatever the curvature. It runs on NumPy or JAX.
-
-    Negative curvature counts by its size. Where the gradient vanishes on a saddle, as it does at a
-    zero variance that should be positive, the step leaves along that curvature. Where the
-    criterion has levelled off, as it does towards the end of a parameter's range, it stays put.
-    """
-    xp = namespace(gradient)
-    values, vectors = eigh(hessian)
-    slopes = vectors.T @ gradient
-    is_level = (abs(values) < _FLAT) & (abs(slopes) < 2 * _FLAT)
-    lengths = xp.where(is_level, 0, abs(slopes) / xp.maximum(abs(values), _FLAT))
-    on_saddle = (values < -100 * _FLAT) & (lengths @ abs(slopes) < 1e-2)
-    lengths = xp.minimum(xp.where(on_saddle, xp.maximum(lengths, 0.2), lengths), _LONGEST_STEP)
-    gain = lengths @ abs(slopes) - xp.where(on_saddle, values, 0) @ lengths**2
-    return Step(vectors @ xp.where(slopes > 0, -lengths, lengths), gain)
-
-
 class Scored(Protocol):
     @property
     def criterion(self) -> Numeric: ...
@@ -82,18 +53,21 @@ class Sloped(Protocol):
 
 P = TypeVar("P", bound=Scored)
 S = TypeVar("S", bound=Sloped)
+S_co = TypeVar("S_co", bound=Sloped, covariant=True)
 
 
-class Objective(Protocol[P, S]):
+class Differentiable(Protocol[P, S_co]):
     def moved(self, point: P, step: Array) -> P:
         """The point a step away, whose criterion is NaN if it cannot be computed."""
 
-    def slope(self, point: P) -> S:
+    def slope(self, point: P) -> S_co:
         """The exact gradient, with a cheap approximation to the Hessian."""
 
-    def hessian(self, point: P, slope: S) -> Array: ...
-
     def rounding(self, point: P) -> Rounding: ...
+
+
+class Objective(Differentiable[P, S], Protocol):
+    def hessian(self, point: P, slope: S) -> Array: ...
 
 
 class Optimum(NamedTuple, Generic[P]):
@@ -104,14 +78,19 @@ class Optimum(NamedTuple, Generic[P]):
     """The step that was too small to take."""
 
 
-def approach(objective: Objective[P, S], point: P, tolerance: float, secants: bool = False) -> P:
-    """Come near an optimum by the cheap Hessian alone: each point's own, or the first corrected."""
+def approach(
+    objective: Differentiable[P, S], point: P, tolerance: float, secants: bool = False
+) -> P:
+    """Come near an optimum by the cheap Hessian alone: each point's own, or the first corrected.
+
+    Secants can show a saddle where there is none, so any is left for the exact Hessian to find.
+    """
     slope = objective.slope(point)
     curvature = slope.information
     for _ in range(MAX_STEPS // 4):
-        if not np.isfinite(curvature).all():
+        if not np.isfinite(curvature + slope.gradient).all():
             break
-        step = newton_step(slope.gradient, curvature)
+        step = newton_step(slope.gradient, curvature, leaves_saddles=not secants)
         if step.is_small(tolerance) or (found := _search(objective, point, step)) is None:
             break
         point, taken = found
@@ -171,14 +150,14 @@ def _at_apex(
     """
     if found and np.abs(found[1]).max() > _NOWHERE * np.abs(step.change).max():
         return None
-    values, vectors = eigh(hessian)
+    values, vectors = np.linalg.eigh(hessian)
     upward = vectors * np.abs(values) @ vectors.T
     rest = newton_step(gradient, upward)
     is_apex = values.min() < 0 and rest.gain < _CONVERGED
     return Optimum(point, upward, True, rest.change) if is_apex else None
 
 
-def _search(objective: Objective[P, S], point: P, step: Step) -> tuple[P, Array] | None:
+def _search(objective: Differentiable[P, S], point: P, step: Step) -> tuple[P, Array] | None:
     """The next point, and the step to it."""
     found = backtrack(
         lambda share: objective.moved(point, share * step.change),
@@ -193,6 +172,6 @@ def backtrack(along: Callable[[float], P], ceiling: float, gain: float) -> tuple
     for halvings in range(_HALVINGS):
         share = 0.5**halvings
         trial = along(share)
-        if trial.criterion <= ceiling - 0.05 * share**2 * gain:
+        if trial.criterion <= ceiling - least_fall(gain, share):
             return trial, share
     return None

@@ -1,4 +1,4 @@
-"""The steps of `engines.newton` in a form that `vmap` can take for many fits at once."""
+"""Newton's method in a form that `vmap` can take for many fits at once."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,15 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regressax.engines.newton import Step
-from regressax.engines.penalised.axes import eigh
-from regressax.engines.penalised.covariance import RelativeCovariance
-from regressax.engines.penalised.search import NEAR_ZERO
+from .step import Step, least_fall
 
 P = TypeVar("P")
 
 _MOST_TURNS = 30
-_LEAST_CURVATURE = 1e-4
 
 
 class Measured(NamedTuple, Generic[P]):
@@ -61,7 +57,7 @@ def minimise_in_lockstep(
     def turn(old: _Turn) -> _Turn:
         best, share, count = old
         trial = measure(moved(best.position, share * best.step.change), best.step.gain)
-        promised = jnp.where(count > 0, 0.05 * share**2 * best.step.gain, 0)
+        promised = jnp.where(count > 0, least_fall(best.step.gain, share), 0)
         ceiling = best.criterion - promised + 200 * eps * (rows + abs(trial.criterion))
         is_better = (trial.criterion <= ceiling) & jnp.isfinite(trial.step.gain)
         chosen = jax.tree.map(partial(jnp.where, is_better), trial, best)
@@ -76,15 +72,3 @@ def minimise_in_lockstep(
         _Turn(first, jnp.ones_like(far), jnp.array(0)),
     )
     return last.best, is_done(last.best)
-
-
-def is_plain(covariance: RelativeCovariance) -> jax.Array:
-    """Whether each length is zero, or well away from it."""
-    return (covariance.without(NEAR_ZERO).lengths == covariance.lengths).all()
-
-
-def is_settled(covariance: RelativeCovariance, hessian: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Whether the optimum is strict and plainly on or off the boundary, and its least curvature."""
-    least = eigh(hessian)[0].min()
-    is_modest = covariance.stretch < jnp.finfo(hessian.dtype).eps ** -0.2
-    return is_plain(covariance) & is_modest & (least > _LEAST_CURVATURE), least

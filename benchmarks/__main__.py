@@ -27,6 +27,7 @@ DEFAULT = [
 ]
 PARTS = [
     *DEFAULT,
+    "against_release",
     "partitions",
     "devices",
     "calibration",

@@ -44,7 +44,7 @@ class Kernel:
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
         program = self.compile(*arrays, **options)
-        with settings():
+        with _running():
             return program(*arrays)
 
     def compile(self, *arrays: Any, device: Any = None, **static: Any) -> Callable[..., Any]:
@@ -81,17 +81,26 @@ def in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
 @contextmanager
 def settings(device: Any = None) -> Iterator[None]:
     """JAX as our code needs it, in this thread only. Every use of JAX belongs in here."""
-    _claim_jax()
     with (
+        _running(),
         jax.default_device(device or host().devices[0]),
-        jax.enable_x64(True),
         jax.default_matmul_precision("highest"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.threefry_partitionable(True),
+        jax.disable_jit(False),
+    ):
+        yield
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    """Those of the `settings` that a program still feels once it is compiled."""
+    _claim_jax()
+    with (
+        jax.enable_x64(True),
         jax.debug_nans(False),
         jax.debug_infs(False),
-        jax.disable_jit(False),
         jax.transfer_guard("allow"),
     ):
         yield

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import regressax as rx
-from regressax.designs.functions import FUNCTIONS
+from regressax.designs.expressions.functions import FUNCTIONS
 from tests.support import REFERENCE, ROOT, needs_reference
 
 BLOCK = re.compile(r"^```(python|text)\n(.*?)^```", re.DOTALL | re.MULTILINE)

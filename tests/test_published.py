@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import regressax as rx
-from regressax.frequentist.diagnostics import residual_quartiles
+from regressax.frequentist.checks.diagnostics import residual_quartiles
 from tests.support import REFERENCE, assert_close, needs_reference, reference
 
 pytestmark = needs_reference

@@ -8,23 +8,24 @@ from regressax.designs.recipe import Recipe
 from regressax.engines.leastsq.arrays import lstsq
 from regressax.errors import RegressaxError, RegressaxWarning
 from regressax.fits.additive import Additive, gam
+from regressax.fits.anova import anova
 from regressax.fits.aov import RepeatedMeasures, aov
 from regressax.fits.batched import ManyFits, lm_by, lm_many
-from regressax.fits.bayes_factors import bayes_factor
 from regressax.fits.brm import brm, default_priors
 from regressax.fits.cor_test import CorrelationTest, cor_test
-from regressax.fits.difference_curves import DifferenceCurves
-from regressax.fits.either import anova, load
-from regressax.fits.estimates import Estimates
 from regressax.fits.export import export, side_by_side
 from regressax.fits.generalised import Generalised, GeneralisedMixed, glm, glmer
 from regressax.fits.least_squares import LeastSquares, lm
+from regressax.fits.load import load
 from regressax.fits.maximal import maximal
 from regressax.fits.mixed import LinearMixed, lmer
 from regressax.fits.posterior import Posterior, compare
 from regressax.fits.power import Power, power
-from regressax.fits.refitting import ParametricBootstrap
-from regressax.fits.resampled import Bootstrap, CrossValidation, PermutationTest
+from regressax.fits.results.difference_curves import DifferenceCurves
+from regressax.fits.results.estimates import Estimates
+from regressax.fits.results.resampled import Bootstrap, CrossValidation, PermutationTest
+from regressax.fits.shared.bayes_factors import bayes_factor
+from regressax.fits.shared.refitting import ParametricBootstrap
 from regressax.fits.t_test import TTest, t_test
 from regressax.present.bayes_factors import BayesFactor
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from regressax.designs.learn import Inherited
+from regressax.designs.learning.learn import Inherited
 
 _BY_NAME = ("contrasts", "prior")
 

@@ -60,11 +60,11 @@ def unsampled(monkeypatch, formula, data, **options):
     """A posterior whose draws are all but arbitrary, and the plan of its largest mode."""
     plans = []
 
-    def without_sampling(task):
-        plans.extend(sampling.plans(task))
+    def without_sampling(problem):
+        plans.extend(sampling.plans(problem))
         points = np.random.default_rng(0).normal(size=(8, coordinates(plans[0]).sum()))
         values = np.array([reader(plans[0])(z)[0] for z in points])
-        return Chains(task, 0, 0.8, values.reshape(2, 4, -1), {})
+        return Chains(problem, 0, 0.8, values.reshape(2, 4, -1), {})
 
     monkeypatch.setattr(brm, "_sample", without_sampling)
     monkeypatch.setattr(rx.Posterior, "_troubles", [])
@@ -102,24 +102,24 @@ def reader(plan):
     return read
 
 
-def sites_of(task, values, effects):
+def sites_of(problem, values, effects):
     """The values of `to_numpyro()`'s sites, and all that is free in them as one vector."""
-    shown = Parameters(task.blocks, values)
-    centred = Parameters(task.blocks, as_in_priors(task, values[:, None]))
+    shown = Parameters(problem.blocks, values)
+    centred = Parameters(problem.blocks, as_in_priors(problem, values[:, None]))
     sites, free = {}, []
-    for block in task.blocks.keys() - {"cor"}:
-        moves = np.isnan(task.constants(block))
+    for block in problem.blocks.keys() - {"cor"}:
+        moves = np.isnan(problem.constants(block))
         own = shown[block] if moves.all() and block != "sd" else centred[block][moves, 0]
         sites[block if moves.all() else f"{block}_free"] = (
-            own[0] if block in task.family.parameter_names and moves.all() else own
+            own[0] if block in problem.family.parameter_names and moves.all() else own
         )
         free.append(own)
-    if any((basis != np.eye(len(basis))).any() for basis in task.prior_bases):
+    if any((basis != np.eye(len(basis))).any() for basis in problem.prior_bases):
         sites["sd_centred"] = sites.pop("sd")
-    matrices = covariances(task.design.recipe.penalised, centred) if effects else ()
-    for i, grouping in enumerate(task.design.recipe.penalised):
+    matrices = covariances(problem.design.recipe.penalised, centred) if effects else ()
+    for i, grouping in enumerate(problem.design.recipe.penalised):
         root = np.linalg.cholesky(matrices[i][0])
-        sites[f"z_{grouping.name}"] = np.linalg.solve(task.prior_bases[i] @ root, effects[i].T).T
+        sites[f"z_{grouping.name}"] = np.linalg.solve(problem.prior_bases[i] @ root, effects[i].T).T
         free.append(sites[f"z_{grouping.name}"])
         for block in (block for block in block_ranges(grouping) if len(block) > 1):
             sites[f"L_{grouping.name}"] = (root / np.linalg.norm(root, axis=1)[:, None])[
@@ -205,13 +205,13 @@ def written_out(post):
 
 
 def assert_ties(post, plan):
-    task, read, of_numpyro = post._model.task, reader(plan), written_out(post)
+    problem, read, of_numpyro = post._model.problem, reader(plan), written_out(post)
     for z in np.random.default_rng(1).normal(size=(2, coordinates(plan).sum())):
         values, effects, sampled = read(z)
         with settings():
-            plain = of_numpyro(sites_of(task, values, effects)[0])
-        volume = log_volume(lambda z: sites_of(task, *read(z)[:2])[1], z)
-        assert sampled + omitted_constant(task) == pytest.approx(float(plain) + volume, abs=1e-4)
+            plain = of_numpyro(sites_of(problem, values, effects)[0])
+        volume = log_volume(lambda z: sites_of(problem, *read(z)[:2])[1], z)
+        assert sampled + omitted_constant(problem) == pytest.approx(float(plain) + volume, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS)

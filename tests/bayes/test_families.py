@@ -58,8 +58,8 @@ class Unsampled(Exception):
 def task_of(monkeypatch):
     """What a call to `brm` would have sampled."""
 
-    def stop(task):
-        raise Unsampled(task)
+    def stop(problem):
+        raise Unsampled(problem)
 
     def call(function, *arguments, **options):
         with pytest.raises(Unsampled) as caught:
@@ -72,8 +72,8 @@ def task_of(monkeypatch):
 
 @pytest.mark.parametrize("name", agreement.CASES)
 def test_default_priors_are_brms(name, task_of):
-    task = task_of(agreement.fit, name, prior=None)
-    ours = {a.key: a.prior for a in task.priors if a.prior.spec}
+    problem = task_of(agreement.fit, name, prior=None)
+    ours = {a.key: a.prior for a in problem.priors if a.prior.spec}
     columns = agreement.CASES[name]["defaults"]
     theirs = pd.DataFrame({key: np.atleast_1d(values) for key, values in columns.items()})
     # One key serves the sds of every parameter, and one the intercepts of every category.
@@ -82,7 +82,7 @@ def test_default_priors_are_brms(name, task_of):
     assert len(ours) == len(theirs)
     for text, kind, parameter, low in theirs.itertuples(index=False):
         prior = ours[f"{parameter}_{kind}" if parameter else kind]
-        text = text.replace("min_Y", repr(float(task.design.y.min())))
+        text = text.replace("min_Y", repr(float(problem.design.y.min())))
         (expected,), (found,) = brm.read_prior(text).spec.items(), prior.spec.items()
         assert found == (expected[0], pytest.approx(expected[1]))
         assert prior.low == float(low or "-inf")

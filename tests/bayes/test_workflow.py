@@ -118,7 +118,7 @@ def test_fits_on_several_threads_leave_warnings_on(post):
 def test_file_is_reused_when_only_the_last_bits_of_sums_differ(tmp_path):
     data, call = unbalanced(), {"formula": "y ~ scale(x) + offset(z)", "file": tmp_path / "fit.nc"}
     first, shuffled = (rx.brm(data=rows, **call) for rows in (data, data[::-1]))
-    assert not np.array_equal(first._model.task.rows("mu"), shuffled._model.task.rows("mu"))
+    assert not np.array_equal(first._model.problem.rows("mu"), shuffled._model.problem.rows("mu"))
     assert shuffled.draws.equals(first.draws)
 
 

@@ -61,8 +61,8 @@ def test_brm_has_the_same_priors_and_posterior():
     whole, parts = (rx.brm("I(10 * y) ~ m + a", data, seed=1) for data in (DATA, partitioned()))
     pd.testing.assert_frame_equal(parts.prior_summary(), whole.prior_summary())
     assert_close(
-        parts._model.task.rows("mu").T @ parts._model.task.rows("mu"),
-        whole._model.task.rows("mu").T @ whole._model.task.rows("mu"),
+        parts._model.problem.rows("mu").T @ parts._model.problem.rows("mu"),
+        whole._model.problem.rows("mu").T @ whole._model.problem.rows("mu"),
         rtol=1e-9,
         atol=1e-9,
     )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import regressax as rx
-from regressax.designs.values import collation_key
+from regressax.designs.data.values import collation_key
 from tests.support import assert_close, assert_printed, grouped, toy
 
 X, A = toy().x, toy().a
@@ -357,7 +357,7 @@ def test_ordered_levels_that_were_saved_with_spaces_still_compare():
 
 
 def test_a_polars_column_that_is_not_used_is_never_converted(monkeypatch):
-    from regressax.designs import data_frames
+    from regressax.designs.data import data_frames
 
     converted, convert = set(), data_frames._from_polars
     monkeypatch.setattr(data_frames, "_from_polars", lambda c: converted.add(c.name) or convert(c))

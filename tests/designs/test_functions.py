@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import regressax as rx
-from regressax.designs.elementwise import ELEMENTWISE
+from regressax.designs.expressions.elementwise import ELEMENTWISE
 from regressax.designs.prepare import prepare
 from tests.support import assert_close, assert_printed, fixture, grouped
 

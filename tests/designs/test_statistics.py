@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from regressax.designs.source import InMemory
-from regressax.designs.statistics import Numbers
-from regressax.designs.table import Table
+from regressax.designs.data.source import InMemory
+from regressax.designs.data.statistics import Numbers
+from regressax.designs.data.table import Table
 from tests.support import assert_close
 
 RNG = np.random.default_rng(0)

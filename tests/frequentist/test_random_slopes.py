@@ -7,7 +7,7 @@ from scipy import stats
 
 import regressax as rx
 from benchmarks.refit_levels import experiment
-from regressax.frequentist.random_slopes import slope_tests
+from regressax.frequentist.checks.random_slopes import slope_tests
 from tests.support import assert_close, grouped, said
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import regressax as rx
 from regressax import RegressaxError, RegressaxWarning, runtime
-from regressax.refits.likelihood import refitter, together
+from regressax.refits.likelihood import batched_fits, refitter
 from tests.support import assert_close, compilations, grouped, run_python
 
 SLOPES = "y ~ x + (x | s)"
@@ -21,7 +21,7 @@ SLOPES = "y ~ x + (x | s)"
 def batched(monkeypatch):
     """Even a few fits go through the kernels. It lists those that were then made singly."""
     singly, fit_alone = [], refitter.fit_alone
-    monkeypatch.setattr(together, "break_even", lambda *_: 0)
+    monkeypatch.setattr(batched_fits, "break_even", lambda *_: 0)
     monkeypatch.setattr(refitter, "fit_alone", lambda *given: singly.append(1) or fit_alone(*given))
     return singly
 
@@ -102,7 +102,7 @@ def test_the_draws_feed_the_effects(boot):
 def test_a_seed_gives_the_same_draws_in_any_chunks_and_blocks(boot, monkeypatch):
     fit = rx.lmer(SLOPES, grouped(), weights="w")
     monkeypatch.setattr(refitter, "_CHUNK_CELLS", 2**12)
-    monkeypatch.setattr(together, "break_even", lambda *_: 100)
+    monkeypatch.setattr(batched_fits, "break_even", lambda *_: 100)
     with compilations() as compiled:
         assert_close(fit.bootstrap(300, seed=2).draws, boot.draws[:300], 1e-9)
     if runtime.host().devices[0].platform == "cpu":  # a GPU's block follows the batch's size
@@ -114,9 +114,9 @@ def test_several_devices_give_the_results_of_one():
     printed = run_python(
         """
         import numpy as np, regressax as rx
-        from regressax.refits.likelihood import together
+        from regressax.refits.likelihood import batched_fits
         from tests.support import grouped
-        together.break_even = lambda *_: 100
+        batched_fits.break_even = lambda *_: 100
         fit = rx.lmer("y ~ x + (1 | s)", grouped())
         spread, singly = fit.bootstrap(150, seed=1, block_size=21), fit.bootstrap(90, seed=1)
         print(np.allclose(spread.draws[:90], singly.draws, rtol=1e-5))
@@ -137,8 +137,8 @@ def test_a_model_that_needs_quadrature_is_refitted_with_it(batched):
 
 
 def test_a_kernel_is_compiled_once_calls_like_it_have_paid_for_it(batched, monkeypatch):
-    monkeypatch.setattr(together, "break_even", lambda *_: 30)
-    monkeypatch.setattr(together, "_made_singly", defaultdict(dict))
+    monkeypatch.setattr(batched_fits, "break_even", lambda *_: 30)
+    monkeypatch.setattr(batched_fits, "_made_singly", defaultdict(dict))
     fit, counts = rx.lmer(SLOPES, grouped(), weights="w"), []
     for seed in (1, 2, 3, 1):
         batched.clear()

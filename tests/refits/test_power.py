@@ -10,7 +10,7 @@ from scipy import stats
 import regressax as rx
 from regressax import RegressaxError, RegressaxWarning
 from regressax.refits.batches import Batches
-from regressax.refits.likelihood import refitter, together
+from regressax.refits.likelihood import batched_fits, refitter
 from regressax.refits.likelihood.analysis import Analysis
 from regressax.refits.simulation.simulator import Simulator
 from tests.support import assert_close, grouped
@@ -50,7 +50,7 @@ def assert_has_these_p_values(p_values, **arguments):
 
 
 def test_each_test_is_the_single_fits(monkeypatch):
-    monkeypatch.setattr(together, "break_even", lambda *_: 0)
+    monkeypatch.setattr(batched_fits, "break_even", lambda *_: 0)
     fits, study = (
         [rx.lmer(FORMULA, d) for d in replayed(crossed, 12)],
         {"formulas": FORMULA, "simulate": crossed},
@@ -72,7 +72,7 @@ def test_a_batch_of_glmer_fits_has_their_default_tests(monkeypatch):
     (data,) = Simulator.of(fit._model).data_sets((1,), 24, 24)
     found = []
     for enough in (100, 0):
-        monkeypatch.setattr(together, "break_even", lambda *_, enough=enough: enough)
+        monkeypatch.setattr(batched_fits, "break_even", lambda *_, enough=enough: enough)
         fits = refitter.Refitter(analysis, Batches.choose(), 24 + enough // 100).fit(data)
         found.append(fits.errors(analysis.loadings[None]))
     assert_close(*found, 0.01)

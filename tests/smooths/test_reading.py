@@ -264,18 +264,23 @@ def test_a_difference_between_groups_is_tested_against_its_speakers():
 
 @pytest.mark.parametrize(
     ("power", "remedy"),
-    [(0, "(0 + task | speaker)"), (1, "s(time, speaker, by = task, bs = 'fs', m = 1)")],
+    [(0, "(0 + problem | speaker)"), (1, "s(time, speaker, by = problem, bs = 'fs', m = 1)")],
 )
 def test_an_effect_that_differs_by_speaker_is_named_until_it_is_in_the_model(power, remedy):
-    rng, (speaker, task, _, step) = (
+    rng, (speaker, problem, _, step) = (
         np.random.default_rng(0),
         np.indices((12, 2, 3, 10)).reshape(4, -1),
     )
     time = step / 4.5 - 1
-    y = rng.normal(size=12)[speaker] * task * time**power + rng.normal(0, 0.5, 720)
-    data = {"y": y, "time": time, "speaker": speaker, "task": np.array(["read", "talk"])[task]}
-    formula = "y ~ task + s(time, by = task) + s(time, speaker, bs = 'fs', m = 1)"
-    with pytest.warns(rx.RegressaxWarning, match="task differs by speaker") as caught:
+    y = rng.normal(size=12)[speaker] * problem * time**power + rng.normal(0, 0.5, 720)
+    data = {
+        "y": y,
+        "time": time,
+        "speaker": speaker,
+        "problem": np.array(["read", "talk"])[problem],
+    }
+    formula = "y ~ problem + s(time, by = problem) + s(time, speaker, bs = 'fs', m = 1)"
+    with pytest.warns(rx.RegressaxWarning, match="problem differs by speaker") as caught:
         rx.gam(formula, data).summary()
     assert f"Add {remedy}." in str(caught[0].message)
     assert "Warning" not in str(rx.gam(f"{formula} + {remedy}", data).summary())

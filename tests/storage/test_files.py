@@ -226,7 +226,9 @@ def test_file_refits_exactly_when_something_changed(change, refits, tmp_path, mo
     }
     rx.brm(**call)
     runs, sample = [], posterior.sample
-    monkeypatch.setattr(posterior, "sample", lambda task: runs.append(task) or sample(task))
+    monkeypatch.setattr(
+        posterior, "sample", lambda problem: runs.append(problem) or sample(problem)
+    )
     second = rx.brm(**call | change)
     assert bool(runs) == refits
     assert rx.load(call["file"]).draws.equals(second.draws)

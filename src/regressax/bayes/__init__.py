@@ -4,7 +4,7 @@
 
 | Stage | Where |
 | --- | --- |
-| What to sample | `priors/` and `task.py`; `propriety.py` refuses an improper posterior |
+| What to sample | `priors/` and `problem.py`; `propriety.py` refuses an improper posterior |
 | Its modes and their coordinates, for a normal response without groups | `gaussian/` |
 | The same for any other model | `whitening/`: `modes.py` finds them, `target.py` maps them |
 | Sampling each mode, and weighing them | `sampler/` |

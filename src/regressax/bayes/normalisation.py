@@ -20,20 +20,24 @@ from .priors.correlations import lkj_shapes
 from .priors.densities import log_prior
 from .priors.peaks import prior_peaks
 from .priors.prior import Prior
-from .task import Task
+from .problem import BayesProblem
 
 
-def omitted_constant(task: Task) -> float:
-    """What to add to the log density of any of the task's targets."""
-    total = -sum(log_mass(prior) for prior in task.priors_of(*task.blocks) if prior.lkj is None)
-    total += special.gammaln(len(task.priors_of("thresholds")) + 1)  # they are drawn, then sorted
-    for factor, eta in zip(task.model.factors, task.lkj_etas, strict=True):
+def omitted_constant(problem: BayesProblem) -> float:
+    """What to add to the log density of any of the problem's targets."""
+    total = -sum(
+        log_mass(prior) for prior in problem.priors_of(*problem.blocks) if prior.lkj is None
+    )
+    total += special.gammaln(
+        len(problem.priors_of("thresholds")) + 1
+    )  # they are drawn, then sorted
+    for factor, eta in zip(problem.model.factors, problem.lkj_etas, strict=True):
         shapes = lkj_shapes(factor.blocks, eta)
         total -= special.betaln(shapes[shapes > 0], 0.5).sum()
-    is_transformed = task.is_normal and not task.family.is_linear
-    if is_transformed or not task.family.parameters:
-        summarise = partial(_of_response, task.family, task.row_reader)
-        total += task.design.reduce("Summing the constants", summarise, operator.add)
+    is_transformed = problem.is_normal and not problem.family.is_linear
+    if is_transformed or not problem.family.parameters:
+        summarise = partial(_of_response, problem.family, problem.row_reader)
+        total += problem.design.reduce("Summing the constants", summarise, operator.add)
     return float(total)
 
 

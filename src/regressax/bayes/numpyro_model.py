@@ -1,4 +1,4 @@
-"""A task as a plain NumPyro model: a site for each block of parameters, and a density for each row.
+"""The plain NumPyro model: a site for each block of parameters, and a density for each row.
 
 `brm` does not sample through it, but its targets have this density: see `normalisation.py`.
 """
@@ -22,14 +22,17 @@ from .results.chains import Chains
 
 
 def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
-    task, recipe = chains.task, chains.design.recipe
-    rows, typical = task.gather(), as_in_priors(task, chains.flat)
-    is_recentred = any((basis != np.eye(len(basis))).any() for basis in task.prior_bases)
+    problem, recipe = chains.problem, chains.design.recipe
+    rows, typical = problem.gather(), as_in_priors(problem, chains.flat)
+    is_recentred = any((basis != np.eye(len(basis))).any() for basis in problem.prior_bases)
 
     def sample(block: str, name: str, centres: Array | None = None, **options: Any) -> Numeric:
         """A block's values as its priors are on them. With `centres` its site is uncentred."""
-        priors, constants = task.priors_of(block), task.constants(block)
-        draws, free = typical[positions_in(task.blocks, block)], np.flatnonzero(np.isnan(constants))
+        priors, constants = problem.priors_of(block), problem.constants(block)
+        draws, free = (
+            typical[positions_in(problem.blocks, block)],
+            np.flatnonzero(np.isnan(constants)),
+        )
         uncentring = np.eye(len(priors))
         uncentring[:1] -= 0 if centres is None else centres
         if len(free) == len(priors) > 0:
@@ -47,7 +50,7 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
         sds = sample("sd", "sd_centred" if is_recentred else "sd")
         effects, all_sds, correlations = [], [], []
         for i, span in enumerate(spans(len(g.sd_names) for g in recipe.penalised)):
-            grouping, eta = recipe.penalised[i], task.lkj_etas[i]
+            grouping, eta = recipe.penalised[i], problem.lkj_etas[i]
             suffixes = iter(["", *range(2, len(grouping.blocks) + 1)])
             blocks = [
                 numpyro.sample(f"L_{grouping.name}{next(suffixes)}", dist.LKJCholesky(size, eta))
@@ -55,7 +58,7 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
                 else jnp.eye(1)
                 for size in grouping.blocks
             ]
-            root = task.prior_bases[i] @ (
+            root = problem.prior_bases[i] @ (
                 sds[span][grouping.sd_of_column, None] * block_diag(*blocks)
             )
             standard = dist.Normal().expand([len(grouping.groups), len(root)]).to_event(2)
@@ -75,20 +78,20 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
     def model() -> dict[str, Any]:
         coefficients: list[Numeric] = []
         scalars = {}
-        for name in (predictor.name for predictor in task.model.predictors):
+        for name in (predictor.name for predictor in problem.model.predictors):
             if name == THRESHOLDS:
-                shift = task.centres(MAIN) @ coefficients[0]
+                shift = problem.centres(MAIN) @ coefficients[0]
                 coefficients.append(sample(name, name, shift=shift, is_ordered=True))
-            elif name in task.recipes:
-                centres = None if THRESHOLDS in task.blocks else task.centres(name)
+            elif name in problem.recipes:
+                centres = None if THRESHOLDS in problem.blocks else problem.centres(name)
                 coefficients.append(sample(block_of(name), block_of(name), centres))
             else:
                 scalars[name] = sample(name, name, is_scalar=True)[0]
                 coefficients.append(jnp.zeros(1))
         effects = group_effects() if recipe.penalised else ()
-        etas = task.model.etas(rows, jnp.concatenate(coefficients), effects)
-        own = {**task.model.own(etas), **scalars}
-        response = ResponseDistribution(task.family, etas[0], own, rows.trials)
+        etas = problem.model.etas(rows, jnp.concatenate(coefficients), effects)
+        own = {**problem.model.own(etas), **scalars}
+        response = ResponseDistribution(problem.family, etas[0], own, rows.trials)
         with numpyro.plate("row", len(rows.y)), numpyro.handlers.scale(scale=rows.weights):
             numpyro.sample("y", response, obs=rows.y)
         return {MAIN: etas[0], **own}

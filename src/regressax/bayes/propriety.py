@@ -19,22 +19,22 @@ from regressax.words import counted, listing
 from .priors.assign import is_centred
 from .priors.densities import log_prior
 from .priors.prior import FLAT, Prior
-from .task import Task
+from .problem import BayesProblem
 
 
-def require_proper(task: Task) -> float:
+def require_proper(problem: BayesProblem) -> float:
     """The result is a first guess at the noise's scale, from least squares, or 1 if it has none."""
-    design, family = task.design, task.family
-    for name in task.recipes:
-        _require_full_rank(task, name)
+    design, family = problem.design, problem.family
+    for name in problem.recipes:
+        _require_full_rank(problem, name)
 
     if design.outcome == "choices" and all(
-        task.priors_of(block_of(name))[-1].spec is None for name in family.parameter_names
+        problem.priors_of(block_of(name))[-1].spec is None for name in family.parameter_names
     ):
         require_every_choice(design, "Set a proper prior, as in prior={'b': 'normal(0, 2.5)'}.")
 
-    flat = sum(prior.spec is None for prior in task.priors_of("b"))
-    sds = iter(task.priors_of("sd"))
+    flat = sum(prior.spec is None for prior in problem.priors_of("b"))
+    sds = iter(problem.priors_of("sd"))
     for grouping in design.recipe.penalised:
         unbounded = [name for name in grouping.sd_names if _is_endless(next(sds))]
         if smooths := [name for name in unbounded if name.startswith("sds_")]:
@@ -49,35 +49,35 @@ def require_proper(task: Task) -> float:
             )
     if family.limit:  # towards which the likelihood levels off
         name = family.parameter_names[-1]
-        if all(map(_is_endless, task.priors_of(name, block_of(name)))):
+        if all(map(_is_endless, problem.priors_of(name, block_of(name)))):
             raise RegressaxError(
                 f"The posterior is improper: no data can rule out a very large {name}. Give it a "
                 "proper prior."
             )
     if not family.noise_parameter:
         return 1.0
-    solution = solve(task.triangles[MAIN], design.nobs, tolerances(design.recipe))
-    _require_noise(task, family.noise_parameter, solution, flat)
+    solution = solve(problem.triangles[MAIN], design.nobs, tolerances(design.recipe))
+    _require_noise(problem, family.noise_parameter, solution, flat)
     if not solution.rss:
-        return float(np.linalg.norm(task.rows(MAIN)[:, -1])) or 1.0
-    return solution.sigma * float(np.sqrt(design.nobs / task.total_weight))
+        return float(np.linalg.norm(problem.rows(MAIN)[:, -1])) or 1.0
+    return solution.sigma * float(np.sqrt(design.nobs / problem.total_weight))
 
 
 def _is_endless(prior: Prior) -> bool:
     return prior.spec is None and prior.high == np.inf
 
 
-def _require_full_rank(task: Task, name: str) -> None:
-    recipe, key = task.recipes[name], block_of(name)
-    names: Sequence[str] = task.blocks[key]
-    priors = task.priors_of(key)
+def _require_full_rank(problem: BayesProblem, name: str) -> None:
+    recipe, key = problem.recipes[name], block_of(name)
+    names: Sequence[str] = problem.blocks[key]
+    priors = problem.priors_of(key)
     if len(names) < len(recipe.columns):  # thresholds stand for the intercept
         names, priors = ["", *names], [FLAT, *priors]
     flat: Array = np.flatnonzero([prior.spec is None for prior in priors])
     if is_centred(recipe):
         # Centring takes the intercept's direction out of the slopes, whatever its own prior.
         flat = np.union1d([0], flat).astype(int)
-    kept = flat[orthogonalise(task.triangles[name].rows[:, flat], tolerances(recipe)[flat])[0]]
+    kept = flat[orthogonalise(problem.triangles[name].rows[:, flat], tolerances(recipe)[flat])[0]]
     if redundant := [names[j] for j in flat if j not in kept]:
         raise RegressaxError(
             f"The posterior is improper: the data cannot tell {listing(redundant)} from the "
@@ -86,9 +86,9 @@ def _require_full_rank(task: Task, name: str) -> None:
         )
 
 
-def _require_noise(task: Task, name: str, solution: Solution, flat: int) -> None:
-    (prior,) = task.priors_of(name) or [Prior("flat", None, 0.0)]
-    if name in task.blocks and _is_endless(prior) and task.total_weight < flat + 2:
+def _require_noise(problem: BayesProblem, name: str, solution: Solution, flat: int) -> None:
+    (prior,) = problem.priors_of(name) or [Prior("flat", None, 0.0)]
+    if name in problem.blocks and _is_endless(prior) and problem.total_weight < flat + 2:
         raise RegressaxError(
             f"With so few rows the posterior is improper. Give {name} a proper prior."
         )
@@ -106,16 +106,19 @@ def fitted_exactly(noise: str) -> RegressaxError:
     )
 
 
-def require_overlap(task: Task, rows: Rows) -> None:
+def require_overlap(problem: BayesProblem, rows: Rows) -> None:
     """Refuse data on which the likelihood keeps rising along coefficients whose priors are flat.
 
     The intercept may move along whatever its prior, whose tail would be all that held them.
     """
-    family, recipe = task.family, task.design.recipe
-    flat = [j for j, prior in enumerate(task.priors_of("b")) if prior.spec is None]
+    family, recipe = problem.family, problem.design.recipe
+    flat = [j for j, prior in enumerate(problem.priors_of("b")) if prior.spec is None]
     if not family.discrete or not flat:
         return
-    columns, cuts = np.array(coefficient_columns(task.design)), len(task.priors_of("thresholds"))
+    columns, cuts = (
+        np.array(coefficient_columns(problem.design)),
+        len(problem.priors_of("thresholds")),
+    )
     free = np.union1d(flat, [0] if is_centred(recipe) and not cuts else []).astype(int)
     sweep = in_memory(rows._replace(x=rows.x[free]))
     model = Model.of(family, {MAIN: len(free)}, categories=cuts + 1)

@@ -1,4 +1,4 @@
-"""From a task to its draws: find the posterior's modes, and sample them.
+"""From a problem to its draws: find the posterior's modes, and sample them.
 
 Each mode gets a plan: coordinates `z` in which it is close to a standard normal. They come from
 `gaussian/` for a normal response with one sigma and no groups, and otherwise from `whitening/`.
@@ -16,12 +16,12 @@ from regressax.threads import one_blas_thread
 
 from .gaussian.target import LinearPlan, linear_plans
 from .prior_draws import prior_draws, prior_effects
+from .problem import BayesProblem, is_large
 from .propriety import require_overlap, require_proper
 from .results.chains import Chains
 from .sampler.run import Run, run_chains
 from .sampler.settings import HMC, NUTS, SCARCE, Transitions
 from .sampler.stratified import run_strata
-from .task import Task, is_large
 from .whitening.modes import ModeSearch
 from .whitening.plan import WhitenedPlan
 from .whitening.sampled import SampledModel
@@ -31,16 +31,16 @@ _HMC_THINNED = 4  # at most
 
 
 @one_blas_thread()
-def sample(task: Task) -> Chains:
+def sample(problem: BayesProblem) -> Chains:
     """A large model tries the cheaper HMC first. Chains that mix slowly go on, and are thinned."""
-    settings, seed = task.settings, resolve_seed(task.settings.seed)
+    settings, seed = problem.settings, resolve_seed(problem.settings.seed)
 
     def chains_of(run: Run) -> Chains:
         (flat, effects), shape = run.draws, (settings.chains, settings.draws)
         values = flat.T.reshape(*shape, -1)
         stats = {name: drawn.reshape(shape) for name, drawn in run.stats.items()}
         return Chains(
-            task,
+            problem,
             seed,
             run.target_accept,
             values,
@@ -51,17 +51,19 @@ def sample(task: Task) -> Chains:
         )
 
     if settings.prior_only:
-        values = prior_draws(task, settings.chains * settings.draws, seed)
+        values = prior_draws(problem, settings.chains * settings.draws, seed)
         return chains_of(
-            Run((values, prior_effects(task, values, seed)), {}, 0.8, Transitions(), ())
+            Run((values, prior_effects(problem, values, seed)), {}, 0.8, Transitions(), ())
         )
     with progress.announce("Locating the posterior"):
-        plan, *others = plans(task)
+        plan, *others = plans(problem)
     if others:
         return chains_of(run_strata([plan, *others], settings, seed))
 
     is_ours = settings.target_accept is None  # so we may choose the kernel, and thin the chains
-    for run in run_chains(plan, settings, seed, HMC) if is_ours and is_large(task.design) else ():
+    for run in (
+        run_chains(plan, settings, seed, HMC) if is_ours and is_large(problem.design) else ()
+    ):
         if (shortfall := _shortfall(chains := chains_of(run), _WANTED)) <= 1:
             return chains
         if max(shortfall, 2) * run.transitions.thin > _HMC_THINNED:
@@ -80,12 +82,14 @@ def _shortfall(chains: Chains, wanted: Numeric) -> float:
     return float(np.nan_to_num(np.max(wanted * total / least))) if total >= 1000 else 0.0
 
 
-def plans(task: Task) -> Sequence[LinearPlan | WhitenedPlan]:
+def plans(problem: BayesProblem) -> Sequence[LinearPlan | WhitenedPlan]:
     """How to sample each mode that matters, the largest first."""
-    noise = require_proper(task)
-    if task.is_normal and not task.design.recipe.penalised:
-        return linear_plans(task, noise)
+    noise = require_proper(problem)
+    if problem.is_normal and not problem.design.recipe.penalised:
+        return linear_plans(problem, noise)
     rows = None
-    if not task.is_normal:
-        require_overlap(task, rows := task.gather())
-    return [WhitenedPlan.of(mode) for mode in ModeSearch(SampledModel.of(task, noise, rows)).run()]
+    if not problem.is_normal:
+        require_overlap(problem, rows := problem.gather())
+    return [
+        WhitenedPlan.of(mode) for mode in ModeSearch(SampledModel.of(problem, noise, rows)).run()
+    ]

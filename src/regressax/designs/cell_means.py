@@ -14,12 +14,12 @@ from regressax.formula.strata import Strata
 from regressax.formula.tree import Name, Node
 from regressax.words import counted, joined, listing
 
-from .derived import factored
-from .evaluate import inputs_of_all, require_numbers, undefined
+from .data.table import Column, Table, read_table
+from .data.text import warn_of_lookalikes
+from .data.values import Factor, Levels, as_factor, is_missing, payload
+from .expressions.derived import factored
+from .expressions.evaluate import inputs_of_all, require_numbers, undefined
 from .matrix import Design
-from .table import Column, Table, read_table
-from .text import warn_of_lookalikes
-from .values import Factor, Levels, as_factor, is_missing, payload
 
 MAX_WITHIN_CELLS = 1000
 

@@ -9,8 +9,8 @@ import numpy as np
 from regressax.errors import RegressaxError
 from regressax.words import counted
 
+from .data.values import Basis, as_factor
 from .matrix import Block, Design, require_response
-from .values import Basis, as_factor
 
 
 def require_every_choice(design: Design, remedy: str) -> None:

@@ -12,7 +12,7 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 from regressax.words import listing
 
-from .values import label_of
+from .data.values import label_of
 
 Labels = tuple[str, ...]
 

@@ -15,7 +15,7 @@ from regressax.formula.tree import Node
 from regressax.parameters import MAIN
 
 from .codings import Coding
-from .values import Basis, Value, as_factor, payload
+from .data.values import Basis, Value, as_factor, payload
 
 
 @dataclass(frozen=True, eq=False)

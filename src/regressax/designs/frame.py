@@ -14,9 +14,9 @@ from regressax.formula.terms import Formula
 from regressax.formula.tree import Call, Name, Node
 from regressax.words import counted
 
-from .evaluate import Learned, Scope, require_numbers
-from .table import Table
-from .values import Basis, Factor, Value, as_factor, is_missing
+from .data.table import Table
+from .data.values import Basis, Factor, Value, as_factor, is_missing
+from .expressions.evaluate import Learned, Scope, require_numbers
 
 Outcome = Literal["numbers", "binary", "ordered", "choices"]
 """What a response may hold. A binary one may be labels, and the last two are always levels."""

@@ -14,8 +14,8 @@ from regressax.formula.tree import Node
 from regressax.parameters import MAIN
 
 from .columns import brms_name
+from .data.values import Value
 from .groups import GroupLevels
-from .values import Value
 
 if TYPE_CHECKING:
     from .recipe import Recipe

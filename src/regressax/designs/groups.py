@@ -13,9 +13,9 @@ from regressax.errors import RegressaxError
 from regressax.formula.terms import Formula
 from regressax.formula.tree import Node
 
+from .data.text import warn_of_lookalikes
+from .data.values import Basis, Factor, Levels, Value, as_factor
 from .frame import Frame
-from .text import warn_of_lookalikes
-from .values import Basis, Factor, Levels, Value, as_factor
 
 UNSEEN = -1
 _MOST_COLLATED = 5000  # levels, which are worth a dictionary's order

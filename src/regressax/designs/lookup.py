@@ -7,9 +7,9 @@ from regressax.arrays import Array
 from regressax.errors import RegressaxError, unknown
 
 from .columns import Term
+from .data.table import read_table
+from .data.values import as_factor
 from .matrix import Design
-from .table import read_table
-from .values import as_factor
 
 T = TypeVar("T")
 

@@ -15,14 +15,14 @@ from regressax.formula.terms import Formula
 from regressax.formula.tree import Name, Node
 
 from .codings import Coding
-from .fingerprint import fingerprint
+from .data.fingerprint import fingerprint
+from .data.source import BLOCK_ROWS, InMemory, Pass, Source
+from .data.statistics import Numbers
+from .data.table import Table
+from .data.values import payload
 from .frame import Frame, Framer, Outcome
 from .profile import Profile
 from .recipe import Recipe
-from .source import BLOCK_ROWS, InMemory, Pass, Source
-from .statistics import Numbers
-from .table import Table
-from .values import payload
 
 T = TypeVar("T")
 

@@ -14,19 +14,19 @@ from regressax.formula.read import read_formula
 from regressax.formula.terms import Formula
 from regressax.formula.tree import Call, Name, Node
 
-from .data_frames import as_frame, column_names, header_of, is_dask, locate
-from .dates import compared_with_dates
-from .derived import factored
-from .evaluate import inputs_of_all, learning_calls
+from .data.data_frames import as_frame, column_names, header_of, is_dask, locate
+from .data.source import InMemory, Partitioned
+from .data.table import Table, read_table, with_columns
+from .data.text import PLAIN_NUMBER, looks_like_numbers
+from .data.values import Factor, Logical, Value, as_factor
+from .expressions.dates import compared_with_dates
+from .expressions.derived import factored
+from .expressions.evaluate import inputs_of_all, learning_calls
 from .frame import Framer, Outcome
-from .learn import learn_calls, learn_recipe
+from .learning.learn import learn_calls, learn_recipe
 from .matrix import Block, Design
 from .smooths.learn import SmoothOptions
 from .smooths.main_effects import require_main_effects
-from .source import InMemory, Partitioned
-from .table import Table, read_table, with_columns
-from .text import PLAIN_NUMBER, looks_like_numbers
-from .values import Factor, Logical, Value, as_factor
 
 
 def design(formula: str, data: Any, contrasts: Any = None) -> Design:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from regressax.arrays import Array
 
-from .statistics import Moments
+from .data.statistics import Moments
 
 Nestings = Mapping[tuple[str, str], Mapping[Any, Any]]
 """By child and parent, two factors: the one level of the parent that each of the child's is in."""

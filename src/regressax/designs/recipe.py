@@ -20,13 +20,13 @@ from regressax.words import counted
 
 from .codings import Coding, coding_record, make_coding, read_coding
 from .columns import Part, Term, Variable, choose_parts, too_wide
-from .derived import factored
-from .evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
+from .data.table import Column, Table, read_table
+from .data.values import Factor, Levels, Logical, Value, as_factor, is_missing, payload
+from .expressions.derived import factored
+from .expressions.evaluate import Learned, Scope, inputs_of_all, require_numbers, undefined
 from .grouping import Grouping
 from .groups import ONE_LEVEL, GroupLevels, groupings_of
 from .smooths.smooth import Smooth, SmoothTerm
-from .table import Column, Table, read_table
-from .values import Factor, Levels, Logical, Value, as_factor, is_missing, payload
 
 MAX_GROUP_COLUMNS = 256
 MAX_VARIANCES = 2500

@@ -10,10 +10,10 @@ from regressax.errors import RegressaxError
 from regressax.formula.tree import Node, format_number
 from regressax.words import counted
 
-from .evaluate import require_numbers
+from .data.values import Factor
+from .expressions.evaluate import require_numbers
 from .groups import distinct_groups, factors_in
 from .matrix import Design
-from .values import Factor
 
 _SAME_GAP = 1e-6
 _COMMON = 0.2

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.data.table import Table
 from regressax.designs.matrix import require_response
-from regressax.designs.table import Table
 from regressax.inference.draws import Draws
 from regressax.inference.fitted import Fitted
 from regressax.inference.uncertain import Uncertain
 from regressax.parameters import MAIN
 from regressax.threads import in_threads
 
-from .expectation import Inputs
-from .grid import ReferenceGrid, check_size
+from .grids.grid import ReferenceGrid, check_size
+from .grids.predictors import count
+from .grids.rows import DesignRows, build_rows, each_row_of
 from .linear_predictors import varying
-from .predictors import count
 from .question import Question
-from .rows import DesignRows, build_rows, each_row_of
+from .scales.expectation import Inputs
 from .skeleton import PILOT, Thinned, find_skeleton
 
 _BUILT_CELLS = 2**17  # of the design, which is built at once

@@ -14,9 +14,9 @@ from regressax.inference.summary import Style, Summary
 from regressax.inference.uncertain import Curve, Uncertain
 from regressax.words import percent
 
-from .grid import ReferenceGrid
-from .inversion import Inversion
+from .grids.grid import ReferenceGrid
 from .question import Question
+from .scales.inversion import Inversion
 
 _RESERVED = {*Summary._fields, "statistic", "p_value", "p_direction", "estimable"}
 EXTRAPOLATED = (

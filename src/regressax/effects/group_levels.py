@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.data.values import as_factor, label_of, payload
 from regressax.designs.grouping import Grouping
 from regressax.designs.matrix import GroupRows
 from regressax.designs.recipe import Recipe
 from regressax.designs.recode import made_up_columns, made_up_values, solve_change
-from regressax.designs.values import as_factor, label_of, payload
 from regressax.errors import RegressaxError
 from regressax.inference import tables
 from regressax.inference.fitted import Fitted
@@ -20,13 +20,13 @@ from regressax.inference.summary import Style, Summary
 from regressax.parameters import MAIN
 from regressax.words import joined
 
-from . import captions
+from .display import captions
 from .effect import Effect, by_category
-from .grid import ReferenceGrid, check_size
+from .grids.grid import ReferenceGrid, check_size
+from .grids.predictors import Predictors, Values, count, positions
+from .grids.rows import DesignRows
 from .linear_predictors import LinearPredictors, entering, varying
-from .predictors import Predictors, Values, count, positions
 from .question import Question
-from .rows import DesignRows
 
 _BLOCK_CELLS = 2**21
 

@@ -25,8 +25,8 @@ from regressax.inference.uncertain import Uncertain
 from regressax.inference.variances import mean_variances
 from regressax.parameters import MAIN
 
+from .grids.new_rows import read_rows
 from .linear_predictors import LinearPredictors
-from .new_rows import read_rows
 
 _NODES = (np.arange(4000) + 0.5) / 4000
 

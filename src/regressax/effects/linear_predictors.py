@@ -13,7 +13,7 @@ from regressax.inference.uncertain import Uncertain
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN, block_of, smooth_block
 
-from .rows import DesignRows
+from .grids.rows import DesignRows
 
 
 def link_of(family: Family, parameter: str) -> Link:

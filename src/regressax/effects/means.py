@@ -13,16 +13,16 @@ from regressax.inference.uncertain import Curve
 from regressax.parameters import MAIN
 from regressax.words import joined
 
-from . import captions
 from .averages import over_data
+from .display import captions
 from .effect import EXTRAPOLATED, Effect, by_category
-from .grid import ReferenceGrid
+from .grids.grid import ReferenceGrid
+from .grids.nesting import following
+from .grids.predictors import At, Names, Predictors, Values, texts
+from .grids.rows import variable_slopes
 from .group_levels import means_of_levels
-from .inversion import Inversion
-from .nesting import following
-from .predictors import At, Names, Predictors, Values, texts
 from .question import Question
-from .rows import variable_slopes
+from .scales.inversion import Inversion
 
 POINTS = 100
 _SURFACE_POINTS = 40

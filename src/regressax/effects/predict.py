@@ -19,10 +19,10 @@ from regressax.threads import in_threads
 from regressax.words import counted
 
 from .effect import by_category
-from .expectation import cholesky
+from .grids.new_rows import NewRows, read_rows
 from .linear_predictors import LinearPredictors, entering, own_values, varying
-from .new_rows import NewRows, read_rows
 from .question import Question
+from .scales.expectation import cholesky
 from .simulate import is_proportion, new_responses
 
 _BLOCK_CELLS = 2**21

@@ -17,11 +17,11 @@ from regressax.inference.summary import Style
 from regressax.inference.uncertain import Curve, Uncertain
 from regressax.parameters import MAIN
 
-from .curves import Inverse, Linked, Mean, Original, Score, Stretched
-from .expectation import Inputs, Key, expectation
+from .grids.rows import DesignRows
 from .linear_predictors import LinearPredictors, link_of, own_values, varying
-from .rows import DesignRows
-from .transforms import Transform, response_transform
+from .scales.curves import Inverse, Linked, Mean, Original, Score, Stretched
+from .scales.expectation import Inputs, Key, expectation
+from .scales.transforms import Transform, response_transform
 
 
 def response_link(family: Family) -> Link:

@@ -21,10 +21,10 @@ from regressax.model.autoregression import autocorrelated
 from regressax.parameters import Parameters
 from regressax.runtime import resolve_seed
 
+from .grids.new_rows import NewRows, read_rows, redrawn
+from .grids.rows import DesignRows
 from .linear_predictors import LinearPredictors, entering, own_values, varying
-from .new_rows import NewRows, read_rows, redrawn
 from .question import Question
-from .rows import DesignRows
 
 MAX_CELLS = 5 * 10**8
 

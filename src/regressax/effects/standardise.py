@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.evaluate import Scope, learning_calls
-from regressax.designs.learn import learn_calls
+from regressax.designs.data.source import InMemory
+from regressax.designs.data.table import Table
+from regressax.designs.data.values import payload
+from regressax.designs.expressions.evaluate import Scope, learning_calls
+from regressax.designs.learning.learn import learn_calls
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.designs.recode import made_up_columns, made_up_values, solve_change
-from regressax.designs.source import InMemory
-from regressax.designs.table import Table
-from regressax.designs.values import payload
 from regressax.errors import RegressaxError
 from regressax.formula.tree import Call, Chain, Literal, Name, Node, walk
 from regressax.inference.fitted import Fitted, coefficient_columns

@@ -18,11 +18,11 @@ from regressax.designs.smooths.learn import SmoothOptions
 from regressax.errors import RegressaxError, RegressaxWarning, silenced, warn
 from regressax.families import Family
 from regressax.formula.terms import Formula
-from regressax.frequentist import residuals
 from regressax.frequentist.additive.checks import unmodelled_dependence, unmodelled_effects
 from regressax.frequentist.additive.fit import fit_gam
 from regressax.frequentist.additive.record import Smoothed
 from regressax.frequentist.anova.parametric import parametric_table
+from regressax.frequentist.checks import residuals
 from regressax.inference.fitted import Fitted
 from regressax.inference.smooths import parametric
 from regressax.present.page import Note, Page
@@ -33,10 +33,10 @@ from regressax.present.summaries.additive import additive_summary
 from regressax.runtime import resolve_seed
 from regressax.spec import Spec
 
-from .autocorrelation import HasSeries
-from .base import snapshot
 from .generalised import read_call, require_intercept, require_one_noise
 from .migration_hints import with_migration_hints
+from .shared.autocorrelation import HasSeries
+from .shared.base import snapshot
 
 _ENOUGH = 2.0  # the gain in restricted log likelihood below which a larger basis adds nothing
 

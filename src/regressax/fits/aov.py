@@ -12,21 +12,21 @@ from regressax.arrays import Array
 from regressax.bayes.default.columns import subject_terms
 from regressax.bayes.default.linear import DefaultModel
 from regressax.designs.cell_means import cell_means
-from regressax.designs.data_frames import column_names
-from regressax.designs.evaluate import learning_calls
+from regressax.designs.data.data_frames import column_names
+from regressax.designs.data.table import with_columns
+from regressax.designs.data.values import payload
+from regressax.designs.expressions.evaluate import learning_calls
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
-from regressax.designs.table import with_columns
-from regressax.designs.values import payload
-from regressax.effects.predictors import Names, Predictors
+from regressax.effects.grids.predictors import Names, Predictors
 from regressax.effects.question import Observed
-from regressax.effects.transforms import response_transform
+from regressax.effects.scales.transforms import response_transform
 from regressax.errors import RegressaxError, check_count, warn
 from regressax.formula.read import read_formula, revise
 from regressax.formula.strata import read_strata
 from regressax.formula.tree import Name, Node
-from regressax.frequentist import diagnostics
-from regressax.frequentist.repeated import (
+from regressax.frequentist.checks import diagnostics
+from regressax.frequentist.models.repeated import (
     Measures,
     Repeated,
     fit_repeated,
@@ -42,8 +42,8 @@ from regressax.present.summaries.repeated import design_sentences
 from regressax.runtime import resolve_seed
 from regressax.spec import Spec
 
-from .default_bayes_factors import Scale, WeighsTerms
 from .migration_hints import with_migration_hints
+from .shared.default_bayes_factors import Scale, WeighsTerms
 
 _FEW_CODES = 6
 

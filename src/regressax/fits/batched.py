@@ -20,8 +20,8 @@ from regressax.refits.many.responses import Responses, fit_many
 from regressax.refits.many.tables import long_table, with_keys
 from regressax.words import counted
 
-from .estimates import pick
 from .migration_hints import with_migration_hints
+from .results.estimates import pick
 
 _MOST_IN_A_FOREST = 60
 

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from regressax.bayes.priors.prior import Prior, read_prior
+from regressax.bayes.problem import BayesProblem, check_formula, is_large, set_up
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.sampler.settings import Settings
-from regressax.bayes.task import Task, check_formula, is_large, set_up
-from regressax.designs.learn import Inherited
+from regressax.designs.learning.learn import Inherited
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare, require_columns
 from regressax.designs.smooths.learn import SmoothOptions
@@ -22,9 +22,9 @@ from regressax.spec import Spec
 from regressax.storage import models
 from regressax.storage.netcdf import PathLike, as_path
 
-from .base import snapshot
 from .migration_hints import parameter_formulas, with_migration_hints
 from .posterior import Posterior, prior_summary
+from .shared.base import snapshot
 
 _WARMUP, _SHORT_WARMUP = 1000, 300
 _FEWEST_DRAWS = Settings(chains=1, draws=4, warmup=0)
@@ -103,8 +103,10 @@ def brm(
     design = _design(formula, data, chosen, contrasts, knots, formulas)
     if warmup is None and is_large(design):
         settings = replace(settings, warmup=_SHORT_WARMUP)
-    task = set_up(design, chosen, priors, settings, hardware)
-    posterior = Posterior(data, spec, _sample(task) if file is None else _kept(spec, task, file))
+    problem = set_up(design, chosen, priors, settings, hardware)
+    posterior = Posterior(
+        data, spec, _sample(problem) if file is None else _kept(spec, problem, file)
+    )
     for trouble in posterior._troubles:
         warn(trouble)
     return posterior
@@ -165,19 +167,19 @@ def _read(prior: Mapping[str, Any] | None) -> dict[str, Prior | Inherited] | Non
     return {k: v if isinstance(v, Inherited) else read_prior(v) for k, v in prior.items()}
 
 
-def _sample(task: Task) -> Chains:
+def _sample(problem: BayesProblem) -> Chains:
     from regressax.bayes.sampling import sample  # late, as NumPyro is slow to import
 
-    return sample(task)
+    return sample(problem)
 
 
-def _kept(spec: Spec, task: Task, path: PathLike) -> Chains:
-    """The draws in a file if they answer the same task; otherwise new ones, saved there."""
+def _kept(spec: Spec, problem: BayesProblem, path: PathLike) -> Chains:
+    """The draws in a file if they answer the same problem; otherwise new ones, saved there."""
     file = as_path(path)
     if not file.parent.is_dir():
         raise RegressaxError(f"The folder {file.parent} does not exist. Create it first.")
-    design = replace(task.design, saved_fingerprint=task.design.fingerprint)
-    task = replace(task, design=design)
+    design = replace(problem.design, saved_fingerprint=problem.design.fingerprint)
+    problem = replace(problem, design=design)
     if file.exists() and not (file.is_file() and file.stat().st_size == 0):
         try:
             saved = models.load(file)[1]
@@ -187,8 +189,8 @@ def _kept(spec: Spec, task: Task, path: PathLike) -> Chains:
             raise RegressaxError(
                 f"{path} holds a fit that is no posterior, so it was left. Choose another `file`."
             )
-        if saved.task.same_as(task):
-            return replace(saved, task=task)
-    chains = _sample(task)
+        if saved.problem.same_as(problem):
+            return replace(saved, problem=problem)
+    chains = _sample(problem)
     models.supersede(spec, chains, file)
     return chains

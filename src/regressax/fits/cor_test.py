@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.data_frames import column_names
-from regressax.designs.evaluate import require_numbers
+from regressax.designs.data.data_frames import column_names
+from regressax.designs.data.table import with_columns
+from regressax.designs.data.values import Factor
+from regressax.designs.expressions.evaluate import require_numbers
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
-from regressax.designs.table import with_columns
-from regressax.designs.values import Factor
 from regressax.errors import RegressaxError, check_choice, check_fraction, warn
 from regressax.formula.read import read_formula
 from regressax.formula.terms import sides
 from regressax.formula.tree import Chain, Node
-from regressax.frequentist.correlation import SYMBOLS, correlate
+from regressax.frequentist.models.correlation import SYMBOLS, correlate
 from regressax.inference.adjust import METHODS, adjusted
 from regressax.present.bayes_factors import BayesFactor, BayesFactors
 from regressax.present.page import Note, Page, Printable, frame_grid
@@ -28,8 +28,8 @@ from regressax.present.prose.phrases import plain_name
 from regressax.present.results import Results
 from regressax.words import listing
 
-from .default_bayes_factors import Scale, of_correlations
 from .migration_hints import with_migration_hints
+from .shared.default_bayes_factors import Scale, of_correlations
 
 MAX_VARIABLES = 200
 _SHAPES = "Write '~ x + y', '~ a + b + c' for a matrix, or '~ x + y | z' to take z out of both."

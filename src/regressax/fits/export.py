@@ -35,14 +35,14 @@ from regressax.storage.netcdf import PathLike, as_path, replace_file
 from regressax.words import listing, percent
 
 from .aov import RepeatedMeasures
-from .base import Fit, named
 from .batched import ManyFits
 from .cor_test import CorrelationTest
-from .difference_curves import DifferenceCurves
-from .estimates import EffectSet, Estimates
-from .interpret import Interpretable
 from .power import Power
-from .resampled import CrossValidation, PermutationTest
+from .results.difference_curves import DifferenceCurves
+from .results.estimates import EffectSet, Estimates
+from .results.resampled import CrossValidation, PermutationTest
+from .shared.base import Fit, named
+from .shared.interpret import Interpretable
 from .t_test import TTest
 
 _MOST_CELLS = 50_000

@@ -13,12 +13,12 @@ from regressax.engines.laplace.accuracy import MAX_POINTS
 from regressax.errors import RegressaxError, check_choice, check_count
 from regressax.families import Family, choose_family
 from regressax.formula.terms import Formula
-from regressax.frequentist import residuals
 from regressax.frequentist.anova.likelihood_ratios import deviance_table
 from regressax.frequentist.anova.tables import choice_table, wald_table
+from regressax.frequentist.checks import residuals
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE
-from regressax.frequentist.generalised import fit_glm
-from regressax.frequentist.generalised_mixed import fit_glmer
+from regressax.frequentist.models.generalised import fit_glm
+from regressax.frequentist.models.generalised_mixed import fit_glmer
 from regressax.present.page import Page
 from regressax.present.prose import methods, report
 from regressax.present.prose.tables import AnovaTable
@@ -27,9 +27,6 @@ from regressax.present.summaries.generalised import generalised_mixed_summary, g
 from regressax.runtime import resolve_seed
 from regressax.spec import Spec
 
-from .base import snapshot
-from .frequentist import Frequentist
-from .influence import LeavesGroupsOut
 from .least_squares import LeastSquares, lm
 from .migration_hints import (
     UnknownArgument,
@@ -38,8 +35,11 @@ from .migration_hints import (
     with_migration_hints,
 )
 from .mixed import LinearMixed, lmer
-from .random_slopes import ChecksSlopes
-from .refitting import Simulates
+from .shared.base import snapshot
+from .shared.frequentist import Frequentist
+from .shared.influence import LeavesGroupsOut
+from .shared.random_slopes import ChecksSlopes
+from .shared.refitting import Simulates
 
 
 @with_migration_hints

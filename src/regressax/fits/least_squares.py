@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from regressax.designs.data.source import InMemory
+from regressax.designs.data.table import read_table
 from regressax.designs.prepare import prepare, require_columns
-from regressax.designs.source import InMemory
-from regressax.designs.table import read_table
 from regressax.errors import RegressaxError
-from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import least_squares_table
+from regressax.frequentist.checks import diagnostics
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.linear import fit_linear
+from regressax.frequentist.models.linear import fit_linear
 from regressax.present.page import Page
 from regressax.present.prose import methods, report
 from regressax.present.prose.tables import AnovaTable
@@ -25,11 +25,11 @@ from regressax.refits.resampling.permutation import permutation_test
 from regressax.runtime import Hardware
 from regressax.spec import Spec
 
-from .base import snapshot
-from .default_bayes_factors import WeighsTerms
 from .migration_hints import with_migration_hints
-from .refitting import Plans
-from .resampled import Bootstrap, CrossValidation, PermutationTest
+from .results.resampled import Bootstrap, CrossValidation, PermutationTest
+from .shared.base import snapshot
+from .shared.default_bayes_factors import WeighsTerms
+from .shared.refitting import Plans
 
 
 @with_migration_hints

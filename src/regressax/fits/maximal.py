@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from regressax.designs.evaluate import inputs_of, inputs_of_all
+from regressax.designs.expressions.evaluate import inputs_of, inputs_of_all
 from regressax.designs.prepare import prepare
 from regressax.errors import RegressaxError
 from regressax.formula.read import read_formula
 from regressax.formula.terms import sides
 from regressax.formula.tree import Name
-from regressax.frequentist.random_slopes import allowed_slopes, with_slopes
+from regressax.frequentist.checks.random_slopes import allowed_slopes, with_slopes
 
 
 def maximal(formula: str, data: Any, groups: str | Sequence[str] = ()) -> str:

@@ -14,10 +14,10 @@ from regressax.designs.prepare import (
 )
 from regressax.errors import RegressaxError, check_choice, warn
 from regressax.formula.terms import Formula
-from regressax.frequentist import diagnostics
 from regressax.frequentist.anova.tables import satterthwaite_table
+from regressax.frequentist.checks import diagnostics
 from regressax.frequentist.estimated import ASYMPTOTIC, KENWARD_ROGER, SMALL_SAMPLE
-from regressax.frequentist.linear_mixed import fit_mixed
+from regressax.frequentist.models.linear_mixed import fit_mixed
 from regressax.present.page import Page
 from regressax.present.prose import methods, report
 from regressax.present.prose.tables import AnovaTable
@@ -25,14 +25,14 @@ from regressax.present.results import Results
 from regressax.present.summaries.mixed import linear_mixed_summary
 from regressax.spec import Spec
 
-from .autocorrelation import HasSeries
-from .base import snapshot
-from .default_bayes_factors import WeighsTerms
-from .influence import LeavesGroupsOut
-from .meta_analysis import PoolsStudies
 from .migration_hints import with_migration_hints
-from .random_slopes import ChecksSlopes
-from .refitting import Simulates
+from .shared.autocorrelation import HasSeries
+from .shared.base import snapshot
+from .shared.default_bayes_factors import WeighsTerms
+from .shared.influence import LeavesGroupsOut
+from .shared.meta_analysis import PoolsStudies
+from .shared.random_slopes import ChecksSlopes
+from .shared.refitting import Simulates
 
 _TESTS = {"satterthwaite": SMALL_SAMPLE, "kenward-roger": KENWARD_ROGER, "asymptotic": ASYMPTOTIC}
 

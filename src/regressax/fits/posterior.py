@@ -10,11 +10,11 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.bayes.priors.assign import prior_table
+from regressax.bayes.problem import BayesProblem
 from regressax.bayes.results import diagnostics as summarise
 from regressax.bayes.results import pointwise
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.trees import data_tree, variables
-from regressax.bayes.task import Task
 from regressax.designs.lookup import find_groups
 from regressax.effects.predict import check_interval
 from regressax.effects.question import Question
@@ -27,10 +27,10 @@ from regressax.present.results import Results
 from regressax.present.summaries.posterior import posterior_report, posterior_summary
 from regressax.runtime import resolve_seed
 
-from .base import named
-from .bayes_factors import WeighsEvidence, require_comparable
-from .estimates import pick
-from .meta_analysis import PoolsStudies
+from .results.estimates import pick
+from .shared.base import named
+from .shared.bayes_factors import WeighsEvidence, require_comparable
+from .shared.meta_analysis import PoolsStudies
 
 _MOST_PANELS = 12
 _ROW_REFITS, _GROUP_REFITS = 10, 50
@@ -53,8 +53,8 @@ def compare(*posteriors: "Posterior | Mapping[str, Posterior]", **by_name: Any) 
     return Ranking.of(loo.compare(results), *notes)
 
 
-def prior_summary(task: Task) -> pd.DataFrame:
-    return Results.of(prior_table(task.names, task.priors))
+def prior_summary(problem: BayesProblem) -> pd.DataFrame:
+    return Results.of(prior_table(problem.names, problem.priors))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +80,7 @@ class Posterior(WeighsEvidence, PoolsStudies):
     @property
     def draws(self) -> pd.DataFrame:
         """One column per row of `.tidy()`, with the chains one after another."""
-        return pd.DataFrame(self._model.flat.T, columns=self._model.task.names, copy=True)
+        return pd.DataFrame(self._model.flat.T, columns=self._model.problem.names, copy=True)
 
     def summary(
         self,
@@ -145,7 +145,7 @@ class Posterior(WeighsEvidence, PoolsStudies):
 
     def prior_summary(self) -> pd.DataFrame:
         """Each parameter's prior, its bounds, its key in `prior`, and whether it is a default."""
-        return prior_summary(self._model.task)
+        return prior_summary(self._model.problem)
 
     def predict_draws(
         self,
@@ -182,15 +182,15 @@ class Posterior(WeighsEvidence, PoolsStudies):
         """
         from regressax.bayes.prior_draws import drawable, log_priors, prior_draws
 
-        chains, task = self._model, self._model.task
-        shape, known = (*chains.values.shape[:2], -1), drawable(task)
+        chains, problem = self._model, self._model.problem
+        shape, known = (*chains.values.shape[:2], -1), drawable(problem)
         prior = np.full_like(chains.flat, np.nan)
-        prior[known] = prior_draws(task, prior.shape[1], self.seed, known)[known]
+        prior[known] = prior_draws(problem, prior.shape[1], self.seed, known)[known]
         groups = {
             "prior": variables(
-                chains, {b: prior[chains.parameters.positions(b)] for b in task.blocks}
+                chains, {b: prior[chains.parameters.positions(b)] for b in problem.blocks}
             ),
-            "log_prior": variables(chains, log_priors(task, chains.flat)),
+            "log_prior": variables(chains, log_priors(problem, chains.flat)),
         }
         if self.design.in_memory:
             groups["observed_data"] = {"y": self._as_observed(self._observed)}
@@ -291,7 +291,7 @@ class Posterior(WeighsEvidence, PoolsStudies):
         from regressax.present.plots.posterior import plot_parameters
 
         parameters = self._model.parameters
-        names = self._model.task.names
+        names = self._model.problem.names
         own = parameters.positions(*self._model.family.parameter_names).tolist()
         default = [*range(min(len(names), _MOST_PANELS) - len(own)), *own]
         return plot_parameters(self._model, pick(terms, names, default), kind, level, ax)

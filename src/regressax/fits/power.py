@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regressax.effects.hypothesis import Claims, read_claims
+from regressax.effects.comparisons.hypothesis import Claims, read_claims
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction, warn
 from regressax.families import choose_family
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE

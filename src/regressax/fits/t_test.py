@@ -4,15 +4,15 @@ from typing import Any
 
 import pandas as pd
 
-from regressax.frequentist.ttest import TTestResult, compute
+from regressax.frequentist.models.ttest import TTestResult, compute
 from regressax.present.bayes_factors import BayesFactor
 from regressax.present.page import Page, Printable
 from regressax.present.prose.tables import t_test_report
 from regressax.present.results import Results
 from regressax.present.summaries.least_squares import t_test_summary
 
-from .default_bayes_factors import Scale, of_t_test
 from .migration_hints import with_migration_hints
+from .shared.default_bayes_factors import Scale, of_t_test
 
 
 class TTest(Printable, TTestResult):

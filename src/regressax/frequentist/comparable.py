@@ -8,8 +8,8 @@ from regressax.errors import RegressaxError
 from .additive.fit import by_maximum_likelihood
 from .additive.record import Smoothed
 from .estimated import ASYMPTOTIC, Estimated
-from .generalised_mixed import fit_glmer
-from .linear_mixed import fit_mixed
+from .models.generalised_mixed import fit_glmer
+from .models.linear_mixed import fit_mixed
 
 
 def by_one_likelihood(models: Sequence[Estimated]) -> list[Estimated]:

@@ -21,10 +21,10 @@ from regressax.inference.variances import variance_names, variance_values
 from regressax.model.model import Model
 from regressax.parameters import Parameters
 
+from .checks.unidentified import Unidentified
 from .engine_rows import RowReader
 from .grouped import ConditionalModes
 from .spread_errors import SpreadErrors
-from .unidentified import Unidentified
 
 ASYMPTOTIC = "asymptotic"
 KENWARD_ROGER = "kenward-roger"

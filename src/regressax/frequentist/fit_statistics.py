@@ -9,7 +9,7 @@ from regressax.inference.uncertain import JointTest
 from .additive.record import Smoothed
 from .engine_rows import row_count
 from .estimated import Estimated
-from .meta_analysis import cochrans_q
+from .models.meta_analysis import cochrans_q
 
 
 def statistics(model: Estimated) -> dict[str, float]:

@@ -26,7 +26,7 @@ from regressax.threads import one_blas_thread
 from .engine_rows import survey_of
 from .estimated import ASYMPTOTIC, Estimated
 from .fit_statistics import pearson_ratio
-from .linear_mixed import run_reml
+from .models.linear_mixed import run_reml
 from .serial import require_plain_errors
 
 _ZERO = 1e-3  # of an sd's upper end

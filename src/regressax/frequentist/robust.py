@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.designs.data.values import Factor
 from regressax.designs.matrix import Block, Design
-from regressax.designs.values import Factor
 from regressax.engines.leastsq.clusters import FULL_LEVERAGE, ClusterRows, absorbed, cr2, cr2_rows
 from regressax.errors import RegressaxError, check_choice
 from regressax.inference.covariance import Covariance

@@ -8,8 +8,8 @@ import numpy as np
 from regressax.designs.columns import Term
 from regressax.designs.recipe import Recipe
 from regressax.frequentist.anova.centring import degrees
+from regressax.frequentist.checks.random_slopes import SlopeTest, coefficients_of
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.random_slopes import SlopeTest, coefficients_of
 from regressax.inference.summary import Style
 from regressax.inference.tables import tested_parameters
 from regressax.present.prose.findings import joint_test

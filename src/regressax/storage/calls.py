@@ -9,8 +9,8 @@ import pandas as pd
 
 from regressax.bayes.priors.prior import Prior
 from regressax.designs.codings import Coding, Hypotheses, Treatment, coding_record, read_coding
-from regressax.designs.learn import Inherited
-from regressax.designs.values import label_of
+from regressax.designs.data.values import label_of
+from regressax.designs.learning.learn import Inherited
 from regressax.spec import Spec
 
 

@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
+from regressax.designs.data.source import InMemory
+from regressax.designs.data.statistics import Moments
+from regressax.designs.data.table import Column, Table
+from regressax.designs.data.values import Factor, Levels, Logical, payload
 from regressax.designs.matrix import Design
 from regressax.designs.profile import Cells, Profile
 from regressax.designs.recipe import Recipe
-from regressax.designs.source import InMemory
-from regressax.designs.statistics import Moments
-from regressax.designs.table import Column, Table
-from regressax.designs.values import Factor, Levels, Logical, payload
 
 from .index import Arrays, dump_index, load_index
 

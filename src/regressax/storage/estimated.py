@@ -13,7 +13,7 @@ from regressax.families import choose_family
 from regressax.frequentist.additive.record import Smoothed
 from regressax.frequentist.additive.smooth_tests import SmoothTests
 from regressax.frequentist.estimated import Adequacy, Estimated
-from regressax.frequentist.repeated import Measures, Repeated
+from regressax.frequentist.models.repeated import Measures, Repeated
 from regressax.frequentist.spread_errors import SpreadErrors
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Clustered, Fixed, Freedom, KenwardRoger, Satterthwaite

@@ -6,14 +6,14 @@ from itertools import permutations
 from typing import Any
 
 from regressax.bayes.priors.prior import Prior
-from regressax.designs.learn import Inherited
+from regressax.designs.learning.learn import Inherited
+from regressax.designs.learning.survey import survey
 from regressax.designs.matrix import Design
 from regressax.designs.profile import Profile
-from regressax.designs.survey import survey
 from regressax.engines.dispersion import Pearson
 from regressax.frequentist.engine_rows import row_count
 from regressax.frequentist.estimated import ASYMPTOTIC, SMALL_SAMPLE, Adequacy
-from regressax.frequentist.linear import maximum_log_lik
+from regressax.frequentist.models.linear import maximum_log_lik
 from regressax.spec import Spec
 
 from .calls import dump_spec, load_spec

@@ -8,10 +8,10 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.bayes.priors.assign import Assigned
 from regressax.bayes.priors.prior import Prior
+from regressax.bayes.problem import BayesProblem
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.trees import data_tree, read_tree
 from regressax.bayes.sampler.settings import Settings, Transitions
-from regressax.bayes.task import Task
 from regressax.designs.matrix import Design
 from regressax.engines.leastsq.triangle import Triangle
 from regressax.families import choose_family
@@ -22,19 +22,19 @@ from .netcdf import Contents
 
 
 def dump(chains: Chains) -> Contents:
-    task = chains.task
+    problem = chains.problem
     arrays: dict[str, Array] = {}
-    for name, triangle in {**task.triangles, "offset": task.offsets}.items():
+    for name, triangle in {**problem.triangles, "offset": problem.offsets}.items():
         if triangle:
             arrays |= {
                 f"{_prefix(name)}triangle": triangle.r,
                 f"{_prefix(name)}shift": triangle.shift,
             }
-    arrays |= {f"prior_basis_{i}": basis for i, basis in enumerate(task.prior_bases)}
+    arrays |= {f"prior_basis_{i}": basis for i, basis in enumerate(problem.prior_bases)}
     record = {
-        "family": [task.family.name, task.family.link.name],
-        "priors": [asdict(assigned) for assigned in task.priors],
-        "settings": asdict(task.settings),
+        "family": [problem.family.name, problem.family.link.name],
+        "priors": [asdict(assigned) for assigned in problem.priors],
+        "settings": asdict(problem.settings),
         "seed": chains.seed,
         "target_accept": chains.target_accept,
         "transitions": list(chains.transitions),
@@ -58,9 +58,9 @@ def load(design: Design, contents: Contents) -> Chains:
     family = family_for(design, choose_family(*record["family"]))
     settings = Settings(**record["settings"])
     priors = tuple(map(_assigned, record["priors"]))
-    task = Task(design, family, triangles, offsets, priors, bases, settings)
+    problem = BayesProblem(design, family, triangles, offsets, priors, bases, settings)
     transitions = Transitions(*record.get("transitions", ()))
-    return read_tree(tree, task, record["seed"], record["target_accept"], transitions)
+    return read_tree(tree, problem, record["seed"], record["target_accept"], transitions)
 
 
 def _prefix(name: str) -> str:

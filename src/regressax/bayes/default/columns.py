@@ -14,8 +14,8 @@ from scipy import linalg
 from regressax.arrays import Array
 from regressax.bayes.whitening.quadratic import Quadratic
 from regressax.designs.columns import Part, Term, Variable, cross
+from regressax.designs.data.values import Value
 from regressax.designs.matrix import Block, Design
-from regressax.designs.values import Value
 from regressax.engines.leastsq.triangle import Triangle, triangle_of
 from regressax.engines.penalised.layout import arrange
 from regressax.engines.penalised.products import Sums

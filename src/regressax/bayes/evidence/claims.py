@@ -47,12 +47,12 @@ def for_side(chains: Chains, difference: Difference, side: int) -> Evidence:
 
 def for_point(marginals: Marginals, difference: Difference, uses: Collection[int]) -> Evidence:
     """For a function of the parameters at `uses` being zero."""
-    chains, task = marginals.chains, marginals.chains.task
+    chains, problem = marginals.chains, marginals.chains.problem
     constraint = Constraint.of(chains, difference)
-    needed = constraint.positions if constraint else [*uses, *moving_along(task, list(uses))]
-    if vague := unchosen(task, needed):
-        return Evidence(note=f"there is no ratio, as {advice(task, vague)}")
-    if task.settings.prior_only:
+    needed = constraint.positions if constraint else [*uses, *moving_along(problem, list(uses))]
+    if vague := unchosen(problem, needed):
+        return Evidence(note=f"there is no ratio, as {advice(problem, vague)}")
+    if problem.settings.prior_only:
         return Evidence(note="these are prior draws, so they hold no evidence")
     if not needed:
         return Evidence(note="no free parameter moves it")
@@ -74,7 +74,7 @@ def _log_ratio(
     if constraint and len(needed) == 1 and can_be_held:
         value = float(f"{constraint.value / constraint.slopes[needed[0]]:.14g}")
         return marginals.fixed_at({needed[0]: value}).over(marginals.whole)
-    if constraint and (formula := constraint.formula_in(chains.task)):
+    if constraint and (formula := constraint.formula_in(chains.problem)):
         return log_evidence_under(chains, constraint, formula).over(marginals.whole)
 
     with np.errstate(all="ignore"):

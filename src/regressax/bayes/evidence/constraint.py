@@ -22,9 +22,9 @@ from regressax.bayes.prior_draws import prior_draws
 from regressax.bayes.priors.densities import log_prior
 from regressax.bayes.priors.peaks import prior_peaks
 from regressax.bayes.priors.prior import Prior
+from regressax.bayes.problem import BayesProblem
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.integrals import LogIntegral, log_mean
-from regressax.bayes.task import Task
 from regressax.designs.matrix import Block
 from regressax.errors import RegressaxError
 from regressax.model.rows import Rows
@@ -46,12 +46,12 @@ class Constraint(NamedTuple):
     @classmethod
     def of(cls, chains: Chains, difference: Callable[[Array], Array]) -> "Constraint | None":
         """That a function of the parameters is zero. None unless the function is linear."""
-        task = chains.task
+        problem = chains.problem
         sizes = np.abs(chains.flat).max(axis=1) + np.finfo(float).tiny
         probes = np.random.default_rng(0).normal(size=(len(sizes), 12)) * np.geomspace(0.1, 100, 12)
         points = sizes[:, None] * np.column_stack([0 * sizes, np.eye(len(sizes)), probes])
         with np.errstate(all="ignore"):
-            found = difference(task.uncentred(points))
+            found = difference(problem.uncentred(points))
             changes, at_probes = np.split(found[1:] - found[0], [len(sizes)])
             gaps = np.abs(changes @ probes - at_probes)
         if not (gaps <= _ROUNDING * (np.abs(changes) @ np.abs(probes) + abs(found[0]))).all():
@@ -63,15 +63,15 @@ class Constraint(NamedTuple):
     def positions(self) -> list[int]:
         return np.flatnonzero(self.slopes).tolist()
 
-    def formula_in(self, task: Task) -> str | None:
+    def formula_in(self, problem: BayesProblem) -> str | None:
         """The one whose coefficients are all that it involves, if there is one."""
-        owns = {name: positions_in(task.blocks, block_of(name)) for name in task.recipes}
+        owns = {name: positions_in(problem.blocks, block_of(name)) for name in problem.recipes}
         return next((name for name in owns if np.isin(self.positions, owns[name]).all()), None)
 
 
 @dataclass(frozen=True, eq=False)
-class _Substituted(Task):
-    """The task with one formula's columns `X` replaced by `X change`."""
+class _Substituted(BayesProblem):
+    """The problem with one formula's columns `X` replaced by `X change`."""
 
     formula: str = ""
     change: Array = field(default_factory=partial(np.eye, 0))
@@ -94,21 +94,23 @@ def _substituted(read: Callable[[Block], Rows], first: int, change: Array, block
     return rows
 
 
-def moving_along(task: Task, positions: Sequence[int]) -> list[int]:
+def moving_along(problem: BayesProblem, positions: Sequence[int]) -> list[int]:
     """The other free parameters that these depend on, as a centred intercept does on its slopes."""
-    steps = task.uncentred(np.eye(len(task.names))) - task.uncentred(np.zeros((len(task.names), 1)))
+    steps = problem.uncentred(np.eye(len(problem.names))) - problem.uncentred(
+        np.zeros((len(problem.names), 1))
+    )
     moves = (np.abs(steps[list(positions)]) > _ROUNDING).any(axis=0)
     return [j for j in np.flatnonzero(moves).tolist() if j not in positions]
 
 
 def log_evidence_at_zero(marginals: Marginals, positions: Sequence[int]) -> LogIntegral:
     """Of the model in which these parameters, as they are printed, are zero."""
-    chains, task = marginals.chains, marginals.chains.task
-    if not (slopes := moving_along(task, positions)):
+    chains, problem = marginals.chains, marginals.chains.problem
+    if not (slopes := moving_along(problem, positions)):
         return marginals.fixed_at(dict.fromkeys(positions, 0.0))
-    require_chosen(task, slopes)
+    require_chosen(problem, slopes)
     constraint = Constraint.of(chains, lambda values: values[positions[0]])
-    if len(positions) == 1 and constraint and (formula := constraint.formula_in(task)):
+    if len(positions) == 1 and constraint and (formula := constraint.formula_in(problem)):
         return log_evidence_under(chains, constraint, formula)
     raise centred_intercept()
 
@@ -122,29 +124,32 @@ def centred_intercept() -> RegressaxError:
 
 def log_evidence_under(chains: Chains, constraint: Constraint, formula: str) -> LogIntegral:
     """Of the model under a constraint on the coefficients of this formula."""
-    task, (slopes, value), involved = chains.task, constraint, constraint.positions
-    priors, own = task.priors_of(*task.blocks), positions_in(task.blocks, block_of(formula))
+    problem, (slopes, value), involved = chains.problem, constraint, constraint.positions
+    priors, own = (
+        problem.priors_of(*problem.blocks),
+        positions_in(problem.blocks, block_of(formula)),
+    )
     # The widest prior varies least over the draws.
     pivot = max(involved, key=lambda j: abs(slopes[j]) * prior_peaks(priors[j])[0].spread)
     follows = np.where(np.arange(len(slopes)) == pivot, 0, -slopes / slopes[pivot])
 
     def mean_density(draws: Array) -> LogIntegral:
-        followed = value / slopes[pivot] + follows @ task.uncentred(draws, sign=-1)
+        followed = value / slopes[pivot] + follows @ problem.uncentred(draws, sign=-1)
         return log_mean(_log_density_within(priors[pivot], followed))
 
     before = mean_density(many_prior_draws(chains, involved))
     if not np.isfinite(before.estimate):
         raise RegressaxError("The priors give this value no density. Widen their bounds.")
-    held = fixing(task, {pivot: value / slopes[pivot]})
-    shared = {one.name: getattr(held, one.name) for one in fields(Task)}
+    held = fixing(problem, {pivot: value / slopes[pivot]})
+    shared = {one.name: getattr(held, one.name) for one in fields(BayesProblem)}
     change = np.eye(len(own)) + np.outer(own == pivot, follows[own])
     null = refitted(chains, _Substituted(**shared, formula=formula, change=change))
     return log_evidence(null).over(before.over(mean_density(null.flat)))
 
 
 def many_prior_draws(chains: Chains, positions: list[int]) -> Array:
-    count = min(_PRIOR_DRAWS, _PRIOR_CELLS // len(chains.task.names))
-    return prior_draws(chains.task, count, chains.seed, positions)
+    count = min(_PRIOR_DRAWS, _PRIOR_CELLS // len(chains.problem.names))
+    return prior_draws(chains.problem, count, chains.seed, positions)
 
 
 def _log_density_within(prior: Prior, x: Array) -> Array:

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.bayes.problem import BayesProblem, set_up
 from regressax.bayes.propriety import require_proper
-from regressax.bayes.task import Task, set_up
-from regressax.designs.source import InMemory
+from regressax.designs.data.source import InMemory
 from regressax.parameters import MAIN
 from regressax.runtime import host
 
@@ -25,24 +25,24 @@ _ENOUGH_DRAWS = 2000
 def log_predictive(marginals: Marginals, left_out: Array) -> float:
     """`left_out` marks some of the complete rows."""
     chains = marginals.chains
-    others = log_evidence(refitted(chains, _on_rows(chains.task, ~left_out)))
+    others = log_evidence(refitted(chains, _on_rows(chains.problem, ~left_out)))
     return marginals.whole.estimate - others.estimate
 
 
-def _on_rows(task: Task, kept: Array) -> Task:
+def _on_rows(problem: BayesProblem, kept: Array) -> BayesProblem:
     """The same model: its columns, levels, priors and centres all stay as they were learned."""
-    design, settings = task.design, task.settings
+    design, settings = problem.design, problem.settings
     weightless = int(np.sum(kept & (design.frame.precision == 0)))
     profile = replace(design.profile, rows=int(kept.sum()), dropped=0, weightless=weightless)
     source = InMemory(design.complete_rows[kept])
     design = replace(design, profile=profile, source=source, saved_fingerprint=None)
-    fresh = replace(set_up(design, task.family, None, settings, host()), priors=task.priors)
+    fresh = replace(set_up(design, problem.family, None, settings, host()), priors=problem.priors)
     require_proper(fresh)
     return replace(
-        task,
+        problem,
         design=design,
-        triangles={**task.triangles, MAIN: fresh.triangles[MAIN]},
-        offsets=task.offsets or task.triangles[MAIN],
+        triangles={**problem.triangles, MAIN: fresh.triangles[MAIN]},
+        offsets=problem.offsets or problem.triangles[MAIN],
         settings=replace(
             settings, draws=min(settings.draws, max(_ENOUGH_DRAWS // settings.chains, 100))
         ),

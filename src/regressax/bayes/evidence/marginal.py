@@ -9,12 +9,12 @@ import numpy as np
 from regressax.bayes.normalisation import omitted_constant
 from regressax.bayes.priors.assign import Assigned, parameter_ranges, suited
 from regressax.bayes.priors.prior import Prior, built_in
+from regressax.bayes.problem import BayesProblem
 from regressax.bayes.results.chains import Chains
 from regressax.bayes.results.diagnostics import unconverged
 from regressax.bayes.results.integrals import LogIntegral, log_sum
 from regressax.bayes.sampler.bridge import log_integral
 from regressax.bayes.sampling import sample
-from regressax.bayes.task import Task
 from regressax.errors import RegressaxError, warn
 from regressax.words import listing
 
@@ -25,12 +25,12 @@ _NO_SPREAD = 1e-7  # of an sd's posterior mean, which stands in for an sd of zer
 
 def log_evidence(chains: Chains) -> LogIntegral:
     """A flat prior counts as a density of one. A loaded fit, or a very short one, is run again."""
-    if chains.task.settings.prior_only:
+    if chains.problem.settings.prior_only:
         raise RegressaxError(
             "These are prior draws, so they hold no evidence. Refit without sample_prior='only'."
         )
     if not chains.visited or chains.flat.shape[1] < _FEWEST_DRAWS:
-        chains = refitted(chains, chains.task)
+        chains = refitted(chains, chains.problem)
     rng = np.random.default_rng([chains.seed, 4])
     estimate, error = log_sum([log_integral(visited, rng) for visited in chains.visited])
     if stuck := unconverged(chains):
@@ -40,35 +40,36 @@ def log_evidence(chains: Chains) -> LogIntegral:
         )
     elif error > _ROUGH:
         warn(f"A log marginal likelihood is known only to within {error:.2g}. Raise `draws`.")
-    return LogIntegral(estimate + omitted_constant(chains.task), error)
+    return LogIntegral(estimate + omitted_constant(chains.problem), error)
 
 
-def refitted(chains: Chains, task: Task) -> Chains:
-    """The draws of a task like the chains' own, from the same seed."""
-    settings = replace(task.settings, seed=chains.seed)
+def refitted(chains: Chains, problem: BayesProblem) -> Chains:
+    """The draws of a problem like the chains' own, from the same seed."""
+    settings = replace(problem.settings, seed=chains.seed)
     if settings.chains * settings.draws < _FEWEST_DRAWS:
         warmup = max(settings.warmup, _LEAST_WARMUP)
         settings = replace(settings, draws=_FEWEST_DRAWS, warmup=warmup)
-    return sample(replace(task, settings=settings))
+    return sample(replace(problem, settings=settings))
 
 
-def with_priors(task: Task, priors: Mapping[int, Prior]) -> Task:
+def with_priors(problem: BayesProblem, priors: Mapping[int, Prior]) -> BayesProblem:
     """With other priors on the parameters at some positions, and all else as it is."""
     kept = [
-        replace(a, positions=tuple(j for j in a.positions if j not in priors)) for a in task.priors
+        replace(a, positions=tuple(j for j in a.positions if j not in priors))
+        for a in problem.priors
     ]
-    changed = [Assigned(task.names[j], prior, (j,), False) for j, prior in priors.items()]
-    return replace(task, priors=(*kept, *changed))
+    changed = [Assigned(problem.names[j], prior, (j,), False) for j, prior in priors.items()]
+    return replace(problem, priors=(*kept, *changed))
 
 
-def fixing(task: Task, values: Mapping[int, float]) -> Task:
+def fixing(problem: BayesProblem, values: Mapping[int, float]) -> BayesProblem:
     """With the parameters at some positions held at these values."""
-    ranges, constants = parameter_ranges(task.design, task.family), {}
-    blocks = [block for block, names in task.blocks.items() for _ in names]
+    ranges, constants = parameter_ranges(problem.design, problem.family), {}
+    blocks = [block for block, names in problem.blocks.items() for _ in names]
     for j, value in values.items():
         constant = built_in("constant", value)
-        constants[j] = suited(constant, blocks[j], task.names[j], *ranges.get(blocks[j], ()))
-    return with_priors(task, constants)
+        constants[j] = suited(constant, blocks[j], problem.names[j], *ranges.get(blocks[j], ()))
+    return with_priors(problem, constants)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,5 +91,5 @@ class Marginals:
                 j: _NO_SPREAD * chains.flat[j].mean() if j in sds and not value else value
                 for j, value in values.items()
             }
-            self._nested[key] = log_evidence(refitted(chains, fixing(chains.task, held)))
+            self._nested[key] = log_evidence(refitted(chains, fixing(chains.problem, held)))
         return self._nested[key]

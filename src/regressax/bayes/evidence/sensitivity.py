@@ -33,7 +33,7 @@ _FEW_DRAWS = 20
 _FAR_AHEAD = np.log(200)
 
 
-class _Anchor(NamedTuple):
+class _DrawsAtScale(NamedTuple):
     """Draws under one scale."""
 
     scale: float
@@ -64,27 +64,27 @@ def sensitivity(
 
     `own` is the scale that was fitted.
     """
-    chains, task = marginals.chains, marginals.chains.task
-    if moving_along(task, positions):
+    chains, problem = marginals.chains, marginals.chains.problem
+    if moving_along(problem, positions):
         raise centred_intercept()
-    priors = {j: task.priors_of(*task.blocks)[j] for j in positions}
+    priors = {j: problem.priors_of(*problem.blocks)[j] for j in positions}
     wanted, null = read_scales(scales, own), marginals.fixed_at(dict.fromkeys(positions, 0.0))
-    anchors, rows = [_Anchor(own, chains, marginals.whole.over(null))], {}
+    anchors, rows = [_DrawsAtScale(own, chains, marginals.whole.over(null))], {}
 
     for scale in sorted(set(wanted), key=lambda scale: abs(np.log(scale / own))):
         changed = {j: rescaled(prior, scale) for j, prior in priors.items()}
         nearest = sorted(anchors, key=lambda anchor: abs(np.log(scale / anchor.scale)))
         found = next(filter(None, (_reweighted(anchor, changed) for anchor in nearest[:2])), None)
         if is_refit := found is None:
-            again = refitted(chains, with_priors(task, changed))
-            anchors.append(_Anchor(scale, again, log_evidence(again).over(null)))
+            again = refitted(chains, with_priors(problem, changed))
+            anchors.append(_DrawsAtScale(scale, again, log_evidence(again).over(null)))
         draws, weights, log_bf = found or (
             again.flat,
             np.ones(again.flat.shape[1]),
             anchors[-1].log_bf,
         )
         rows[scale] = [
-            (task.names[j], scale, *log_bf, *_summary(draws[j], weights, level), is_refit)
+            (problem.names[j], scale, *log_bf, *_summary(draws[j], weights, level), is_refit)
             for j in positions
         ]
     columns = ["term", "scale", "log_bf10", "error", "estimate", "lower", "upper", "refitted"]
@@ -92,11 +92,11 @@ def sensitivity(
 
 
 def _reweighted(
-    anchor: _Anchor, priors: Mapping[int, Prior]
+    anchor: _DrawsAtScale, priors: Mapping[int, Prior]
 ) -> tuple[Array, Array, LogIntegral] | None:
     """The draws, their weights and the log Bayes factor, or None if those are not reliable."""
-    task, draws = anchor.chains.task, anchor.chains.flat
-    old, at = task.priors_of(*task.blocks), as_in_priors(task, draws)
+    problem, draws = anchor.chains.problem, anchor.chains.flat
+    old, at = problem.priors_of(*problem.blocks), as_in_priors(problem, draws)
     log_weights = np.zeros(draws.shape[1])
     for j, new in priors.items():
         if new.low < old[j].low or new.high > old[j].high:

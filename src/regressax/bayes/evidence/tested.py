@@ -11,7 +11,7 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.bayes.priors.assign import by_parameter, is_centred
-from regressax.bayes.task import Task
+from regressax.bayes.problem import BayesProblem
 from regressax.designs.columns import brms_name
 from regressax.designs.lookup import containing, find_term, term_names
 from regressax.errors import RegressaxError
@@ -27,21 +27,21 @@ class Tested(NamedTuple):
     """The interactions that contain it."""
 
 
-def terms_of(task: Task) -> dict[str, Tested]:
+def terms_of(problem: BayesProblem) -> dict[str, Tested]:
     """Those of every formula. A choice's formulas count as one."""
     found: dict[str, Tested] = {}
-    for name, recipe in task.recipes.items():
-        own = positions_in(task.blocks, block_of(name))
+    for name, recipe in problem.recipes.items():
+        own = positions_in(problem.blocks, block_of(name))
         skipped = len(recipe.columns) - len(own)  # thresholds stand for a rating's intercept
-        prefix = name if task.design.recipe.columns else MAIN
+        prefix = name if problem.design.recipe.columns else MAIN
         for term in (*(term for term in recipe.terms if term.parts), *recipe.smooth_terms):
             label = brms_name(term.label, prefix)
             earlier = found[label].positions if label in found else ()
             positions = (*earlier, *(int(own[j - skipped]) for j in term.columns))
             within = () if term in recipe.smooth_terms else containing(term, recipe.terms)
             found[label] = Tested(label, positions, within)
-    sds = (sd for grouping in task.design.recipe.penalised for sd in grouping.sds)
-    for j, sd in zip(positions_in(task.blocks, "sd").tolist(), sds, strict=True):
+    sds = (sd for grouping in problem.design.recipe.penalised for sd in grouping.sds)
+    for j, sd in zip(positions_in(problem.blocks, "sd").tolist(), sds, strict=True):
         if sd.smooth:  # which goes whole: its straight part, and its curve
             label = brms_name(sd.smooth.label, sd.parameter)
             straight = found.get(label, Tested(label, ()))
@@ -49,13 +49,15 @@ def terms_of(task: Task) -> dict[str, Tested]:
     return found
 
 
-def find_tested(task: Task, names: str | Sequence[str]) -> Tested:
+def find_tested(problem: BayesProblem, names: str | Sequence[str]) -> Tested:
     """Terms, coefficients or group sds, to be tested together. Constants are left as they are."""
-    options, sds = terms_of(task), positions_in(task.blocks, "sd").tolist()
+    options, sds = terms_of(problem), positions_in(problem.blocks, "sd").tolist()
     within = {j: term.within for term in options.values() for j in term.positions}
-    for j in [*positions_in(task.blocks, *map(block_of, task.recipes)).tolist(), *sds]:
-        options.setdefault(task.names[j], Tested(task.names[j], (j,), within.get(j, ())))
-    groups = [None if sd.smooth else g.name for g in task.design.recipe.penalised for sd in g.sds]
+    for j in [*positions_in(problem.blocks, *map(block_of, problem.recipes)).tolist(), *sds]:
+        options.setdefault(problem.names[j], Tested(problem.names[j], (j,), within.get(j, ())))
+    groups = [
+        None if sd.smooth else g.name for g in problem.design.recipe.penalised for sd in g.sds
+    ]
     for group in filter(None, groups):
         own = tuple(j for j, name in zip(sds, groups, strict=True) if name == group)
         options.setdefault(f"sd_{group}", Tested(f"sd_{group}", own))
@@ -64,7 +66,7 @@ def find_tested(task: Task, names: str | Sequence[str]) -> Tested:
     for name in term_names(names):
         is_prefixed = name.startswith("b_") and name not in options  # as brms prints it
         found.append(find_term(name[2:] if is_prefixed else name, options))
-    labels, constants = [one.label for one in found], task.constants(*task.blocks)
+    labels, constants = [one.label for one in found], problem.constants(*problem.blocks)
     positions = sorted({j for one in found for j in one.positions if np.isnan(constants[j])})
     if not positions:
         raise RegressaxError(f"The prior fixes {joined(labels)}, so there is nothing to test.")
@@ -72,53 +74,53 @@ def find_tested(task: Task, names: str | Sequence[str]) -> Tested:
     return Tested(joined(labels), tuple(positions), tuple(staying))
 
 
-def unchosen(task: Task, positions: Iterable[int]) -> list[int]:
+def unchosen(problem: BayesProblem, positions: Iterable[int]) -> list[int]:
     """Those whose priors are flat or defaults. `lkj(1)` has no width to choose."""
-    assigned = by_parameter(task.priors)
+    assigned = by_parameter(problem.priors)
     pairs = ((j, assigned[j].prior) for j in positions)
     return [j for j, p in pairs if p.spec is None or (assigned[j].default and p.lkj is None)]
 
 
-def advice(task: Task, positions: Sequence[int]) -> str:
+def advice(problem: BayesProblem, positions: Sequence[int]) -> str:
     """What is wrong with these parameters' priors, with an example on the data's own scale."""
-    names, priors = [task.names[j] for j in positions], task.priors_of(*task.blocks)
+    names, priors = [problem.names[j] for j in positions], problem.priors_of(*problem.blocks)
     kind = "flat" if all(priors[j].spec is None for j in positions) else "flat or a default"
     kind = "a default" if all(priors[j].spec for j in positions) else kind
-    examples = dict(_example(task, j) for j in positions[:4])
+    examples = dict(_example(problem, j) for j in positions[:4])
     return (
         f"the prior on {listing(names, 4)} is {kind}. Choose a proper one that says how large you "
         f"expect it to be, as in prior={examples}"
     )
 
 
-def require_chosen(task: Task, positions: Iterable[int]) -> None:
-    if vague := unchosen(task, positions):
+def require_chosen(problem: BayesProblem, positions: Iterable[int]) -> None:
+    if vague := unchosen(problem, positions):
         raise RegressaxError(
             "A Bayes factor depends on the width of the prior on what it tests, and "
-            f"{advice(task, vague)}."
+            f"{advice(problem, vague)}."
         )
 
 
-def require_no_flat(task: Task) -> None:
-    if flat := _flat(task):
+def require_no_flat(problem: BayesProblem) -> None:
+    if flat := _flat(problem):
         raise RegressaxError(
-            f"A marginal likelihood needs proper priors, and {advice(task, flat)}. In a Bayes "
+            f"A marginal likelihood needs proper priors, and {advice(problem, flat)}. In a Bayes "
             "factor, a flat prior that both models share cancels."
         )
 
 
-def _flat(task: Task) -> list[int]:
-    return [j for j, prior in enumerate(task.priors_of(*task.blocks)) if prior.spec is None]
+def _flat(problem: BayesProblem) -> list[int]:
+    return [j for j, prior in enumerate(problem.priors_of(*problem.blocks)) if prior.spec is None]
 
 
-def differing(task: Task, other: Task) -> list[int]:
-    """The task's free parameters that the other lacks, or has in other units or under other priors.
+def differing(problem: BayesProblem, other: BayesProblem) -> list[int]:
+    """Its free parameters that the other lacks, or has in other units or under other priors.
 
     Defaults follow the data, so two of them count as the same.
     """
     theirs = dict(zip(other.names, by_parameter(other.priors), strict=True))
-    units, other_units, found = _units(task), _units(other), []
-    for j, (name, own) in enumerate(zip(task.names, by_parameter(task.priors), strict=True)):
+    units, other_units, found = _units(problem), _units(other), []
+    for j, (name, own) in enumerate(zip(problem.names, by_parameter(problem.priors), strict=True)):
         if name not in theirs or units[name] != other_units[name]:
             is_shared = False
         else:
@@ -128,52 +130,60 @@ def differing(task: Task, other: Task) -> list[int]:
     return found
 
 
-def _units(task: Task) -> dict[str, tuple[object, ...]]:
+def _units(problem: BayesProblem) -> dict[str, tuple[object, ...]]:
     """For each parameter, what its size depends on: its scale and, if it is a slope, its column."""
-    family = task.family
+    family = problem.family
     on_scale = family.as_predictor(np.array([0.5]))
     scale = family.link.name, None if on_scale is None else float(on_scale[0])
-    units: dict[str, tuple[object, ...]] = dict.fromkeys(task.names, scale)
-    for name in task.recipes:
-        columns = _column_spreads(task, name)
-        for label, size in zip(task.blocks[block_of(name)], columns, strict=True):
+    units: dict[str, tuple[object, ...]] = dict.fromkeys(problem.names, scale)
+    for name in problem.recipes:
+        columns = _column_spreads(problem, name)
+        for label, size in zip(problem.blocks[block_of(name)], columns, strict=True):
             units[label] = (*scale, f"{size:.6g}")
     return units
 
 
-def _column_spreads(task: Task, name: str) -> Array:
+def _column_spreads(problem: BayesProblem, name: str) -> Array:
     """The standard deviation of each coefficient's column, or 1 if it is constant."""
-    triangle, count = task.triangles[name], len(task.blocks[block_of(name)])
+    triangle, count = problem.triangles[name], len(problem.blocks[block_of(name)])
     rows = triangle.rows[:, -1 - count : -1] / abs(triangle.r[0, 0])  # the first has the means
     spreads = np.linalg.norm(rows[1:], axis=0)
     return np.where(spreads > 1e-12 * np.abs(rows[0]), spreads, 1)
 
 
-def response_spread(task: Task) -> float | None:
+def response_spread(problem: BayesProblem) -> float | None:
     """The response's standard deviation on the main predictor's scale, if it has one there."""
-    triangle = task.triangles[MAIN]
+    triangle = problem.triangles[MAIN]
     spread = float(np.linalg.norm(triangle.rows[1:, -1]) / abs(triangle.r[0, 0]))
-    return spread if task.family.priors_follow_response and spread else None
+    return spread if problem.family.priors_follow_response and spread else None
 
 
-def _example(task: Task, j: int) -> tuple[str, str]:
+def _example(problem: BayesProblem, j: int) -> tuple[str, str]:
     """A key and a prior. A slope's makes two groups differ by about half the response's sd."""
-    name, assigned, spread = task.names[j], by_parameter(task.priors)[j], response_spread(task)
-    unit = spread or (2.0 if task.family.link.name == "logit" else 1.0)
-    for formula, recipe in task.recipes.items():
-        own = positions_in(task.blocks, block_of(formula)).tolist()
+    name, assigned, spread = (
+        problem.names[j],
+        by_parameter(problem.priors)[j],
+        response_spread(problem),
+    )
+    unit = spread or (2.0 if problem.family.link.name == "logit" else 1.0)
+    for formula, recipe in problem.recipes.items():
+        own = positions_in(problem.blocks, block_of(formula)).tolist()
         has_intercept = is_centred(recipe) and len(own) == len(recipe.columns)
         if j in own[has_intercept:]:
-            size = (unit if formula == MAIN else 1) / _column_spreads(task, formula)[own.index(j)]
+            size = (unit if formula == MAIN else 1) / _column_spreads(problem, formula)[
+                own.index(j)
+            ]
             return f"b_{name}", f"normal(0, {_rounded(size / 4)})"
-    if j in positions_in(task.blocks, "sd"):
-        pairs = zip(task.design.profile.group_factors, task.design.recipe.penalised, strict=True)
+    if j in positions_in(problem.blocks, "sd"):
+        pairs = zip(
+            problem.design.profile.group_factors, problem.design.recipe.penalised, strict=True
+        )
         columns = np.concatenate([np.linalg.norm(r, axis=0)[g.sd_columns] for r, g in pairs])
-        size = columns[positions_in(task.blocks, "sd").tolist().index(j)] or 1
+        size = columns[positions_in(problem.blocks, "sd").tolist().index(j)] or 1
         return name, f"normal(0, {_rounded(unit / size / 2)})"
     if spread and name == "Intercept":
-        return name, f"normal({figure(task.triangles[MAIN].means[-1])}, {_rounded(spread)})"
-    if spread and name == task.family.noise_parameter:
+        return name, f"normal({figure(problem.triangles[MAIN].means[-1])}, {_rounded(spread)})"
+    if spread and name == problem.family.noise_parameter:
         return name, f"normal(0, {_rounded(spread)})"
     return assigned.key, assigned.prior.text if assigned.prior.spec else "normal(0, 1)"
 

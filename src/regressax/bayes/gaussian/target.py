@@ -27,10 +27,10 @@ from regressax.arrays import Array, Namespace, Numeric
 from regressax.bayes.priors.densities import PriorTable
 from regressax.bayes.priors.peaks import Peak
 from regressax.bayes.priors.prior import FLAT
+from regressax.bayes.problem import BayesProblem
 from regressax.bayes.sampler.bounds import Bounds, Box
 from regressax.bayes.sampler.stratified import ModeLocation
 from regressax.bayes.sampler.transition import Trace
-from regressax.bayes.task import Task
 from regressax.padding import pad, padded_size
 from regressax.parameters import MAIN
 
@@ -107,31 +107,31 @@ class LinearTarget(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LinearPlan:
-    """How to sample one mode. `problem` leaves out the coefficients that are constant."""
+    """How to sample one mode. `linear` leaves out the coefficients that are constant."""
 
-    task: Task
-    problem: LinearPosterior
+    problem: BayesProblem
+    linear: LinearPosterior
     mode: Mode
 
     @cached_property
     def held(self) -> Array:
-        priors = self.problem.priors
+        priors = self.linear.priors
         return np.flatnonzero([prior.spec is not None or prior.is_bounded for prior in priors])
 
     @cached_property
     def target(self) -> LinearTarget:
-        problem, mode, held, joint = self.problem, self.mode, self.held, self.mode.joint
+        linear, mode, held, joint = self.linear, self.mode, self.held, self.mode.joint
         p, k = padded_size(len(mode.centre), 8, 4), padded_size(len(held), 8, 4)
-        priors = [problem.priors[j] for j in held]
-        residual = problem.y - problem.x @ mode.centre
+        priors = [linear.priors[j] for j in held]
+        residual = linear.y - linear.x @ mode.centre
         middle, spread = np.array(mode.log_sigma[:2])
         sigma_box = bounds = None
-        if problem.is_bounded:
-            sigma_box = Box.of(*problem.log_sigma_range, spread / 2)
+        if linear.is_bounded:
+            sigma_box = Box.of(*linear.log_sigma_range, spread / 2)
             bounds = Bounds.of(priors, mode.root[held], k)
             bounds = bounds._replace(follow=pad(mode.widths[:, None] * bounds.follow, p, k))
         # A constant sigma stays at its middle, and `place` counts a Jacobian that it does not have.
-        sigma_moves = problem.sigma.constant is None
+        sigma_moves = linear.sigma.constant is None
         sigma_volume = np.log(spread) if sigma_moves else -middle
         return LinearTarget(
             middle=middle,
@@ -141,13 +141,13 @@ class LinearPlan:
             data_pull=pad(residual @ joint.seen, p),
             prior_pull=pad(mode.sites.pull_at(mode.centre) @ joint.axes, p),
             rss=residual @ residual,
-            nobs=np.float64(problem.nobs),
+            nobs=np.float64(linear.nobs),
             centre=pad(mode.centre[held], k),
             axes=pad(joint.axes[held], k, p),
             log_volume=np.linalg.slogdet(joint.axes).logabsdet + sigma_volume,
             sigma_box=sigma_box,
             bounds=bounds,
-            priors=PriorTable.of([*priors, *[FLAT] * (k - len(held)), problem.sigma]),
+            priors=PriorTable.of([*priors, *[FLAT] * (k - len(held)), linear.sigma]),
             moving=np.append(sigma_moves, np.arange(p) < len(mode.centre)),
         )
 
@@ -163,22 +163,22 @@ class LinearPlan:
 
     def read(self, z: Array) -> tuple[Array, list[Array]]:
         """The parameters by draws, and no group effects."""
-        task, mode, point = self.task, self.mode, self.target.place(z.T, np)
+        problem, mode, point = self.problem, self.mode, self.target.place(z.T, np)
         free = mode.centre + point.w[:, : len(mode.centre)] @ mode.joint.axes.T
         free[:, self.held] = point.held[:, : len(self.held)]  # exactly within their bounds
-        values = np.zeros((len(task.names), len(free)))
-        values[np.flatnonzero(np.isnan(task.constants("b")))] = free.T
+        values = np.zeros((len(problem.names), len(free)))
+        values[np.flatnonzero(np.isnan(problem.constants("b")))] = free.T
         values[-1:] = np.exp(point.log_sigma.T)
-        return task.uncentred(values), []
+        return problem.uncentred(values), []
 
 
-def linear_plans(task: Task, sigma: float) -> list[LinearPlan]:
+def linear_plans(problem: BayesProblem, sigma: float) -> list[LinearPlan]:
     """One for each mode. `sigma` is a first guess."""
-    rows, nobs, constants = task.rows(MAIN), task.total_weight, task.constants("b")
+    rows, nobs, constants = problem.rows(MAIN), problem.total_weight, problem.constants("b")
     free = np.flatnonzero(np.isnan(constants))
     y = rows[:, -1] - rows[:, :-1] @ np.nan_to_num(constants)
-    priors = task.priors_of(*task.blocks)
-    problem = LinearPosterior(rows[:, free], y, nobs, [priors[j] for j in free], priors[-1])
+    priors = problem.priors_of(*problem.blocks)
+    linear = LinearPosterior(rows[:, free], y, nobs, [priors[j] for j in free], priors[-1])
     guess = Peak(np.log(sigma), 1 / np.sqrt(2 * nobs))
-    modes = find_modes(problem, [task.names[j] for j in free], guess)
-    return [LinearPlan(task, problem, mode) for mode in modes]
+    modes = find_modes(linear, [problem.names[j] for j in free], guess)
+    return [LinearPlan(problem, linear, mode) for mode in modes]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from regressax.designs.columns import brms_name
-from regressax.designs.learn import Inherited
+from regressax.designs.learning.learn import Inherited
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
 from regressax.errors import RegressaxError, unknown

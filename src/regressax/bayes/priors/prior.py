@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regressax.designs.evaluate import Scope, inputs_of
+from regressax.designs.expressions.evaluate import Scope, inputs_of
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.parser import parse
 from regressax.formula.tree import Call, Node, format_number

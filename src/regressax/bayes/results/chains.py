@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
+from regressax.bayes.problem import BayesProblem
 from regressax.bayes.sampler.settings import Transitions
-from regressax.bayes.task import Task
 from regressax.designs.matrix import Design
 from regressax.families import Family
 from regressax.inference.draws import Draws
@@ -26,11 +26,11 @@ if TYPE_CHECKING:  # it imports NumPyro, which is slow
 
 @dataclass(frozen=True, eq=False)
 class Chains:
-    task: Task
+    problem: BayesProblem
     seed: int
     target_accept: float
     values: Array
-    """Chains by draws by parameters, in the order of `task.names`."""
+    """Chains by draws by parameters, in the order of `problem.names`."""
     stats: Mapping[str, Array]
     effects: Sequence[Array] = ()
     """For each of `Recipe.penalised`, levels by effects by draws."""
@@ -45,8 +45,8 @@ class Chains:
     def mixing(self) -> pd.DataFrame:
         """Rank-normalised R-hat, and bulk and tail effective sample sizes. A constant has none."""
         rows = [mixing_of(draws.reshape(self.values.shape[:2])) for draws in self.flat]
-        table = pd.DataFrame(rows, pd.Index(self.task.names, name="term"))
-        table[~np.isnan(self.task.constants(*self.task.blocks))] = np.nan
+        table = pd.DataFrame(rows, pd.Index(self.problem.names, name="term"))
+        table[~np.isnan(self.problem.constants(*self.problem.blocks))] = np.nan
         return table
 
     @cached_property
@@ -58,16 +58,16 @@ class Chains:
 
     @property
     def design(self) -> Design:
-        return self.task.design
+        return self.problem.design
 
     @property
     def family(self) -> Family:
-        return self.task.family
+        return self.problem.family
 
     @cached_property
     def parameters(self) -> Parameters:
-        """The task's own, and then the penalised coefficients of any smooths."""
-        sampled, recipe = Parameters(self.task.blocks, self.flat), self.design.recipe
+        """The problem's own, and then the penalised coefficients of any smooths."""
+        sampled, recipe = Parameters(self.problem.blocks, self.flat), self.design.recipe
         if not recipe.smoothing:
             return sampled
         (coefficients,) = self.effects[-1]
@@ -83,7 +83,7 @@ class Chains:
 
     @property
     def undetermined(self) -> Array:
-        return np.zeros((len(self.task.blocks["b"]), 0))
+        return np.zeros((len(self.problem.blocks["b"]), 0))
 
     @property
     def group_effects(self) -> DrawnEffects | None:

@@ -14,7 +14,7 @@ _MOST_LEVELS = 500
 
 def troubles(chains: Chains) -> list[str]:
     """Reasons not to rely on these draws, each with its remedy."""
-    settings, found = chains.task.settings, []
+    settings, found = chains.problem.settings, []
     if settings.prior_only:
         return []
     if divergent := int(chains.stats["diverging"].sum()):
@@ -24,7 +24,7 @@ def troubles(chains: Chains) -> list[str]:
             f"biased. Raise `target_accept` above {chains.target_accept}, or use priors with "
             "lighter tails."
         )
-    mixed = chains.mixing[np.isnan(chains.task.constants(*chains.task.blocks))]
+    mixed = chains.mixing[np.isnan(chains.problem.constants(*chains.problem.blocks))]
     if stuck := unconverged(chains):
         found.append(
             f"The chains have not converged: R-hat is above {_MAX_RHAT} for {listing(stuck)}. "
@@ -44,7 +44,7 @@ def troubles(chains: Chains) -> list[str]:
 
 def unconverged(chains: Chains) -> list[str]:
     """The parameters and group effects whose R-hat is too high."""
-    mixed = chains.mixing[np.isnan(chains.task.constants(*chains.task.blocks))]
+    mixed = chains.mixing[np.isnan(chains.problem.constants(*chains.problem.blocks))]
     stuck = [f"r_{name}" for name, most in effects_rhat(chains).items() if not most <= _MAX_RHAT]
     return [*mixed.index[~(mixed.rhat <= _MAX_RHAT)], *stuck]
 

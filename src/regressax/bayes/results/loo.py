@@ -110,7 +110,7 @@ def by_groups(marginals: Marginals, name: str, groups: RowGroups, refits: int) -
 
 
 def _posterior_of(marginals: Marginals) -> Chains:
-    if marginals.chains.task.settings.prior_only:
+    if marginals.chains.problem.settings.prior_only:
         raise RegressaxError("Leave-one-out needs a posterior. Refit without sample_prior='only'.")
     if marginals.chains.flat.shape[1] < _FEWEST_DRAWS:
         raise RegressaxError(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.bayes.task import read_response
+from regressax.bayes.problem import read_response
 from regressax.designs.matrix import Block, GroupRows
 from regressax.errors import RegressaxError
 from regressax.families import Family, Own, Response
@@ -33,7 +33,7 @@ class _Drawn(NamedTuple):
 
     @classmethod
     def of(cls, chains: Chains, stride: int = 1) -> "_Drawn":
-        parameters = Parameters(chains.task.blocks, chains.flat[:, ::stride])
+        parameters = Parameters(chains.problem.blocks, chains.flat[:, ::stride])
         effects = [values[..., ::stride] for values in chains.effects]
         return cls(chains.family, coefficient_columns(chains.design), parameters, effects)
 
@@ -71,7 +71,7 @@ def log_densities(chains: Chains) -> Iterator[Array]:
     """Of the complete rows in order, by draws. As in brms, each is multiplied by its weight."""
     design, drawn = chains.design, _Drawn.of(chains)
     design.require_rows()
-    table, step = design.complete_rows, max(1, _BLOCK_CELLS // len(chains.task.names))
+    table, step = design.complete_rows, max(1, _BLOCK_CELLS // len(chains.problem.names))
     for start in range(0, len(table), step):
         block = Block.of(design.recipe, design.framer(table[start : start + step]))
         for response, eta, own in drawn.pieces(block):
@@ -91,7 +91,7 @@ def _count_masses(drawn: _Drawn, block: Block) -> int:
     return sum(int(np.sum(family.cdf(*at) > family.cdf_below(*at))) for at in drawn.pieces(block))
 
 
-class _SumsOfSquares(NamedTuple):
+class _SquaresByDraw(NamedTuple):
     """Of the fitted values and of the residuals over some rows, by draws."""
 
     rows: int
@@ -99,7 +99,7 @@ class _SumsOfSquares(NamedTuple):
     squares: Array
 
     @classmethod
-    def of(cls, drawn: _Drawn, block: Block) -> "_SumsOfSquares":
+    def of(cls, drawn: _Drawn, block: Block) -> "_SquaresByDraw":
         total = cls(0, *np.zeros((2, 2, 1)))
         for response, eta, own in drawn.pieces(block):
             fitted = drawn.family.size(response) * drawn.family.mean(eta, own)
@@ -107,11 +107,11 @@ class _SumsOfSquares(NamedTuple):
             total = total.merge(cls(len(eta), both.mean(axis=1), len(eta) * both.var(axis=1)))
         return total
 
-    def merge(self, other: "_SumsOfSquares") -> "_SumsOfSquares":
+    def merge(self, other: "_SquaresByDraw") -> "_SquaresByDraw":
         rows, gap = self.rows + other.rows, other.means - self.means
         share = other.rows / max(rows, 1)
         squares = self.squares + other.squares + gap**2 * self.rows * share
-        return _SumsOfSquares(rows, self.means + gap * share, squares)
+        return _SquaresByDraw(rows, self.means + gap * share, squares)
 
 
 def has_r_squared(chains: Chains) -> bool:
@@ -124,23 +124,23 @@ def r_squared(chains: Chains) -> Array:
 
     The fitted values hold the group effects. With very many rows, only some draws are used.
     """
-    task, b = chains.task, chains.parameters["b"]
+    problem, b = chains.problem, chains.parameters["b"]
     if chains.design.has_categories:
         raise RegressaxError("A rating or a choice has no variance to explain. Compare by .loo().")
     if _is_in_the_factor(chains):
-        centred = task.triangles[MAIN].rows[1:]
+        centred = problem.triangles[MAIN].rows[1:]
         fitted = centred[:, :-1] @ b
         residual = np.sum((centred[:, -1:] - fitted) ** 2, axis=0)
-        if task.offsets:
-            fitted = task.offsets.rows[1:, :-1] @ b + task.offsets.rows[1:, -1:]
+        if problem.offsets:
+            fitted = problem.offsets.rows[1:, :-1] @ b + problem.offsets.rows[1:, -1:]
         explained = np.sum(fitted**2, axis=0)
     else:
-        kept = max(_R_SQUARED_CELLS // task.design.profile.rows, _FEWEST_DRAWS)
+        kept = max(_R_SQUARED_CELLS // problem.design.profile.rows, _FEWEST_DRAWS)
         summarise = functools.partial(
-            _SumsOfSquares.of, _Drawn.of(chains, max(1, b.shape[1] // kept))
+            _SquaresByDraw.of, _Drawn.of(chains, max(1, b.shape[1] // kept))
         )
-        explained, residual = task.design.reduce(
-            "R squared", summarise, _SumsOfSquares.merge
+        explained, residual = problem.design.reduce(
+            "R squared", summarise, _SquaresByDraw.merge
         ).squares
     with np.errstate(invalid="ignore"):
         return np.asarray(explained / (explained + residual))

@@ -52,14 +52,14 @@ class Visited(NamedTuple):
         return cls(target, z.T[:: z.size // _KEPT_CELLS + 1, np.asarray(target.moving)])
 
 
-class _Normal(NamedTuple):
+class _Proposal(NamedTuple):
     middle: Array
     spread: Array
     root: Array | None
     """Of the correlations, unless they are taken to be zero."""
 
     @classmethod
-    def of(cls, points: Array) -> "_Normal":
+    def of(cls, points: Array) -> "_Proposal":
         """The coordinates are nearly a standard normal, so each estimate is shrunk towards that."""
         count, size = points.shape
         noise = 1.5 / count  # the variance of a mean or a log sd, with some autocorrelation
@@ -132,9 +132,9 @@ def log_integral(visited: Visited, rng: np.random.Generator) -> LogIntegral:
     density, halves = _density_of(visited.target), np.array_split(visited.points.astype(float), 2)
     if not visited.points.size:  # every parameter is a constant
         return LogIntegral(float(density(visited.points[:1])[0]), 0.0)
-    normals = [_Normal.of(half) for half in reversed(halves)]
+    normals = [_Proposal.of(half) for half in reversed(halves)]
 
-    def log_ratio(normal: _Normal, offsets: Array) -> Array:
+    def log_ratio(normal: _Proposal, offsets: Array) -> Array:
         both = np.logaddexp(density(normal.middle + offsets), density(normal.middle - offsets))
         return both - np.log(2) - normal.log_density(offsets)
 

@@ -24,7 +24,7 @@ _FIRST_STEPS = 64.0
 _KEPT_CELLS = 2**21
 
 
-class Chain:
+class MarkovChain:
     def __init__(
         self,
         rng: np.random.Generator,

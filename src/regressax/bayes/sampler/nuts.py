@@ -121,7 +121,7 @@ def _has_turned(tip: PhasePoint, other_z: jax.Array, other_momentum: jax.Array) 
 
 def _checked(
     checkpoints: jax.Array, number: Numeric, point: PhasePoint
-) -> tuple[jax.Array, jax.Array]:
+) -> tuple[jax.Array, Numeric]:
     """Keep a branch's point of this number, from 0, and say if a part that it completes has turned.
 
     It completes the parts of 2, 4, 8... points for as long as those divide `number + 1`. A point is

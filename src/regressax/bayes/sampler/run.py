@@ -15,7 +15,7 @@ from regressax.arrays import Array
 from regressax.runtime import settings as jax_settings
 
 from .bridge import Visited
-from .chain import Chain, Tick, joined, rows_of
+from .chain import MarkovChain, Tick, joined, rows_of
 from .dynamics import Target
 from .settings import HMC, Settings, Transitions
 from .transition import ChainState, Trace
@@ -100,19 +100,19 @@ def run_chains(plan: SamplingPlan, settings: Settings, seed: int, kernel: str) -
 
 def _start(
     target: Target, settings: Settings, seed: int, kernel: str, stop: threading.Event
-) -> list[Chain]:
+) -> list[MarkovChain]:
     """Chains at scattered points, with their program compiled."""
     rng, size = np.random.default_rng(seed), len(target.moving)
     points = target.moving * rng.uniform(-2, 2, (settings.chains, size))
     with jax_settings():
         blank, placed = ChainState.blank(target), jax.device_put(target)
     pairs = zip(rng.spawn(settings.chains), points, strict=True)
-    chains = [Chain(own, placed, blank.at(z), settings, kernel, stop) for own, z in pairs]
+    chains = [MarkovChain(own, placed, blank.at(z), settings, kernel, stop) for own, z in pairs]
     _at_once([chains[0].compile], stop)
     return chains
 
 
-def _draw(chains: Sequence[Chain], thin: int, strict: bool) -> Trace | None:
+def _draw(chains: Sequence[MarkovChain], thin: int, strict: bool) -> Trace | None:
     """Its arrays have chains and draws as their last axes. None if a `strict` one diverged."""
     settings, stop, row = chains[0].settings, chains[0].stop, Trace.row_like(chains[0].state)
     arrays = jax.tree.map(
@@ -145,7 +145,7 @@ def _half_of(kernel: str, first: Array, second: Array) -> Array:
 
 
 def _warm_up(
-    chains: Sequence[Chain], plan: SamplingPlan, accept: float, tick: Tick
+    chains: Sequence[MarkovChain], plan: SamplingPlan, accept: float, tick: Tick
 ) -> SamplingPlan:
     settings, stop = chains[0].settings, chains[0].stop
     ends = np.round(np.multiply(_STAGES, settings.warmup)).astype(int)

@@ -9,7 +9,7 @@ from scipy import linalg
 from regressax.arrays import Array
 from regressax.bayes.gaussian.expectation_propagation import JointAxes, LinearPosterior, Sites
 from regressax.bayes.priors.prior import Prior, built_in
-from regressax.bayes.task import Task
+from regressax.bayes.problem import BayesProblem
 from regressax.model.model import Model
 from regressax.model.predictor import THRESHOLDS
 from regressax.parameters import MAIN, block_of, positions_in
@@ -29,14 +29,14 @@ class CoefficientBasis:
     free: Array
     """The entries that move."""
     positions: Array
-    """Theirs among the task's parameters."""
+    """Theirs among the problem's parameters."""
     priors: list[Prior]
     """One for each entry."""
     information: Array
     """Roughly what the data would say of each free one, if all else were known."""
 
     @classmethod
-    def of(cls, task: Task, model: Model, noise: float) -> "CoefficientBasis":
+    def of(cls, problem: BayesProblem, model: Model, noise: float) -> "CoefficientBasis":
         """From least squares, with each prior that is needed to fix a coefficient."""
         origin, priors = np.zeros(model.size), [built_in("constant", 0)] * model.size
         free, positions, axes, information = [], [], [], []
@@ -44,12 +44,12 @@ class CoefficientBasis:
             name = predictor.name
             if name == THRESHOLDS:
                 block, x, y = name, np.eye(predictor.size), np.zeros(predictor.size)
-            elif name in task.recipes:
-                block, rows = block_of(name), task.rows(name) / (noise if name == MAIN else 1)
+            elif name in problem.recipes:
+                block, rows = block_of(name), problem.rows(name) / (noise if name == MAIN else 1)
                 x, y = rows[:, :-1], rows[:, -1]
             else:
                 continue
-            own, constants = task.priors_of(block), task.constants(block)
+            own, constants = problem.priors_of(block), problem.constants(block)
             moves, entries = np.isnan(constants), predictor.start + np.arange(len(own))
             priors[predictor.start : predictor.start + len(own)] = own
             origin[entries] = np.nan_to_num(constants)
@@ -58,10 +58,10 @@ class CoefficientBasis:
                 x, y, [priors[j] for j in entries[moves]]
             ).first_sites({})
             joint = JointAxes.of(x, sites.precision, 1.0)
-            if task.is_normal:  # which keeps the sums of squares small
+            if problem.is_normal:  # which keeps the sums of squares small
                 origin[entries[moves]] = joint.axes @ (y @ joint.seen + sites.linear @ joint.axes)
             free.append(entries[moves])
-            positions.append(positions_in(task.blocks, block)[moves])
+            positions.append(positions_in(problem.blocks, block)[moves])
             axes.append(joint.axes)
             information.append((x**2).sum(axis=0))
         moving = np.concatenate(free)

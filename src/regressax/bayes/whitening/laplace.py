@@ -101,7 +101,7 @@ class ModeApproximation:
 
         exact = near.log_density
         if not self.sampled.rows:
-            exact = exact + self.sampled.task.total_weight * np.log(weight) / 2
+            exact = exact + self.sampled.problem.total_weight * np.log(weight) / 2
         elif near.scalars.size:
             distinct, places = np.unique(near.scalars, axis=0, return_inverse=True)
             exact = exact + np.array(list(map(self.log_likelihood, distinct)))[places]
@@ -187,7 +187,7 @@ class ModeApproximation:
             unblurred = replace(self, point=self.point._replace(blur=None))
             fit = -unblurred.criterion - self.prior.log_density(self.point.w)
         else:
-            fit = posterior.log_fit + sampled.task.total_weight * np.log(typical.weight) / 2
+            fit = posterior.log_fit + sampled.problem.total_weight * np.log(typical.weight) / 2
         log_mass = (
             fit + log_prior_at(sampled.coefficients.free_priors, middle) + posterior.log_volume
         )

@@ -41,12 +41,12 @@ class SearchStart(NamedTuple):
 
 class ModeSearch:
     def __init__(self, sampled: SampledModel) -> None:
-        task, coefficients = sampled.task, sampled.coefficients
+        problem, coefficients = sampled.problem, sampled.coefficients
         self.sampled, self.count = sampled, len(coefficients.free)
         self.spaces = {centred: sampled.variance_space(centred) for centred in (False, True)}
         self.priors = [*coefficients.free_priors, *self.spaces[False].priors]
         positions = *coefficients.positions, *sampled.variance_positions
-        self.names = ["" if j is None else task.names[j] for j in positions]
+        self.names = ["" if j is None else problem.names[j] for j in positions]
         self.recentred = set(self.count + np.flatnonzero(self.spaces[True].changed))
         """The sds that are no coordinate once the columns are centred."""
         self.can_centre = all(self.priors[j].constant is None for j in self.recentred)
@@ -108,13 +108,13 @@ class ModeSearch:
 
     def _release(self, held: ModeApproximation, start: SearchStart) -> bool:
         """Climb on under the real priors. The result is whether that found a new mode."""
-        problem = self.sampled.coefficients.posterior(held.posterior.marginal)
+        linear = self.sampled.coefficients.posterior(held.posterior.marginal)
         pins = {j: prior_peaks(self.priors[j])[0] for j in start.pinned if j < self.count}
-        mode = self._climb(held.point._replace(sites=problem.first_sites(pins)), start.centred)
+        mode = self._climb(held.point._replace(sites=linear.first_sites(pins)), start.centred)
         if not self._keep(mode):
             return False
-        problem = self.sampled.coefficients.posterior(mode.posterior.marginal)
-        for other in find_modes(problem, self.names) if problem.inexact else ():
+        linear = self.sampled.coefficients.posterior(mode.posterior.marginal)
+        for other in find_modes(linear, self.names) if linear.inexact else ():
             middle, spread, _ = mode.location
             here = ModeLocation(middle[: self.count], spread[: self.count], 0)
             if not _is_same(ModeLocation(other.centre, other.spread, 0), here, self.count):
@@ -125,7 +125,7 @@ class ModeSearch:
         """Given two kinds of coordinates, the mode gets those in which it is more normal."""
         mode = climb(self.sampled, self.spaces[centred], point)
         if mode.fits_exactly:
-            raise fitted_exactly(str(self.sampled.task.family.noise_parameter))
+            raise fitted_exactly(str(self.sampled.problem.family.noise_parameter))
         if not (self.recentred and self.can_centre):
             return mode
         other = climb(self.sampled, self.spaces[not centred], mode.point)

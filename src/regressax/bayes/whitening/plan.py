@@ -51,7 +51,11 @@ class WhitenedPlan:
 
     @classmethod
     def of(cls, mode: ModeApproximation) -> "WhitenedPlan":
-        sampled, space, noise = mode.sampled, mode.space, mode.sampled.task.family.noise_parameter
+        sampled, space, noise = (
+            mode.sampled,
+            mode.space,
+            mode.sampled.problem.family.noise_parameter,
+        )
         errors = np.zeros(space.layout.sd_count)
         for i, precision in factorisation.level_precisions(mode.posterior.marginal).items():
             change = space.to_working[i] if space.to_working else np.eye(len(precision))
@@ -106,7 +110,7 @@ class WhitenedPlan:
             if self._reweights:
                 targets = model.family.as_predictor(likelihood.likelihood.rows.y)
         else:
-            likelihood = factorisation.sum_of_squares(marginal, axes, sampled.task.total_weight)
+            likelihood = factorisation.sum_of_squares(marginal, axes, sampled.problem.total_weight)
             levels.pop()
         log_constant = -sum(real.sum() for real in levels) * np.log(2 * np.pi) / 2
         levels.insert(len(crossed), np.arange(axes.shape[1]) < len(axes))
@@ -161,16 +165,16 @@ class WhitenedPlan:
 
         Only then is it worth its time to weight the rows afresh at each step.
         """
-        sampled, model, task = self.sampled, self.sampled.model, self.sampled.task
+        sampled, model, problem = self.sampled, self.sampled.model, self.sampled.problem
         if not (model.family.is_normal_on_link and sampled.rows and sampled.arrangement):
             return False
         if set(model.targets[sampled.arrangement.layout.segments[0].factor]) != {MAIN}:
             return False
-        effects = sum(g.effect_count for g in task.design.recipe.penalised)
+        effects = sum(g.effect_count for g in problem.design.recipe.penalised)
         leverages = (np.linalg.qr(model.predictors[1].columns(sampled.rows.rows).T).Q ** 2).sum(
             axis=1
         )
-        return bool(max(effects / task.design.nobs, leverages.max()) >= 1 / _FEW_ROWS)
+        return bool(max(effects / problem.design.nobs, leverages.max()) >= 1 / _FEW_ROWS)
 
     def refitted(self, trace: Trace, points: Array) -> tuple["WhitenedPlan", Array]:
         """The variance parameters take their draws' mean and covariance, the expansion its mean."""
@@ -221,10 +225,10 @@ class WhitenedPlan:
     def read(self, draws: ModelDraw) -> tuple[Array, list[Array]]:
         """The parameters by draws, and for each grouping its levels by effects by draws."""
         sampled = self.sampled
-        task, basis = sampled.task, sampled.coefficients
-        values = np.zeros((len(task.names), draws.coefficients.shape[-1]))
+        problem, basis = sampled.problem, sampled.coefficients
+        values = np.zeros((len(problem.names), draws.coefficients.shape[-1]))
         values[basis.positions] = draws.coefficients[basis.free]
-        values[positions_in(task.blocks, *scalar_names(self.sampled.model))] = draws.scalars
+        values[positions_in(problem.blocks, *scalar_names(self.sampled.model))] = draws.scalars
         matrices, effects = [], []
         for i in np.argsort(sampled.groupings):
             to_formula = sampled.working_basis[i][: sampled.real_factors[i].width]
@@ -232,10 +236,10 @@ class WhitenedPlan:
             matrices.append(root @ root.mT)
             effects.append(to_formula @ draws.effects[i].swapaxes(0, 1)[self._slots[i]])
         if matrices:
-            values[positions_in(task.blocks, "sd", "cor")] = variance_values(
-                task.design.recipe.penalised, matrices
+            values[positions_in(problem.blocks, "sd", "cor")] = variance_values(
+                problem.design.recipe.penalised, matrices
             )
-        return task.uncentred(values), effects
+        return problem.uncentred(values), effects
 
 
 def _require_some_noise(name: str, lost: Array) -> None:

@@ -1,4 +1,4 @@
-"""A task as the whitened sampler takes it: padded, in working columns, and with its data read."""
+"""A model as the whitened sampler takes it: padded, in working columns, and with its data read."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from scipy import linalg
 from regressax.arrays import Array, Numeric, spans
 from regressax.bayes.priors.centring import centring
 from regressax.bayes.priors.prior import built_in
-from regressax.bayes.task import Task, is_large
+from regressax.bayes.problem import BayesProblem, is_large
 from regressax.designs.matrix import Block
 from regressax.engines.penalised.layout import MAX_DENSE_EFFECTS, Arrangement, arrange
 from regressax.engines.penalised.products import Sums, Tally, cells
@@ -35,7 +35,7 @@ _OFF_CENTRE = 2  # sds from zero, beyond which the sampler may do better with a 
 
 @dataclass(frozen=True, eq=False)
 class SampledModel:
-    task: Task
+    problem: BayesProblem
     model: Model
     """So that other data and formulas seldom compile, it has empty levels and columns added, and
     its factors are in order of size."""
@@ -51,9 +51,9 @@ class SampledModel:
     """The scale of the residuals from least squares, or 1 if the main predictor has no units."""
 
     @classmethod
-    def of(cls, task: Task, noise: float, rows: Rows | None) -> "SampledModel":
+    def of(cls, problem: BayesProblem, noise: float, rows: Rows | None) -> "SampledModel":
         """`rows` are all of them, unless the response is normal."""
-        design, plain = task.design, task.model
+        design, plain = problem.design, problem.model
         is_mostly_compiling = is_large(design) and design.nobs < _SLOW_ROWS
         widths = plain.widths | {
             MAIN: padded_size(plain.main.size, 8 if is_mostly_compiling else 4, 4)
@@ -62,8 +62,8 @@ class SampledModel:
         order = sorted(range(len(padded)), key=lambda i: (-padded[i].levels, -padded[i].width))
         factors = [padded[i] for i in order]
         targets = [(*plain.targets[i], MAIN)[: padded[i].width] for i in order]
-        model = Model.of(task.family, widths, factors, targets, len(design.recipe.outcomes))
-        coefficients = CoefficientBasis.of(task, model, noise)
+        model = Model.of(problem.family, widths, factors, targets, len(design.recipe.outcomes))
+        coefficients = CoefficientBasis.of(problem, model, noise)
         bases = [
             centring(design, i, _OFF_CENTRE, [range(f.width)]) for i, f in enumerate(plain.factors)
         ]
@@ -72,28 +72,28 @@ class SampledModel:
 
         likelihood: Quadratic | RowLikelihood
         if rows is None:
-            summarise = partial(_sums, task.row_reader, widened, model, coefficients)
+            summarise = partial(_sums, problem.row_reader, widened, model, coefficients)
             sums = design.reduce("Summing over the groups", summarise, Sums.merge)
             products = sums.products(factors)
-            arrangement = _arranged(task, order, model, products.crossed)
+            arrangement = _arranged(problem, order, model, products.crossed)
             likelihood = Quadratic.of(arrangement, products)
         else:
             likelihood = RowLikelihood(rows := widened(rows))
             met = [Tally(keys, keys) for keys, _ in cells(factors, rows.codes)]
-            arrangement = _arranged(task, order, model, met)
-        return cls(task, model, order, coefficients, bases, arrangement, likelihood, noise)
+            arrangement = _arranged(problem, order, model, met)
+        return cls(problem, model, order, coefficients, bases, arrangement, likelihood, noise)
 
     def by_factor(self, squares: Sequence[Array]) -> list[Array]:
         return _by_factor(squares, self.groupings, self.model)
 
     @property
     def real_factors(self) -> list[GroupingFactor]:
-        return [self.task.model.factors[i] for i in self.groupings]
+        return [self.problem.model.factors[i] for i in self.groupings]
 
     @property
     def sd_of_column(self) -> tuple[tuple[int, ...], ...]:
         """For each factor. An empty column has an sd to itself."""
-        groupings = (self.task.design.recipe.penalised[i] for i in self.groupings)
+        groupings = (self.problem.design.recipe.penalised[i] for i in self.groupings)
         return tuple(
             (*grouping.sd_of_column.tolist(), len(grouping.sd_names))[: factor.width]
             for grouping, factor in zip(groupings, self.model.factors, strict=True)
@@ -101,13 +101,13 @@ class SampledModel:
 
     @property
     def variance_positions(self) -> list[int | None]:
-        """Of the sds and the family's numbers, among the task's parameters. Padding has none."""
-        task, found = self.task, []
-        sds = positions_in(task.blocks, "sd")
-        own = spans(len(grouping.sd_names) for grouping in task.design.recipe.penalised)
+        """Of the sds and the family's numbers, among the problem's parameters. Padding has none."""
+        problem, found = self.problem, []
+        sds = positions_in(problem.blocks, "sd")
+        own = spans(len(grouping.sd_names) for grouping in problem.design.recipe.penalised)
         for i, tied in zip(self.groupings, self.sd_of_column, strict=True):
             found += [*sds[own[i]], None][: max(tied) + 1]
-        return [*found, *positions_in(task.blocks, *scalar_names(self.model))]
+        return [*found, *positions_in(problem.blocks, *scalar_names(self.model))]
 
     @property
     def rows(self) -> RowLikelihood | None:
@@ -129,8 +129,8 @@ class SampledModel:
 
     def variance_space(self, centred: bool) -> VarianceSpace:
         """With the coordinates of centred columns, or else of those that the priors are on."""
-        task, factors = self.task, self.model.factors
-        names, noise = scalar_names(self.model), task.family.noise_parameter
+        problem, factors = self.problem, self.model.factors
+        names, noise = scalar_names(self.model), problem.family.noise_parameter
         # Ordinary terms share a program whatever their correlations. Smooths are too wide for it.
         may_correlate = tuple(
             max(f.blocks) > 1 if len(f.penalties) else f.width > 1 for f in self.real_factors
@@ -138,21 +138,21 @@ class SampledModel:
         layout = VarianceLayout(
             self.sd_of_column, may_correlate, names.index(noise) if noise in names else None
         )
-        priors = task.priors_of(*task.blocks)
-        basis = task.prior_bases
+        priors = problem.priors_of(*problem.blocks)
+        basis = problem.prior_bases
         if centred:
-            ranges = enumerate(map(block_ranges, task.design.recipe.penalised))
-            basis = [centring(task.design, i, _OFF_CENTRE, blocks) for i, blocks in ranges]
+            ranges = enumerate(map(block_ranges, problem.design.recipe.penalised))
+            basis = [centring(problem.design, i, _OFF_CENTRE, blocks) for i, blocks in ranges]
         return VarianceSpace(
             layout,
             blocks=[factor.blocks for factor in factors],
             priors=[_UNUSED if j is None else priors[j] for j in self.variance_positions],
             floors=np.append(np.zeros(layout.sd_count), [p.link.low for p in self.model.constants]),
-            etas=[task.lkj_etas[i] for i in self.groupings],
+            etas=[problem.lkj_etas[i] for i in self.groupings],
             levels=[factor.levels for factor in self.real_factors],
-            rows=task.total_weight,
+            rows=problem.total_weight,
             basis=self.by_factor(basis),
-            prior_basis=self.by_factor(task.prior_bases),
+            prior_basis=self.by_factor(problem.prior_bases),
             working_basis=self.working_basis,
         )
 
@@ -195,11 +195,11 @@ def _sums(
 
 
 def _arranged(
-    task: Task, order: Sequence[int], model: Model, crossed: Sequence[Tally]
+    problem: BayesProblem, order: Sequence[int], model: Model, crossed: Sequence[Tally]
 ) -> Arrangement | None:
     found = arrange(model.factors, crossed) if model.factors else None
     if isinstance(found, Refusal):
-        groupings = [task.design.recipe.penalised[order[i]] for i, _ in found.others]
+        groupings = [problem.design.recipe.penalised[order[i]] for i, _ in found.others]
         raise RegressaxError(
             f"Beside the largest grouping factor and those nested with it, brm takes "
             f"{MAX_DENSE_EFFECTS:,} effects. {listing([g.name for g in groupings])} would make "

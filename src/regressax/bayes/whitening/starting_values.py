@@ -16,16 +16,16 @@ from .sampled import SampledModel
 
 def starting_point(sampled: SampledModel, centred: bool, sites: Sites) -> SearchPoint:
     """The effects are uncorrelated: those of the working columns if `centred`, else the priors'."""
-    task, model, basis = sampled.task, sampled.model, sampled.coefficients
+    problem, model, basis = sampled.problem, sampled.model, sampled.coefficients
     level, noise = _level_and_noise(sampled)
     own = {}
-    for one in task.family.parameters:
-        start = task.family.typical(one, sampled.rows.rows.y) if sampled.rows else one.start
+    for one in problem.family.parameters:
+        start = problem.family.typical(one, sampled.rows.rows.y) if sampled.rows else one.start
         own[one.name] = start * (noise if one.is_scale else 1)
 
-    roots, prior_bases = [], sampled.by_factor(task.prior_bases)
+    roots, prior_bases = [], sampled.by_factor(problem.prior_bases)
     group_factors = sampled.by_factor(
-        [pad(r, r.shape[1]) for r in task.design.profile.group_factors]
+        [pad(r, r.shape[1]) for r in problem.design.profile.group_factors]
     )
     for i, working in enumerate(sampled.working_basis):
         chosen = working if centred else prior_bases[i]
@@ -41,7 +41,7 @@ def starting_point(sampled: SampledModel, centred: bool, sites: Sites) -> Search
             if predictor.name == THRESHOLDS:
                 counts = np.bincount(rows.y.astype(int), rows.weights, predictor.size + 1) + 0.5
                 shares = np.cumsum(counts)[:-1] / counts.sum()
-                wanted[predictor.coefficients] = task.family.link.apply(shares)
+                wanted[predictor.coefficients] = problem.family.link.apply(shares)
             elif predictor.has_formula:
                 eta = level if predictor.name == MAIN else predictor.link.apply(own[predictor.name])
                 columns = basis.basis[predictor.coefficients].T @ predictor.columns(rows)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from regressax.arrays import Array
-from regressax.designs.evaluate import blaming
+from regressax.designs.data.source import Pass, Source
+from regressax.designs.data.table import Table
+from regressax.designs.data.values import payload
+from regressax.designs.expressions.evaluate import blaming
 from regressax.designs.frame import Framer
 from regressax.designs.recipe import Recipe
-from regressax.designs.source import Pass, Source
-from regressax.designs.table import Table
-from regressax.designs.values import payload
 from regressax.errors import RegressaxError, unknown
 from regressax.formula.smooths import MAX_BASIS, MarginCall, SmoothCall
 from regressax.formula.tree import Node
@@ -21,8 +21,8 @@ from regressax.words import counted, joined
 
 from . import mixed_form
 from .cubic import Cubic, cubic
-from .mixed_form import MixedForm, Penalised, Seen
-from .sample import Sample, distinct_rows
+from .mixed_form import ColumnMoments, MixedForm, Penalised
+from .sample import DistinctPoints, distinct_rows
 from .smooth import Margin, Smooth, tensor_columns
 from .thin_plate import MAX_KNOTS, default_order, powers_below, thin_plate
 
@@ -41,14 +41,14 @@ class SmoothOptions(NamedTuple):
     """Whether every sd has brms's scale, and a tensor product the separate penalties of `t2`."""
 
 
-class _Placed(NamedTuple):
+class _PlacedMargin(NamedTuple):
     """A margin whose knots are placed."""
 
     basis: Margin
     root: Array
     size: int
     most: int
-    sample: Sample
+    sample: DistinctPoints
     note: str
 
 
@@ -68,7 +68,11 @@ def learn_smooths(
         return source.reduce(Pass(doing, summarise, lambda a, b: list(map(merge, a, b))))
 
     sets = list(dict.fromkeys([*(m.variables for m in margins), *(c.numbers for c in curves)]))
-    found = each("Placing knots", [(one, Sample.of) for one in sets], Sample.merge) if sets else []
+    found = (
+        each("Placing knots", [(one, DistinctPoints.of) for one in sets], DistinctPoints.merge)
+        if sets
+        else []
+    )
     samples = dict(zip(sets, found, strict=True))
     placed = {call.text: _place(call, samples, knots) for call in curves}
     work = [(c.numbers, partial(_sums, [one.basis for one in placed[c.text]])) for c in curves]
@@ -139,8 +143,8 @@ def _sums(margins: Sequence[Margin], x: Array) -> Array:
 
 
 def _place(
-    call: SmoothCall, samples: Mapping[Variables, Sample], knots: Mapping[str, Array]
-) -> list[_Placed]:
+    call: SmoothCall, samples: Mapping[Variables, DistinctPoints], knots: Mapping[str, Array]
+) -> list[_PlacedMargin]:
     with blaming(call.call):
         placed = [
             _place_margin(margin, samples[margin.variables], knots, call.call.function != "s")
@@ -152,8 +156,8 @@ def _place(
 
 
 def _place_margin(
-    margin: MarginCall, sample: Sample, knots: Mapping[str, Array], is_in_tensor: bool
-) -> _Placed:
+    margin: MarginCall, sample: DistinctPoints, knots: Mapping[str, Array], is_in_tensor: bool
+) -> _PlacedMargin:
     dimensions, is_cyclic = len(margin.variables), margin.basis == "cc"
     order = margin.m or default_order(dimensions)
     if 2 * order <= dimensions:
@@ -188,19 +192,19 @@ def _place_margin(
     else:
         basis, root = cubic(np.quantile(points[0], np.linspace(0, 1, size)), is_cyclic)
     note = "" if wanted or size == usual else f"k was lowered from {usual} to {size}, as {cause}"
-    return _Placed(basis, root, size, points.shape[1], sample, note)
+    return _PlacedMargin(basis, root, size, points.shape[1], sample, note)
 
 
 def _smooth(
     call: SmoothCall,
-    placed: Sequence[_Placed],
-    sample: Sample,
+    placed: Sequence[_PlacedMargin],
+    sample: DistinctPoints,
     sums: Array,
     is_centred: bool,
     options: SmoothOptions,
     skips_first_level: bool,
 ) -> Smooth:
-    seen = Seen(sums[0, 1:] / sums[0, 0], sums[1:, 1:] / sums[0, 0])
+    seen = ColumnMoments(sums[0, 1:] / sums[0, 0], sums[1:, 1:] / sums[0, 0])
     try:
         form = _mixed_form(call, placed, sample, seen, is_centred, options.as_in_brms)
     except np.linalg.LinAlgError:
@@ -224,9 +228,9 @@ def _smooth(
 
 def _mixed_form(
     call: SmoothCall,
-    placed: Sequence[_Placed],
-    sample: Sample,
-    seen: Seen,
+    placed: Sequence[_PlacedMargin],
+    sample: DistinctPoints,
+    seen: ColumnMoments,
     is_centred: bool,
     as_in_brms: bool,
 ) -> MixedForm:
@@ -235,7 +239,7 @@ def _mixed_form(
     for i, one in enumerate(placed):
         own = [c[:, None] if j != i else np.eye(len(c)) for j, c in enumerate(constants)]
         alone = mixed_form.kronecker(own)
-        margin = Seen(seen.means @ alone, alone.T @ seen.products @ alone)
+        margin = ColumnMoments(seen.means @ alone, alone.T @ seen.products @ alone)
         metric = _metric(one, margin, by_values=function in ("te", "ti"))
         margins.append(Penalised(one.root, constants[i], metric, margin))
     if function in ("te", "ti") and not as_in_brms:
@@ -255,12 +259,12 @@ def _mixed_form(
     return MixedForm(less_mean @ form.free[:, 1:], penalised, form.penalties)
 
 
-def _constant(placed: _Placed) -> Array:
+def _constant(placed: _PlacedMargin) -> Array:
     rank, size = placed.root.shape
     return np.ones(size) if isinstance(placed.basis, Cubic) else np.eye(size)[rank]
 
 
-def _metric(placed: _Placed, seen: Seen, by_values: bool) -> Array:
+def _metric(placed: _PlacedMargin, seen: ColumnMoments, by_values: bool) -> Array:
     """A tensor product penalises each margin at even steps along the others, or at their knots."""
     basis, size = placed.basis, len(seen.means)
     if isinstance(basis, Cubic):

@@ -20,7 +20,7 @@ from scipy import linalg
 from regressax.arrays import Array
 
 
-class Seen(NamedTuple):
+class ColumnMoments(NamedTuple):
     """The means of some columns, and of their products, over the fitted rows."""
 
     means: Array
@@ -49,7 +49,7 @@ class Penalised(NamedTuple):
     """The combination of its columns that is 1 everywhere."""
     metric: Array
     """Takes the coefficients whose sum of squares counts to those of its columns."""
-    seen: Seen
+    seen: ColumnMoments
 
     def axes(self, centred: bool) -> tuple[Array, Array, Array]:
         """V of the penalised part, its d, and V of the free part. Any constant leads the last."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.statistics import Moments
+from regressax.designs.data.statistics import Moments
 
 _MOST = 50_000
 
@@ -25,18 +25,18 @@ def distinct_rows(x: Array) -> tuple[Array, Array]:
     return x[:, example], which
 
 
-class Sample(NamedTuple):
+class DistinctPoints(NamedTuple):
     points: Array
     """Variables by points, in the order of their hashes: no order of the rows changes it."""
     moments: Sequence[Moments]
 
     @classmethod
-    def of(cls, x: Array) -> "Sample":
+    def of(cls, x: Array) -> "DistinctPoints":
         return cls(_thinned(x + 0.0), list(map(Moments.of, x)))  # which makes -0.0 zero
 
-    def merge(self, other: "Sample") -> "Sample":
+    def merge(self, other: "DistinctPoints") -> "DistinctPoints":
         points = _thinned(np.hstack([self.points, other.points]))
-        return Sample(points, list(map(Moments.merge, self.moments, other.moments)))
+        return DistinctPoints(points, list(map(Moments.merge, self.moments, other.moments)))
 
     @property
     def ends(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from regressax.arrays import Array, spans
 from regressax.designs.columns import Part, Term, cross, piece_of
-from regressax.designs.values import Value, payload
+from regressax.designs.data.values import Value, payload
 from regressax.formula.smooths import MAX_BASIS, SmoothCall, brms_label
 
 from .cubic import Cubic

@@ -12,6 +12,7 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.engines.newton import Optimum
 from regressax.engines.penalised.algebra import inverse_roots
+from regressax.engines.penalised.axes import curved_root
 from regressax.engines.penalised.covariance import free_entries
 from regressax.engines.penalised.products import sum_products
 from regressax.engines.penalised.system import eliminate
@@ -62,8 +63,8 @@ def shift(optimum: Optimum[LaplaceState], points: Sequence[int]) -> float:
     point = optimum.point
     other = replace(point.objective, rules=rules_at(point, points))
     gradient = replace(point, objective=other).gradient - point.gradient
-    values, vectors = np.linalg.eigh(optimum.hessian)
-    covariance = 2 * (vectors / np.where(values > _FLAT, values, np.inf)) @ vectors.T
+    root = curved_root(optimum.hessian, _FLAT)
+    covariance = 2 * root @ root.T
     change = covariance @ gradient / 2
 
     rows, columns = free_entries(other.problem.layout.blocks)

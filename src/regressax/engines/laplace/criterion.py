@@ -28,7 +28,7 @@ import numpy as np
 from regressax.arrays import Array, Numeric, namespace
 from regressax.engines.newton import backtrack
 from regressax.engines.penalised.algebra import inverse_root
-from regressax.engines.penalised.axes import eigh
+from regressax.engines.penalised.axes import curved_root, eigh
 from regressax.engines.penalised.covariance import by_factor, each_change
 from regressax.engines.penalised.layout import Gram, Layout
 from regressax.engines.penalised.system import PenalisedSystem, eliminate
@@ -254,7 +254,6 @@ def average_information(
 
 def coefficient_root(hessian: Numeric, variances: int) -> Numeric:
     """A root of the covariance of all but the first `variances` parameters, allowing for those."""
-    xp, k = namespace(hessian), variances
-    values, vectors = eigh(hessian[:k, :k])
-    shared = hessian[k:, :k] @ vectors / xp.sqrt(xp.where(values > 1e-6, values, np.inf))
+    k = variances
+    shared = hessian[k:, :k] @ curved_root(hessian[:k, :k])
     return inverse_root((hessian[k:, k:] - shared @ shared.T) / 2).T

@@ -18,7 +18,7 @@ class Evaluation(NamedTuple):
     """The Hessian or, for secants to correct, a guess at it."""
 
 
-class _Function(NamedTuple):
+class _PlainObjective(NamedTuple):
     evaluate: Callable[[Array], Evaluation]
 
     def moved(self, point: Evaluation, step: Array) -> Evaluation:
@@ -40,4 +40,4 @@ def descend(
     secants: bool = False,
 ) -> Evaluation:
     """Downhill, until the gain that is left is under the `tolerance`."""
-    return approach(_Function(evaluate), start, tolerance, secants)
+    return approach(_PlainObjective(evaluate), start, tolerance, secants)

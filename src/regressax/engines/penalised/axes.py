@@ -26,6 +26,15 @@ def eigh(matrix: Numeric) -> tuple[Numeric, Numeric]:
     return in_turn(lambda one: tuple(jnp.linalg.eigh(one)))(matrix)
 
 
+def curved_root(hessian: Numeric, flat: float = 1e-6) -> Numeric:
+    """R, where R R' inverts a Hessian in each direction that is more curved than `flat`.
+
+    The others count as known, as a variance does that is at zero or that nothing depends on.
+    """
+    xp, (values, vectors) = namespace(hessian), eigh(hessian)
+    return vectors / xp.sqrt(xp.where(values > flat, values, np.inf))
+
+
 def _by_rotations(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Jacobi's method: turn each pair of axes so that their entry vanishes, and repeat."""
     identity = np.eye(len(matrix), dtype=matrix.dtype)

@@ -24,7 +24,7 @@ from regressax.engines.penalised.algebra import (
     inverse_root,
     log_determinant,
 )
-from regressax.engines.penalised.axes import eigh
+from regressax.engines.penalised.axes import curved_root
 from regressax.engines.penalised.covariance import (
     RelativeCovariance,
     by_factor,
@@ -213,7 +213,5 @@ def estimate(problem: RemlProblem, point: RemlState, curvature: Numeric) -> Reml
 
 def parameter_covariance(problem: RemlProblem, curvature: Numeric) -> Numeric:
     """Of the parameters that a Hessian is in, and then of the log of sigma^2."""
-    xp, (values, vectors) = namespace(curvature), eigh(curvature)
-    curved = values > 1e-8
-    inverse = (vectors * xp.where(curved, 2 / xp.where(curved, values, 1), 0)) @ vectors.T
-    return block_diagonal([inverse, xp.full((1, 1), 2 / problem.df)])
+    xp, root = namespace(curvature), curved_root(curvature, 1e-8)
+    return block_diagonal([2 * root @ root.T, xp.full((1, 1), 2 / problem.df)])

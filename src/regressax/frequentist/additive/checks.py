@@ -14,12 +14,12 @@ from scipy import special
 
 from regressax.arrays import Array
 from regressax.designs.columns import Term
+from regressax.designs.data.values import payload
 from regressax.designs.groups import distinct_groups, factors_in
-from regressax.designs.values import payload
 from regressax.formula.tree import Node
+from regressax.frequentist.checks.random_slopes import LEVEL, MOST_COLUMNS, WithinLevels
+from regressax.frequentist.checks.residuals import scaled_residuals
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.random_slopes import LEVEL, MOST_COLUMNS, WithinLevels
-from regressax.frequentist.residuals import scaled_residuals
 from regressax.inference.covariance import f_tail
 
 _DEGREE = 3

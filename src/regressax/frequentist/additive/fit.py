@@ -11,6 +11,7 @@ from regressax.engines.dispersion import Pearson
 from regressax.engines.laplace.criterion import border, mode_scores
 from regressax.engines.laplace.fit import fit_laplace
 from regressax.engines.laplace.restricted import RestrictedFit, fit_restricted, have_formulas
+from regressax.engines.penalised.axes import curved_root
 from regressax.engines.penalised.smooth_effects import SmoothEffects
 from regressax.engines.reml.criterion import RemlState, in_log_variance
 from regressax.engines.reml.fit import RemlFit
@@ -19,8 +20,8 @@ from regressax.families import Family
 from regressax.frequentist.basis import solve_design
 from regressax.frequentist.engine_rows import RowReader
 from regressax.frequentist.estimated import ASYMPTOTIC, Adequacy, log_volume
-from regressax.frequentist.generalised_mixed import or_refused, row_reader, warn_of_failure
-from regressax.frequentist.linear_mixed import run_reml
+from regressax.frequentist.models.generalised_mixed import or_refused, row_reader, warn_of_failure
+from regressax.frequentist.models.linear_mixed import run_reml
 from regressax.model.describe import family_for
 from regressax.model.model import Model
 from regressax.model.rows import NO_EFFECTS, Rows, with_no_effects
@@ -142,8 +143,8 @@ def _generalised(design: Design, family: Family, tests: str) -> Smoothed:
     scale = pearson.ratio / dispersion if is_scaled else 1.0
     changes = state.covariance.changes(state.directions)
     counts = count_for_freedom(design, changes)
-    values, vectors = np.linalg.eigh(fit.hessian[:k, :k])
-    spread = vectors * (2 / np.where(values > 1e-6, values, np.inf)) @ vectors.T
+    root = curved_root(fit.hessian[:k, :k])
+    spread = 2 * root @ root.T
     edf = len(problem.rows.x) + float(effects.edf[: -len(problem.rows.x)].sum())
     is_estimated = is_scaled or family.has_dispersion_parameter
     of_scale = 2 / max(problem.rows.total_weight * dispersion - edf, 1) if is_estimated else 0.0

@@ -18,9 +18,9 @@ from regressax.designs.matrix import Design
 from regressax.engines.penalised.covariance import RelativeCovariance
 from regressax.engines.penalised.groups import Groups
 from regressax.engines.penalised.smooth_effects import SmoothEffects
+from regressax.frequentist.checks.unidentified import Unidentified
 from regressax.frequentist.engine_rows import RowReader
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
-from regressax.frequentist.unidentified import Unidentified
 from regressax.inference.covariance import Covariance
 from regressax.inference.freedom import Fixed, Satterthwaite
 from regressax.inference.normal import Normal

@@ -19,11 +19,11 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.columns import Term, cross
+from regressax.designs.data.table import Table
+from regressax.designs.data.values import payload
 from regressax.designs.matrix import Design
 from regressax.designs.recipe import Recipe
 from regressax.designs.recode import made_up_columns, made_up_values
-from regressax.designs.table import Table
-from regressax.designs.values import payload
 from regressax.errors import RegressaxError
 from regressax.formula.tree import Brackets, Call, Chain, Literal, Name, Node
 

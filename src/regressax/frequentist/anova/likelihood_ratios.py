@@ -11,7 +11,7 @@ from regressax.engines.separation import Separation
 from regressax.errors import RegressaxError, warn
 from regressax.frequentist.engine_rows import survey_of
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.linear_mixed import run_reml
+from regressax.frequentist.models.linear_mixed import run_reml
 from regressax.inference.freedom import Fixed
 from regressax.words import listing
 

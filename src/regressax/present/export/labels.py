@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from regressax.designs.codings import Coding
 from regressax.designs.columns import Part
-from regressax.designs.functions import bind
+from regressax.designs.data.values import TRUTH
+from regressax.designs.expressions.functions import bind
 from regressax.designs.recipe import Recipe
-from regressax.designs.values import TRUTH
-from regressax.effects.captions import parameter_label
+from regressax.effects.display.captions import parameter_label
 from regressax.effects.linear_predictors import link_of
 from regressax.errors import RegressaxError, unknown
 from regressax.families import Family

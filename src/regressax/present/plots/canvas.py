@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from regressax.arrays import Array
-from regressax.effects.predictors import show
+from regressax.effects.grids.predictors import show
 from regressax.errors import RegressaxError
 
 # Okabe and Ito's palette, which stays distinct under the common forms of colour blindness.

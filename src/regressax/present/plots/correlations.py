@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from regressax.effects.placement import sample_of
-from regressax.frequentist.correlation import SYMBOLS
+from regressax.effects.display.placement import sample_of
+from regressax.frequentist.models.correlation import SYMBOLS
 from regressax.present.prose import apa
 from regressax.present.prose.correlations import Correlated
 

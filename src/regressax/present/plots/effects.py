@@ -11,12 +11,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from regressax.arrays import Array
-from regressax.effects.captions import whose
+from regressax.effects.display.captions import whose
+from regressax.effects.display.overlays import GroupLines, Overlays, Points
 from regressax.effects.effect import Effect
-from regressax.effects.overlays import GroupLines, Overlays, Points
-from regressax.effects.predictors import Predictors, show
+from regressax.effects.grids.predictors import Predictors, show
 from regressax.errors import RegressaxError, check_choice
-from regressax.frequentist.repeated import Repeated
+from regressax.frequentist.models.repeated import Repeated
 
 from .canvas import (
     PALETTE,
@@ -46,7 +46,7 @@ def _groups(grid: pd.DataFrame, names: Sequence[str]) -> list[tuple[dict[str, An
     return [(dict(zip(names, key, strict=True)), np.array(found)) for key, found in rows.items()]
 
 
-class _Series(NamedTuple):
+class _DataSeries(NamedTuple):
     """One line, or one set of points."""
 
     rows: Array
@@ -111,7 +111,7 @@ def plot_effect(
             i, rows = shades.index(shade[hue[0]]) if hue else 0, in_facet[within]
             rows = rows[np.argsort(places[rows])]
             dodge = 0 if continuous else step * (i - (len(shades) - 1) / 2)
-            series = _Series(rows, places[rows] + dodge, styles[i])
+            series = _DataSeries(rows, places[rows] + dodge, styles[i])
             (_draw_band if continuous else _draw_means)(panel, series, ends[rows], bool(hue))
             if data:
                 _draw_points(panel, series, data, None if continuous else step / 2.5)
@@ -174,7 +174,7 @@ def _roles(effect: Effect) -> tuple[list[str], bool]:
     return names, effect.continuous or bool(lines)
 
 
-def _draw_band(panel: Axes, series: _Series, ends: Array, one_of_several: bool) -> None:
+def _draw_band(panel: Axes, series: _DataSeries, ends: Array, one_of_several: bool) -> None:
     (estimate, lower, upper), look = ends.T, series.look
     panel.fill_between(series.along, lower, upper, color=look.color, alpha=0.2, linewidth=0)
     style = look._replace(marker=look.marker if one_of_several else "")._asdict()
@@ -182,7 +182,7 @@ def _draw_band(panel: Axes, series: _Series, ends: Array, one_of_several: bool) 
     panel.plot(series.along, estimate, linewidth=2, markevery=every, zorder=3, **style)
 
 
-def _draw_means(panel: Axes, series: _Series, ends: Array, one_of_several: bool) -> None:
+def _draw_means(panel: Axes, series: _DataSeries, ends: Array, one_of_several: bool) -> None:
     (estimate, lower, upper), look = ends.T, series.look
     halo = [patheffects.withStroke(linewidth=3.5, foreground="white")]
     panel.vlines(series.along, lower, upper, color=look.color, linewidth=2, path_effects=halo)
@@ -190,7 +190,7 @@ def _draw_means(panel: Axes, series: _Series, ends: Array, one_of_several: bool)
     panel.plot(series.along, estimate, markersize=7, markeredgecolor="white", zorder=3, **style)
 
 
-def _draw_points(panel: Axes, series: _Series, data: Points, jitter: float | None) -> None:
+def _draw_points(panel: Axes, series: _DataSeries, data: Points, jitter: float | None) -> None:
     """Points that are not spread along a line are jittered about their cell's place."""
     place = pd.Index(series.rows).get_indexer(data.cells)
     chosen = place >= 0
@@ -202,7 +202,7 @@ def _draw_points(panel: Axes, series: _Series, data: Points, jitter: float | Non
     scatter(panel, along, data.heights[chosen], series.look.color, series.look.marker)
 
 
-def _draw_groups(panel: Axes, series: _Series, lines: GroupLines) -> None:
+def _draw_groups(panel: Axes, series: _DataSeries, lines: GroupLines) -> None:
     """A group that is in one cell only has a dash there."""
     paths, dash = [], 0.04 * (np.ptp(series.along) or 1)
     for heights in lines.heights[:, series.rows]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from regressax.arrays import Array
-from regressax.effects.placement import sample_of
+from regressax.effects.display.placement import sample_of
 from regressax.errors import RegressaxError
 
 from .canvas import GREY, PALETTE, drawn_on, guide, legend, looks, panels, plain, scatter

@@ -50,5 +50,5 @@ def plot_parameters(chains: Chains, chosen: Sequence[int], kind: str, level: flo
             visuals={"dist": {"color": PALETTE[0]}, "point_estimate_text": False},
         )
     for panel, j in zip(axes, chosen, strict=True):
-        panel.set_title(plain(chains.task.names[j], 30), fontsize="medium")
+        panel.set_title(plain(chains.problem.names[j], 30), fontsize="medium")
     return drawn_on(axes)

@@ -64,7 +64,7 @@ def pp_check(
         raise RegressaxError("Bars are for counts and categories. Use kind='kde' or 'ecdf'.")
 
     name = require_response(design.recipe.formula).text
-    if chains.task.settings.prior_only and (link := chains.family.median_link):
+    if chains.problem.settings.prior_only and (link := chains.family.median_link):
         # A prior spreads a skewed response over many powers of ten.
         observed, simulated = link.apply(observed), link.apply(np.clip(simulated, 1e-300, 1e300))
         name = f"{link.name}({name})"
@@ -83,7 +83,7 @@ def pp_check(
             panel.set_xlabel(plain(name))
             if group:
                 panel.set_title(plain(f"{group} = {label}", 30), fontsize="medium")
-    source = "prior" if chains.task.settings.prior_only else "posterior"
+    source = "prior" if chains.problem.settings.prior_only else "posterior"
     interval = " (90%)" if kind in ("bars", "means") else ""
     legend(axes[-1], handles, ["Observed", f"Simulated from the {source}{interval}"], "")
     return drawn_on(axes)
@@ -114,7 +114,7 @@ def _statistic(
         title = f"{group} = {level}: {share}" if group else share
         panel.set_title(plain(title, 40), {"fontsize": "small", "color": GREY}, loc="right")
         panel.set(xlabel=plain(f"{label} of {name}"), ylabel="Data sets")
-    source = "prior" if chains.task.settings.prior_only else "posterior"
+    source = "prior" if chains.problem.settings.prior_only else "posterior"
     legend(axes[-1], [line, bars], ["Observed", f"Simulated from the {source}"], "")
     return drawn_on(axes)
 

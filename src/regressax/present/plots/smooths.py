@@ -8,10 +8,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy.spatial import KDTree
 
 from regressax.arrays import Array
-from regressax.effects.compare import groups_of
-from regressax.effects.difference_curves import Differences
+from regressax.effects.comparisons.compare import groups_of
+from regressax.effects.comparisons.difference_curves import Differences
+from regressax.effects.display.placement import Placement, sample_of
 from regressax.effects.effect import Effect
-from regressax.effects.placement import Placement, sample_of
 from regressax.words import percent
 
 from .canvas import GREY, PALETTE, add_caption, caption_of, drawn_on, guide, panels, plain

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from regressax.frequentist.correlation import SYMBOLS
+from regressax.frequentist.models.correlation import SYMBOLS
 from regressax.inference.adjust import METHODS
 from regressax.words import counted, joined, percent
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.effects.effect import Effect
-from regressax.effects.predictors import show
+from regressax.effects.grids.predictors import show
 from regressax.formula.tree import Name
 from regressax.words import joined
 

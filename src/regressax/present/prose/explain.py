@@ -8,9 +8,9 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import require_response
+from regressax.effects.display.readings import Comparison, as_comparison
+from regressax.effects.grids.predictors import Predictors
 from regressax.effects.linear_predictors import link_of, varying
-from regressax.effects.predictors import Predictors
-from regressax.effects.readings import Comparison, as_comparison
 from regressax.families import Family, Parameter
 from regressax.formula.tree import Name
 from regressax.frequentist.estimated import Estimated

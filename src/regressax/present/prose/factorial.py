@@ -7,10 +7,10 @@ from itertools import combinations, product
 import numpy as np
 
 from regressax.designs.columns import Term, Variable
+from regressax.designs.data.values import payload
 from regressax.designs.matrix import Design
-from regressax.designs.values import payload
-from regressax.effects.predictors import Predictors
-from regressax.effects.readings import Move, Reading
+from regressax.effects.display.readings import Move, Reading
+from regressax.effects.grids.predictors import Predictors
 from regressax.inference.fitted import Fitted
 from regressax.parameters import MAIN
 from regressax.words import joined

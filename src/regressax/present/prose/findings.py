@@ -7,7 +7,7 @@ import pandas as pd
 
 from regressax.designs.columns import Term
 from regressax.designs.matrix import Design
-from regressax.effects.captions import parameter_label
+from regressax.effects.display.captions import parameter_label
 from regressax.effects.linear_predictors import varying
 from regressax.inference.adjust import Adjustment
 from regressax.inference.fitted import Fitted

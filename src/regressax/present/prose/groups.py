@@ -10,9 +10,9 @@ import numpy as np
 from regressax.arrays import Array
 from regressax.designs.grouping import Grouping
 from regressax.designs.matrix import require_response
-from regressax.effects.captions import parameter_label
+from regressax.effects.display.captions import parameter_label
+from regressax.effects.display.readings import Reading, read_coefficients
 from regressax.effects.linear_predictors import link_of
-from regressax.effects.readings import Reading, read_coefficients
 from regressax.inference.fitted import Fitted
 from regressax.inference.variances import correlated_pairs
 from regressax.parameters import MAIN

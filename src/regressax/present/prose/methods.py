@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from regressax.frequentist.checks.singular import singular_note
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.frequentist.fit_statistics import overall_test, statistics
-from regressax.frequentist.singular import singular_note
 from regressax.inference.fitted import Fitted
 from regressax.inference.summary import Style
 from regressax.present.summaries.generalised import (

@@ -11,15 +11,15 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.columns import Variable
-from regressax.designs.functions import bind
+from regressax.designs.expressions.functions import bind
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.recipe import Recipe
-from regressax.effects.captions import parameter_label
+from regressax.effects.display.captions import parameter_label
+from regressax.effects.display.readings import Move, is_far, zero_point
+from regressax.effects.grids.predictors import Predictors, show
 from regressax.effects.linear_predictors import link_of
-from regressax.effects.predictors import Predictors, show
 from regressax.effects.question import event_of, response_link
-from regressax.effects.readings import Move, is_far, zero_point
-from regressax.effects.transforms import Transform, recognise, standard_deviations
+from regressax.effects.scales.transforms import Transform, recognise, standard_deviations
 from regressax.families import IDENTITY, LOG, LOGIT, Family
 from regressax.formula.tree import Call, Name, Node
 from regressax.parameters import MAIN

@@ -6,7 +6,7 @@ import pandas as pd
 
 from regressax.designs.columns import Term
 from regressax.designs.matrix import require_response
-from regressax.effects.captions import parameter_label
+from regressax.effects.display.captions import parameter_label
 from regressax.inference.fitted import Fitted
 from regressax.inference.smooths import parametric
 from regressax.inference.tables import group_counts

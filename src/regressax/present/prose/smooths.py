@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from regressax.designs.matrix import Design
-from regressax.effects.difference_curves import Differences
-from regressax.effects.predictors import Predictors, show
+from regressax.effects.comparisons.difference_curves import Differences
+from regressax.effects.grids.predictors import Predictors, show
 from regressax.formula.smooths import SmoothCall
 from regressax.frequentist.additive.checks import Dependence, OwnEffect
 from regressax.frequentist.additive.record import Smoothed

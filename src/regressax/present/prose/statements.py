@@ -9,18 +9,18 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
-from regressax.effects.captions import parameter_label
-from regressax.effects.linear_predictors import link_of, varying
-from regressax.effects.predictors import Predictors
-from regressax.effects.question import event_of, moving_the_mean, response_link
-from regressax.effects.readings import (
+from regressax.effects.display.captions import parameter_label
+from regressax.effects.display.readings import (
     Reading,
     coefficient_weights,
     compared_rows,
     read_coefficients,
     within_data,
 )
-from regressax.effects.transforms import response_transform
+from regressax.effects.grids.predictors import Predictors
+from regressax.effects.linear_predictors import link_of, varying
+from regressax.effects.question import event_of, moving_the_mean, response_link
+from regressax.effects.scales.transforms import response_transform
 from regressax.families import IDENTITY, LOG
 from regressax.formula.tree import Name
 from regressax.frequentist.estimated import Estimated

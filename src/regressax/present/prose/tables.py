@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.effects.compare import groups_of
+from regressax.effects.comparisons.compare import groups_of
 from regressax.effects.effect import Effect
-from regressax.effects.predictors import show
+from regressax.effects.grids.predictors import show
 from regressax.errors import RegressaxError, check_fraction
 from regressax.formula.terms import variables_in
 from regressax.frequentist.anova.effect_sizes import effect_sizes
 from regressax.frequentist.anova.tables import TestTable
-from regressax.frequentist.ttest import TTestResult
+from regressax.frequentist.models.ttest import TTestResult
 from regressax.present.page import Page
 from regressax.present.results import Results
 from regressax.words import counted, figure, joined

@@ -6,7 +6,7 @@ from regressax.designs.matrix import require_response
 from regressax.engines.penalised.groups import Groups
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.frequentist.fit_statistics import pearson_ratio, statistics
-from regressax.frequentist.generalised import NOT_CONVERGED
+from regressax.frequentist.models.generalised import NOT_CONVERGED
 from regressax.inference.freedom import Fixed
 from regressax.present.page import Page
 from regressax.words import figure

@@ -8,10 +8,10 @@ import pandas as pd
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design, require_response
-from regressax.frequentist.diagnostics import residual_quartiles
+from regressax.frequentist.checks.diagnostics import residual_quartiles
 from regressax.frequentist.estimated import Estimated
 from regressax.frequentist.fit_statistics import overall_test, statistics
-from regressax.frequentist.ttest import TTestResult
+from regressax.frequentist.models.ttest import TTestResult
 from regressax.inference.freedom import Fixed
 from regressax.inference.smooths import parametric
 from regressax.inference.summary import Style

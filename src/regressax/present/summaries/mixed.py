@@ -3,11 +3,11 @@
 import numpy as np
 
 from regressax.engines.penalised.groups import Groups
+from regressax.frequentist.checks.residuals import scaled_residuals
+from regressax.frequentist.checks.singular import singular_note
 from regressax.frequentist.estimated import ASYMPTOTIC, KENWARD_ROGER, Estimated
 from regressax.frequentist.fit_statistics import statistics
 from regressax.frequentist.grouped import NOT_CONVERGED
-from regressax.frequentist.residuals import scaled_residuals
-from regressax.frequentist.singular import singular_note
 from regressax.inference.variances import block_ranges
 from regressax.present.page import Grid, Note, Page, aligned
 from regressax.present.prose.apa import p_value

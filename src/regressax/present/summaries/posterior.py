@@ -29,7 +29,7 @@ def posterior_summary(
         check_count("digits", digits, 0, 20)
     positions, blocks = chains.parameters.positions, _header(chains)
     blocks.append("")
-    if smooths := [name for name in chains.task.blocks.get("sd", ()) if name.startswith("sds_")]:
+    if smooths := [name for name in chains.problem.blocks.get("sd", ()) if name.startswith("sds_")]:
         rows = table.loc[smooths].rename(lambda name: f"sds({name.removeprefix('sds_')})")
         blocks += ["Smoothing Spline Hyperparameters:", _grid(rows, style, digits), ""]
     if by_grouping := list(_by_grouping(chains, table)):
@@ -47,7 +47,7 @@ def posterior_summary(
 
 
 def _header(chains: Chains) -> list[str | Grid]:
-    design, family, settings = chains.design, chains.family, chains.task.settings
+    design, family, settings = chains.design, chains.family, chains.problem.settings
     formula, name = design.recipe.formula, family.name
     if design.outcome == "binary" and not (formula.trials or design.weights):
         name = "bernoulli"
@@ -109,8 +109,8 @@ def _notes(chains: Chains, style: Style) -> Iterator[str]:
     for name in design.recipe.parameters:
         link = link_of(chains.family, name).name
         yield f"The coefficients that begin with {name}_ are on the scale of {link}({name})."
-    yield from chains.task.notes
-    if chains.task.settings.prior_only:
+    yield from chains.problem.notes
+    if chains.problem.settings.prior_only:
         yield "These are independent draws from the priors alone; the response was not used."
     else:
         kernel = chains.transitions.kernel
@@ -126,10 +126,10 @@ def _notes(chains: Chains, style: Style) -> Iterator[str]:
 
 def _methods(chains: Chains, table: pd.DataFrame, troubled: bool) -> list[str]:
     """The sentences of a report on the priors and the sampling."""
-    task, settings = chains.task, chains.task.settings
-    priors = [f"{a.prior.text} on {_subject(chains, a)}" for a in task.priors]
+    problem, settings = chains.problem, chains.problem.settings
+    priors = [f"{a.prior.text} on {_subject(chains, a)}" for a in problem.priors]
     sentences = [f"The priors were {joined(priors, most=20)}."]
-    bases = zip(task.design.recipe.penalised, task.prior_bases, strict=True)
+    bases = zip(problem.design.recipe.penalised, problem.prior_bases, strict=True)
     if centred := [grouping.name for grouping, basis in bases if changed_effects(basis).any()]:
         sentences.append(
             f"Those on the standard deviations and correlations by {joined(centred)} applied at "
@@ -152,7 +152,7 @@ def _methods(chains: Chains, table: pd.DataFrame, troubled: bool) -> list[str]:
 
 def _subject(chains: Chains, assigned: Assigned) -> str:
     """What a prior is on."""
-    key, blocks = assigned.key, chains.task.blocks
+    key, blocks = assigned.key, chains.problem.blocks
     intercept = "thresholds" if "thresholds" in blocks else "intercept"
     predicted = chains.design.recipe.parameters
     linked = {name: f"{link_of(chains.family, name).name} {name}" for name in predicted}
@@ -163,7 +163,9 @@ def _subject(chains: Chains, assigned: Assigned) -> str:
         "cor": "correlations",
     }
     if key in wholes and key in blocks:
-        others = {j for a in chains.task.priors if a.key.startswith(f"{key}_") for j in a.positions}
+        others = {
+            j for a in chains.problem.priors if a.key.startswith(f"{key}_") for j in a.positions
+        }
         is_rest = others & set(chains.parameters.positions(key))
         return f"the {'other ' if is_rest else ''}{wholes[key]}"
     named = {

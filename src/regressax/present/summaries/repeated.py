@@ -1,7 +1,7 @@
 """What is said of a repeated-measures ANOVA besides its table."""
 
 from regressax.designs.matrix import require_response
-from regressax.frequentist.repeated import Repeated
+from regressax.frequentist.models.repeated import Repeated
 from regressax.words import counted, joined
 
 

@@ -16,9 +16,9 @@ from regressax.refits.batches import Batches
 from regressax.refits.failures import Failure, describe
 
 from .analysis import Analysis
+from .batched_fits import BatchedFits
 from .data_sets import Refits, one_set
-from .singly import SingleFit, fit_alone
-from .together import Together
+from .single_fit import SingleFit, fit_alone
 
 _MOST_PILOTS = 8
 _PATIENCE = 2
@@ -54,11 +54,11 @@ class Refitter:
             if self._pilot is None:
                 self._pilot, waiting[item] = self._fit_singly(data, item, fits), False
         if self._pilot and waiting.sum() > 1:
-            together = Together(self.analysis, self._pilot, data, self.batches, self.total)
+            batched = BatchedFits(self.analysis, self._pilot, data, self.batches, self.total)
             if self._is_batched is None:
-                self._is_batched = together.pays()
-            if self._is_batched and together.is_small:
-                done = together.fit(np.flatnonzero(waiting), fits)
+                self._is_batched = batched.pays()
+            if self._is_batched and batched.is_small:
+                done = batched.fit(np.flatnonzero(waiting), fits)
                 waiting[done] = False
                 if not self.analysis.is_linear_model and self.analysis.quadrature is None:
                     self._check_laplace(data, done, fits)

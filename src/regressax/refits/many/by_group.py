@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regressax import progress
-from regressax.designs.data_frames import as_frame, locate
+from regressax.designs.data.data_frames import as_frame, locate
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare
 from regressax.errors import RegressaxError, warn

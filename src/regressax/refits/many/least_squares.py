@@ -9,15 +9,15 @@ import jax
 import numpy as np
 
 from regressax.arrays import Array, spans
-from regressax.designs.evaluate import learning_calls, undefined
+from regressax.designs.data.source import InMemory
+from regressax.designs.data.table import Table
+from regressax.designs.expressions.evaluate import learning_calls, undefined
+from regressax.designs.expressions.functions import bind
 from regressax.designs.frame import Frame, Framer
-from regressax.designs.functions import bind
-from regressax.designs.learn import learn_calls
+from regressax.designs.learning.learn import learn_calls
 from regressax.designs.matrix import Block, Design, require_response
 from regressax.designs.prepare import require_columns
 from regressax.designs.recipe import Recipe
-from regressax.designs.source import InMemory
-from regressax.designs.table import Table
 from regressax.engines.leastsq.arrays import solve_one
 from regressax.engines.leastsq.solve import ROUNDING
 from regressax.engines.leastsq.triangle import scale_into_range

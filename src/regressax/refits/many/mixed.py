@@ -10,7 +10,7 @@ from regressax.families import GAUSSIAN
 from regressax.frequentist import grouped
 from regressax.frequentist.engine_rows import linear_rows
 from regressax.frequentist.estimated import log_volume
-from regressax.frequentist.linear_mixed import fit_mixed
+from regressax.frequentist.models.linear_mixed import fit_mixed
 from regressax.model.rows import Refusal
 from regressax.parameters import Parameters
 from regressax.refits.batches import Batches

@@ -9,13 +9,19 @@ import numpy as np
 import pandas as pd
 
 from regressax.arrays import Array
-from regressax.designs.data_frames import as_frame, locate
-from regressax.designs.evaluate import Scope, inputs_of, learning_calls, require_numbers, undefined
-from regressax.designs.learn import learn_calls
+from regressax.designs.data.data_frames import as_frame, locate
+from regressax.designs.data.source import InMemory
+from regressax.designs.data.table import Table, read_column
+from regressax.designs.expressions.evaluate import (
+    Scope,
+    inputs_of,
+    learning_calls,
+    require_numbers,
+    undefined,
+)
+from regressax.designs.learning.learn import learn_calls
 from regressax.designs.matrix import Design
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
-from regressax.designs.source import InMemory
-from regressax.designs.table import Table, read_column
 from regressax.engines.leastsq.solve import FLOAT32_CONDITION, Solution
 from regressax.engines.leastsq.triangle import scale_into_range
 from regressax.errors import RegressaxError

@@ -12,7 +12,7 @@ from regressax.designs.matrix import Design
 from regressax.errors import RegressaxError, check_choice, check_count, check_fraction, warn
 from regressax.families import Family
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.linear import covariance
+from regressax.frequentist.models.linear import covariance
 from regressax.inference.covariance import Covariance
 from regressax.inference.draws import Replicates
 from regressax.inference.summary import Style, Summary

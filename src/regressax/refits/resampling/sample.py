@@ -14,7 +14,7 @@ from regressax.engines.leastsq.solve import solve
 from regressax.engines.leastsq.triangle import triangle_of
 from regressax.errors import RegressaxError
 from regressax.frequentist.estimated import Estimated
-from regressax.frequentist.linear import weighted_rows
+from regressax.frequentist.models.linear import weighted_rows
 from regressax.padding import pad, padded_size
 from regressax.runtime import key_data
 

@@ -11,11 +11,11 @@ from scipy import special
 
 from regressax import progress
 from regressax.arrays import Array
-from regressax.designs.data_frames import as_frame
+from regressax.designs.data.data_frames import as_frame
+from regressax.designs.data.table import Table, read_table
 from regressax.designs.matrix import Design, require_response
 from regressax.designs.prepare import prepare, refuse_additions, require_columns
 from regressax.designs.recipe import Recipe
-from regressax.designs.table import Table, read_table
 from regressax.errors import RegressaxError
 from regressax.families import Family
 from regressax.formula.terms import Formula
@@ -54,7 +54,7 @@ def count_significant(
     formulas: Sequence[str], simulate: Callable[[], Any], n: int, study: Study
 ) -> list[pd.DataFrame]:
     """Each formula's tests of the same `n` data sets, of which only a chunk is held at a time."""
-    counters: list[_LeastSquares | _Likelihood] = []
+    counters: list[_LeastSquaresTally | _LikelihoodTally] = []
     with progress.bar("Simulating", n, "data set") as bar:
         for frame, sizes in _chunks(simulate, n, bar.update):
             counters = counters or [
@@ -94,16 +94,18 @@ def _learn(formula: str, frame: pd.DataFrame, study: Study) -> Design:
     return require_columns(design(contrasts=contrasts))
 
 
-def _counter(design: Design, study: Study, n: int) -> "_LeastSquares | _Likelihood":
+def _counter(design: Design, study: Study, n: int) -> "_LeastSquaresTally | _LikelihoodTally":
     is_plain = study.family.is_normal and not (study.parameters or design.recipe.groupings)
     if is_plain and study.asked.is_coefficients:
-        return _LeastSquares(SharedColumns.of(design), study)
+        return _LeastSquaresTally(SharedColumns.of(design), study)
     analysis = Analysis.of(design, family_for(design, study.family), tests=study.tests)
-    return _Likelihood(design.recipe, LikelihoodCounter.of(analysis, study.asked, study.batches, n))
+    return _LikelihoodTally(
+        design.recipe, LikelihoodCounter.of(analysis, study.asked, study.batches, n)
+    )
 
 
 @dataclass
-class _LeastSquares:
+class _LeastSquaresTally:
     shared: SharedColumns
     study: Study
     parts: list[LeastSquaresFits] = field(default_factory=list)
@@ -141,7 +143,7 @@ class _LeastSquares:
 
 
 @dataclass
-class _Likelihood:
+class _LikelihoodTally:
     recipe: Recipe
     counter: LikelihoodCounter
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from regressax.arrays import Array
 from regressax.errors import RegressaxError, check_choice, unknown
+from regressax.frequentist.checks.residuals import fitted_etas, working_rows
 from regressax.frequentist.estimated import ASYMPTOTIC, Estimated
 from regressax.frequentist.fit_statistics import pearson_ratio
-from regressax.frequentist.residuals import fitted_etas, working_rows
 from regressax.frequentist.serial import require_plain_errors
 from regressax.model.rows import Rows
 from regressax.refits.likelihood.data_sets import on_one_design, spelt_out

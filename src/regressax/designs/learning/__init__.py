@@ -1,0 +1,1 @@
+"""The passes over the data from which a recipe is learned."""

@@ -1,0 +1,1 @@
+"""Contrasts among estimates, and tests of claims about them."""

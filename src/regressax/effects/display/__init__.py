@@ -1,0 +1,1 @@
+"""What prose and plots need besides the estimates: their meaning, and the data behind them."""

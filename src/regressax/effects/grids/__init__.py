@@ -1,0 +1,1 @@
+"""The rows at which a model is asked something: a grid of its predictors, or new data."""

@@ -1,0 +1,1 @@
+"""From linear predictors to the scale of an answer, with the errors carried along."""

@@ -1,0 +1,1 @@
+"""What a fit's methods return."""

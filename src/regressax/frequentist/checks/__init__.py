@@ -1,0 +1,1 @@
+"""What may be wrong with a fit, and how to tell its user."""

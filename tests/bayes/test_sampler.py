@@ -33,11 +33,11 @@ class Known(NamedTuple):
         return jnp.where(self.is_skewed, 2 * z - jnp.exp(z), -((z / self.sds) ** 2) / 2).sum(), ()
 
 
-def chain(target, kernel, step_size, iterations, variances=1.0, max_treedepth=10):
+def chain(target, kernel, step_size, iterations, variances=1.0, max_treedepth=10, start=0.0):
     """Its points and their statistics, with no tuning, after the first ten."""
     rng, traces = np.random.default_rng(0), []
     with runtime.settings():
-        state = ChainState.blank(target).at(np.zeros(200))
+        state = ChainState.blank(target).at(start * target.moving)
     state = state._replace(step_size=np.float64(step_size))
     options = [500, np.inf, False, 0.0, max_treedepth, target.moving * variances]
     for _ in range(iterations // 500):
@@ -74,10 +74,11 @@ def test_each_quantile_is_right_however_rough_the_steps(kernel, step_size, max_t
             assert abs(is_below.mean() - level) < 4 * np.sqrt(level * (1 - level) / size)
 
 
-@pytest.mark.parametrize(("step_size", "steps"), [(0.6, 7), (0.3, 15), (0.03, 127)])
+@pytest.mark.parametrize(("step_size", "steps"), [(0.6, 7), (0.3, 15), (0.03, 127), (0.43, 15)])
 def test_nuts_stops_at_the_first_doubling_that_is_past_half_an_orbit(step_size, steps):
+    """Fifteen steps of 0.43 go just over a whole orbit, where the two ends do not show the turn."""
     _, statistics = chain(Known.of(np.ones(200)), "NUTS", step_size, 500)
-    assert (statistics["n_steps"] == steps).all()
+    assert np.median(statistics["n_steps"]) == statistics["n_steps"].max() == steps
 
 
 def test_nuts_keeps_to_its_depth_and_stays_put_after_a_divergence():
@@ -87,3 +88,10 @@ def test_nuts_keeps_to_its_depth_and_stays_put_after_a_divergence():
     assert statistics["diverging"].all()
     assert (statistics["n_steps"] == 1).all()
     assert not z.any()
+
+
+@pytest.mark.parametrize("kernel", ["NUTS", "HMC"])
+def test_a_start_with_no_density_moves_in_until_it_has_one(kernel):
+    z, statistics = chain(Known.of([], 1), kernel, 0.0, 500, start=5000.0)  # where exp overflows
+    assert (z[:, 0] == 5000 / 8).all()
+    assert_close(statistics["energy"], np.exp(5000 / 8))

@@ -61,13 +61,13 @@ def sample(problem: BayesProblem) -> Chains:
         return chains_of(run_strata([plan, *others], settings, seed))
 
     is_ours = settings.target_accept is None  # so we may choose the kernel, and thin the chains
-    for run in (
-        run_chains(plan, settings, seed, HMC) if is_ours and is_large(problem.design) else ()
-    ):
-        if (shortfall := _shortfall(chains := chains_of(run), _WANTED)) <= 1:
-            return chains
-        if max(shortfall, 2) * run.transitions.thin > _HMC_THINNED:
-            break
+    if is_ours and is_large(problem.design):
+        for run in run_chains(plan, settings, seed, HMC):  # which ends if a draw diverges
+            if (shortfall := _shortfall(chains := chains_of(run), _WANTED)) <= 1:
+                return chains
+            needed = max(shortfall, 2) * run.transitions.thin  # as going on at least doubles it
+            if needed > _HMC_THINNED:
+                break
 
     for run in run_chains(plan, settings, seed, NUTS):
         chains = chains_of(run)

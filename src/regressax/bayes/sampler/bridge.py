@@ -33,7 +33,7 @@ from .dynamics import Target, log_density
 _POINTS = 256  # to a compiled call
 _FOLDS = 4
 _REACH = 200  # of log Z, from the typical log ratio
-_SHARES, _MOST_ROUNDS = 2, 6
+_PARTS, _MOST_ROUNDS = 2, 6
 _CLOSE_AT_ONCE, _CLOSE_ENOUGH = 0.0075, 0.011  # the errors that end the first round, and any other
 _MOST_CORRELATED = 500  # coordinates
 _KEPT_CELLS = 2**25
@@ -128,7 +128,7 @@ def _density_of(target: Target) -> Callable[[Array], Array]:
 
 @one_blas_thread()
 def log_integral(visited: Visited, rng: np.random.Generator) -> LogIntegral:
-    """Each round takes a further share of the draws, while any is left, and as many from `q`."""
+    """Each round takes a further part of the draws, while any is left, and as many from `q`."""
     density, halves = _density_of(visited.target), np.array_split(visited.points.astype(float), 2)
     if not visited.points.size:  # every parameter is a constant
         return LogIntegral(float(density(visited.points[:1])[0]), 0.0)
@@ -142,9 +142,9 @@ def log_integral(visited: Visited, rng: np.random.Generator) -> LogIntegral:
     at_own, at_normal = np.full(len(visited.points), np.nan), []
     for round_ in range(_MOST_ROUNDS):
         for (q, half), ratios in zip(pairs, np.array_split(at_own, 2), strict=True):
-            if round_ < _SHARES:
-                ratios[round_::_SHARES] = log_ratio(q, half[round_::_SHARES] - q.middle)
-            standard = rng.standard_normal(half[::_SHARES].shape)
+            if round_ < _PARTS:
+                ratios[round_::_PARTS] = log_ratio(q, half[round_::_PARTS] - q.middle)
+            standard = rng.standard_normal(half[::_PARTS].shape)
             at_normal.append(log_ratio(q, q.offsets(standard)))
         found = _bridged(at_own[~np.isnan(at_own)], np.concatenate(at_normal))
         if found.std_error < (_CLOSE_ENOUGH if round_ else _CLOSE_AT_ONCE):

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from regressax.arrays import Array
+from regressax.errors import RegressaxError
 from regressax.padding import pad
 
 from .dynamics import Target
@@ -49,25 +50,27 @@ class MarkovChain:
         advance.compile(numbers, self.target, self.state, self._options(0), kernel=self.kernel)
 
     def tune(self, iterations: int, accept: float, tick: Tick) -> Trace:
-        """Tune the step size. The trace is of the later iterations, thinned if they are large."""
+        """Tune the step size. The trace leaves out the first few iterations, and thins many."""
         kept, skipped = [], min(iterations // 2, 50)
         for done, state, trace in self._run(iterations, accept, tick):
             cells = sum(leaf[0].size for leaf in jax.tree.leaves(trace))
-            numbers = done + np.arange(len(trace.z)) - skipped
+            places = done + np.arange(len(trace.z)) - skipped
             stride = iterations * cells // _KEPT_CELLS + 1
-            kept.append(rows_of(trace, (numbers >= 0) & (numbers % stride == 0)))
+            kept.append(rows_of(trace, (places >= 0) & (places % stride == 0)))
             self.state = state
         self.state = self.state.tuned()
         return joined(kept)
 
     def draw(self, into: Trace, thin: int, strict: bool, tick: Tick) -> ChainState:
-        """Fill arrays that have the draws as their last axis. If `strict`, a divergence stops all.
+        """Fill arrays, whose last axis is the draws, with the last of every `thin` iterations.
 
-        The chain stays where it was, and the result is where it would go on from.
+        If `strict`, a divergence among those stops every chain. So this one stays where it was, and
+        the result is where it would go on from.
         """
         last = self.state
         for done, state, trace in self._run(self.settings.draws * thin, None, tick):
-            kept, first = rows_of(trace, np.s_[(-1 - done) % thin :: thin]), done // thin
+            first, begun = divmod(done, thin)
+            kept = rows_of(trace, np.s_[thin - 1 - begun :: thin])
             if strict and kept.stats["diverging"].any():
                 self.stop.set()
             for whole, part in zip(jax.tree.leaves(into), jax.tree.leaves(kept), strict=True):
@@ -92,6 +95,11 @@ class MarkovChain:
             found = advance(pad(numbers, rows), self.target, state, options, kernel=self.kernel)
             state, trace, filled = jax.tree.map(np.asarray, found)
             count, seconds = int(filled), time.perf_counter() - began
+            if not count:
+                raise RegressaxError(
+                    "The posterior has no finite density where a chain would start. Centre and "
+                    "scale the predictors, and check that the priors allow what the data show."
+                )
             trace, numbers = rows_of(trace, slice(count)), numbers[count:]
             self.steps_per_call = _CALL_SECONDS * trace.stats["n_steps"].sum() / seconds
             yield done, state, trace

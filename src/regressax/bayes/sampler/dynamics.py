@@ -1,7 +1,7 @@
 """Hamiltonian dynamics on a target (Neal, 2011).
 
-Each iteration draws a momentum r ~ Normal(0, 1 / v), where v has the coordinates' variances. With
-the potential U = -log density, it then takes steps of a size h that nearly keep the energy
+Let v hold the coordinates' variances. Each iteration draws a normal momentum r with the variances
+1 / v. With the potential U = -log density, it then takes steps of a size h that nearly keep
 
     H(z, r) = U(z) + sum of v r^2 / 2.
 

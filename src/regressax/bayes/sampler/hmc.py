@@ -14,7 +14,7 @@ from .dynamics import DIVERGENT, Controls, Dynamics, Outcome, PhasePoint, either
 
 _SHORTEST, _LONGEST = 1.5, 3.0
 _MOST_STEPS = 32
-_LONGEST_STEP = 0.5  # longer ones are rejected more often, which costs the tails their ESS
+_USUAL_STEP = 0.5  # longer ones are rejected more often, which costs the tails their ESS
 
 
 def for_a_fixed_length(dynamics: Dynamics, start: PhasePoint, controls: Controls) -> Outcome:
@@ -28,11 +28,12 @@ def for_a_fixed_length(dynamics: Dynamics, start: PhasePoint, controls: Controls
 
 
 def _divided(length: jax.Array, controls: Controls) -> tuple[jax.Array, jax.Array]:
-    """How many steps make up a trajectory, and their size. Tiny ones fall short of its length.
+    """How many steps make up a trajectory, and their size, which is near the wanted one.
 
-    Tuning goes without the limit on their size, above which it would learn nothing.
+    Tuning goes without the limit on that, above which it would learn nothing. Steps that are tiny,
+    or zero, fall short of the length.
     """
-    limited = jnp.minimum(controls.step_size, _LONGEST_STEP)
+    limited = jnp.minimum(controls.step_size, _USUAL_STEP)
     wanted = jnp.where(controls.is_tuning, controls.step_size, limited)
     steps = jnp.where(wanted > 0, jnp.clip(jnp.round(length / wanted), 1, _MOST_STEPS), 1)
     return steps.astype(int), jnp.minimum(length / steps, 2 * wanted)

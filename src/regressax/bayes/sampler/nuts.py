@@ -1,9 +1,12 @@
 """The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial draws (Betancourt, 2017).
 
 A trajectory begins as one point, and doubles by a new branch at an end that is picked at random. It
-stops once it has turned. With the momenta of its ends a and b both pointing outwards, that is when
+stops once it has turned. A stretch from a to b, with both momenta pointing that way, has turned if
 
-    (z_a - z_b)' r_a <= 0    or    (z_b - z_a)' r_b <= 0.
+    (z_b - z_a)' r_a <= 0    or    (z_b - z_a)' r_b <= 0.
+
+That misses a stretch which has gone all the way round. So, as in Stan, each half is also tested
+with the nearest point of the other half.
 
 A branch is dropped, and ends the trajectory, if it diverges, or if it or any of its halves,
 quarters and so on has turned. So each of the trajectory's points is as likely to have grown it.
@@ -45,7 +48,7 @@ class _Tree(NamedTuple):
 
     path: _Path
     other_end: PhasePoint
-    """Of the whole trajectory."""
+    """Of the whole trajectory. Its momentum points outwards too, so every step is forwards."""
     checkpoints: Numeric
     """See `_checked`."""
     random: Numeric
@@ -77,9 +80,10 @@ def until_it_turns(dynamics: Dynamics, start: PhasePoint, controls: Controls) ->
         branch, (tree, for_draw) = tree.path, tree.with_uniform()
         is_taken = ~tree.has_ended & (for_draw * trunk.weight <= branch.weight)
         candidate = either(is_taken, branch.candidate, trunk.candidate)
+        first = jnp.stack([other_end.z, -other_end.momentum])
         return tree._replace(
             path=_Path(branch.tip, candidate, trunk.weight + branch.weight, 2 * trunk.size),
-            has_ended=tree.has_ended | _has_turned(branch.tip, other_end.z, other_end.momentum),
+            has_ended=tree.has_ended | _has_turned(first, tree.checkpoints[0], branch.tip),
         )
 
     tree = jax.lax.while_loop(
@@ -88,7 +92,7 @@ def until_it_turns(dynamics: Dynamics, start: PhasePoint, controls: Controls) ->
         _Tree(
             path=_Path(forwards, start, 1.0, 1),
             other_end=forwards._replace(momentum=-start.momentum),
-            checkpoints=jnp.zeros((MAX_TREEDEPTH, 2, len(start.z))),
+            checkpoints=jnp.zeros((MAX_TREEDEPTH, 2, 2, len(start.z))),
             random=(controls.uniforms[0] * 2.0**53).astype(np.uint64),
         ),
     )
@@ -102,8 +106,9 @@ def _one_step_longer(dynamics: Dynamics, first_energy: Numeric, h: Numeric, tree
     error = dynamics.energy(point) - first_energy
     weight = jnp.exp(-error)
     total = branch.weight + weight
+    # Not as a ratio, since a weight is infinite where the energy fell far.
     candidate = either(for_candidate * total <= weight, point, branch.candidate)
-    checkpoints, has_turned = _checked(tree.checkpoints, branch.size, point)
+    checkpoints, has_turned = _checked(tree.checkpoints, branch.size, branch.tip, point)
     return tree._replace(
         path=_Path(point._replace(draw=None), candidate, total, branch.size + 1),
         checkpoints=checkpoints,
@@ -114,23 +119,27 @@ def _one_step_longer(dynamics: Dynamics, first_energy: Numeric, h: Numeric, tree
     )
 
 
-def _has_turned(tip: PhasePoint, other_z: jax.Array, other_momentum: jax.Array) -> jax.Array:
-    apart = tip.z - other_z
-    return ((apart * tip.momentum).sum() <= 0) | ((-apart * other_momentum).sum() <= 0)
+def _has_turned(first: jax.Array, join: jax.Array, tip: PhasePoint) -> jax.Array:
+    """Of a stretch whose halves meet at the two points of `join`. A point is its z and momentum."""
+    (before, after), last = join, jnp.stack([tip.z, tip.momentum])
+    starts, ends = jnp.stack([first, first, before]), jnp.stack([last, after, last])
+    apart = ends[:, 0] - starts[:, 0]
+    along = (apart * jnp.stack([starts[:, 1], ends[:, 1]])).sum(axis=-1)
+    return (along <= 0).any()
 
 
 def _checked(
-    checkpoints: jax.Array, number: Numeric, point: PhasePoint
+    checkpoints: jax.Array, number: Numeric, previous: PhasePoint, point: PhasePoint
 ) -> tuple[jax.Array, Numeric]:
     """Keep a branch's point of this number, from 0, and say if a part that it completes has turned.
 
-    It completes the parts of 2, 4, 8... points for as long as those divide `number + 1`. A point is
-    kept in the row that counts the ones in its binary number. The first point of a part has fewer
-    ones than its others, so it stays until the part is complete (Phan et al., 2019).
+    It completes the parts of 2, 4, 8... points for as long as those divide `number + 1`. It is kept
+    with the previous point, in the row that counts the ones in its binary number. The first point
+    of a part has fewer than its others, so it stays until the part is complete (Phan et al., 2019).
     """
     row_of = jax.lax.population_count
-    pointing_back = jnp.stack([point.z, -point.momentum])
-    checkpoints = jax.lax.dynamic_update_index_in_dim(checkpoints, pointing_back, row_of(number), 0)
+    pair = jnp.array([[previous.z, previous.momentum], [point.z, point.momentum]])
+    checkpoints = jax.lax.dynamic_update_index_in_dim(checkpoints, pair, row_of(number), 0)
 
     def completes_another(carry: tuple[Numeric, Numeric]) -> Numeric:
         size, has_turned = carry
@@ -138,6 +147,8 @@ def _checked(
 
     def check(carry: tuple[Numeric, Numeric]) -> tuple[Numeric, Numeric]:
         size, _ = carry
-        return 2 * size, _has_turned(point, *checkpoints[row_of(number + 1 - size)])
+        _, first = checkpoints[row_of(number + 1 - size)]
+        join = checkpoints[row_of(number + 1 - size // 2)]
+        return 2 * size, _has_turned(first, join, point)
 
     return checkpoints, jax.lax.while_loop(completes_another, check, (2, False))[1]

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -22,11 +22,11 @@ from .transition import ChainState, Trace
 
 T = TypeVar("T")
 
-_TARGETS = (0.8, 0.95, 0.99, 0.999)  # of the acceptance rate: a divergence moves on to the next
+_ACCEPT_RATES = (0.8, 0.95, 0.99, 0.999)  # to tune for: a divergence moves on to the next
 _SMALL = 10**4  # numbers in a target, below which the last of those is affordable
-_RETUNING = 150  # iterations that tune the step size for that next target
-# The shares of warm-up at which its four stages end. After the first two the coordinates may be
-# refitted, the third measures their variances, and the last tunes only the step size.
+_RETUNING = 150  # iterations that tune the step size for that next rate
+# The shares of warm-up at which its four stages end. Each tunes the step size. The first two refit
+# the coordinates if they can. The third measures their variances, as does a second that cannot.
 _STAGES = (0.14, 0.4, 0.8, 1.0)
 _ENOUGH_TO_REFIT = 40
 _TRUST = 40  # how many draws the coordinates' own unit variance is worth
@@ -60,7 +60,7 @@ class Run(NamedTuple):
 
     @property
     def can_go_on(self) -> bool:
-        """Whether as long a run again is affordable. The clock would not be reproducible."""
+        """Whether a run twice as long is affordable. The clock would not be reproducible."""
         thin, size = self.transitions.thin, _size(self.visited[0].target)
         gradients = 2 * thin * self.stats["n_steps"].sum()
         return thin < _MOST_THINNED and gradients * (size + _OVERHEAD) < _MOST_WORK
@@ -75,16 +75,19 @@ def run_chains(plan: SamplingPlan, settings: Settings, seed: int, kernel: str) -
     stop = threading.Event()
     with progress.announce("Compiling the sampler, once for this shape of model"):
         chains = _start(plan.target, settings, seed, kernel, stop)
-    targets = _TARGETS if _size(plan.target) < _SMALL else _TARGETS[:-1]
-    accept, *higher = [settings.target_accept] if settings.target_accept else targets
+    rates = _ACCEPT_RATES if _size(plan.target) < _SMALL else _ACCEPT_RATES[:-1]
+    accept, *higher = [settings.target_accept] if settings.target_accept else rates
     with progress.bar("Warming up", settings.chains * settings.warmup, "draw") as bar:
         plan = _warm_up(chains, plan, accept, bar.update)
 
     kept, thin = None, 1
     while True:
         if (new := _draw(chains, thin, strict=bool(higher))) is not None:
-            thin *= 1 if kept is None else 2
-            kept = new if kept is None else jax.tree.map(partial(_half_of, kernel), kept, new)
+            if kept is None:
+                kept = new
+            else:  # as many again were drawn at the old thinning, so half of both are kept
+                in_pairs = kernel == HMC and thin == 1
+                kept, thin = jax.tree.map(partial(_half_of, in_pairs), kept, new), 2 * thin
             total = settings.chains * settings.draws
             z, reports, stats = jax.tree.map(lambda a, n=total: a.reshape(*a.shape[:-2], n), kept)
             visited = [Visited.of(plan.target, z)]
@@ -134,14 +137,14 @@ def _size(target: Target) -> int:
     return sum(leaf.size for leaf in jax.tree.leaves(target))
 
 
-def _half_of(kernel: str, first: Array, second: Array) -> Array:
-    """Every other draw of two runs or, of HMC's, every other pair.
+def _half_of(in_pairs: bool, first: Array, second: Array) -> Array:
+    """The draws 1, 3, 5, 7... of two runs, or else 1, 2, 5, 6...
 
-    Its consecutive draws err in opposite directions, and parting them would halve the bulk ESS.
+    HMC's consecutive draws err in opposite directions, and parting them would halve the bulk ESS.
     """
-    together, places = 2 if kernel == HMC else 1, np.arange(first.shape[-1])
-    kept = 1 + places + together * (places // together)
-    return np.concatenate([first, second], axis=-1).take(kept, axis=-1)
+    both = np.concatenate([first, second], axis=-1)
+    places = np.arange(both.shape[-1])
+    return both[..., np.isin(places % 4, (1, 2) if in_pairs else (1, 3))]
 
 
 def _warm_up(
@@ -174,7 +177,10 @@ def _at_once(jobs: Sequence[Callable[[], T]], stop: threading.Event) -> list[T]:
     """The calling thread only waits, so it hears Ctrl-C at once, and leaves the others to end."""
     pool = ThreadPoolExecutor(min(len(jobs), os.cpu_count() or 1))
     try:
-        return [future.result() for future in [pool.submit(job) for job in jobs]]
+        futures = [pool.submit(job) for job in jobs]
+        for future in as_completed(futures):
+            future.result()  # which raises the first error at once
+        return [future.result() for future in futures]
     except BaseException:
         stop.set()
         raise

@@ -2,7 +2,8 @@
 
 Weights `s_k` that add up to one everywhere split the posterior `p` into strata:
 
-    p = sum over k of s_k p,    s_k in proportion to mass_k Student_4((x - middle_k) / spread_k).
+    p = sum over k of s_k p,
+    s_k in proportion to mass_k prod(Student_4((x - middle_k) / spread_k) / spread_k).
 
 Here `x` holds the landmarks, which are the parameters that tell the modes apart. Each stratum holds
 one mode, and is sampled in that mode's coordinates. Its integral is then found by bridge sampling,
@@ -119,6 +120,7 @@ def run_strata(plans: Sequence[ModePlan], settings: Settings, seed: int) -> Run:
         if taken.any():
             accept, thin = max(accept, run.target_accept), max(thin, run.transitions.thin)
 
+    # Each share's error from its own integral I, as d share / d log I = share (1 - share).
     errors = shares * (1 - shares) * [integral.std_error for integral in integrals]
     if not (np.where(has_mixed, errors, shares) < _MAX_ERROR).all():
         raise RegressaxError(

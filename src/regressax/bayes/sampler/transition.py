@@ -17,7 +17,7 @@ from regressax.arrays import Array, Numeric
 from regressax.bayes.ppl import numpyro
 from regressax.runtime import Kernel
 
-from .dynamics import Controls, Dynamics, PhasePoint, Target, evaluate
+from .dynamics import Controls, Dynamics, PhasePoint, Target, either, evaluate
 from .hmc import for_a_fixed_length
 from .nuts import until_it_turns
 from .settings import HMC, NUTS
@@ -27,6 +27,8 @@ _STATISTICS = {"diverging": bool, "n_steps": int, "energy": float, "acceptance_r
 _LONGEST_STRETCH = 512
 _STRETCH_CELLS = 2**19
 _FIRST_STEP_SIZE = 0.5
+_UNSEEN = np.float64(1e300)
+_MOST_PLACINGS = 40
 _, _average = numpyro.infer.hmc_util.dual_averaging()
 
 
@@ -43,32 +45,33 @@ class DualAveraging(NamedTuple):
 
 class ChainState(NamedTuple):
     point: PhasePoint
-    is_placed: Numeric
-    """Whether the point's potential, gradient and draw are yet those of its `z`."""
     step_size: Numeric
     averaging: DualAveraging
 
     @classmethod
     def blank(cls, target: Target) -> "ChainState":
-        """With the shapes that this target needs, which takes JAX's `settings`."""
+        """With the shapes that this target needs. Call it within `runtime.settings()`."""
         z = np.zeros(len(target.moving))
         shapes = jax.eval_shape(evaluate, target, z, np.zeros(target.noise_size))[1]
         draw = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-        point = PhasePoint(z, z, np.float64(0), z, draw)
-        return cls(point, np.False_, *_tuning_from(_FIRST_STEP_SIZE))
+        return cls(PhasePoint(z, z, _UNSEEN, z, draw), *_tuning_from(_FIRST_STEP_SIZE))
 
     def at(self, z: Array) -> "ChainState":
         """A chain that has not yet seen its target.
 
-        Its next iteration is a step of size zero, from a potential so high that it is accepted.
-        That finds the true potential and gradient with no second copy of the model in the program.
+        It is placed by a step of size zero, from a potential so high that any is lower. That finds
+        the true potential and gradient with no second copy of the model in the program.
         """
-        point = self.point._replace(z=z, potential=np.float64(1e300), gradient=0 * z)
-        return ChainState(point, np.False_, *_tuning_from(_FIRST_STEP_SIZE))
+        point = self.point._replace(z=z, potential=_UNSEEN, gradient=0 * z)
+        return ChainState(point, *_tuning_from(_FIRST_STEP_SIZE))
+
+    @property
+    def is_placed(self) -> Numeric:
+        return self.point.potential < _UNSEEN
 
     def tuned(self) -> "ChainState":
         """With the step size that tuning has settled on. Any more tuning starts afresh from it."""
-        return ChainState(self.point, self.is_placed, *_tuning_from(np.exp(self.averaging.mean)))
+        return ChainState(self.point, *_tuning_from(np.exp(self.averaging.mean)))
 
     @property
     def longest_stretch(self) -> int:
@@ -78,6 +81,7 @@ class ChainState(NamedTuple):
 
 
 def _tuning_from(step_size: float) -> tuple[Numeric, DualAveraging]:
+    """Centred on twice this size, and not on Stan's ten times, as the scale is roughly known."""
     zero, size = np.float64(0), np.float64(step_size)
     return size, DualAveraging(zero, zero, zero, np.int64(0), np.log(2 * size))
 
@@ -126,17 +130,21 @@ _Carry = tuple[ChainState, Trace, Numeric, Numeric]
 def advance(
     numbers: jax.Array, target: Target, state: ChainState, options: RunOptions, *, kernel: str
 ) -> tuple[ChainState, Trace, Numeric]:
-    """The chain's next state, a row of trace for each of `numbers`, and how many are filled."""
+    """The chain's next state, a row of trace for each of `numbers`, and how many are filled.
+
+    None is, if the chain could not be placed.
+    """
 
     def unfinished(carry: _Carry) -> Numeric:
         _, _, row, steps = carry
-        return (row < options.iterations) & (steps < options.steps)
+        return (row < options.iterations) & (steps < jnp.where(row, options.steps, _MOST_PLACINGS))
 
     def iterate(carry: _Carry) -> _Carry:
         state, trace, row, steps = carry
-        state, new = _iteration(numbers[row], target, state, options, kernel)
+        moved, new = _iteration(numbers[row], target, state, options, kernel)
         put = partial(jax.lax.dynamic_update_index_in_dim, index=row, axis=0)
-        return state, jax.tree.map(put, trace, new), row + 1, steps + new.stats["n_steps"]
+        next_row = row + state.is_placed  # placing a chain is no draw, so its row is used again
+        return moved, jax.tree.map(put, trace, new), next_row, steps + new.stats["n_steps"]
 
     blank = jax.tree.map(
         lambda leaf: jnp.zeros((len(numbers), *leaf.shape), leaf.dtype), Trace.row_like(state)
@@ -154,8 +162,12 @@ def _iteration(
     controls = Controls(step_size, options.is_tuning, options.max_treedepth, uniforms)
     point, diverging, steps, acceptance = _TRAJECTORIES[kernel](dynamics, start, controls)
 
+    # Where a chain could not be placed, it tries again halfway to the mode.
+    point = point._replace(z=jnp.where(point.potential < _UNSEEN, point.z, point.z / 2))
+
     averaging = DualAveraging(*_average(options.target_accept - acceptance, state.averaging))
-    step_size = jnp.where(options.is_tuning, jnp.exp(averaging.latest), state.step_size)
+    tuned, as_it_was = (jnp.exp(averaging.latest), averaging), (state.step_size, state.averaging)
+    step_size, averaging = either(options.is_tuning & state.is_placed, tuned, as_it_was)
     stats = diverging, steps, dynamics.energy(point), acceptance
     row = Trace(point.z, point.draw, dict(zip(_STATISTICS, stats, strict=True)))
-    return ChainState(point, True, step_size, averaging), row
+    return ChainState(point, step_size, averaging), row

@@ -81,7 +81,7 @@ class ModeApproximation:
         return self._given(self.map.typical)
 
     def _given(self, variances: Variances) -> NormalPosterior:
-        weight = 1.0 if self.sampled.rows else variances.weight
+        weight = variances.weight if self.sampled.is_quadratic else 1.0
         return NormalPosterior(self.quadratic.without_effects(variances.roots, weight), self.prior)
 
     def log_likelihood(self, scalars: Array) -> float:
@@ -92,15 +92,20 @@ class ModeApproximation:
         return np.mean([rows.log_likelihood(model, [e, *others], scalars, np) for e in nodes])
 
     def log_posterior(self, z: Array) -> tuple[float, Array]:
-        """With its gradient. Only cheap terms are differenced: the integral has its slopes."""
+        """With its gradient. Only cheap terms are differenced: the integral has its slopes.
+
+        With those held, G in the covariance and g in the log of the weight, the gradient is that of
+
+            exact terms + g log(weight) + weight tr(G T T').
+        """
         step, count = 1e-3, len(z)
         near = self.map.place(z + step * np.vstack([0 * z, np.eye(count), -np.eye(count)]), np)
-        weight = np.broadcast_to(1.0 if self.sampled.rows else near.weight, 1 + 2 * count)
+        weight = np.broadcast_to(near.weight if self.sampled.is_quadratic else 1.0, 1 + 2 * count)
         marginal = self.quadratic.without_effects([root[0] for root in near.roots], weight[0])
         posterior = NormalPosterior(marginal, self.prior)
 
         exact = near.log_density
-        if not self.sampled.rows:
+        if self.sampled.is_quadratic:
             exact = exact + self.sampled.problem.total_weight * np.log(weight) / 2
         elif near.scalars.size:
             distinct, places = np.unique(near.scalars, axis=0, return_inverse=True)
@@ -113,18 +118,20 @@ class ModeApproximation:
         return exact[0] + posterior.log_integral, gradient
 
     def with_best_variances(self) -> tuple[SearchPoint, float]:
-        """Step 4, and its gain. It moves in the logs, whose errors the map's scales guess."""
-        scales = self.map.root.max(axis=0, initial=0)
+        """Step 4, and its gain. It moves `t` of `variance_parameters.py`, which is `scales * z`."""
+        scales = self.map.root.max(axis=0, initial=0)  # a search's map is diagonal
 
-        def deviance(logs: Array) -> Evaluation:
-            value, gradient = self.log_posterior(logs / scales)
-            return Evaluation(logs, -2 * value, -2 * gradient / scales, np.diag(2 / scales**2))
+        def deviance(t: Array) -> Evaluation:
+            value, gradient = self.log_posterior(t / scales)
+            return Evaluation(t, -2 * value, -2 * gradient / scales, np.diag(2 / scales**2))
 
         start = deviance(0 * scales)
         best = descend(deviance, start, _NEAR_ENOUGH, secants=True)
-        too_far = max(np.abs(best.position).max(initial=0) / _REACH, 1)
-        found = self.map.place(best.position / too_far / scales, np)
         gain = 0.0 if best is start else (start.criterion - best.criterion) / 2
+        if (too_far := np.abs(best.position).max(initial=0) / _REACH) > 1:
+            nearer = deviance(best.position / too_far)
+            best = nearer if nearer.criterion < start.criterion else best
+        found = self.map.place(best.position / scales, np)
         return self.point._replace(roots=found.roots, scalars=found.scalars), gain
 
     def scored(self) -> tuple[SearchPoint, float]:
@@ -168,7 +175,7 @@ class ModeApproximation:
 
     @cached_property
     def root(self) -> Array:
-        """Of the covariance of the map's coordinates, from the curvature."""
+        """Of the covariance of the map's coordinates. None is wider than `_WIDEST` in `t`."""
         step, scales = 0.05, self.map.root.max(axis=0, initial=0)
         points = step * np.vstack([0 * scales, np.eye(len(scales))])
         gradients = np.array([self.log_posterior(z)[1] for z in points])
@@ -183,7 +190,7 @@ class ModeApproximation:
         sampled, posterior, typical = self.sampled, self.posterior, self.map.typical
         free, basis = sampled.coefficients.free, sampled.coefficients.basis
         middle = sampled.coefficients.at(posterior.w)[free]
-        if sampled.rows:
+        if not sampled.is_quadratic:
             unblurred = replace(self, point=self.point._replace(blur=None))
             fit = -unblurred.criterion - self.prior.log_density(self.point.w)
         else:
@@ -219,7 +226,7 @@ def climb(
     """From a point to the mode above it. Without `match` its sites are the coefficients' priors."""
     quadratic = sampled.likelihood
     for round_ in range(_ROUNDS):
-        if sampled.rows:
+        if not sampled.is_quadratic:
             etas = sampled.etas(point.w, point.effects)
             quadratic = sampled.quadratic(sampled.expand(etas, point.scalars, point.blur))
         assert isinstance(quadratic, Quadratic)
@@ -228,12 +235,12 @@ def climb(
         if match:
             sites = sampled.coefficients.matched(fit.posterior.marginal, point.sites)
             fit = replace(fit, point=point._replace(sites=sites))
-        if sampled.rows:
+        if not sampled.is_quadratic:
             point, gain = fit.scored()
             fit = replace(fit, point=point)
         point, further = fit.with_best_variances()
         fit = replace(fit, point=point)
         is_lost = fit.fits_exactly and fit.least_noise <= before.least_noise
-        if is_lost or (gain + further < _SETTLED and (round_ or not sampled.rows)):
+        if is_lost or (gain + further < _SETTLED and (round_ or sampled.is_quadratic)):
             break
     return fit

@@ -56,6 +56,7 @@ class WhitenedPlan:
             mode.space,
             mode.sampled.problem.family.noise_parameter,
         )
+        # Each sd's unit is the sampling error of a level's effect: (its mean precision)^-1/2.
         errors = np.zeros(space.layout.sd_count)
         for i, precision in factorisation.level_precisions(mode.posterior.marginal).items():
             change = space.to_working[i] if space.to_working else np.eye(len(precision))
@@ -63,7 +64,7 @@ class WhitenedPlan:
             best = np.zeros(len(errors[space.layout.sds[i]]))  # of the columns that share an sd
             np.maximum.at(best, list(space.layout.sd_of_column[i]), typical)
             errors[space.layout.sds[i]] = np.where(best > 0, best, 1) ** -0.5
-        variances = space.for_sampling(mode.map.moved(0 * mode.root.diagonal(), mode.root), errors)
+        variances = space.for_sampling(mode.map.moved(np.zeros(len(mode.root)), mode.root), errors)
         if sampled.rows and space.layout.noise is not None:
             variances = variances._replace(reference=mode.point.scalars[space.layout.noise])
         elif sampled.rows and noise:
@@ -92,7 +93,7 @@ class WhitenedPlan:
         stages = factorisation.stage_terms(posterior, axes)
 
         segments = sampled.arrangement.layout.segments[::-1] if sampled.arrangement else ()
-        levels = [  # for each block of `z` after the variances, which entries are not padding
+        masks = [  # for each block of `z` after the variances, which entries are not padding
             np.outer(
                 np.arange(s.width) < sampled.real_factors[s.factor].width,
                 np.isin(np.arange(s.slots), self._slots[s.factor]),
@@ -100,7 +101,7 @@ class WhitenedPlan:
             for s in segments
         ]
         likelihood: ArrangedRows | SumOfSquares
-        targets = None
+        linked_response = None
         if sampled.rows:
             codes = [
                 slots[own] for slots, own in zip(self._slots, sampled.rows.rows.codes, strict=True)
@@ -108,12 +109,12 @@ class WhitenedPlan:
             grid = [] if self._reweights else [segment.slots for segment in sorted(segments)]
             likelihood = ArrangedRows.of(model, sampled.rows, codes, grid)
             if self._reweights:
-                targets = model.family.as_predictor(likelihood.likelihood.rows.y)
+                linked_response = model.family.as_predictor(likelihood.likelihood.rows.y)
         else:
             likelihood = factorisation.sum_of_squares(marginal, axes, sampled.problem.total_weight)
-            levels.pop()
-        log_constant = -sum(real.sum() for real in levels) * np.log(2 * np.pi) / 2
-        levels.insert(len(crossed), np.arange(axes.shape[1]) < len(axes))
+            masks.pop()  # the largest factor is integrated out
+        log_constant = -sum(real.sum() for real in masks) * np.log(2 * np.pi) / 2
+        masks.insert(len(crossed), np.arange(axes.shape[1]) < len(axes))
         # One program serves any pattern of correlations, as those are the zeros in `root`.
         size, free = self.variances.root.shape
         plain = tuple(factor._replace(blocks=(factor.width,)) for factor in model.factors)
@@ -125,8 +126,8 @@ class WhitenedPlan:
             stages[:-1],
             stages[-1] if stages else None,
             likelihood,
-            targets,
-            np.concatenate([np.arange(size) < free, *levels]),
+            linked_response,
+            np.concatenate([np.arange(size) < free, *masks]),
             log_constant,
         )
 

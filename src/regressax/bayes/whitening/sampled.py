@@ -110,8 +110,13 @@ class SampledModel:
         return [*found, *positions_in(problem.blocks, *scalar_names(self.model))]
 
     @property
+    def is_quadratic(self) -> bool:
+        """Whether the likelihood is exactly one, as that of a normal response with one sigma is."""
+        return isinstance(self.likelihood, Quadratic)
+
+    @property
     def rows(self) -> RowLikelihood | None:
-        """None for a normal response with one sigma, whose likelihood is exactly a quadratic."""
+        """The likelihood, where it needs every row."""
         return self.likelihood if isinstance(self.likelihood, RowLikelihood) else None
 
     def etas(self, w: Array, effects: Sequence[Array]) -> Etas:

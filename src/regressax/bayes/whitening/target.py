@@ -10,8 +10,8 @@ normal under that quadratic, given the blocks before it and with those after it 
 4. the effects of each factor that the largest is nested in, from the outermost in,
 5. the effects of the largest factor, whose levels are independent given all the rest.
 
-That is back substitution in the penalised system, with `z` added on the way. The map is triangular,
-so its Jacobian is the product of its scales, and
+That is back substitution in the penalised system, with `z` added on the way: `levels.py` has a
+factor's equations. The map is triangular, so its Jacobian is the product of its scales, and
 
     log density of z = log likelihood + log priors + log Jacobian.
 
@@ -146,7 +146,7 @@ class WhitenedTarget(NamedTuple):
     outer: list[FactorTerms]
     largest: FactorTerms | None
     likelihood: SumOfSquares | ArrangedRows
-    targets: Numeric | None
+    linked_response: Numeric | None
     """The response on the predictor's scale, if step 5 is to weight the rows afresh."""
     moving: Array
     """Which entries of `z` are not padding."""
@@ -154,9 +154,12 @@ class WhitenedTarget(NamedTuple):
     """Of the standard normal density of all the effects that are sampled."""
 
     @property
+    def integrates_largest(self) -> bool:
+        return isinstance(self.likelihood, SumOfSquares)
+
+    @property
     def noise_size(self) -> int:
-        is_integrated = isinstance(self.likelihood, SumOfSquares)
-        return self.largest.pull.size if self.largest is not None and is_integrated else 0
+        return self.largest.pull.size if self.largest is not None and self.integrates_largest else 0
 
     def place(self, z: jax.Array, noise: Numeric) -> ModelPoint:
         """Steps 1 to 5. If the largest factor is integrated out, `noise` holds its coordinates.
@@ -196,17 +199,17 @@ class WhitenedTarget(NamedTuple):
             place_factor(terms, w)
 
         if self.largest is not None:
-            number, last = next(order), noise if self.noise_size else next(parts)
-            if self.targets is not None:
+            number, last = next(order), noise if self.integrates_largest else next(parts)
+            if self.linked_response is not None:
                 normals = self._reweighted(variances, coefficients, effects)
             elif normals is None:
                 pull = self.largest.pull_given(earlier, w)[:, None]
                 normals = LevelNormals.of(self.largest.precision, pull, roots[number], weight)
-            mean = normals.pulls[:, 0]
+            mean = normals.pulls[:, 0]  # of `L'u`
             u = normals.spherical(mean + last.reshape(mean.shape))
             effects[number] = times(roots[number], u)
             log_density += normals.log_jacobian
-            if self.noise_size:
+            if self.integrates_largest:
                 explained = (mean**2).sum()
             else:
                 log_density -= (u**2).sum() / 2
@@ -260,7 +263,7 @@ class WhitenedTarget(NamedTuple):
         )
         own = arranged.likelihood.own(model, etas, variances.scalars, jnp)
         z, weights = rows.z[number].T, rows.weights / own[str(model.family.noise_parameter)] ** 2
-        products = (weights * z)[:, None] * jnp.vstack([z, self.targets - etas[0]])
+        products = (weights * z)[:, None] * jnp.vstack([z, self.linked_response - etas[0]])
         sums = jax.ops.segment_sum(products.T, rows.codes[number], nothing.shape[1]).T
         return LevelNormals.of(sums[:, :-1], sums[:, -1:], variances.roots[number], 1.0)
 

@@ -150,7 +150,8 @@ class MarginalLikelihood:
         held = replace(self, axes=self.axes or point.covariance)
 
         def at(step: Array) -> Array:
-            return held.moved(point, step).gradient
+            there = held.moved(point, step)
+            return there.gradient if np.isfinite(there.criterion) else np.full_like(step, np.nan)
 
         def row(step: Array) -> Array:
             if (noise := _EPSILON * point.covariance.stretch**2) < 1e-12:

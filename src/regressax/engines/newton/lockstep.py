@@ -59,7 +59,7 @@ def minimise_in_lockstep(
         trial = measure(moved(best.position, share * best.step.change), best.step.gain)
         promised = jnp.where(count > 0, least_fall(best.step.gain, share), 0)
         ceiling = best.criterion - promised + 200 * eps * (rows + abs(trial.criterion))
-        is_better = (trial.criterion <= ceiling) & jnp.isfinite(trial.step.gain)
+        is_better = (trial.criterion <= ceiling) & jnp.isfinite(trial.criterion + trial.step.gain)
         chosen = jax.tree.map(partial(jnp.where, is_better), trial, best)
         return _Turn(chosen, jnp.where(is_better, 1, share / 2), count + 1)
 

@@ -23,7 +23,7 @@ class _PlainObjective(NamedTuple):
 
     def moved(self, point: Evaluation, step: Array) -> Evaluation:
         there = self.evaluate(point.position + step)
-        is_finite = np.isfinite(there.criterion + there.gradient.sum())
+        is_finite = np.isfinite(there.criterion) and np.isfinite(there.gradient).all()
         return there if is_finite else there._replace(criterion=np.nan)
 
     def slope(self, point: Evaluation) -> Evaluation:

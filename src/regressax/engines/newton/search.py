@@ -13,7 +13,7 @@ import numpy as np
 
 from regressax.arrays import Array, Numeric
 
-from .step import Step, least_fall, newton_step
+from .step import OFF_SADDLE, Step, least_fall, newton_step
 
 MAX_STEPS = 200
 _HALVINGS = 30
@@ -130,8 +130,11 @@ def minimise(objective: Objective[P, S], point: P, most_steps: int = MAX_STEPS) 
             if step.is_small(rounding.tolerance) or is_stuck or steps == most_steps:
                 break
         better = _search(objective, point, step)
-        if exact and (apex := _at_apex(point, slope.gradient, hessian, step, better)):
-            return apex
+        if exact and _is_nowhere(better, step):
+            if in_part := _by_a_part(objective, point, slope.gradient, hessian):
+                better = in_part
+            elif apex := _at_apex(point, slope.gradient, hessian):
+                return apex
         if better is not None:
             point, last_gain = better[0], step.gain
         elif exact:
@@ -140,16 +143,32 @@ def minimise(objective: Objective[P, S], point: P, most_steps: int = MAX_STEPS) 
     return Optimum(point, hessian, bool(step.gain < _CONVERGED + 10 * rounding.noise), step.change)
 
 
-def _at_apex(
-    point: P, gradient: Array, hessian: Array, step: Step, found: tuple[P, Array] | None
-) -> Optimum[P] | None:
+def _is_nowhere(found: tuple[P, Array] | None, step: Step) -> bool:
+    return not found or np.abs(found[1]).max() <= _NOWHERE * np.abs(step.change).max()
+
+
+def _by_a_part(
+    objective: Objective[P, S], point: P, gradient: Array, hessian: Array
+) -> tuple[P, Array] | None:
+    """Where a step off a saddle led nowhere, try it without leaving, then by each way out alone."""
+    values, vectors = np.linalg.eigh(hessian)
+    pairs = zip(values, vectors.T, strict=True)
+    ways_out = [Step(OFF_SADDLE * v, -h * OFF_SADDLE**2) for h, v in pairs if h < 0]
+    if not ways_out:
+        return None
+    for step in (newton_step(gradient, hessian, leaves_saddles=False), *ways_out):
+        found = _search(objective, point, step) if step.gain > _CONVERGED else None
+        if not _is_nowhere(found, step):
+            return found
+    return None
+
+
+def _at_apex(point: P, gradient: Array, hessian: Array) -> Optimum[P] | None:
     """The optimum, if negative curvature led nowhere and there is nothing else to gain.
 
     Two variances that share columns, as a tensor's do, make a cone where both are zero. The
     Hessian near it has a negative direction, although the criterion rises in all of them.
     """
-    if found and np.abs(found[1]).max() > _NOWHERE * np.abs(step.change).max():
-        return None
     values, vectors = np.linalg.eigh(hessian)
     upward = vectors * np.abs(values) @ vectors.T
     rest = newton_step(gradient, upward)

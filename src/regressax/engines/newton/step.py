@@ -13,6 +13,9 @@ from typing import NamedTuple
 from regressax.arrays import Numeric, namespace
 from regressax.engines.penalised.axes import eigh
 
+OFF_SADDLE = 0.2
+"""How far a step goes along negative curvature where there is no slope."""
+
 _LONGEST_STEP = 3.0
 _FLAT = 1e-7
 
@@ -39,7 +42,9 @@ def newton_step(gradient: Numeric, hessian: Numeric, leaves_saddles: bool = True
     is_level = (abs(values) < _FLAT) & (abs(slopes) < 2 * _FLAT)
     lengths = xp.where(is_level, 0, abs(slopes) / xp.maximum(abs(values), _FLAT))
     on_saddle = (values < -100 * _FLAT) & (lengths @ abs(slopes) < 1e-2) & leaves_saddles
-    lengths = xp.minimum(xp.where(on_saddle, xp.maximum(lengths, 0.2), lengths), _LONGEST_STEP)
+    lengths = xp.minimum(
+        xp.where(on_saddle, xp.maximum(lengths, OFF_SADDLE), lengths), _LONGEST_STEP
+    )
     gain = lengths @ abs(slopes) - xp.where(on_saddle, values, 0) @ lengths**2
     return Step(vectors @ xp.where(slopes > 0, -lengths, lengths), gain)
 

@@ -172,7 +172,7 @@ def estimates_report(effect: Effect, table: pd.DataFrame) -> str:
             if df is not None and "p_value" in row:
                 details.append(apa.t_test(row.statistic, df[i], row.p_value))
             if "p_direction" in row:
-                details.append(f"probability of direction {apa.share(row.p_direction)}")
+                details.append(f"probability of direction {apa.probability(row.p_direction)}")
             if "post_prob" in row and not np.isnan(row.post_prob):
                 details.append(_odds(row))
             parts.append(f"{estimate}{cell} ({', '.join(details)})")

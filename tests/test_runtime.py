@@ -187,7 +187,7 @@ def test_several_devices_give_the_results_of_one():
 def test_every_kernel_lowers_for_accelerators(platform, precision, monkeypatch):
     calls, compile_ = {}, runtime.Kernel.compile
 
-    def record(kernel, *arrays, device=None, **static):
+    def record(kernel, /, *arrays, device=None, **static):
         name = static.get("function", kernel.function).__name__
         calls[name, jax.tree.structure(arrays)] = kernel.jit(**static), arrays
         return compile_(kernel, *arrays, device=device, **static)

@@ -88,7 +88,6 @@ def settings(device: Any = None) -> Iterator[None]:
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.threefry_partitionable(True),
-        jax.disable_jit(False),
     ):
         yield
 
@@ -99,6 +98,7 @@ def _running() -> Iterator[None]:
     _claim_jax()
     with (
         jax.enable_x64(True),
+        jax.disable_jit(False),
         jax.debug_nans(False),
         jax.debug_infs(False),
         jax.transfer_guard("allow"),

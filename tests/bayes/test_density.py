@@ -227,7 +227,7 @@ def test_the_sampled_density_is_the_numpyro_models_with_all_its_constants(name, 
     if name == "a grid of rows":
         assert not plan.target.likelihood.likelihood.rows.codes
     if name == "rows reweighted":
-        assert plan.target.targets is not None
+        assert plan.target.linked_response is not None
     assert_ties(post, plan)
 
 

@@ -99,6 +99,7 @@ def test_ctrl_c_stops_the_chains(post, monkeypatch, listening_for_ctrl_c):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return advance(*arguments, **options)
 
+    interrupt_the_twentieth.compile = advance.compile
     monkeypatch.setattr(sampler, "advance", interrupt_the_twentieth)
     with pytest.raises(KeyboardInterrupt):
         rx.brm("y ~ x", toy(), warmup=10**6)

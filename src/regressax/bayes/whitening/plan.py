@@ -1,7 +1,7 @@
 """How to sample one mode of a model with groups or a family, and to read its draws back."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from regressax.bayes.sampler.stratified import ModeLocation
 from regressax.bayes.sampler.transition import Trace
 from regressax.errors import RegressaxError
 from regressax.inference.variances import variance_values
+from regressax.model.model import Etas
 from regressax.model.predictor import THRESHOLDS
 from regressax.padding import pad
 from regressax.parameters import MAIN, positions_in
@@ -189,9 +190,7 @@ class WhitenedPlan:
 
         quadratic, typical = self.quadratic, variances.typical
         if self.sampled.rows:
-            chosen = np.linspace(0, count - 1, _EXPANDED_DRAWS).astype(int)
-            draws = [jax.tree.map(lambda leaf, i=i: leaf[i], trace.draw) for i in chosen]
-            weights, pulls = zip(*map(self._expand, draws), strict=True)
+            weights, pulls = zip(*map(self._expand, _some_of(trace.draw, axis=0)), strict=True)
             quadratic = self.sampled.quadratic(Expansion(np.mean(weights, 0), np.mean(pulls, 0)))
         marginal = quadratic.without_effects(typical.roots, typical.weight)
         sites = self.sampled.coefficients.matched(marginal, self.sites)
@@ -210,23 +209,33 @@ class WhitenedPlan:
         return drift
 
     def _expand(self, draw: ModelDraw) -> Expansion:
-        sampled, likelihood = self.sampled, self.sampled.rows
+        expansion = self.sampled.expand(self._checked_etas(draw), draw.scalars)
+        return Expansion(*(part / self.variances.weight(draw.scalars) for part in expansion))
+
+    def _checked_etas(self, draw: ModelDraw) -> Etas:
+        """Refuse a chain that has left, along a level likelihood, for a scale of zero."""
+        model, likelihood = self.sampled.model, self.sampled.rows
         assert likelihood is not None
-        effects = [
-            values[:, slots] for values, slots in zip(draw.effects, self._slots, strict=True)
-        ]
-        etas = sampled.model.etas(likelihood.rows, draw.coefficients, effects)
-        if likelihood.least_noise is not None:
-            name = str(sampled.model.family.noise_parameter)
-            noise = sampled.model.own(etas)[name]
-            _require_some_noise(name, noise < likelihood.least_noise * np.exp(-_RUNAWAY))
-        weight = self.variances.weight(draw.scalars)
-        return Expansion(*(part / weight for part in sampled.expand(etas, draw.scalars)))
+        pairs = zip(draw.effects, self._slots, strict=True)
+        etas = model.etas(likelihood.rows, draw.coefficients, [b[:, slots] for b, slots in pairs])
+        if likelihood.least_noise is None:
+            return etas
+        name = str(model.family.noise_parameter)
+        if lost := np.sum(model.own(etas)[name] < likelihood.least_noise * np.exp(-_RUNAWAY)):
+            raise RegressaxError(
+                f"The posterior runs away: the model can fit {counted(lost, 'row')} exactly, and "
+                f"nothing keeps {name} from zero there. Simplify `{name}`, or set a proper prior, "
+                f"as in prior={{'b_{name}': 'normal(0, 1)'}}."
+            )
+        return etas
 
     def read(self, draws: ModelDraw) -> tuple[Array, list[Array]]:
         """The parameters by draws, and for each grouping its levels by effects by draws."""
         sampled = self.sampled
         problem, basis = sampled.problem, sampled.coefficients
+        if sampled.rows and sampled.rows.least_noise is not None:  # a chain may leave late
+            for draw in _some_of(draws, axis=-1):
+                self._checked_etas(draw)
         values = np.zeros((len(problem.names), draws.coefficients.shape[-1]))
         values[basis.positions] = draws.coefficients[basis.free]
         values[positions_in(problem.blocks, *scalar_names(self.sampled.model))] = draws.scalars
@@ -243,11 +252,7 @@ class WhitenedPlan:
         return problem.uncentred(values), effects
 
 
-def _require_some_noise(name: str, lost: Array) -> None:
-    """Refuse chains that have left, along a level likelihood, for a scale of zero in some rows."""
-    if lost.any():
-        raise RegressaxError(
-            f"The posterior runs away: the model can fit {counted(lost.sum(), 'row')} exactly, "
-            f"and nothing keeps {name} from zero there. Simplify `{name}`, or set a proper prior, "
-            f"as in prior={{'b_{name}': 'normal(0, 1)'}}."
-        )
+def _some_of(draws: ModelDraw, axis: int) -> list[ModelDraw]:
+    """Evenly spaced ones."""
+    chosen = np.linspace(0, draws.coefficients.shape[axis] - 1, _EXPANDED_DRAWS).astype(int)
+    return [jax.tree.map(partial(np.take, indices=i, axis=axis), draws) for i in chosen]

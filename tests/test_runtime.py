@@ -26,7 +26,7 @@ def test_importing_and_fitting_leave_the_callers_process_alone(tmp_path):
         """
         import sys, jax, jax.numpy as jnp, regressax as rx
         from jax._src import xla_bridge
-        late = {"numpyro", "arviz_base", "arviz_stats", "matplotlib"}
+        late = {"numpyro", "arviz_base", "arviz_stats", "matplotlib", "scipy.stats"}
         heavy = lambda: [name for name in late if name in sys.modules]
         print(heavy(), xla_bridge.backends_are_initialized())
         before, settings = jnp.ones(1), dict(jax.config.values)

@@ -23,10 +23,10 @@ class Known(NamedTuple):
 
     @classmethod
     def of(cls, sds, skewed=0):
-        """Any coordinates after these, up to 200, are padding."""
-        places = np.arange(200)
+        """Any coordinates after these, up to 4 or else 200, are padding."""
+        places = np.arange(4 if len(sds) < 4 else 200)
         is_skewed = (places >= len(sds)) & (places < len(sds) + skewed)
-        padded = np.append(sds, np.ones(200 - len(sds)))
+        padded = np.append(sds, np.ones(len(places) - len(sds)))
         return cls(padded, is_skewed, places < len(sds) + skewed)
 
     def evaluate(self, z, noise):

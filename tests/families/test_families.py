@@ -99,12 +99,14 @@ def test_derivatives_of_the_log_density(name, link, own, peer):
     def in_eta(function):
         return lambda free: jax.jacfwd(function)(free)[:, 0]
 
+    @jax.jit
+    def automatic(free):
+        functions = density, in_eta(density), in_eta(in_eta(density))
+        slopes = [jax.jacfwd(function)(free).T for function in functions]
+        return slopes, jax.hessian(lambda free: density(free).sum())(free)
+
     with jax.enable_x64():
-        expected = [
-            jax.jit(jax.jacfwd(function))(free).T
-            for function in (density, in_eta(density), in_eta(in_eta(density)))
-        ]
-        hessian = jax.jit(jax.hessian(lambda free: density(free).sum()))(free)
+        expected, hessian = jax.tree.map(np.asarray, automatic(free))
     arguments = model.arguments
     wanted = [*up_to_second(arguments), *((0, 0, j) for j in arguments)]
     partials = model.partials(rows, model.etas(rows, free), wanted)

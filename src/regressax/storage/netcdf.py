@@ -117,7 +117,7 @@ def read(path: PathLike) -> tuple[int, Contents]:
     _require_readable(path)
     foreign = f"{path} is damaged, or is not a fit that regressax saved"
     try:
-        with xr.open_datatree(as_path(path), engine="h5netcdf", phony_dims="sort") as tree:
+        with xr.open_datatree(as_path(path), engine="h5netcdf", phony_dims="access") as tree:
             ours = tree.attrs.get("format") == _GROUP
             version = int(tree.attrs["format_version"]) if ours else 0
             whole = 1 <= version <= VERSION and _checksum(tree.load()) == tree.attrs["sha256"]

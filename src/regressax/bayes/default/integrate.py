@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import interpolate, special, stats
+import scipy  # which loads its slow submodules when they are first used
+from scipy import special
 
 from regressax.arrays import Array
 from regressax.bayes.results.integrals import LogIntegral, log_mean
@@ -64,7 +65,7 @@ def log_integral(
         return LogIntegral(float(fine + log_volume), float(abs(fine - coarse)))
 
     slices = [_Slice.of(log_density, mode, axis) for axis in root.T]
-    engines = [stats.qmc.Sobol(len(mode), rng=i) for i in range(_SCRAMBLINGS)]
+    engines = [scipy.stats.qmc.Sobol(len(mode), rng=i) for i in range(_SCRAMBLINGS)]
     logs = np.zeros((_SCRAMBLINGS, 0))
     while True:
         shares = np.vstack([one.random(logs.shape[1] or _FEWEST_POINTS) for one in engines])
@@ -90,7 +91,7 @@ class _Slice(NamedTuple):
         roots = np.sign(knots - knots[heights.argmax()]) * np.sqrt(
             np.minimum(heights.max() - heights, 400)
         )
-        falls = interpolate.PchipInterpolator(knots, roots)((fine[1:] + fine[:-1]) / 2) ** 2
+        falls = scipy.interpolate.PchipInterpolator(knots, roots)((fine[1:] + fine[:-1]) / 2) ** 2
         masses = np.exp(-_FLATTENED * np.minimum(falls, 25)) * np.diff(edges := np.sinh(fine))
         return cls(edges, np.append(0, np.cumsum(masses)) / masses.sum())
 

@@ -1,7 +1,8 @@
 """The default Bayes factors of a t test and of a correlation. A `side` is -1, 1, or 0 for both."""
 
 import numpy as np
-from scipy import special, stats
+import scipy  # which loads its slow submodules when they are first used
+from scipy import special
 
 from regressax.arrays import Array
 from regressax.bayes.results.integrals import LogIntegral, log_sum
@@ -47,7 +48,7 @@ def _log_student(x: Array, df: float) -> Array:
     with np.errstate(all="ignore"):
         exact = np.log(special.stdtr(df, x))
         return np.where(
-            exact > -600, exact, stats.t.logpdf(x, df) + np.log((df + x**2) / (-df * x))
+            exact > -600, exact, scipy.stats.t.logpdf(x, df) + np.log((df + x**2) / (-df * x))
         )
 
 

@@ -16,8 +16,9 @@ from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads its slow submodules when they are first used
 from numpy.polynomial.polynomial import polyval
-from scipy import special, stats
+from scipy import special
 
 from regressax.arrays import Array
 
@@ -56,8 +57,8 @@ def correlate(
         return Correlation()
     has_ties = method != "pearson" and min(len(np.unique(x)), len(np.unique(y))) < size
     if method == "spearman":
-        pair = stats.rankdata(pair, axis=0)
-        controls = None if controls is None else stats.rankdata(controls, axis=0)
+        pair = scipy.stats.rankdata(pair, axis=0)
+        controls = None if controls is None else scipy.stats.rankdata(controls, axis=0)
     pair = _standardised(pair)
     if controls is not None:
         columns = _standardised(controls[:, np.ptp(controls, axis=0) > 0])
@@ -139,7 +140,7 @@ def _kendall(x: Array, y: Array, has_ties: bool) -> tuple[float, _Test]:
     n, is_exact = len(x), len(x) <= _MOST_EXACT_KENDALL and not has_ties
     how = "exact" if is_exact else "asymptotic"
     (tau, below), (_, above) = (
-        stats.kendalltau(x, y, method=how, alternative=side) for side in ("less", "greater")
+        scipy.stats.kendalltau(x, y, method=how, alternative=side) for side in ("less", "greater")
     )
     if is_exact:
         return tau, _Test(round((tau + 1) * n * (n - 1) / 4), below, above, "T")

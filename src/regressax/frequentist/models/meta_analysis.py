@@ -8,7 +8,7 @@ the rows within them, and Satterthwaite's rule combines the two.
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from regressax.arrays import Array
 from regressax.designs.matrix import Design
@@ -49,4 +49,4 @@ def _constant_within_studies(design: Design, solution: Solution) -> tuple[int, A
 def cochrans_q(model: Estimated) -> dict[str, float]:
     """The test that the rows differ by no more than their errors, given the predictors."""
     q, df = model.solution.rss, model.solution.df_residual
-    return {"q": q, "df_q": df, "p_q": float(stats.chi2.sf(q, df))}
+    return {"q": q, "df_q": df, "p_q": float(special.chdtrc(df, q))}

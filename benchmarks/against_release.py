@@ -24,6 +24,12 @@ def table(fit, formula, *arguments):
     return lambda data: fit(formula or formula_of(data), data, *arguments).tidy()
 
 
+def as_in_the_release(data):
+    """Laplace's approximation unchecked, with z tests, which is all that the release had."""
+    options = {} if rx.__version__ == "0.2.0" else {"tests": "asymptotic", "quadrature": 1}
+    return rx.glmer(generalised.VERBAGG, data, "binomial", **options).tidy()
+
+
 def bootstraps(fit, formula, count, *arguments):
     return lambda data: fit(formula, data, *arguments).bootstrap(count, seed=1).tidy()
 
@@ -38,6 +44,7 @@ WORKS = {
     "lmer, a million crossed rows": (partial(mixed.crossed, 10**6), table(rx.lmer, mixed.CROSSED)),
     "glm, 1,000,000 x 20": (generalised.logistic_data, generalised.logistic),
     "glmer, VerbAgg": (verbagg, table(rx.glmer, generalised.VERBAGG, "binomial")),
+    "glmer, VerbAgg, with z tests and no quadrature": (verbagg, as_in_the_release),
     "glmer, a slope": (experiment, table(rx.glmer, f"correct ~ {SLOPE}", "binomial")),
     "glmer, maximal": (experiment, table(rx.glmer, f"correct ~ {MAXIMAL}", "binomial")),
     "brm, 600 x 4": (small, table(rx.brm, None)),

@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import regressax as rx
+from benchmarks import audit
 from tests.bayes.test_exact import HALF_T, assert_follows, integrate
 from tests.support import assert_close, grouped, said, toy
 
@@ -116,3 +117,9 @@ def test_a_model_with_only_group_terms():
     assert_close(post.predict().estimate, means, atol=0.15)
     assert "sd(Intercept)" in str(post)
     assert "We fitted" in post.report()
+
+
+def test_a_spike_of_the_centred_coordinates_is_not_taken_for_a_mode():
+    """With priors on the effects at x = 0, far from the data. Importance sampling is the judge."""
+    assert audit.verdict(18)[0] == "right"
+    assert len(rx.brm(**audit.case(18).arguments, seed=1)._model.visited) == 1

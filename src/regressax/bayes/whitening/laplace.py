@@ -42,6 +42,7 @@ _SETTLED = 0.05  # the gain in log posterior over a round
 _NEAR_ENOUGH = 0.01  # the gain in deviance that step 4 leaves
 _REACH = 2.5  # of a round, in the log of an sd
 _WIDEST = 1.5  # a normal approximation's sd, in that log
+_IN_SPIKE = 0.01  # of the sd of a coordinate's effect
 _COLLAPSED = 1e-6  # of the noise from least squares
 
 
@@ -211,6 +212,16 @@ class ModeApproximation:
             ),
             float(np.nan_to_num(log_mass, nan=-np.inf, neginf=-np.inf)),
         )
+
+    @property
+    def is_in_spike(self) -> bool:
+        """Whether the climb ended where only these coordinates have a peak.
+
+        With priors on other effects, their density has the factor `sd here / sd there` of
+        `variance_parameters.py`. That is infinite where an sd there is zero, but holds no mass.
+        """
+        here, _ = self.space.values_of(self.point.roots, self.point.scalars)
+        return bool(np.any((self.map.typical.values < _IN_SPIKE * here) & self.space.changed))
 
     @cached_property
     def misfit(self) -> float:

@@ -129,7 +129,7 @@ class ModeSearch:
         if not (self.recentred and self.can_centre):
             return mode
         other = climb(self.sampled, self.spaces[not centred], mode.point)
-        return other if other.misfit < mode.misfit else mode
+        return min(mode, other, key=lambda one: (one.is_in_spike, one.misfit))
 
     def _keep(self, mode: ModeApproximation) -> bool:
         if any(_is_same(mode.location, known.location, self.count) for known in self.modes):

@@ -109,10 +109,8 @@ class _ToSupport(dist.transforms.Transform):  # type: ignore[misc]
         self.has_low, self.has_high = np.isfinite([self.law.low, self.law.high])
         self.low, self.high = np.nan_to_num([self.law.low, self.law.high], posinf=0, neginf=0)
         t = self._unbounded(self.law.typical.T, np)
-        self.middle, self.spread = (
-            np.median(t, axis=0),
-            np.ptp(np.quantile(t, [0.16, 0.84], 0), 0) / 2,
-        )
+        self.middle = np.median(t, axis=0)
+        self.spread = np.ptp(np.quantile(t, [0.16, 0.84], 0), 0) / 2
 
     @property
     def domain(self) -> Any:

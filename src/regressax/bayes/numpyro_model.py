@@ -29,10 +29,8 @@ def numpyro_model(chains: Chains) -> Callable[[], dict[str, Any]]:
     def sample(block: str, name: str, centres: Array | None = None, **options: Any) -> Numeric:
         """A block's values as its priors are on them. With `centres` its site is uncentred."""
         priors, constants = problem.priors_of(block), problem.constants(block)
-        draws, free = (
-            typical[positions_in(problem.blocks, block)],
-            np.flatnonzero(np.isnan(constants)),
-        )
+        draws = typical[positions_in(problem.blocks, block)]
+        free = np.flatnonzero(np.isnan(constants))
         uncentring = np.eye(len(priors))
         uncentring[:1] -= 0 if centres is None else centres
         if len(free) == len(priors) > 0:

@@ -115,10 +115,8 @@ def require_overlap(problem: BayesProblem, rows: Rows) -> None:
     flat = [j for j, prior in enumerate(problem.priors_of("b")) if prior.spec is None]
     if not family.discrete or not flat:
         return
-    columns, cuts = (
-        np.array(coefficient_columns(problem.design)),
-        len(problem.priors_of("thresholds")),
-    )
+    columns = np.array(coefficient_columns(problem.design))
+    cuts = len(problem.priors_of("thresholds"))
     free = np.union1d(flat, [0] if is_centred(recipe) and not cuts else []).astype(int)
     sweep = in_memory(rows._replace(x=rows.x[free]))
     model = Model.of(family, {MAIN: len(free)}, categories=cuts + 1)

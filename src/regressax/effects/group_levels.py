@@ -33,11 +33,9 @@ _BLOCK_CELLS = 2**21
 
 def group_coefficients(model: Fitted, style: Style) -> pd.DataFrame:
     """The rows of `tables.group_effects`, each with the population's coefficient added."""
-    table, recipe, effects = (
-        tables.group_effects(model, style),
-        model.design.recipe,
-        model.group_effects,
-    )
+    table = tables.group_effects(model, style)
+    recipe = model.design.recipe
+    effects = model.group_effects
     assert effects is not None
     predictors, parts = LinearPredictors(model, model.uncertain), []
     for which, grouping in enumerate(recipe.groupings):

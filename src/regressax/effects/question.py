@@ -297,10 +297,8 @@ class Question:
 
     def _probabilities(self, at: Inputs, slopes: Inputs | None) -> Uncertain:
         """`P(y = k) = F(threshold[k] - eta) - F(threshold[k - 1] - eta)`, from 0 up to 1."""
-        thresholds, width = (
-            self.model.parameters.positions("thresholds"),
-            len(self.design.recipe.outcomes),
-        )
+        thresholds = self.model.parameters.positions("thresholds")
+        width = len(self.design.recipe.outcomes)
         cdf = Inverse(self.model.family.link)
         repeated, cut = np.divmod(np.arange(len(at[MAIN]) * len(thresholds)), len(thresholds))
 

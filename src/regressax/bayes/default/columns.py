@@ -123,10 +123,8 @@ def _sums(
 ) -> Sums:
     frame, (mean, sd) = block.frame, standards[""]
     codes = [frame.cluster.codes] if frame.cluster else [rows.codes for rows in block.group_rows()]
-    x, z = (
-        _columns(block.recipe.terms, standards, block),
-        [_columns(g.terms, standards, block) for g in groups],
-    )
+    x = _columns(block.recipe.terms, standards, block)
+    z = [_columns(g.terms, standards, block) for g in groups]
     y = (_response(block) - mean[0]) / sd[0]
     rows = Rows(x, y, frame.precision / mean_weight + 0 * y, codes[: len(groups)], z)
     rows = rows.part(rows.weights > 0)

@@ -63,10 +63,8 @@ def of_correlation(r: float, n: float, method: str, side: int, scale: float) -> 
         """Over positive rho, in the coordinate `u = logit(rho)`."""
 
         def log_density(points: Array) -> Array:
-            rho, (log_rho, log_gap) = (
-                special.expit(points[:, 0]),
-                special.log_expit([points[:, 0], -points[:, 0]]),
-            )
+            rho = special.expit(points[:, 0])
+            log_rho, log_gap = special.log_expit([points[:, 0], -points[:, 0]])
             log_prior = log_constant + (shape - 1) * (log_gap + np.log1p(rho)) + log_rho + log_gap
             return log_prior + log_ratio(r, n, rho, log_gap)
 

@@ -125,10 +125,8 @@ def centred_intercept() -> RegressaxError:
 def log_evidence_under(chains: Chains, constraint: Constraint, formula: str) -> LogIntegral:
     """Of the model under a constraint on the coefficients of this formula."""
     problem, (slopes, value), involved = chains.problem, constraint, constraint.positions
-    priors, own = (
-        problem.priors_of(*problem.blocks),
-        positions_in(problem.blocks, block_of(formula)),
-    )
+    priors = problem.priors_of(*problem.blocks)
+    own = positions_in(problem.blocks, block_of(formula))
     # The widest prior varies least over the draws.
     pivot = max(involved, key=lambda j: abs(slopes[j]) * prior_peaks(priors[j])[0].spread)
     follows = np.where(np.arange(len(slopes)) == pivot, 0, -slopes / slopes[pivot])

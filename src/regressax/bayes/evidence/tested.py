@@ -160,11 +160,9 @@ def response_spread(problem: BayesProblem) -> float | None:
 
 def _example(problem: BayesProblem, j: int) -> tuple[str, str]:
     """A key and a prior. A slope's makes two groups differ by about half the response's sd."""
-    name, assigned, spread = (
-        problem.names[j],
-        by_parameter(problem.priors)[j],
-        response_spread(problem),
-    )
+    name = problem.names[j]
+    assigned = by_parameter(problem.priors)[j]
+    spread = response_spread(problem)
     unit = spread or (2.0 if problem.family.link.name == "logit" else 1.0)
     for formula, recipe in problem.recipes.items():
         own = positions_in(problem.blocks, block_of(formula)).tolist()

@@ -36,10 +36,8 @@ class AfterStages(NamedTuple):
         for stage in marginal.system.stages if marginal.system else ():
             stages.append(border[: stage.size])
             taken = times(stage.whitener, stages[-1])
-            border, corner = (
-                border[stage.size :] - stage.reduced.T @ taken,
-                corner - taken.T @ taken,
-            )
+            border = border[stage.size :] - stage.reduced.T @ taken
+            corner = corner - taken.T @ taken
         return cls(stages, border, corner)
 
 
@@ -59,10 +57,8 @@ def coefficient_terms(posterior: NormalPosterior, axes: Array) -> dict[str, Arra
     after = AfterStages.of(marginal)
     border, corner = after.tail, after.corner
     if len(after.stages) == 1:  # then each step eliminates that stage for itself
-        border, corner = (
-            marginal.quadratic.border[len(after.stages[0]) :],
-            marginal.quadratic.corner,
-        )
+        border = marginal.quadratic.border[len(after.stages[0]) :]
+        corner = marginal.quadratic.corner
     is_padding = np.arange(axes.shape[1]) >= len(axes)
     return {
         "start": (marginal.weight * after.corner[-1, :-1] + prior.linear) @ axes,

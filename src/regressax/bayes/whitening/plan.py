@@ -52,11 +52,9 @@ class WhitenedPlan:
 
     @classmethod
     def of(cls, mode: ModeApproximation) -> "WhitenedPlan":
-        sampled, space, noise = (
-            mode.sampled,
-            mode.space,
-            mode.sampled.problem.family.noise_parameter,
-        )
+        sampled = mode.sampled
+        space = mode.space
+        noise = mode.sampled.problem.family.noise_parameter
         # Each sd's unit is the sampling error of a level's effect: (its mean precision)^-1/2.
         errors = np.zeros(space.layout.sd_count)
         for i, precision in factorisation.level_precisions(mode.posterior.marginal).items():

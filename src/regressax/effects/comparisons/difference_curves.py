@@ -79,10 +79,8 @@ class Differences:
     def stretch_table(self) -> pd.DataFrame:
         found = []
         for run in (run for rows in self.curves for run in self.stretches(rows)):
-            along, peak = (
-                run.iloc[:, self.effect.grid.columns.get_loc(self.along)],
-                run.estimate.abs().idxmax(),
-            )
+            along = run.iloc[:, self.effect.grid.columns.get_loc(self.along)]
+            peak = run.estimate.abs().idxmax()
             keys = self.effect.grid.loc[peak, self.keys]
             found.append([*keys, along.iloc[0], along.iloc[-1], run.estimate[peak], along[peak]])
         return pd.DataFrame(found, columns=[*self.keys, "start", "end", "largest", "largest_at"])

@@ -232,11 +232,9 @@ def bayes_factor(first: Fit, second: Fit, *, scale: Any = None) -> BayesFactor:
             "A posterior has priors of its own. For other scales, use .sensitivity()."
         )
     require_comparable([first._model, second._model])
-    problems, models, priors = (
-        (first._model.problem, second._model.problem),
-        _described(first, second),
-        [],
-    )
+    problems = (first._model.problem, second._model.problem)
+    models = _described(first, second)
+    priors = []
     for problem, other, model in zip(problems, problems[::-1], models, strict=True):
         testing.require_chosen(problem, own := testing.differing(problem, other))
         priors += [f"In {model}, the prior was {_priors(problem, own)}."] if own else []

@@ -209,10 +209,8 @@ def _priors(scales: Scales, *models: DefaultModel) -> str:
 def between_fits(
     first: WeighsTerms, second: WeighsTerms, models: tuple[str, str], scale: Any
 ) -> BayesFactor:
-    scales, both = (
-        _scales(scale, ["fixed", "continuous"]),
-        (first._default_model, second._default_model),
-    )
+    scales = _scales(scale, ["fixed", "continuous"])
+    both = (first._default_model, second._default_model)
     if first.design.recipe.formula.offsets != second.design.recipe.formula.offsets:
         raise RegressaxError("These fits have different offsets. Give them the same, or use brm.")
     one, other = (model.log_evidence((), scales) for model in both)

@@ -62,10 +62,8 @@ class Frequentist(Fit):
         `exponentiate=True` odds ratios or rate ratios.
         """
         model = self._model
-        table, notes = (
-            tested_parameters(self._tabled, Style(level)),
-            model.uncertain.as_printed().cautions(),
-        )
+        table = tested_parameters(self._tabled, Style(level))
+        notes = model.uncertain.as_printed().cautions()
         if _is_profile(method) and (model.groups or model.reml or not model.is_linear_model):
             rows = np.flatnonzero(table.estimate.notna())
             table.iloc[rows, table.columns.get_indexer(_ENDS)] = profile_intervals(

@@ -75,10 +75,8 @@ def _linear(design: Design, family: Family, tests: str) -> Smoothed:
     if found.beside:
         beside = _given(design, found, found.beside.state, solution.effects)
         change = found.beside.state.rss / state.rss * beside.covariance - effects.covariance
-        slopes, counts = (
-            np.concatenate([slopes, [variance * change / NUDGE]]),
-            [*counts, len(changes)],
-        )
+        slopes = np.concatenate([slopes, [variance * change / NUDGE]])
+        counts = [*counts, len(changes)]
         moves = np.column_stack([moves, (beside.estimate - effects.estimate) / NUDGE])
     spread, counts = found.estimates.parameter_covariance, [*counts, -1]
     fitted = EngineFit(

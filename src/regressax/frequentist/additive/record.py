@@ -105,10 +105,8 @@ def record(
     def arranged(matrices: Array) -> Array:
         return matrices[..., order[:, None], order] * np.outer(units, units)
 
-    given, residual_df = (
-        arranged(fitted.scale * effects.covariance),
-        fitted.slope_covariance[-1, -1],
-    )
+    given = arranged(fitted.scale * effects.covariance)
+    residual_df = fitted.slope_covariance[-1, -1]
     plain = Covariance(matrix_root(given), Fixed(2 / residual_df if residual_df else np.inf))
     covariance = plain
     if tests != ASYMPTOTIC:

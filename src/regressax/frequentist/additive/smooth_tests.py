@@ -129,10 +129,8 @@ def _wald(term: SmoothTerm, estimates: Normal, rank: float, excess: Excess) -> l
     sphericity = len(covariance) * inflation**2 / np.sum(covariance**2)
     top = max(sphericity * rank, 1)
     d = np.append(along.value, 0) / np.sqrt(inflation)
-    total, cross = (
-        d[:k] @ d[:k] + part * d[k] ** 2,
-        np.sqrt(2 * part * (1 - part)) * d[k - 1] * d[k],
-    )
+    total = d[:k] @ d[:k] + part * d[k] ** 2
+    cross = np.sqrt(2 * part * (1 - part)) * d[k - 1] * d[k]
     loadings = along.loadings[: round(rank)] * sds[: round(rank), None]
     df = min(on_rows.covariance.freedom.joint(loadings).df, sphericity * df_of_levels)
     p = np.mean([f_tail(max(total + sign * cross, 0) / rank, top, df) for sign in (-1, 1)])

@@ -17,11 +17,9 @@ _MOST_NUMBERED = 15
 def plot_correlations(found: Correlated, ax: Any) -> Any:
     symbol, names = SYMBOLS[found.method], [plain(name, 24) for name in found.values]
     if len(found.table) == 1:
-        (panel,), row, rows = (
-            panels(1, ax, size=(5, 4.5)),
-            found.table.iloc[0],
-            found.values.dropna(),
-        )
+        (panel,) = panels(1, ax, size=(5, 4.5))
+        row = found.table.iloc[0]
+        rows = found.values.dropna()
         scatter(panel, *rows.iloc[sample_of(len(rows))].to_numpy().T)
         caption = f"{found.title}: {symbol} = {apa.share(row.estimate)}, n = {row.n:,}"
         panel.set_title(plain(caption, 60), {"fontsize": "small", "color": GREY}, loc="right")

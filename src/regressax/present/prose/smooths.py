@@ -147,10 +147,8 @@ def serial_method(fit: Estimated) -> list[str]:
 
 def dependence_warning(found: Dependence, design: Design) -> str:
     time, formula = found.time.text, design.recipe.formula
-    causes, terms = (
-        [],
-        [f"s({time}, {name.replace(':', ', ')}, bs = 'fs', m = 1)" for name in found.curved],
-    )
+    causes = []
+    terms = [f"s({time}, {name.replace(':', ', ')}, bs = 'fs', m = 1)" for name in found.curved]
     if found.curved:
         causes.append(f"each {joined(found.curved)} has a curve of its own over {time}")
     if found.correlation:
@@ -193,10 +191,8 @@ def band_sentence(differences: Differences) -> str:
 def difference_sentences(differences: Differences) -> Iterator[str]:
     effect, along = differences.effect, differences.along
     band = f"{percent(effect.style.level)} simultaneous band"
-    quantity, place = (
-        effect.quantity.removeprefix("Difference in "),
-        effect.grid.columns.get_loc(along),
-    )
+    quantity = effect.quantity.removeprefix("Difference in ")
+    place = effect.grid.columns.get_loc(along)
     seen = Predictors(effect.design).moments(along)
 
     def at(run: pd.DataFrame, row: int) -> str:

@@ -66,10 +66,8 @@ def _linear(analysis: Analysis, model: Model, rows: Rows) -> SingleFit | Failure
         return EXACT
     if not model.factors:
         log_lik = (np.log(weights).sum() - n * (1 + np.log(2 * np.pi * rss / n))) / 2
-        coefficients, matrix = (
-            np.append(start, np.log(rss / df) / 2),
-            rss / df * whitener.T @ whitener,
-        )
+        coefficients = np.append(start, np.log(rss / df) / 2)
+        matrix = rss / df * whitener.T @ whitener
         errors = SmallSample(matrix, matrix[None], np.full((1, 1), 2 / df))  # which gives that df
         return SingleFit(Refits(coefficients, *errors, np.zeros((0, 0)), log_lik))
 

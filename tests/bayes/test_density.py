@@ -221,6 +221,7 @@ def test_the_sampled_density_is_the_numpyro_models_with_all_its_constants(name, 
         monkeypatch.setattr(
             ModeApproximation, "misfit", property(lambda fit: -fit.space.changed.sum())
         )
+        monkeypatch.setattr(ModeApproximation, "is_in_spike", False)
     post, plan = unsampled(monkeypatch, formula, grouped()[5:], **options)
     if name == "priors at zero":
         assert plan.target.variances.to_priors is not None

@@ -30,18 +30,18 @@ class MarkovChain:
         self,
         rng: np.random.Generator,
         target: Target,
-        state: ChainState,
+        blank: ChainState,
+        z: Array,
         settings: Settings,
         kernel: str,
         stop: threading.Event,
     ) -> None:
         self.rng, self.settings, self.kernel, self.stop = rng, settings, kernel, stop
-        self.target, self.state = target, state
-        self.variances = np.asarray(target.moving, dtype=float)
-        self.steps_per_call = _FIRST_STEPS
+        self.state, self.steps_per_call = blank, _FIRST_STEPS
+        self.enter(target, z)
 
     def enter(self, target: Target, z: Array) -> None:
-        """Go on from `z` in other coordinates, of the same shapes."""
+        """Go on from `z` in these coordinates, which have the shapes of any before."""
         self.target, self.state = target, self.state.at(z)
         self.variances = np.asarray(target.moving, dtype=float)
 

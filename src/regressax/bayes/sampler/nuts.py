@@ -14,7 +14,7 @@ quarters and so on has turned. So each of the trajectory's points is as likely t
 Each point has the weight exp(-H). A branch's candidate is one of its points, in proportion to their
 weights. It becomes the draw with the chance min(1, the branch's weight / that of all before it).
 
-NumPyro's tree does the same, but a small model's first fit takes twice as long with it.
+NumPyro's tree does the same, but is slower to compile, and that is most of a small model's fit.
 """
 
 from functools import partial

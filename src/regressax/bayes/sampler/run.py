@@ -110,7 +110,7 @@ def _start(
     with jax_settings():
         blank, placed = ChainState.blank(target), jax.device_put(target)
     pairs = zip(rng.spawn(settings.chains), points, strict=True)
-    chains = [MarkovChain(own, placed, blank.at(z), settings, kernel, stop) for own, z in pairs]
+    chains = [MarkovChain(own, placed, blank, z, settings, kernel, stop) for own, z in pairs]
     _at_once([chains[0].compile], stop)
     return chains
 

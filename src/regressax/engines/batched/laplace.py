@@ -147,9 +147,7 @@ def _times_hessian(
             problem, root, moved, spherical, layout.times(root, spherical)
         ).etas
         scores = problem.gathered({0: problem.model.partials(problem.rows, etas, [(0,)])[0,]})
-        pull = layout.times(root.T, scores[:, None]) - spherical
-        followed = spherical + mode.system.solve(jnp.zeros_like(pull), -pull)[0]
-        near = _linearised(problem, root, moved, followed)
+        near = _linearised(problem, root, moved, criterion.followed(mode, root, scores[:, None]))
         partials = criterion.gradient_partials(problem, near)
         in_covariance, in_coefficients = criterion.gradient(problem, near, partials)
         in_root = chain_rule(directions, root, in_covariance)[0]

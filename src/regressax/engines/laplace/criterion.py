@@ -120,6 +120,16 @@ def linearise(problem: LaplaceProblem, trial: Trial, downhill: bool = False) -> 
     return Linearised(trial, partials, system, *system.solve(scores[:, None], trial.spherical))
 
 
+def followed(near: Linearised, root: Numeric, scores: Numeric) -> Numeric:
+    """The mode for a T close to that of `near`, to the first order and by its factorisation.
+
+    That is u + M^-1 (T's - u), where the `scores` s are those at the effects T u.
+    """
+    spherical, system = near.trial.spherical, near.system
+    pull = system.layout.times(root.T, scores) - spherical
+    return spherical + system.solve(namespace(pull).zeros_like(pull), -pull)[0]
+
+
 def decoupled(model: Model, partials: Partials) -> Partials:
     """With second derivatives that are negative in each parameter, and zero between them."""
     if not model.family.parameters:

@@ -130,10 +130,9 @@ class MarginalLikelihood:
             for j in model.grouped
         }
         layout, gram, pulls = problem.layout, near.system.gram, problem.gathered(scores)[:, None]
-        if is_close:  # Newton's step in u, by the old M: u + M^-1 (T' scores at T u - u)
+        if is_close:
             pulls -= gram.times(layout.times(root, old.spherical) - old.effects)
-            gradient = layout.times(root.T, pulls) - old.spherical
-            spherical = old.spherical + near.system.solve(0 * gradient, -gradient)[0]
+            spherical = criterion.followed(near, root, pulls)
             start = spherical, layout.times(root, spherical)
         else:
             start = eliminate(layout, gram, root).solve(pulls + gram.times(old.effects))
